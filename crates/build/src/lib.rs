@@ -1,0 +1,1 @@
+//! Assembles PTX into cubins from build.rs, with no CUDA toolkit.

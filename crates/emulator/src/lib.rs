@@ -1,0 +1,1 @@
+//! Internal to warpas, with no stable interface: runs cubins on the CPU.

@@ -1,0 +1,1 @@
+//! Assembles PTX into cubins for NVIDIA GPUs, with no CUDA toolkit.

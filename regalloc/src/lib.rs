@@ -1,0 +1,1 @@
+//! Internal to warpas, with no stable interface: spilling and register assignment.

@@ -1,0 +1,1 @@
+//! Internal to warpas, with no stable interface: machine instructions and target facts.

@@ -1,0 +1,3 @@
+//! Development tasks of warpas.
+
+fn main() {}
