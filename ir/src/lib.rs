@@ -1,1 +1,33 @@
 //! Internal to warpas, with no stable interface: SSA form, analyses and target-independent passes.
+//!
+//! [`ssa`] holds what this language shares with the machine language: the body of a function and the
+//! algorithms over it. The other modules define the target-independent language itself.
+
+mod effects;
+mod function;
+mod inst;
+mod memory;
+mod module;
+mod numeric;
+mod op;
+mod settings;
+mod source;
+pub mod ssa;
+
+pub use effects::Effects;
+pub use function::{
+    Function, FunctionKind, LaunchBounds, Param, Signature, SlotId, StackSlot, Type, Value, Values,
+};
+pub use inst::Inst;
+pub use memory::{Access, AtomicOp, CacheOp, Eviction, Order, Scope, Space};
+pub use module::{
+    AddressInit, DebugInfo, FunctionId, Linkage, Module, Opaque, SourceFile, Symbol, Variable, VariableId,
+};
+pub use numeric::{Conversion, FloatCond, FloatFlags, FloatFormat, FloatMode, FloatOp, Rounding, Scalar};
+pub use op::{
+    BarrierOp, CallSite, CallSiteId, Callee, Cond, Intrinsic, IntrinsicId, Op, ReduceOp, ShuffleMode, Sign,
+    Special, VoteMode,
+};
+pub use settings::Settings;
+pub use source::{Pos, SourceLine, Unsupported};
+pub use ssa::Block;

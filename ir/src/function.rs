@@ -1,0 +1,219 @@
+//! Functions, their values and the types of those values.
+
+use cranelift_entity::{PrimaryMap, entity_impl};
+use rustc_hash::FxHashMap;
+
+use crate::ssa::{Body, SsaValue};
+use crate::{CallSite, CallSiteId, Inst, Intrinsic, IntrinsicId, Linkage, Pos};
+
+/// Values are plain bits; the operation says how to read them.
+///
+/// An 8- or 16-bit value is a `B32` **whose high bits are unspecified**. An operation that depends on
+/// them is preceded by an explicit extension. Loads and conversions to narrow integers do extend.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Type {
+    Pred,
+    B32,
+    B64,
+}
+
+impl Type {
+    pub fn bits(self) -> u32 {
+        match self {
+            Self::Pred => 1,
+            Self::B32 => 32,
+            Self::B64 => 64,
+        }
+    }
+
+    pub fn mask(self) -> u64 {
+        u64::MAX >> (64 - self.bits())
+    }
+}
+
+/// The result of an instruction, a block parameter, or a constant.
+///
+/// Constants are interned and have no definition, so equal constants are the same `Value`.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Value(u32);
+
+const CONSTANT_TAG: u32 = 1 << 31;
+
+impl Value {
+    pub fn is_constant(self) -> bool {
+        self.0 & CONSTANT_TAG != 0
+    }
+
+    /// The inverse of [`SsaValue::index`].
+    pub fn from_index(index: usize) -> Self {
+        Self(index as u32)
+    }
+}
+
+impl SsaValue for Value {
+    #[inline]
+    fn index(self) -> Option<usize> {
+        (!self.is_constant()).then_some(self.0 as usize)
+    }
+}
+
+impl std::fmt::Debug for Value {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "{}{}", if self.is_constant() { 'c' } else { 'v' }, self.0 & !CONSTANT_TAG)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SlotId(u32);
+entity_impl!(SlotId, "slot");
+
+/// A variable in local memory.
+#[derive(Clone, Copy, Debug)]
+pub struct StackSlot {
+    pub size: u32,
+    pub align: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FunctionKind {
+    Kernel,
+    Device,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Param {
+    pub size: u32,
+    pub align: u32,
+    /// Declared as an array of bytes, which is how structures are passed.
+    pub aggregate: bool,
+    /// A kernel's `.ptr` attribute: the space, if one is named, and the alignment of what it points to.
+    pub pointee: Option<(Option<crate::Space>, u32)>,
+}
+
+impl Param {
+    /// The values that carry a device function's parameter: one for a scalar, else one per 32-bit word.
+    pub fn value_types(self) -> impl Iterator<Item = Type> {
+        let (ty, count) = match (self.aggregate, self.size) {
+            (false, 8) => (Type::B64, 1),
+            _ => (Type::B32, self.size.div_ceil(4)),
+        };
+        std::iter::repeat_n(ty, count as usize)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Signature {
+    pub params: Vec<Param>,
+    pub results: Vec<Param>,
+}
+
+impl Signature {
+    /// The offset of each kernel parameter in the parameter space.
+    pub fn param_offsets(&self) -> impl Iterator<Item = u32> {
+        self.params.iter().scan(0u32, |end, param| {
+            let offset = end.next_multiple_of(param.align.max(1));
+            *end = offset + param.size;
+            Some(offset)
+        })
+    }
+}
+
+/// A kernel's performance and cluster directives.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct LaunchBounds {
+    pub max_threads: Option<[u32; 3]>,
+    pub required_threads: Option<[u32; 3]>,
+    pub min_blocks_per_sm: Option<u32>,
+    pub max_registers: Option<u32>,
+    pub cluster_size: Option<[u32; 3]>,
+    pub max_cluster_rank: Option<u32>,
+    pub explicit_cluster: bool,
+    pub blocks_are_clusters: bool,
+}
+
+/// A kernel reads its parameters with loads from [`Space::Param`](crate::Space::Param). A device
+/// function gets its own as the parameters of the entry block, by [`Param::value_types`].
+#[derive(Clone, Debug)]
+pub struct Function {
+    pub name: String,
+    pub pos: Pos,
+    pub kind: FunctionKind,
+    pub linkage: Linkage,
+    pub signature: Signature,
+    pub bounds: LaunchBounds,
+    pub no_inline: bool,
+    pub no_return: bool,
+    /// Has no blocks if the function is only declared.
+    pub body: Body<Inst>,
+    pub values: Values,
+    pub slots: PrimaryMap<SlotId, StackSlot>,
+    pub calls: PrimaryMap<CallSiteId, CallSite>,
+    pub intrinsics: PrimaryMap<IntrinsicId, Intrinsic>,
+}
+
+impl Function {
+    pub fn new(name: String, pos: Pos, kind: FunctionKind, linkage: Linkage, signature: Signature) -> Self {
+        Self {
+            name,
+            pos,
+            kind,
+            linkage,
+            signature,
+            bounds: LaunchBounds::default(),
+            no_inline: false,
+            no_return: false,
+            body: Body::default(),
+            values: Values::default(),
+            slots: PrimaryMap::new(),
+            calls: PrimaryMap::new(),
+            intrinsics: PrimaryMap::new(),
+        }
+    }
+
+    pub fn is_defined(&self) -> bool {
+        !self.body.blocks.is_empty()
+    }
+}
+
+/// The types of a function's values, and its constants.
+#[derive(Clone, Debug, Default)]
+pub struct Values {
+    types: Vec<Type>,
+    constants: Vec<(Type, u64)>,
+    interned: FxHashMap<(Type, u64), Value>,
+}
+
+impl Values {
+    pub fn fresh(&mut self, ty: Type) -> Value {
+        self.types.push(ty);
+        Value::from_index(self.types.len() - 1)
+    }
+
+    /// The constant with the low bits of `bits`.
+    pub fn constant(&mut self, ty: Type, bits: u64) -> Value {
+        let key = (ty, bits & ty.mask());
+        *self.interned.entry(key).or_insert_with(|| {
+            self.constants.push(key);
+            Value((self.constants.len() - 1) as u32 | CONSTANT_TAG)
+        })
+    }
+
+    #[inline]
+    pub fn ty(&self, value: Value) -> Type {
+        match value.index() {
+            Some(index) => self.types[index],
+            None => self.constants[(value.0 & !CONSTANT_TAG) as usize].0,
+        }
+    }
+
+    /// The bits of a constant, zero-extended.
+    #[inline]
+    pub fn bits(&self, value: Value) -> Option<u64> {
+        value.is_constant().then(|| self.constants[(value.0 & !CONSTANT_TAG) as usize].1)
+    }
+
+    /// The length of a table indexed by [`SsaValue::index`].
+    pub fn count(&self) -> usize {
+        self.types.len()
+    }
+}

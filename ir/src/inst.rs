@@ -1,0 +1,114 @@
+//! One instruction of the target-independent language.
+
+use std::hash::{Hash, Hasher};
+
+use smallvec::SmallVec;
+
+use crate::ssa::Instruction;
+use crate::{Effects, Op, Pos, Value};
+
+/// Only an instruction with effects has a guard; a guarded pure one is written with a `Select`.
+#[derive(Clone, Debug)]
+pub struct Inst {
+    pub op: Op,
+    pub pos: Pos,
+    result_count: u16,
+    guarded: bool,
+    /// Results, arguments, and if guarded the predicate and one fallback for each result.
+    values: SmallVec<[Value; 4]>,
+}
+
+impl Inst {
+    pub fn new(op: Op, results: &[Value], args: &[Value], pos: Pos) -> Self {
+        let mut values = SmallVec::with_capacity(results.len() + args.len());
+        values.extend_from_slice(results);
+        values.extend_from_slice(args);
+        Self { op, pos, result_count: results.len() as u16, guarded: false, values }
+    }
+
+    /// Runs the instruction only where `predicate` holds; elsewhere its results are `fallbacks`.
+    /// Replaces any earlier guard.
+    pub fn set_guard(&mut self, predicate: Value, fallbacks: &[Value]) {
+        debug_assert_eq!(fallbacks.len(), usize::from(self.result_count));
+        self.clear_guard();
+        self.values.push(predicate);
+        self.values.extend_from_slice(fallbacks);
+        self.guarded = true;
+    }
+
+    pub fn clear_guard(&mut self) {
+        self.values.truncate(self.args_end());
+        self.guarded = false;
+    }
+
+    #[inline]
+    fn args_end(&self) -> usize {
+        self.values.len() - if self.guarded { 1 + usize::from(self.result_count) } else { 0 }
+    }
+
+    #[inline]
+    pub fn results(&self) -> &[Value] {
+        &self.values[..self.result_count.into()]
+    }
+
+    #[inline]
+    pub fn args(&self) -> &[Value] {
+        &self.values[self.result_count.into()..self.args_end()]
+    }
+
+    #[inline]
+    pub fn args_mut(&mut self) -> &mut [Value] {
+        let end = self.args_end();
+        &mut self.values[self.result_count.into()..end]
+    }
+
+    #[inline]
+    pub fn guard(&self) -> Option<Value> {
+        self.guarded.then(|| self.values[self.args_end()])
+    }
+
+    /// Empty without a guard.
+    pub fn fallbacks(&self) -> &[Value] {
+        if self.guarded { &self.values[self.args_end() + 1..] } else { &[] }
+    }
+}
+
+impl Instruction for Inst {
+    type Value = Value;
+
+    #[inline]
+    fn defs(&self) -> &[Value] {
+        self.results()
+    }
+
+    #[inline]
+    fn defs_mut(&mut self) -> &mut [Value] {
+        &mut self.values[..self.result_count.into()]
+    }
+
+    #[inline]
+    fn uses(&self) -> &[Value] {
+        &self.values[self.result_count.into()..]
+    }
+
+    #[inline]
+    fn uses_mut(&mut self) -> &mut [Value] {
+        &mut self.values[self.result_count.into()..]
+    }
+
+    #[inline]
+    fn effects(&self) -> Effects {
+        self.op.effects()
+    }
+
+    /// The types of the results are not compared; they matter where the operands do not imply them.
+    fn same_computation(&self, other: &Self) -> bool {
+        self.op == other.op
+            && (self.result_count, self.guarded) == (other.result_count, other.guarded)
+            && self.uses() == other.uses()
+    }
+
+    fn hash_computation(&self, state: &mut impl Hasher) {
+        (self.op, self.uses()).hash(state);
+    }
+}

@@ -1,0 +1,91 @@
+//! A translation unit: its functions and variables.
+
+use cranelift_entity::{PrimaryMap, entity_impl};
+
+use crate::{Function, Pos, SourceLine, Space};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FunctionId(u32);
+entity_impl!(FunctionId, "f");
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct VariableId(u32);
+entity_impl!(VariableId, "g");
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Symbol {
+    Function(FunctionId),
+    Variable(VariableId),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Linkage {
+    Internal,
+    Visible,
+    Weak,
+    Common,
+    /// Declared here and defined elsewhere. In the shared space, this is dynamic shared memory.
+    Extern,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Module {
+    /// The number in `.target sm_NN`.
+    pub ptx_target: u32,
+    /// In the order of their first declaration.
+    pub functions: PrimaryMap<FunctionId, Function>,
+    /// In source order, those declared inside a function included.
+    pub variables: PrimaryMap<VariableId, Variable>,
+    /// Further names of functions, from `.alias`.
+    pub aliases: Vec<(String, FunctionId)>,
+    pub debug: DebugInfo,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct DebugInfo {
+    pub files: Vec<SourceFile>,
+    /// Sorted by position.
+    pub lines: Vec<SourceLine>,
+}
+
+#[derive(Clone, Debug)]
+pub struct SourceFile {
+    pub number: u32,
+    pub path: String,
+}
+
+/// A variable in the global, constant or shared space. Local ones are a function's stack slots.
+#[derive(Clone, Debug)]
+pub struct Variable {
+    pub name: String,
+    pub pos: Pos,
+    pub space: Space,
+    pub linkage: Linkage,
+    pub size: u64,
+    pub align: u32,
+    /// The function in whose body it is declared.
+    pub owner: Option<FunctionId>,
+    pub managed: bool,
+    pub opaque: Option<Opaque>,
+    /// The initial bytes, if there is an initialiser. Zeros follow up to `size`.
+    pub init: Option<Vec<u8>>,
+    pub addresses: Vec<AddressInit>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Opaque {
+    Texture,
+    Sampler,
+    Surface,
+}
+
+/// An address inside an initialiser.
+#[derive(Clone, Debug)]
+pub struct AddressInit {
+    pub offset: u64,
+    pub symbol: Symbol,
+    pub addend: i64,
+    pub generic: bool,
+    /// The bytes of the address that are stored: `0..8`, `0..4`, or the one that a mask picks.
+    pub bytes: std::ops::Range<u8>,
+}

@@ -1,0 +1,317 @@
+//! The operations of the target-independent language.
+
+use cranelift_entity::entity_impl;
+
+use crate::{
+    Access, AtomicOp, Conversion, Effects, FloatCond, FloatMode, FloatOp, FunctionId, Order, Scope,
+    Signature, SlotId, Space, Symbol,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Sign {
+    Unsigned,
+    Signed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Cond {
+    Eq,
+    Ne,
+    Lt(Sign),
+    Le(Sign),
+    Gt(Sign),
+    Ge(Sign),
+}
+
+impl Cond {
+    pub fn negated(self) -> Self {
+        match self {
+            Self::Eq => Self::Ne,
+            Self::Ne => Self::Eq,
+            Self::Lt(sign) => Self::Ge(sign),
+            Self::Le(sign) => Self::Gt(sign),
+            Self::Gt(sign) => Self::Le(sign),
+            Self::Ge(sign) => Self::Lt(sign),
+        }
+    }
+
+    /// The condition that holds with the operands exchanged.
+    pub fn swapped(self) -> Self {
+        match self {
+            Self::Eq | Self::Ne => self,
+            Self::Lt(sign) => Self::Gt(sign),
+            Self::Le(sign) => Self::Ge(sign),
+            Self::Gt(sign) => Self::Lt(sign),
+            Self::Ge(sign) => Self::Le(sign),
+        }
+    }
+}
+
+/// Integer operations work on `B32` and on `B64` unless they say otherwise, and wrap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    Copy,
+    /// Some value: a register that was never written.
+    Undefined,
+
+    Add,
+    /// Negation is `Sub` from 0.
+    Sub,
+    Mul,
+    MulHigh(Sign),
+    /// `B32` times `B32` gives `B64`.
+    MulWide(Sign),
+    Div(Sign),
+    Rem(Sign),
+    Min(Sign),
+    Max(Sign),
+    Abs,
+    /// `(a, b, carry) -> (sum, carry)`, the carries being predicates. PTX's borrow chains add the
+    /// complement of `b`, and start with the carry set.
+    AddCarry,
+    /// `(a, b, addend)`: `dp4a`. `B32` only.
+    Dot4(Sign, Sign),
+    /// `(a, b, addend)`: `dp2a`. `B32` only.
+    Dot2 {
+        a: Sign,
+        b: Sign,
+        high: bool,
+    },
+
+    /// The three logic operations also take predicates. Complement is `Xor` with all ones.
+    And,
+    Or,
+    Xor,
+    /// `lop3` with this table. `B32` only.
+    Logic3(u8),
+    /// The amount of any shift is an unsigned `B32`; one above the width acts as the width.
+    Shl,
+    Shr(Sign),
+    /// `(low, high, amount)`: `shf`. `B32` only.
+    Funnel {
+        left: bool,
+        wrap: bool,
+    },
+    /// `(a, b, selector)`: `prmt` in its default mode. `B32` only.
+    Permute,
+    /// `(value, start, length)`: `bfe`.
+    ExtractBits(Sign),
+    /// `(field, base, start, length)`: `bfi`.
+    InsertBits,
+    /// Gives `B32`.
+    PopCount,
+    /// `bfind`: gives `B32`. `clz` is the width minus 1 minus this.
+    FindHighBit(Sign),
+    ReverseBits,
+    /// Sign-extends a `B32` from its low 8 or 16 bits. Zero extension is an `And`.
+    SignExtend(u8),
+    /// `B32` to `B64`.
+    Widen(Sign),
+    /// The halves of a `B64`.
+    Low,
+    High,
+    /// `(low, high) -> B64`.
+    Pack,
+
+    Compare(Cond),
+    /// `(predicate, if_true, if_false)`, of any type.
+    Select,
+
+    Float(FloatOp, FloatMode),
+    /// Gives one predicate; for a pair format, two, the low element's first.
+    FloatCompare(FloatCond, FloatMode),
+    Convert(Conversion),
+
+    /// A variable's address in its own space, or a function pointer.
+    Address(Symbol),
+    /// A stack slot's address in the local space.
+    SlotAddress(SlotId),
+    ToGeneric(Space),
+    FromGeneric(Space),
+    IsSpace(Space),
+    /// `(address) -> data`.
+    Load(Access),
+    /// `(address, data...)`.
+    Store(Access),
+    /// `(address, data...) -> old data`; `red` has no results.
+    Atomic(AtomicOp, Access),
+    Fence(Order, Scope),
+
+    Special(Special),
+    /// `(id, [thread count], [predicate to reduce])`.
+    Barrier {
+        op: BarrierOp,
+        aligned: bool,
+        counted: bool,
+    },
+    /// `(mask)`: `bar.warp.sync`.
+    WarpSync,
+    /// `(value, lane, clamp, mask) -> (value, in range)`.
+    Shuffle(ShuffleMode),
+    /// `(predicate, mask)`.
+    Vote(VoteMode),
+    /// `(value, mask) -> lanes`, and for `all` a predicate as well.
+    Match {
+        all: bool,
+    },
+    /// `(value, mask)`: `redux.sync`.
+    Reduce(ReduceOp),
+    ActiveMask,
+
+    /// Arguments and results follow [`Param::value_types`](crate::Param::value_types). An indirect
+    /// call has the function pointer as its first argument.
+    Call(CallSiteId),
+    /// Any other instruction. Its effects are repeated here so that passes need no side table.
+    Intrinsic(IntrinsicId, Effects),
+}
+
+impl Op {
+    #[inline]
+    pub fn effects(&self) -> Effects {
+        match self {
+            Self::Load(access) if access.invariant => access.ordering_effects(),
+            Self::Load(access) => access.space.reads() | access.ordering_effects(),
+            Self::Store(access) => access.space.writes() | access.ordering_effects(),
+            Self::Atomic(_, access) => {
+                access.space.reads() | access.space.writes() | access.ordering_effects() | Effects::ORDERED
+            }
+            Self::Fence(..) => Effects::FENCE,
+            Self::Special(special) if special.is_volatile() => Effects::ORDERED,
+            Self::Barrier { .. } | Self::WarpSync | Self::Call(_) => Effects::FENCE | Effects::CONVERGENT,
+            Self::Shuffle(_) | Self::Vote(_) | Self::Match { .. } | Self::Reduce(_) | Self::ActiveMask => {
+                Effects::CONVERGENT
+            }
+            Self::Intrinsic(_, effects) => *effects,
+            _ => Effects::empty(),
+        }
+    }
+}
+
+/// PTX's special registers. A number is the axis, or the register's own number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Special {
+    Tid(u8),
+    Ntid(u8),
+    Ctaid(u8),
+    Nctaid(u8),
+    LaneId,
+    WarpId,
+    NWarpId,
+    SmId,
+    NSmId,
+    /// `B64`.
+    GridId,
+    LaneMaskEq,
+    LaneMaskLt,
+    LaneMaskLe,
+    LaneMaskGt,
+    LaneMaskGe,
+    Clock,
+    ClockHigh,
+    /// `B64`.
+    Clock64,
+    /// `B64`.
+    GlobalTimer,
+    PerformanceCounter(u8),
+    EnvReg(u8),
+    DynamicSharedSize,
+    TotalSharedSize,
+    AggregateSharedSize,
+    /// `Pred`.
+    IsExplicitCluster,
+    ClusterId(u8),
+    NClusterId(u8),
+    ClusterCtaid(u8),
+    ClusterNctaid(u8),
+    ClusterCtaRank,
+    ClusterNctaRank,
+}
+
+impl Special {
+    /// Whether two reads by one thread can differ.
+    pub fn is_volatile(self) -> bool {
+        use Special::*;
+        matches!(self, Clock | ClockHigh | Clock64 | GlobalTimer | PerformanceCounter(_) | WarpId | SmId)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum BarrierOp {
+    Sync,
+    Arrive,
+    PopCount,
+    And,
+    Or,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ShuffleMode {
+    Index,
+    Up,
+    Down,
+    Butterfly,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum VoteMode {
+    All,
+    Any,
+    Uniform,
+    Ballot,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ReduceOp {
+    Add,
+    Min(Sign),
+    Max(Sign),
+    And,
+    Or,
+    Xor,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CallSiteId(u32);
+entity_impl!(CallSiteId, "call");
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Callee {
+    Direct(FunctionId),
+    Indirect,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CallSite {
+    pub callee: Callee,
+    pub signature: Signature,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct IntrinsicId(u32);
+entity_impl!(IntrinsicId, "intrinsic");
+
+/// A checked PTX instruction that only instruction selection needs to understand.
+///
+/// Results and arguments are its operands in written order, vectors flattened. An address is one value
+/// of its space's type, with the displacement added. An operand that is read and written (a `wgmma`
+/// accumulator) is among the results and, in its written place, among the arguments.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Intrinsic {
+    /// The opcode and its modifiers as written, such as `cp.async.cg.shared.global`.
+    pub name: String,
+    /// How many values each written destination has; 0 for the sink `_`.
+    pub result_groups: Vec<u8>,
+    /// How many values each written source has.
+    pub arg_groups: Vec<u8>,
+}
+
+impl Intrinsic {
+    /// The dotted parts of the name.
+    pub fn parts(&self) -> impl Iterator<Item = &str> + Clone {
+        self.name.split('.')
+    }
+
+    pub fn has(&self, part: &str) -> bool {
+        self.parts().any(|written| written == part)
+    }
+}

@@ -1,0 +1,17 @@
+//! Every choice that a heuristic makes, in one value, so that a search can try several.
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    /// 0 to 3, as on the command line.
+    pub opt_level: u8,
+    /// Fuse a multiplication and an addition that name no rounding mode.
+    pub contract: bool,
+    /// Keep the written order, and finish each instruction before the next one issues.
+    pub serialize: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { opt_level: 3, contract: true, serialize: false }
+    }
+}
