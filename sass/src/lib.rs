@@ -1,1 +1,26 @@
-//! Internal to warpas, with no stable interface: machine instructions and target facts.
+//! Internal to warpas, with no stable interface: machine instructions and what is true of each target.
+//!
+//! An [`Inst`] is what nvdisasm prints, with every operand in a fixed position. The same type serves
+//! before allocation, on virtual registers in SSA form, and after it.
+
+mod control;
+mod function;
+mod inst;
+mod modifier;
+mod op;
+mod operand;
+mod placement;
+mod reg;
+mod special;
+mod target;
+
+pub use control::{Control, SCOREBOARDS};
+pub use function::{Code, Function, VirtualRegs};
+pub use inst::{Guard, Inst};
+pub use modifier::{Mod, Mods};
+pub use op::{Op, OpInfo, Role};
+pub use operand::{Flags, Kind, Operand, OperandRef, Reference, Regs};
+pub use placement::{Place, Placement};
+pub use reg::{File, Reg};
+pub use special::SpecialReg;
+pub use target::Target;

@@ -1,0 +1,82 @@
+//! A function in the machine language: as a graph of blocks, and as finished code.
+
+use cranelift_entity::PrimaryMap;
+use ir::ssa::Body;
+use ir::{CallSite, CallSiteId, FunctionKind, Pos, Signature};
+
+use crate::{File, Inst, Kind, Operand, Reference, Reg, Target};
+
+/// In SSA form until allocation, which removes block parameters and edge arguments.
+///
+/// Jumps, branches and exits are terminators, and become instructions when the blocks are laid out.
+/// A device function's arguments are the parameters of its entry block and its results are those of
+/// `Return`, one general register for each 32-bit word. A `Switch` is on a general register.
+#[derive(Clone, Debug)]
+pub struct Function {
+    pub name: String,
+    pub pos: Pos,
+    pub target: Target,
+    pub kind: FunctionKind,
+    pub signature: Signature,
+    pub body: Body<Inst>,
+    pub virtuals: VirtualRegs,
+    /// The stack slots are at `[SP, SP + frame_bytes)`; allocation adds what it needs.
+    pub frame_bytes: u32,
+    pub frame_align: u32,
+    pub calls: PrimaryMap<CallSiteId, CallSite>,
+    pub references: Vec<Reference>,
+}
+
+impl Function {
+    pub fn new(name: String, target: Target, kind: FunctionKind) -> Self {
+        Self {
+            name,
+            pos: Pos::default(),
+            target,
+            kind,
+            signature: Signature::default(),
+            body: Body::default(),
+            virtuals: VirtualRegs::default(),
+            frame_bytes: 0,
+            frame_align: 1,
+            calls: PrimaryMap::new(),
+            references: Vec::new(),
+        }
+    }
+
+    /// The operand that stands for `reference`.
+    pub fn refer(&mut self, reference: Reference) -> Operand {
+        let index = self.references.iter().position(|&known| known == reference).unwrap_or_else(|| {
+            self.references.push(reference);
+            self.references.len() - 1
+        });
+        Kind::Reference(index as u32).into()
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct VirtualRegs {
+    count: u32,
+}
+
+impl VirtualRegs {
+    #[inline]
+    pub fn fresh(&mut self, file: File) -> Reg {
+        self.count += 1;
+        Reg::new_virtual(file, self.count - 1)
+    }
+
+    /// The length of a table indexed by [`Reg::number`].
+    pub fn count(&self) -> usize {
+        self.count as usize
+    }
+}
+
+/// Scheduled instructions, 16 bytes each. `Kind::Code` operands count from the first of them.
+#[derive(Clone, Debug, Default)]
+pub struct Code {
+    pub insts: Vec<Inst>,
+    pub references: Vec<Reference>,
+    /// The byte offsets that each indirect branch can reach, by index value.
+    pub jump_tables: Vec<Vec<u32>>,
+}

@@ -1,0 +1,54 @@
+//! The special registers that `S2R`, `S2UR` and `CS2R` read, by their number in the encoding.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct SpecialReg(pub u8);
+
+macro_rules! special_regs {
+    ($($name:ident = $number:literal $text:literal,)*) => {
+        impl SpecialReg {
+            $(pub const $name: Self = Self($number);)*
+            const NAMES: &[(Self, &str)] = &[$((Self::$name, $text),)*];
+        }
+    };
+}
+
+special_regs! {
+    LANE_ID = 0x00 "SR_LANEID",
+    VIRT_ID = 0x03 "SR_VIRTID",
+    TID_X = 0x21 "SR_TID.X",
+    TID_Y = 0x22 "SR_TID.Y",
+    TID_Z = 0x23 "SR_TID.Z",
+    CTAID_X = 0x25 "SR_CTAID.X",
+    CTAID_Y = 0x26 "SR_CTAID.Y",
+    CTAID_Z = 0x27 "SR_CTAID.Z",
+    SHARED_WINDOW_HIGH = 0x2f "SR_SWINHI",
+    SHARED_SIZE = 0x32 "SR_SMEMSZ",
+    EQ_MASK = 0x38 "SR_EQMASK",
+    LT_MASK = 0x39 "SR_LTMASK",
+    LE_MASK = 0x3a "SR_LEMASK",
+    GT_MASK = 0x3b "SR_GTMASK",
+    GE_MASK = 0x3c "SR_GEMASK",
+    VIRTUAL_SM_ID = 0x43 "SR_VIRTUALSMID",
+    CLOCK_LOW = 0x50 "SR_CLOCKLO",
+    CLOCK_HIGH = 0x51 "SR_CLOCKHI",
+    GLOBAL_TIMER_LOW = 0x52 "SR_GLOBALTIMERLO",
+    GLOBAL_TIMER_HIGH = 0x53 "SR_GLOBALTIMERHI",
+    PM0 = 0x64 "SR_PM0",
+    CLUSTER_CTA_ID = 0x88 "SR_CgaCtaId",
+    ZERO = 0xff "SRZ",
+}
+
+impl SpecialReg {
+    pub fn name(self) -> Option<&'static str> {
+        Self::NAMES.iter().find(|(special, _)| *special == self).map(|&(_, name)| name)
+    }
+
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::NAMES.iter().find(|(_, known)| *known == name).map(|&(special, _)| special)
+    }
+
+    /// Whether two reads by one thread can differ.
+    pub fn is_volatile(self) -> bool {
+        matches!(self, Self::VIRT_ID | Self::VIRTUAL_SM_ID) || (0x50..0x80).contains(&self.0)
+    }
+}
