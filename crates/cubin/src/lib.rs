@@ -1,1 +1,14 @@
-//! Internal to warpas, with no stable interface: cubin writing and reading.
+//! Cubins: a plain data model, a reader for the ELF layouts of ptxas 12.9 and 13.0, and a writer of the first.
+//!
+//! The 12.9 layout is the one written because CUDA 12 and CUDA 13 drivers both load it.
+
+mod attribute;
+mod format;
+mod model;
+mod read;
+mod write;
+
+pub use attribute::{Attribute, AttributeValue, id as attribute_id};
+pub use model::*;
+pub use read::ReadError;
+pub use write::WriteError;

@@ -1,1 +1,0 @@
-//! The warpas and warpas-tools programs: a replacement for ptxas, and tools for cubins.
