@@ -7,6 +7,7 @@ mod control;
 mod function;
 mod inst;
 mod modifier;
+pub mod occupancy;
 mod op;
 mod operand;
 mod placement;

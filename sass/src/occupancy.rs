@@ -1,0 +1,101 @@
+//! How a thread's registers limit the warps that one SM holds.
+//!
+//! A *count* is what a cubin declares: the highest register used plus 3, because the hardware takes two.
+
+use ir::LaunchBounds;
+
+use crate::Target;
+
+/// The registers in a count that code cannot use.
+pub const HIDDEN_REGISTERS: u32 = 2;
+pub const MAX_REGISTER_COUNT: u32 = 255;
+/// A lower limit is raised to this one, which the calling convention needs.
+pub const MIN_REGISTER_LIMIT: u32 = 24;
+
+/// An SM has four partitions, each with its own warps and 512 registers for each lane.
+const PARTITIONS: u32 = 4;
+const REGISTERS_PER_LANE: u32 = 512;
+const GRANULE: u32 = 8;
+const WARP_SIZE: u32 = 32;
+
+/// The warps that fit on one SM when each thread has `count` registers.
+pub fn resident_warps(target: Target, count: u32) -> u32 {
+    let per_partition = REGISTERS_PER_LANE / count.max(1).next_multiple_of(GRANULE);
+    (per_partition * PARTITIONS).min(target.max_warps_per_sm())
+}
+
+/// The largest count that lets `warps` warps be resident.
+pub fn count_for_warps(warps: u32) -> u32 {
+    let share = REGISTERS_PER_LANE / warps.div_ceil(PARTITIONS).max(1);
+    (share - share % GRANULE).clamp(MIN_REGISTER_LIMIT, MAX_REGISTER_COUNT)
+}
+
+/// The largest count that keeps as many warps resident as `count` does, whatever the block size.
+pub fn step_ceiling(target: Target, count: u32) -> u32 {
+    count_for_warps(resident_warps(target, count))
+}
+
+/// The last count of each step of occupancy, lowest first.
+pub fn steps(target: Target) -> impl Iterator<Item = u32> {
+    std::iter::successors(Some(step_ceiling(target, 1)), move |&count| {
+        (count < MAX_REGISTER_COUNT).then(|| step_ceiling(target, count + 1))
+    })
+}
+
+pub fn max_blocks_per_sm(target: Target) -> u32 {
+    match target.sm() {
+        75 | 86 => 16,
+        89 => 24,
+        _ => 32,
+    }
+}
+
+/// The blocks of `threads` threads that fit on one SM, shared memory aside.
+pub fn resident_blocks(target: Target, count: u32, threads: u32) -> u32 {
+    (resident_warps(target, count) / threads.div_ceil(WARP_SIZE).max(1)).min(max_blocks_per_sm(target))
+}
+
+/// The most threads that a block of the kernel has, if it says.
+pub fn block_threads(bounds: &LaunchBounds) -> Option<u32> {
+    let extents = bounds.required_threads.or(bounds.max_threads)?;
+    Some(extents.into_iter().fold(1, u32::saturating_mul))
+}
+
+/// The largest count that the kernel's directives allow, if they set a limit. A number of blocks that
+/// no count could make resident is ignored.
+pub fn count_limit(target: Target, bounds: &LaunchBounds) -> Option<u32> {
+    let by_threads = block_threads(bounds).map(|threads| {
+        let warps = threads.div_ceil(WARP_SIZE);
+        let fits = |&blocks: &u32| {
+            blocks <= max_blocks_per_sm(target) && blocks.saturating_mul(warps) <= target.max_warps_per_sm()
+        };
+        count_for_warps(warps * bounds.min_blocks_per_sm.filter(fits).unwrap_or(1).max(1))
+    });
+    let stated = bounds.max_registers.map(|count| count.clamp(MIN_REGISTER_LIMIT, MAX_REGISTER_COUNT));
+    by_threads.into_iter().chain(stated).min()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn steps_of_hopper_and_turing() {
+        let all = |target| steps(target).collect::<Vec<_>>();
+        assert_eq!(all(Target::Sm90), [32, 40, 48, 56, 64, 72, 80, 96, 128, 168, 255]);
+        assert_eq!(all(Target::Sm75), [64, 72, 80, 96, 128, 168, 255]);
+    }
+
+    #[test]
+    fn launch_bounds_limit_the_count() {
+        let limit = |threads, min_blocks_per_sm| {
+            let bounds =
+                LaunchBounds { max_threads: Some([threads, 1, 1]), min_blocks_per_sm, ..Default::default() };
+            count_limit(Target::Sm90, &bounds)
+        };
+        assert_eq!(limit(1024, None), Some(64));
+        assert_eq!(limit(384, Some(1)), Some(168));
+        assert_eq!(limit(256, Some(2)), Some(128));
+        assert_eq!(limit(256, Some(9)), Some(255));
+    }
+}
