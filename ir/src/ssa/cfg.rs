@@ -84,6 +84,15 @@ impl Cfg {
         &self.successors[block.index()]
     }
 
+    /// Whether an edge leads to the block from itself or from a later one, as to a loop's header.
+    pub fn is_cycle_entry(&self, block: Block) -> bool {
+        self.predecessors(block).last().is_some_and(|&from| self.rank(from) >= self.rank(block))
+    }
+
+    pub fn has_cycle(&self) -> bool {
+        self.order.iter().any(|&block| self.is_cycle_entry(block))
+    }
+
     /// In reverse postorder.
     #[inline]
     pub fn predecessors(&self, block: Block) -> &[Block] {

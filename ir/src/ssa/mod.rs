@@ -2,12 +2,28 @@
 
 mod body;
 mod cfg;
+mod clean_up;
+mod dead_code;
 mod dominators;
 mod liveness;
+mod invariants;
 mod loops;
+mod numbering;
+mod params;
+mod pressure;
+mod substitution;
+mod verify;
 
 pub use body::{Block, BlockData, Body, Edge, Instruction, SsaValue, Terminator};
 pub use cfg::Cfg;
+pub use clean_up::clean_up_control_flow;
+pub use dead_code::remove_dead_code;
 pub use dominators::Dominators;
 pub use liveness::Liveness;
+pub use invariants::{hoist_invariants, loop_effects};
 pub use loops::{Loop, LoopId, Loops};
+pub use numbering::number_values;
+pub use params::{Incoming, remove_redundant_params, retain_params};
+pub use pressure::Pressure;
+pub use substitution::{Substitution, use_counts};
+pub use verify::verify_ssa;
