@@ -29,6 +29,11 @@ impl Type {
     pub fn mask(self) -> u64 {
         u64::MAX >> (64 - self.bits())
     }
+
+    /// The low bits of `bits` as a signed number of this width.
+    pub fn signed(self, bits: u64) -> i64 {
+        (bits << (64 - self.bits())) as i64 >> (64 - self.bits())
+    }
 }
 
 /// The result of an instruction, a block parameter, or a constant.

@@ -13,6 +13,8 @@ mod op;
 mod settings;
 mod source;
 pub mod ssa;
+pub mod text;
+mod verify;
 
 pub use effects::Effects;
 pub use function::{
@@ -31,3 +33,4 @@ pub use op::{
 pub use settings::Settings;
 pub use source::{Pos, SourceLine, Unsupported};
 pub use ssa::Block;
+pub use verify::verify;
