@@ -3,6 +3,7 @@
 //! An [`Inst`] is what nvdisasm prints, with every operand in a fixed position. The same type serves
 //! before allocation, on virtual registers in SSA form, and after it.
 
+pub mod abi;
 mod control;
 mod function;
 mod inst;
@@ -12,6 +13,7 @@ mod op;
 mod operand;
 mod placement;
 mod reg;
+mod reg_set;
 mod special;
 mod target;
 
@@ -23,5 +25,6 @@ pub use op::{Op, OpInfo, Role};
 pub use operand::{Flags, Kind, Operand, OperandRef, Reference, Regs};
 pub use placement::{Place, Placement};
 pub use reg::{File, Reg};
+pub use reg_set::{RegMask, RegSet};
 pub use special::SpecialReg;
 pub use target::Target;

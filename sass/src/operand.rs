@@ -37,6 +37,8 @@ pub enum Reference {
     SectionStart,
     /// An immediate: the section offset of the instruction after the next `CALL`.
     ReturnOffset,
+    /// An immediate: the bytes from the last `LEPC` to the instruction after the next `CALL`.
+    ReturnDistance,
     /// Immediates: the halves of the absolute address of the instruction after the next `CALL`.
     ReturnAddressLow,
     ReturnAddressHigh,

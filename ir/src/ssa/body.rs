@@ -125,11 +125,22 @@ pub struct BlockData<I: Instruction> {
     pub no_unroll: bool,
     /// Expected to run rarely, as the slow path of a division does.
     pub cold: bool,
+    /// Machine code only: the warp may be apart somewhere in this block, so nothing may be added to it
+    /// that writes a uniform register.
+    pub divergent: bool,
 }
 
 impl<I: Instruction> BlockData<I> {
     pub fn new(terminator: Terminator<I::Value>, end_pos: Pos) -> Self {
-        Self { params: Vec::new(), insts: Vec::new(), terminator, end_pos, no_unroll: false, cold: false }
+        Self {
+            params: Vec::new(),
+            insts: Vec::new(),
+            terminator,
+            end_pos,
+            no_unroll: false,
+            cold: false,
+            divergent: false,
+        }
     }
 }
 
@@ -152,8 +163,10 @@ impl<I: Instruction> Body<I> {
         let source = &mut self.blocks[from];
         let edge = std::mem::replace(&mut source.terminator.edges_mut()[edge_index], Edge::to(middle));
         let end_pos = source.end_pos;
-        let cold = source.cold || self.blocks[edge.target].cold;
-        self.blocks.push(BlockData { cold, ..BlockData::new(Terminator::Jump(edge), end_pos) })
+        let (cold, divergent) = (source.cold, source.divergent);
+        let target = &self.blocks[edge.target];
+        let (cold, divergent) = (cold || target.cold, divergent || target.divergent);
+        self.blocks.push(BlockData { cold, divergent, ..BlockData::new(Terminator::Jump(edge), end_pos) })
     }
 }
 
