@@ -1,1 +1,81 @@
 //! Internal to warpas, with no stable interface: runs cubins on the CPU.
+//!
+//! The emulator is no kinder than the hardware. Registers and memories start as garbage, warps and the
+//! diverged paths of a warp interleave by a seed, and whatever the hardware would fault on or leave
+//! undefined stops the run. It has no clock: stalls and scoreboards are the hazard checker's business.
+
+pub mod float;
+pub mod launch;
+
+use std::collections::BTreeMap;
+
+pub use launch::Launch;
+
+/// How a launch is run.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// Chooses the garbage and the interleaving.
+    pub seed: u64,
+    /// The run stops after this many warp instructions.
+    pub instruction_limit: u64,
+    /// Prints each executed instruction and its results to standard error.
+    pub trace: Option<Trace>,
+    /// Measures how well each global and shared access uses the memory system.
+    pub measure_accesses: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { seed: 0, instruction_limit: 200_000_000, trace: None, measure_accesses: false }
+    }
+}
+
+/// The thread to trace. Both numbers are linear, with x varying fastest.
+#[derive(Clone, Copy, Debug)]
+pub struct Trace {
+    pub block: u64,
+    pub thread: u32,
+}
+
+/// What a finished launch left behind.
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    pub buffers: Vec<Vec<u8>>,
+    /// The output of `printf`.
+    pub printed: String,
+    /// One entry for each instruction that a warp reached, in order of address.
+    pub profile: Vec<Executed>,
+}
+
+/// How often one instruction ran.
+#[derive(Clone, Debug)]
+pub struct Executed {
+    pub offset: u32,
+    pub inst: sass::Inst,
+    /// Issues by a warp, whatever the guard.
+    pub count: u64,
+    pub accesses: AccessCost,
+}
+
+/// Transactions of a memory instruction: 32-byte sectors of global memory, or passes over the shared banks.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct AccessCost {
+    pub actual: u64,
+    /// What the same bytes would need if they were adjacent.
+    pub ideal: u64,
+}
+
+impl Outcome {
+    /// Instructions issued, summed over warps.
+    pub fn instructions(&self) -> u64 {
+        self.profile.iter().map(|executed| executed.count).sum()
+    }
+
+    pub fn instruction_mix(&self) -> BTreeMap<&'static str, u64> {
+        let mut mix = BTreeMap::new();
+        for executed in &self.profile {
+            *mix.entry(executed.inst.op.info().name).or_default() += executed.count;
+        }
+        mix
+    }
+}
