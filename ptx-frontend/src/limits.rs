@@ -1,0 +1,14 @@
+//! Limits on the input. Each lies far above what compilers write, and is checked before it costs anything.
+
+/// Bytes of text, all sources together.
+pub const SOURCE_BYTES: usize = 2 << 30;
+/// Depth of `{`, `(` and `[`, taken together.
+pub const NESTING: u32 = 1000;
+/// Bytes of initial data in one variable.
+pub const INITIALISED_BYTES: u64 = 1 << 30;
+/// Bytes in one parameter.
+pub const PARAMETER_BYTES: u64 = 1 << 16;
+/// Bytes in one variable outside global memory.
+pub const SMALL_SPACE_BYTES: u64 = 1 << 24;
+/// Errors reported before the front end gives up.
+pub const ERRORS: usize = 100;

@@ -1,0 +1,177 @@
+//! Labels, blocks and branches.
+
+use super::Lowerer;
+use super::names::{Binding, Scoped};
+use crate::diagnostic::{Checked, Problem, Span};
+use crate::isa::Type;
+use crate::syntax::tree::{Operand, OperandKind, Statement};
+use ir::ssa::{BlockData, Body, Cfg, Edge, Terminator};
+use ir::{Block, Function, Value};
+use rustc_hash::FxHashSet;
+
+#[derive(Default)]
+pub(super) struct Labels<'src> {
+    /// A label that nothing branches to, such as one for debug information, has no block.
+    visible: Scoped<'src, Option<Block>>,
+    /// The labels of the scopes still to be opened, each with its scope's number; the next is last.
+    waiting: Vec<(u32, Span)>,
+    scopes_opened: u32,
+    targets: FxHashSet<&'src str>,
+}
+
+impl Labels<'_> {
+    pub fn leave_scope(&mut self, depth: u32) {
+        self.visible.leave(depth);
+    }
+}
+
+impl Lowerer<'_, '_> {
+    /// A branch may precede its label, so all labels are found first.
+    pub(super) fn begin_body(&mut self) {
+        let (mut open, mut opened) = (vec![0], 1);
+        for statement in &self.tree.statements {
+            let targets = match *statement {
+                Statement::Instruction(each) if each.mnemonic.text(self.text).starts_with("bra") => {
+                    each.operands
+                }
+                Statement::BranchTargets { labels, .. } => labels,
+                Statement::Label(name) => {
+                    self.labels.waiting.push((open[open.len() - 1], name));
+                    continue;
+                }
+                Statement::OpenScope => {
+                    open.push(opened);
+                    opened += 1;
+                    continue;
+                }
+                Statement::CloseScope => {
+                    open.pop();
+                    continue;
+                }
+                _ => continue,
+            };
+            self.labels
+                .targets
+                .extend(targets.of(&self.tree.operands).iter().map(|label| label.span.text(self.text)));
+        }
+        self.labels.waiting.sort_unstable_by_key(|&(scope, name)| std::cmp::Reverse((scope, name.start)));
+        let entry = self.new_block();
+        self.begun.push(entry);
+        self.declare_labels();
+    }
+
+    /// Makes the labels of the scope that has just opened visible.
+    pub(super) fn declare_labels(&mut self) {
+        let scope = self.labels.scopes_opened;
+        self.labels.scopes_opened += 1;
+        while let Some((_, span)) = self.labels.waiting.pop_if(|label| label.0 == scope) {
+            let name = span.text(self.text);
+            let block = self.labels.targets.contains(name).then(|| self.new_block());
+            if !self.labels.visible.insert(name, block, self.names.depth) {
+                self.translator
+                    .report
+                    .add(Problem::error(span, format!("Duplicate definition of label '{name}'")));
+            }
+        }
+    }
+
+    pub(super) fn place_label(&mut self, name: Span) {
+        if let Some((Some(block), _)) = self.labels.visible.get(name.text(self.text)) {
+            self.pos = self.translator.pos(name);
+            self.continue_at(block);
+        }
+    }
+
+    pub(super) fn label(&self, operand: &Operand) -> Checked<Block> {
+        let name = operand.span.text(self.text);
+        match self.labels.visible.get(name) {
+            Some((Some(block), _)) => Ok(block),
+            _ if !matches!(operand.kind, OperandKind::Name) => {
+                Err(self.mismatch(operand.span, "expected a label"))
+            }
+            _ => Err(Problem::error(operand.span, format!("Unknown symbol '{name}'"))
+                .hint("no label of that name is in this scope or one around it")
+                .suggest("", name, self.labels.visible.names())),
+        }
+    }
+
+    pub(super) fn new_block(&mut self) -> Block {
+        self.function.body.blocks.push(BlockData::new(Terminator::Unreachable, self.pos))
+    }
+
+    fn end_block(&mut self, terminator: Terminator<Value>, next: Block) {
+        let data = &mut self.function.body[self.block];
+        (data.terminator, data.end_pos) = (terminator, self.pos);
+        data.insts = self.insts.drain(..).collect();
+        self.block = next;
+        self.begun.push(next);
+    }
+
+    pub(super) fn continue_at(&mut self, block: Block) {
+        self.end_block(Terminator::Jump(Edge::to(block)), block);
+    }
+
+    /// What follows, up to the next label, cannot be reached.
+    pub(super) fn end_path(&mut self, terminator: Terminator<Value>) {
+        let next = self.new_block();
+        self.end_block(terminator, next);
+    }
+
+    pub(super) fn branch(
+        &mut self,
+        predicate: Value,
+        negated: bool,
+        taken: Block,
+        other: Block,
+        next: Block,
+    ) {
+        let targets = if negated { [other, taken] } else { [taken, other] };
+        self.end_block(Terminator::Branch(predicate, targets.map(Edge::to)), next);
+    }
+
+    pub(super) fn jump(&mut self, operands: &[Operand]) -> Checked {
+        let [label] = self.arity(operands)?;
+        self.end_path(Terminator::Jump(Edge::to(self.label(label)?)));
+        Ok(())
+    }
+
+    pub(super) fn switch(&mut self, operands: &[Operand]) -> Checked {
+        let [index, table] = self.arity(operands)?;
+        let index = self.read(index, Type::U32)?;
+        let Binding::BranchTargets(labels) = self.lookup(table.span)? else {
+            return Err(self.mismatch(table.span, "expected the name of a `.branchtargets` list"));
+        };
+        let edges = labels.of(&self.tree.operands).iter().map(|label| self.label(label).map(Edge::to));
+        self.end_path(Terminator::Switch(index, edges.collect::<Checked<_>>()?));
+        Ok(())
+    }
+
+    pub(super) fn finish_body(mut self) -> Function {
+        let terminator = self.return_terminator();
+        self.end_path(terminator);
+        if self.translator.report.errors > 0 {
+            return self.function;
+        }
+        let cfg = Cfg::new(&self.function.body);
+        self.registers.connect(&mut self.function, &cfg);
+        self.begun.retain(|&block| cfg.is_reachable(block));
+        let mut numbers = vec![Block::ENTRY; cfg.block_count()];
+        for (number, block) in self.begun.iter().enumerate() {
+            numbers[block.as_u32() as usize] = Block::from_u32(number as u32);
+        }
+        let mut body = Body::default();
+        body.blocks.reserve_exact(self.begun.len());
+        for &block in &self.begun {
+            let mut data = std::mem::replace(
+                &mut self.function.body[block],
+                BlockData::new(Terminator::Unreachable, self.pos),
+            );
+            data.terminator
+                .edges_mut()
+                .iter_mut()
+                .for_each(|edge| edge.target = numbers[edge.target.as_u32() as usize]);
+            body.blocks.push(data);
+        }
+        Function { body, ..self.function }
+    }
+}

@@ -1,0 +1,68 @@
+//! `cvt`. Between integers it is extension, truncation and clamping; the rest is left to `Op::Convert`.
+
+use super::operands::Width;
+use super::{Lowerer, Values};
+use crate::diagnostic::Checked;
+use crate::isa::{Form, Type};
+use crate::syntax::tree::Operand;
+use ir::FloatFormat::{Bf16x2, F16x2};
+use ir::Sign::{Signed, Unsigned};
+use ir::{Conversion, Op, Rounding};
+
+impl Lowerer<'_, '_> {
+    pub(super) fn convert(&mut self, form: &Form, operands: &[Operand]) -> Checked {
+        let (to, from) = (form.ty(), form.last_type());
+        let joins_two =
+            from == Type::F32 && matches!(to, Type::Float(F16x2 | Bf16x2) | Type::E4m3x2 | Type::E5m2x2);
+        let ([destination, source], second) = self.arity_with(operands, joins_two)?;
+        let sources = [source].into_iter().chain(second);
+        let args = sources
+            .map(|source| self.read_with(source, from, Width::AtLeast))
+            .collect::<Checked<Values>>()?;
+        let destination = self.destination(destination, to, Width::AtLeast)?;
+        let (result, is_extended) = if to.is_integer() && from.is_integer() {
+            let mut value = args[0];
+            if to.bits() > from.bits() || form.saturates() {
+                value = self.extend(value, from);
+            }
+            if form.saturates() {
+                value = self.saturate(value, from.sign(), to.sign(), to.bits());
+            }
+            let keeps_value = to.bits() > from.bits() && (from.sign() == Unsigned || to.sign() == Signed);
+            (self.resize(value, to.held_as(), from.sign()), keeps_value || form.saturates())
+        } else {
+            let rounding = form.rounding.unwrap_or(Rounding::NearestEven);
+            let conversion = Conversion { to: to.scalar(), from: from.scalar(), rounding, flags: form.flags };
+            (self.emit(Op::Convert(conversion), to.held_as(), &args), to.is_integer())
+        };
+        self.write_widened(destination, to, result, is_extended);
+        Ok(())
+    }
+
+    pub(super) fn convert_and_pack(&mut self, form: &Form, operands: &[Operand]) -> Checked {
+        let widths = [
+            ("u8", (Unsigned, 8)),
+            ("s8", (Signed, 8)),
+            ("u4", (Unsigned, 4)),
+            ("s4", (Signed, 4)),
+            ("u2", (Unsigned, 2)),
+            ("s2", (Signed, 2)),
+        ];
+        let (sign, bits) = form.pick(&widths).unwrap_or((form.ty().sign(), 16));
+        let ([destination, high, low], rest) = self.arity_with(operands, bits < 16)?;
+        let mut result = match rest {
+            Some(rest) => self.read(rest, Type::B32)?,
+            None => self.word(0),
+        };
+        for source in [high, low] {
+            let value = self.read(source, Type::S32)?;
+            let clamped = self.saturate(value, Signed, sign, bits);
+            let (field, above) = (
+                self.binary_with(Op::And, clamped, (1 << bits) - 1),
+                self.binary_with(Op::Shl, result, bits.into()),
+            );
+            result = self.binary(Op::Or, above, field);
+        }
+        self.write(destination, Type::U32, result)
+    }
+}

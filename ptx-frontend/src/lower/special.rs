@@ -1,0 +1,83 @@
+//! The names of the special registers.
+
+use ir::{Special, Special::*, Type};
+
+type WithAxis = fn(u8) -> Special;
+
+const WITH_AXES: [(&str, WithAxis); 8] = [
+    ("%tid", Tid),
+    ("%ntid", Ntid),
+    ("%ctaid", Ctaid),
+    ("%nctaid", Nctaid),
+    ("%clusterid", ClusterId),
+    ("%nclusterid", NClusterId),
+    ("%cluster_ctaid", ClusterCtaid),
+    ("%cluster_nctaid", ClusterNctaid),
+];
+
+const SCALARS: [(&str, Special); 23] = [
+    ("%laneid", LaneId),
+    ("%warpid", WarpId),
+    ("%nwarpid", NWarpId),
+    ("%smid", SmId),
+    ("%nsmid", NSmId),
+    ("%gridid", GridId),
+    ("%lanemask_eq", LaneMaskEq),
+    ("%lanemask_lt", LaneMaskLt),
+    ("%lanemask_le", LaneMaskLe),
+    ("%lanemask_gt", LaneMaskGt),
+    ("%lanemask_ge", LaneMaskGe),
+    ("%clock", Clock),
+    ("%clock_hi", ClockHigh),
+    ("%clock64", Clock64),
+    ("%globaltimer", GlobalTimer),
+    ("%globaltimer_lo", GlobalTimer),
+    ("%globaltimer_hi", GlobalTimer),
+    ("%dynamic_smem_size", DynamicSharedSize),
+    ("%total_smem_size", TotalSharedSize),
+    ("%aggr_smem_size", AggregateSharedSize),
+    ("%is_explicit_cluster", IsExplicitCluster),
+    ("%cluster_ctarank", ClusterCtaRank),
+    ("%cluster_nctarank", ClusterNctaRank),
+];
+
+pub(super) fn named(name: &str) -> Option<Special> {
+    if let Some((base, axis)) = name.split_once('.') {
+        let axis = ["x", "y", "z"].iter().position(|&letter| letter == axis)?;
+        return WITH_AXES.iter().find(|(known, _)| *known == base).map(|(_, special)| special(axis as u8));
+    }
+    let numbered =
+        |prefix: &str, count: u8| name.strip_prefix(prefix)?.parse().ok().filter(|&number| number < count);
+    let scalar = SCALARS.iter().find(|(known, _)| *known == name).map(|&(_, special)| special);
+    scalar
+        .or_else(|| numbered("%envreg", 32).map(EnvReg))
+        .or_else(|| numbered("%pm", 8).map(PerformanceCounter))
+}
+
+pub(super) fn is_unsupported(name: &str) -> bool {
+    name.starts_with("%reserved_smem_offset")
+        || name == "%current_graph_exec"
+        || (name.starts_with("%pm") && name.ends_with("_64"))
+}
+
+pub(super) fn names() -> impl Iterator<Item = String> {
+    let with_axes =
+        WITH_AXES.iter().flat_map(|(base, _)| ["x", "y", "z"].map(|axis| format!("{base}.{axis}")));
+    with_axes.chain(SCALARS.iter().map(|(name, _)| name.to_string()))
+}
+
+pub(super) fn oldest_target(special: Special) -> u32 {
+    match special {
+        ClusterId(_) | NClusterId(_) | ClusterCtaid(_) | ClusterNctaid(_) => 90,
+        ClusterCtaRank | ClusterNctaRank | IsExplicitCluster | AggregateSharedSize => 90,
+        _ => 0,
+    }
+}
+
+pub(super) fn type_of(special: Special) -> Type {
+    match special {
+        GridId | Clock64 | GlobalTimer => Type::B64,
+        IsExplicitCluster => Type::Pred,
+        _ => Type::B32,
+    }
+}

@@ -1,0 +1,203 @@
+//! Function headers: signatures, directives, and the match between declaration and definition.
+
+use super::{Shape, Translator};
+use crate::diagnostic::{Checked, Problem, Span};
+use crate::isa::Type;
+use crate::syntax::tree::{Declaration, Directive, Run, Signature, Tree};
+use crate::{limits, lower};
+use ir::{Function, FunctionKind, Linkage, Param, Space, Symbol};
+
+const DIRECTIVES: &str = ".maxntid .reqntid .minnctapersm .maxnctapersm .maxnreg .reqnctapercluster .maxclusterrank \
+    .explicitcluster .blocksareclusters .noreturn .abi_preserve .abi_preserve_control";
+
+impl Translator<'_> {
+    pub(super) fn add_function(
+        &mut self,
+        linkage: Linkage,
+        is_entry: bool,
+        span: Span,
+        written: &Signature,
+        has_body: bool,
+        tree: &Tree,
+    ) -> Checked {
+        let name = span.text(self.text);
+        let kind = if is_entry { FunctionKind::Kernel } else { FunctionKind::Device };
+        let signature = self.signature(written, tree)?;
+        if is_entry {
+            self.check_kernel_parameters(&signature, written.parameters.of(&tree.declarations), span)?;
+        }
+        let mut function = Function::new(name.into(), self.pos(span), kind, linkage, signature);
+        for directive in &written.directives {
+            let outcome = self.apply_directive(directive, &mut function);
+            self.report.check(outcome);
+        }
+        if has_body && linkage == Linkage::Extern {
+            return Err(Problem::error(
+                span,
+                format!("Function '{name}' is declared .extern and has a body"),
+            ));
+        }
+        let id = match self.symbols.get(name) {
+            None => self.module.functions.push(function.clone()),
+            Some(Symbol::Variable(_)) => {
+                return Err(Problem::error(span, format!("Duplicate definition of symbol '{name}'")));
+            }
+            Some(&Symbol::Function(id)) => id,
+        };
+        self.symbols.insert(name, Symbol::Function(id));
+        let known = &mut self.module.functions[id];
+        if known.kind != kind || !same_shape(&known.signature, &function.signature) {
+            return Err(Problem::error(
+                span,
+                format!("Prototype of function '{name}' does not match its earlier declaration"),
+            ));
+        }
+        known.no_return |= function.no_return;
+        function.no_return = known.no_return;
+        if !has_body {
+            return Ok(());
+        }
+        // A weak definition from an earlier source gives way; a later one is dropped.
+        let is_from_earlier_source = known.pos.0 < self.base;
+        match (known.is_defined(), known.linkage, linkage) {
+            (true, _, Linkage::Weak) if is_from_earlier_source => return Ok(()),
+            (true, Linkage::Weak, _) if is_from_earlier_source => {}
+            (true, ..) => {
+                return Err(Problem::error(span, format!("Duplicate definition of function '{name}'")));
+            }
+            (false, Linkage::Visible | Linkage::Weak, Linkage::Internal) => function.linkage = known.linkage,
+            _ => {}
+        }
+        self.module.functions[id] = lower::lower_function(self, id, function, written, tree);
+        Ok(())
+    }
+
+    pub fn signature(&self, written: &Signature, tree: &Tree) -> Checked<ir::Signature> {
+        let list = |run: Run| {
+            run.of(&tree.declarations).iter().map(|each| self.parameter(each)).collect::<Checked<_>>()
+        };
+        Ok(ir::Signature { params: list(written.parameters)?, results: list(written.results)? })
+    }
+
+    pub fn parameter(&self, declaration: &Declaration) -> Checked<Param> {
+        let (qualifiers, span) = (&declaration.qualifiers, declaration.name);
+        if !matches!(qualifiers.space.text(self.text), ".param" | ".reg") {
+            return Err(Problem::error(qualifiers.space, "A parameter is declared with .param or .reg"));
+        }
+        let shape = Shape::of(declaration, self.text)?;
+        let size = shape.bytes().unwrap_or(0);
+        if size > limits::PARAMETER_BYTES {
+            let message = format!(
+                "Parameter '{}' is larger than {} bytes",
+                span.text(self.text),
+                limits::PARAMETER_BYTES
+            );
+            return Err(Problem::error(span, message));
+        }
+        let pointee_space = qualifiers.pointee_space.and_then(|space| space_named(space.text(self.text)));
+        let pointee_align = super::variables::checked_alignment(qualifiers.pointee_align.unwrap_or(4), span)?;
+        Ok(Param {
+            size: if shape.ty == Type::Pred { 4 } else { size as u32 },
+            align: shape.align,
+            aggregate: !declaration.dimensions.is_empty() || shape.lanes > 1 || size > 8,
+            pointee: qualifiers.pointer.then_some((pointee_space, pointee_align)),
+        })
+    }
+
+    fn check_kernel_parameters(
+        &self,
+        signature: &ir::Signature,
+        written: &[Declaration],
+        span: Span,
+    ) -> Checked {
+        if let Some(wrong) = written.iter().find(|each| each.qualifiers.space.text(self.text) != ".param") {
+            return Err(Problem::error(
+                wrong.qualifiers.space,
+                "The parameters of a kernel are declared with .param",
+            ));
+        }
+        let limit = if self.dialect.isa >= 81 && self.dialect.sm >= 70 { 0x7ffc } else { 0x1100 };
+        let place =
+            |end: u64, param: &Param| end.next_multiple_of(param.align.into()) + u64::from(param.size);
+        let bytes = signature.params.iter().fold(0, place);
+        if bytes <= limit {
+            return Ok(());
+        }
+        let name = span.text(self.text);
+        let message = format!(
+            "Entry function '{name}' uses too much parameter space ({bytes:#x} bytes, {limit:#x} max)"
+        );
+        Err(Problem::error(span, message).hint("pass a pointer to the data instead"))
+    }
+
+    fn apply_directive(&mut self, directive: &Directive, function: &mut Function) -> Checked {
+        let (span, name) = (directive.name, directive.name.text(self.text));
+        let values = |most: usize| {
+            let (mut numbers, written) = ([1; 3], &directive.values);
+            let is_valid = written.iter().all(|&value| (1..1 << 31).contains(&value));
+            if written.len() > most || written.is_empty() != (most == 0) || !is_valid {
+                return Err(Problem::error(span, format!("Illegal values for directive '{name}'")).hint(
+                    match most {
+                        0 => "it takes no value",
+                        1 => "it takes one positive number",
+                        _ => "it takes one to three positive numbers",
+                    },
+                ));
+            }
+            numbers.iter_mut().zip(written).for_each(|(number, &value)| *number = value as u32);
+            Ok(numbers)
+        };
+        let bounds = &mut function.bounds;
+        match name {
+            ".maxntid" => bounds.max_threads = Some(values(3)?),
+            ".reqntid" => bounds.required_threads = Some(values(3)?),
+            ".minnctapersm" | ".maxnctapersm" => bounds.min_blocks_per_sm = Some(values(1)?[0]),
+            ".maxnreg" => bounds.max_registers = Some(values(1)?[0]),
+            ".reqnctapercluster" => bounds.cluster_size = Some(values(3)?),
+            ".maxclusterrank" => bounds.max_cluster_rank = Some(values(1)?[0]),
+            ".explicitcluster" => bounds.explicit_cluster = values(0).map(|_| true)?,
+            ".blocksareclusters" => bounds.blocks_are_clusters = values(0).map(|_| true)?,
+            ".noreturn" => function.no_return = values(0).map(|_| true)?,
+            // These only permit a cheaper calling convention.
+            ".abi_preserve" | ".abi_preserve_control" => {}
+            _ => {
+                return Err(Problem::error(span, format!("Unknown directive '{name}'")).suggest(
+                    "",
+                    name,
+                    DIRECTIVES.split(' '),
+                ));
+            }
+        }
+        if name.contains("cluster") && self.dialect.sm < 90 {
+            return Err(Problem::error(span, format!("Feature '{name}' requires .target sm_90 or higher")));
+        } else if name.ends_with("ntid") && bounds.max_threads.is_some() && bounds.required_threads.is_some()
+        {
+            return Err(Problem::error(
+                span,
+                "Conflicting directives: .maxntid and .reqntid cannot both be specified",
+            ));
+        } else if name == ".maxnctapersm" {
+            self.report.add(
+                Problem::warning(span, "Directive '.maxnctapersm' is deprecated")
+                    .hint("write `.minnctapersm`"),
+            );
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn space_named(directive: &str) -> Option<Space> {
+    match directive {
+        ".global" | ".tex" => Some(Space::Global),
+        ".shared" => Some(Space::Shared),
+        ".const" => Some(Space::Const),
+        ".local" => Some(Space::Local),
+        _ => None,
+    }
+}
+
+fn same_shape(first: &ir::Signature, second: &ir::Signature) -> bool {
+    let shape = |param: &Param| (param.size, param.aggregate);
+    let same = |left: &[Param], right: &[Param]| left.iter().map(shape).eq(right.iter().map(shape));
+    same(&first.params, &second.params) && same(&first.results, &second.results)
+}
