@@ -7,6 +7,7 @@ pub mod abi;
 mod control;
 mod function;
 mod inst;
+pub mod latency;
 mod modifier;
 pub mod occupancy;
 mod op;

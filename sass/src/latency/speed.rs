@@ -1,0 +1,92 @@
+//! Typical figures for the schedulers and the cycle model. A wrong one costs time, never correctness.
+
+use super::Class::{self, *};
+use super::{Latencies, Read};
+use crate::File;
+
+/// A unit that takes one warp's instruction at a time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pipe {
+    /// Nothing but the issue slot.
+    None,
+    Alu,
+    /// On sm_86 and later, the half of the FMA unit that also does integers.
+    Fma,
+    Half,
+    Double,
+    Tensor,
+    Uniform,
+    Transcendental,
+    Constant,
+    Memory,
+}
+
+impl Pipe {
+    pub const COUNT: usize = Self::Memory as usize + 1;
+
+    /// Whether a queue stands before it, so that a warp issues without waiting for the unit.
+    #[inline]
+    pub fn is_queued(self) -> bool {
+        matches!(self, Self::Transcendental | Self::Constant | Self::Memory)
+    }
+}
+
+impl Latencies {
+    /// The pipe, and the cycles for which an instruction keeps it from the next one.
+    #[inline]
+    pub fn pipe(self, class: Class) -> (Pipe, u32) {
+        let hopper = self.sm >= 90;
+        match class {
+            Alu | Vote | Dispatch | ToUniform => (Pipe::Alu, 2),
+            Float if self.sm >= 86 => (Pipe::None, 1),
+            Float | Multiply => (Pipe::Fma, 2),
+            Wide => (Pipe::Fma, 4),
+            Half | HalfCompare => (Pipe::Half, 2),
+            HalfMma => (Pipe::Double, 2),
+            Double => (Pipe::Double, if hopper { 2 } else { 4 }),
+            Mma16 if self.sm == 75 => (Pipe::Tensor, 8),
+            Mma14 | Mma16 => (Pipe::Tensor, 4),
+            Mma24 => (Pipe::Tensor, if hopper { 6 } else { 8 }),
+            Mma33 | DoubleMma => (Pipe::Tensor, 16),
+            Uniform => (Pipe::Uniform, if hopper { 1 } else { 2 }),
+            Transcendental => (Pipe::Transcendental, 8),
+            ConstantLoad => (Pipe::Constant, 4),
+            Shuffle | Shared | Local | Global | AsyncCopy | Commit => (Pipe::Memory, 4),
+            _ => (Pipe::None, 1),
+        }
+    }
+
+    /// The cycles until the scoreboard of a decoupled instruction's result is usually released.
+    #[inline]
+    pub fn result_cycles(self, class: Class) -> u32 {
+        match class {
+            Global | Commit => 400,
+            Remote => 100,
+            Local => 40,
+            Double if self.sm != 80 => 48,
+            Shared | ConstantLoad | DoubleMma => 32,
+            Shuffle | Special => 26,
+            Transcendental => 20,
+            _ => 16,
+        }
+    }
+
+    /// The cycles from a write until a read can usually issue.
+    #[inline]
+    pub fn expected_distance(self, writer: Class, file: File, reader: Class, read: Read) -> u32 {
+        match writer {
+            Pseudo => 0,
+            _ if self.is_decoupled(writer) => self.result_cycles(writer),
+            _ => self.read_after_write(writer, file, reader, read),
+        }
+    }
+
+    /// The cycles until a decoupled instruction has usually read its sources.
+    #[inline]
+    pub fn source_cycles(self, class: Class) -> u32 {
+        match class {
+            Global | Local | AsyncCopy | Remote => 24,
+            _ => 12,
+        }
+    }
+}

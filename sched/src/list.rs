@@ -1,0 +1,223 @@
+//! The list scheduler that runs both before and after allocation.
+//!
+//! It starts from a valid *base order* and only ever moves an instruction ahead of it. An instruction's
+//! deadline is its time in that order, or earlier if a successor's latency or a crowded pipe asks for it.
+//! In each cycle the available instruction with the earliest deadline issues. Deadlines keep independent
+//! chains close to their base order, where plain critical paths would start them all at once.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use sass::latency::{Class, Pipe};
+
+use crate::graph::{Graph, Lists, NodeId, reset};
+
+/// The farthest that an instruction moves, which bounds the work of each move.
+const MAX_HOIST: u32 = 1024;
+/// Deadlines are in this fraction of a cycle.
+const TICKS: i64 = 8;
+
+/// An instruction that is about to move from `place` in the base order up to `frontier`.
+#[derive(Clone, Copy)]
+pub struct Move {
+    pub node: NodeId,
+    pub place: u32,
+    pub frontier: u32,
+    /// It is a slow load, or leads to one.
+    pub feeds_load: bool,
+}
+
+/// What can forbid a move. The first unscheduled instruction of the base order is never asked about.
+pub trait Limit {
+    /// If the move is not allowed, the frontier from which it is worth asking again.
+    fn refuses(&self, step: Move) -> Option<u32>;
+    fn commit(&mut self, step: Move);
+}
+
+pub struct Unlimited;
+
+impl Limit for Unlimited {
+    fn refuses(&self, _: Move) -> Option<u32> {
+        None
+    }
+
+    fn commit(&mut self, _: Move) {}
+}
+
+#[derive(Clone, Copy, Default)]
+struct Progress {
+    place: u32,
+    deadline: i32,
+    ready_at: u32,
+    unscheduled_inputs: u32,
+    feeds_load: bool,
+    is_scheduled: bool,
+}
+
+/// A heap of places in the base order, the one with the least key on top.
+#[derive(Default)]
+struct Heap(BinaryHeap<Reverse<u64>>);
+
+impl Heap {
+    #[inline]
+    fn push(&mut self, key: u32, place: u32) {
+        self.0.push(Reverse(u64::from(key) << 32 | u64::from(place)));
+    }
+
+    #[inline]
+    fn peek(&self) -> Option<(u32, u32)> {
+        self.0.peek().map(|&Reverse(entry)| ((entry >> 32) as u32, entry as u32))
+    }
+
+    #[inline]
+    fn pop_up_to(&mut self, bound: u32) -> Option<u32> {
+        let (_, place) = self.peek().filter(|&(key, _)| key <= bound)?;
+        self.0.pop();
+        Some(place)
+    }
+}
+
+/// The work space, kept from block to block.
+#[derive(Default)]
+pub struct Scheduler {
+    successors: Lists<(NodeId, u32)>,
+    progress: Vec<Progress>,
+    /// By deadline, for each pipe; `filled` has a bit for each heap that is not empty.
+    available: [Heap; Pipe::COUNT],
+    filled: u32,
+    /// By the time at which their operands arrive.
+    waiting: Heap,
+    /// By the frontier from which they may be tried again.
+    refused: Heap,
+}
+
+impl Scheduler {
+    /// Writes the new order to `order`, and returns the cycles that it takes by the model.
+    pub fn run(
+        &mut self,
+        graph: &Graph,
+        base: &[NodeId],
+        limit: &mut impl Limit,
+        order: &mut Vec<NodeId>,
+    ) -> u32 {
+        self.prepare(graph, base);
+        order.clear();
+        for &node in base {
+            if self.progress[node as usize].unscheduled_inputs == 0 {
+                self.offer(graph, node);
+            }
+        }
+        let (mut now, mut frontier) = (0, 0);
+        let mut pipes_free_at = [0; Pipe::COUNT];
+        while (frontier as usize) < base.len() {
+            while let Some(place) = self.waiting.pop_up_to(now).or_else(|| self.refused.pop_up_to(frontier)) {
+                self.offer(graph, base[place as usize]);
+            }
+            let (pipe, place) = match self.pick(&pipes_free_at, now) {
+                Ok(picked) => picked,
+                Err(later) => {
+                    now = later;
+                    continue;
+                }
+            };
+            self.available[pipe].0.pop();
+            if self.available[pipe].0.is_empty() {
+                self.filled &= !(1 << pipe);
+            }
+            let node = base[place as usize];
+            let step = Move { node, place, frontier, feeds_load: self.progress[node as usize].feeds_load };
+            if place > frontier {
+                let too_far = (place - frontier > MAX_HOIST).then(|| place - MAX_HOIST);
+                if let Some(retry) = too_far.or_else(|| limit.refuses(step)) {
+                    self.refused.push(retry.clamp(frontier + 1, place), place);
+                    continue;
+                }
+            }
+            limit.commit(step);
+            order.push(node);
+            let info = graph.nodes[node as usize];
+            if info.pipe != Pipe::None {
+                pipes_free_at[pipe] = now + u32::from(info.busy);
+            }
+            self.release_successors(graph, node, now);
+            now += u32::from(info.stall);
+            while base.get(frontier as usize).is_some_and(|&node| self.progress[node as usize].is_scheduled) {
+                frontier += 1;
+            }
+        }
+        now
+    }
+
+    /// The pipe and the place of the most urgent instruction that can issue, or the next time to look.
+    #[inline]
+    fn pick(&self, pipes_free_at: &[u32; Pipe::COUNT], now: u32) -> Result<(usize, u32), u32> {
+        let mut best: Option<((u32, u32), usize)> = None;
+        let mut later = self.waiting.peek().map_or(u32::MAX, |(time, _)| time);
+        let mut pipes = self.filled;
+        while pipes != 0 {
+            let pipe = pipes.trailing_zeros() as usize;
+            pipes &= pipes - 1;
+            if pipes_free_at[pipe] > now {
+                later = later.min(pipes_free_at[pipe]);
+            } else if let Some(top) = self.available[pipe].peek()
+                && best.is_none_or(|(known, _)| top < known)
+            {
+                best = Some((top, pipe));
+            }
+        }
+        best.map(|((_, place), pipe)| (pipe, place)).ok_or(later)
+    }
+
+    #[inline]
+    fn offer(&mut self, graph: &Graph, node: NodeId) {
+        let (progress, pipe) = (self.progress[node as usize], graph.nodes[node as usize].pipe as usize);
+        self.available[pipe].push(progress.deadline.cast_unsigned() ^ (1 << 31), progress.place);
+        self.filled |= 1 << pipe;
+    }
+
+    #[inline]
+    fn release_successors(&mut self, graph: &Graph, node: NodeId, now: u32) {
+        self.progress[node as usize].is_scheduled = true;
+        for index in 0..self.successors.get(node).len() {
+            let (next, latency) = self.successors.get(node)[index];
+            let progress = &mut self.progress[next as usize];
+            progress.ready_at = progress.ready_at.max(now + latency);
+            progress.unscheduled_inputs -= 1;
+            match progress.unscheduled_inputs {
+                0 if progress.ready_at > now => self.waiting.push(progress.ready_at, progress.place),
+                0 => self.offer(graph, next),
+                _ => {}
+            }
+        }
+    }
+
+    fn prepare(&mut self, graph: &Graph, base: &[NodeId]) {
+        self.successors.fill(base.len(), graph.edges.iter().map(|edge| (edge.from, (edge.to, edge.latency))));
+        reset(&mut self.progress, base.len(), Progress::default());
+        graph.edges.iter().for_each(|edge| self.progress[edge.to as usize].unscheduled_inputs += 1);
+        let mut loads = [0; Pipe::COUNT];
+        graph.nodes.iter().for_each(|node| loads[node.pipe as usize] += i64::from(node.busy));
+        let count = base.len() as i64;
+        let end = loads.into_iter().fold(count, i64::max) * TICKS;
+        let mut pipes_needed_at = [i64::MAX; Pipe::COUNT];
+        for (place, &node) in base.iter().enumerate().rev() {
+            let info = graph.nodes[node as usize];
+            let mut deadline = (end * place as i64 / count).min(end - i64::from(info.lead) * TICKS);
+            let mut feeds_load = info.class == Class::Global && info.lead > 0;
+            for &(next, latency) in self.successors.get(node) {
+                let next = &self.progress[next as usize];
+                deadline = deadline.min(i64::from(next.deadline) - i64::from(latency) * TICKS);
+                feeds_load |= next.feeds_load || (info.class == Class::Global && latency > 100);
+            }
+            // The memory pipe is left out: one urgent load says nothing about the stores before it.
+            if !matches!(info.pipe, Pipe::None | Pipe::Memory | Pipe::Alu | Pipe::Fma | Pipe::Uniform) {
+                let needed_at = &mut pipes_needed_at[info.pipe as usize];
+                let by_pipe = (end * place as i64 / count).min(*needed_at - i64::from(info.busy) * TICKS);
+                (*needed_at, deadline) = (by_pipe, deadline.min(by_pipe));
+            }
+            let progress = &mut self.progress[node as usize];
+            progress.deadline = deadline.clamp(i32::MIN.into(), i32::MAX.into()) as i32;
+            (progress.place, progress.feeds_load) = (place as u32, feeds_load);
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! The dependences that no register shows: memory, convergence, and what nothing may cross.
+//!
+//! The stores of each space keep their order, and follow its earlier loads. A load passes the stores that
+//! have its base registers and other bytes. The number of edges is linear in the number of instructions.
+
+use ir::Effects;
+use sass::latency::Class;
+use sass::{Flags, Inst, Kind, Mod, Op, Reg};
+
+use crate::graph::{Graph, NodeId};
+
+/// How many stores a load is compared with.
+const STORES_SEARCHED: usize = 24;
+const SPACES: [(Effects, Effects); 3] = [
+    (Effects::READS_GLOBAL, Effects::WRITES_GLOBAL),
+    (Effects::READS_SHARED, Effects::WRITES_SHARED),
+    (Effects::READS_LOCAL, Effects::WRITES_LOCAL),
+];
+
+#[derive(Clone, Copy)]
+struct Address {
+    /// Names for the values in the base registers.
+    base: [u32; 4],
+    scale: Flags,
+    offset: i32,
+    bytes: i32,
+}
+
+impl Address {
+    fn of(inst: &Inst, name: &impl Fn(Reg) -> u32) -> Option<Self> {
+        if !matches!(inst.op, Op::LDG | Op::STG | Op::LDS | Op::STS | Op::LDL | Op::STL) {
+            return None;
+        }
+        let offset = match inst.src(2).kind {
+            Kind::Absent => 0,
+            Kind::Imm(bits) => bits as i32,
+            _ => return None,
+        };
+        let mut base = [u32::MAX; 4];
+        for (names, operand) in base.chunks_mut(2).zip(inst.srcs()) {
+            if !matches!(operand.kind, Kind::Reg | Kind::Absent) {
+                return None;
+            }
+            let regs = operand.regs.iter().filter(|reg| !reg.is_constant());
+            names.iter_mut().zip(regs).for_each(|(slot, &reg)| *slot = name(reg));
+        }
+        let size = |modifier: &Mod| match modifier {
+            Mod::U8 | Mod::S8 => Some(1),
+            Mod::U16 | Mod::S16 => Some(2),
+            Mod::B64 => Some(8),
+            Mod::B128 => Some(16),
+            _ => None,
+        };
+        Some(Self {
+            base,
+            scale: inst.src(0).flags,
+            offset,
+            bytes: inst.mods.iter().find_map(size).unwrap_or(4),
+        })
+    }
+
+    fn is_apart_from(&self, other: &Self) -> bool {
+        let distance = other.offset.wrapping_sub(self.offset);
+        (self.base, self.scale) == (other.base, other.scale)
+            && (distance >= self.bytes || distance <= -other.bytes)
+    }
+}
+
+#[derive(Default)]
+struct Space {
+    stores: Vec<(NodeId, Option<Address>)>,
+    /// The loads since the last store.
+    loads: Vec<NodeId>,
+}
+
+/// A kind of instruction that others do not cross, and those others since the last of its kind.
+#[derive(Default)]
+struct Wall {
+    last: Option<NodeId>,
+    held: Vec<NodeId>,
+}
+
+impl Wall {
+    #[inline]
+    fn follow(&self, graph: &mut Graph) {
+        if let Some(last) = self.last {
+            graph.depend(last, 0);
+        }
+    }
+
+    #[inline]
+    fn hold(&mut self, graph: &mut Graph, node: NodeId) {
+        self.follow(graph);
+        self.held.push(node);
+    }
+
+    fn raise(&mut self, graph: &mut Graph, node: NodeId) {
+        self.follow(graph);
+        self.held.drain(..).for_each(|held| graph.depend(held, 0));
+        self.last = Some(node);
+    }
+
+    fn clear(&mut self) {
+        self.last = None;
+        self.held.clear();
+    }
+}
+
+#[derive(Default)]
+pub struct Ordering {
+    spaces: [Space; 3],
+    last_ordered: Option<NodeId>,
+    /// Nothing crosses it.
+    total: Wall,
+    /// Only uniform arithmetic crosses it: a warpgroup's products use registers after they have issued.
+    group: Wall,
+    /// What depends on the active lanes does not cross a point where they can change.
+    lanes: Wall,
+    /// A barrier, which a matrix product may sink below: the warp is as converged there as it was above.
+    barrier: Wall,
+    in_collective: bool,
+}
+
+/// Whether no instruction at all may cross it.
+fn is_total_wall(inst: &Inst, class: Class) -> bool {
+    match class {
+        Class::Control => !matches!(
+            inst.op,
+            Op::BSSY | Op::BREAK | Op::WARPSYNC | Op::YIELD | Op::DEPBAR | Op::MEMBAR | Op::CCTL | Op::NOP
+        ),
+        // Reads of a clock, of the program counter, and of predicates that are not operands.
+        Class::Dispatch | Class::Special => inst.effects() == Effects::ORDERED,
+        _ => false,
+    }
+}
+
+impl Ordering {
+    pub fn clear(&mut self) {
+        for space in &mut self.spaces {
+            space.stores.clear();
+            space.loads.clear();
+        }
+        [&mut self.total, &mut self.group, &mut self.lanes, &mut self.barrier]
+            .into_iter()
+            .for_each(Wall::clear);
+        (self.last_ordered, self.in_collective) = (None, false);
+    }
+
+    /// Adds the edges of the newest node. `name` gives equal numbers only to registers with equal contents.
+    #[inline]
+    pub fn add(&mut self, graph: &mut Graph, inst: &Inst, is_pinned: bool, name: impl Fn(Reg) -> u32) {
+        let node = graph.nodes.len() as NodeId - 1;
+        let class = graph.class(node);
+        if inst.op == Op::WARPSYNC || inst.op == Op::ENDCOLLECTIVE {
+            self.in_collective = inst.has(Mod::COLLECTIVE);
+        }
+        if is_pinned || self.in_collective || is_total_wall(inst, class) {
+            self.total.raise(graph, node);
+            return;
+        }
+        self.total.hold(graph, node);
+        let is_uniform = inst.defs().first().is_some_and(|def| def.file().is_uniform());
+        let effects = inst.effects();
+        match class {
+            Class::GroupMma | Class::GroupArrive | Class::GroupWait => self.group.raise(graph, node),
+            _ if is_uniform && effects.is_empty() => {}
+            _ => self.group.hold(graph, node),
+        }
+        match inst.op {
+            Op::WARPSYNC | Op::YIELD => self.lanes.raise(graph, node),
+            _ if is_uniform || effects.contains(Effects::CONVERGENT) => self.lanes.hold(graph, node),
+            _ => {}
+        }
+        match inst.op {
+            Op::BAR => self.barrier.raise(graph, node),
+            _ if class.is_mma() => self.barrier.follow(graph),
+            _ if is_uniform || effects.contains(Effects::CONVERGENT) => self.barrier.hold(graph, node),
+            _ => {}
+        }
+        if !effects.is_empty() {
+            // A NOP stands for the end of an acquiring load.
+            let effects = if inst.op == Op::NOP { Effects::FENCE } else { effects };
+            self.add_access(graph, node, effects, Address::of(inst, &name));
+        }
+    }
+
+    fn add_access(&mut self, graph: &mut Graph, node: NodeId, effects: Effects, address: Option<Address>) {
+        let is_ordered = effects.contains(Effects::ORDERED);
+        if is_ordered && let Some(last) = self.last_ordered.replace(node) {
+            graph.depend(last, 0);
+        }
+        for (space, (reads, writes)) in self.spaces.iter_mut().zip(SPACES) {
+            if effects.contains(writes) {
+                space.stores.last().into_iter().for_each(|&(store, _)| graph.depend(store, 0));
+                space.loads.drain(..).for_each(|load| graph.depend(load, 0));
+                space.stores.push((node, address));
+            } else if effects.contains(reads) {
+                let conflicts = |(age, (_, stored)): &(usize, &(NodeId, Option<Address>))| {
+                    let is_apart =
+                        address.zip(*stored).is_some_and(|(ours, theirs)| ours.is_apart_from(&theirs));
+                    !is_apart || is_ordered || *age >= STORES_SEARCHED
+                };
+                if let Some((_, &(store, _))) = space.stores.iter().rev().enumerate().find(conflicts) {
+                    graph.depend(store, 0);
+                }
+                space.loads.push(node);
+            }
+        }
+    }
+}

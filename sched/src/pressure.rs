@@ -1,0 +1,208 @@
+//! The values of one block before allocation, and how many of them are live along an order.
+
+use sass::File;
+
+use crate::graph::{Lists, NodeId, reset};
+use crate::list::{Limit, Move};
+
+/// A count for each register file but the barriers, whose instructions keep their order anyway.
+pub type Counts = [i32; FILES];
+const FILES: usize = 4;
+pub const GENERAL: usize = File::General as usize;
+
+/// A value, numbered within its block.
+pub type ValueId = u32;
+
+/// An instruction that takes a register and leads to no slow load moves no farther than this.
+const MAX_PLAIN_HOIST: u32 = 128;
+/// A long move leaves these registers for the short ones that fill stalls.
+const NEAR_RESERVE: i32 = 2;
+const NEAR: u32 = 24;
+
+#[derive(Clone, Copy)]
+pub struct Value {
+    pub file: u8,
+    pub is_live_out: bool,
+    pub def: Option<NodeId>,
+    /// The instructions that read it.
+    pub user_count: u32,
+}
+
+impl Value {
+    #[inline]
+    pub fn is_used(&self) -> bool {
+        self.is_live_out || self.user_count > 0
+    }
+}
+
+#[derive(Default)]
+pub struct Values {
+    pub values: Vec<Value>,
+    /// For each node, the values that it reads, each once, and then those that it defines.
+    pub operands: Vec<ValueId>,
+    pub bounds: Vec<[u32; 3]>,
+    pub live_in: Counts,
+}
+
+impl Values {
+    #[inline]
+    pub fn uses(&self, node: NodeId) -> &[ValueId] {
+        let [start, end, _] = self.bounds[node as usize];
+        &self.operands[start as usize..end as usize]
+    }
+
+    #[inline]
+    pub fn defs(&self, node: NodeId) -> &[ValueId] {
+        let [_, start, end] = self.bounds[node as usize];
+        &self.operands[start as usize..end as usize]
+    }
+
+    #[inline]
+    pub fn get(&self, value: ValueId) -> &Value {
+        &self.values[value as usize]
+    }
+
+    /// The readers that each value has yet to see. One that is live out never runs out of them.
+    pub fn count_readers(&self, readers: &mut Vec<u32>) {
+        readers.clear();
+        readers.extend(self.values.iter().map(|value| value.user_count + u32::from(value.is_live_out)));
+    }
+
+    /// How the node changes the live values if it runs next.
+    #[inline]
+    pub fn change(&self, node: NodeId, readers: &[u32]) -> Counts {
+        let mut change = Counts::default();
+        for value in self.defs(node).iter().map(|&def| self.get(def)) {
+            change[usize::from(value.file)] += i32::from(value.is_used());
+        }
+        for &value in self.uses(node) {
+            change[usize::from(self.get(value).file)] -= i32::from(readers[value as usize] == 1);
+        }
+        change
+    }
+
+    /// Calls `visit` with what is live after each node of `order`, and returns the most that ever is.
+    #[inline]
+    pub fn walk(
+        &self,
+        order: &[NodeId],
+        readers: &mut Vec<u32>,
+        mut visit: impl FnMut(NodeId, Counts),
+    ) -> Counts {
+        self.count_readers(readers);
+        let (mut live, mut peak) = (self.live_in, self.live_in);
+        for &node in order {
+            let change = self.change(node, readers);
+            self.uses(node).iter().for_each(|&value| readers[value as usize] -= 1);
+            for file in 0..FILES {
+                live[file] += change[file];
+                peak[file] = peak[file].max(live[file]);
+            }
+            visit(node, live);
+        }
+        peak
+    }
+}
+
+/// Allows a move only if the rest of the base order still fits in the registers afterwards. The scheduler
+/// can therefore never get stuck, and never needs more than the limit or the base order does.
+#[derive(Default)]
+pub struct Profile {
+    /// For each file, what is live after each place of the base order, given the moves so far.
+    live_after: [Vec<i16>; FILES],
+    live_now: Counts,
+    readers: Vec<u32>,
+    /// The places of each value's readers, and how many of these remain once the scheduled ones at the
+    /// end are dropped.
+    reader_places: Lists<u32>,
+    reader_ends: Vec<u32>,
+    is_scheduled: Vec<bool>,
+}
+
+pub struct Bounded<'a> {
+    profile: &'a mut Profile,
+    values: &'a Values,
+    limits: Counts,
+}
+
+impl Profile {
+    pub fn start<'a>(&'a mut self, values: &'a Values, base: &[NodeId], limits: Counts) -> Bounded<'a> {
+        self.live_after.iter_mut().for_each(Vec::clear);
+        values.walk(base, &mut self.readers, |_, live| {
+            self.live_after
+                .iter_mut()
+                .zip(live)
+                .for_each(|(list, count)| list.push(count.min(0x3fff) as i16));
+        });
+        values.count_readers(&mut self.readers);
+        let reads = base
+            .iter()
+            .zip(0..)
+            .flat_map(|(&node, place)| values.uses(node).iter().map(move |&value| (value, place)));
+        self.reader_places.fill(values.values.len(), reads);
+        self.reader_ends.clear();
+        self.reader_ends.extend(values.values.iter().map(|value| value.user_count));
+        reset(&mut self.is_scheduled, base.len(), false);
+        self.live_now = values.live_in;
+        Bounded { profile: self, values, limits }
+    }
+
+    #[inline]
+    fn shift(&mut self, file: usize, from: u32, to: u32, amount: i32) {
+        if amount != 0 && from < to {
+            let counts = &mut self.live_after[file][from as usize..to as usize];
+            counts.iter_mut().for_each(|count| *count = count.wrapping_add(amount as i16));
+        }
+    }
+}
+
+impl Limit for Bounded<'_> {
+    #[inline]
+    fn refuses(&self, Move { node, place, frontier, feeds_load }: Move) -> Option<u32> {
+        let change = self.values.change(node, &self.profile.readers);
+        let distance = place - frontier;
+        for file in (0..FILES).filter(|&file| change[file] > 0) {
+            if !feeds_load && distance > MAX_PLAIN_HOIST {
+                return Some(place - MAX_PLAIN_HOIST);
+            }
+            let reserve = if file == GENERAL && distance > NEAR { NEAR_RESERVE } else { 0 };
+            let most = self.limits[file] - reserve - change[file];
+            let crossed = &self.profile.live_after[file][frontier as usize..place as usize];
+            if self.profile.live_now[file] > most
+                || i32::from(crossed.iter().copied().fold(0, i16::max)) > most
+            {
+                let last_full = crossed.iter().rposition(|&count| i32::from(count) > most + reserve);
+                // Backing off by a share of the distance bounds the number of attempts.
+                return Some(frontier + last_full.map_or(0, |offset| offset as u32 + 1).max(distance / 8));
+            }
+        }
+        None
+    }
+
+    #[inline]
+    fn commit(&mut self, Move { node, place, frontier, .. }: Move) {
+        let profile = &mut *self.profile;
+        let change = self.values.change(node, &profile.readers);
+        profile.is_scheduled[place as usize] = true;
+        for (file, amount) in change.into_iter().enumerate() {
+            profile.live_now[file] += amount;
+            profile.shift(file, frontier, place, amount);
+        }
+        for &id in self.values.uses(node) {
+            profile.readers[id as usize] -= 1;
+            let value = self.values.get(id);
+            if place == frontier || value.is_live_out || profile.readers[id as usize] == 0 {
+                continue;
+            }
+            // If this was its last reader in the base order, the value now dies at the one before.
+            let (places, end) = (profile.reader_places.get(id), &mut profile.reader_ends[id as usize]);
+            if places[*end as usize - 1] == place {
+                while profile.is_scheduled[places[*end as usize - 1] as usize] {
+                    *end -= 1;
+                }
+                let last = places[*end as usize - 1];
+                profile.shift(value.file.into(), last, place, -1);
+            }
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! Makes each instruction wait for the scoreboards that guard what it touches, by data flow over the graph.
+//!
+//! Needs a write scoreboard on every decoupled instruction with a result, and one of either kind on every
+//! one whose source can be overwritten. Which ones they are decides the speed, and nothing else.
+
+use ir::Effects;
+use sass::latency::{Class, Queue};
+use sass::{Inst, Mod, Op};
+
+use crate::access::Cell;
+use crate::program::Program;
+
+/// A byte of scoreboards each for the pending writes, and for the pending reads of each kind of queue.
+type Pending = u32;
+
+const WRITES: Pending = 0xff;
+
+fn read_shift(class: Class) -> u32 {
+    match class.queue() {
+        None => 8,
+        Some(Queue::Global) => 16,
+        Some(Queue::Shared) => 24,
+    }
+}
+
+/// Whether everything in flight must have ended before it issues.
+pub fn drains(inst: &Inst) -> bool {
+    match inst.op {
+        Op::CALL | Op::RET | Op::ENDCOLLECTIVE => true,
+        Op::WARPSYNC => inst.has(Mod::COLLECTIVE),
+        _ => false,
+    }
+}
+
+/// The state outside the registers that the instruction completes through its write scoreboard.
+#[inline]
+pub fn signals(inst: &Inst, class: Class) -> Option<Cell> {
+    match class {
+        Class::Special if inst.op == Op::FENCE => Some(Cell::FENCED),
+        Class::Global if inst.dst_count() > 0 && inst.effects().contains(Effects::ORDERED) => {
+            Some(Cell::ACQUIRED)
+        }
+        // A shared load does not show whether it acquires.
+        Class::Shared if inst.op == Op::ATOMS || inst.defs().iter().any(|def| !def.is_constant()) => {
+            Some(Cell::ACQUIRED)
+        }
+        _ => None,
+    }
+}
+
+/// The state outside the registers that must be complete before the instruction issues.
+#[inline]
+pub fn awaits(inst: &Inst, class: Class) -> &'static [Cell] {
+    match class {
+        Class::Control if matches!(inst.op, Op::CCTL | Op::NOP) => &[Cell::ACQUIRED, Cell::FENCED],
+        Class::Control if matches!(inst.op, Op::BRA | Op::BSSY | Op::BSYNC) => &[],
+        _ if class >= Class::Shared || class == Class::GroupMma || class == Class::GroupArrive => {
+            &[Cell::FENCED]
+        }
+        _ => &[],
+    }
+}
+
+#[derive(Clone)]
+struct State {
+    cells: [Pending; Cell::COUNT],
+    /// The cells with something pending, so that a wait does not visit them all.
+    busy: Vec<Cell>,
+}
+
+impl State {
+    #[inline]
+    fn add(&mut self, cell: Cell, pending: Pending) {
+        if self.cells[cell.index()] == 0 {
+            self.busy.push(cell);
+        }
+        self.cells[cell.index()] |= pending;
+    }
+
+    fn release(&mut self, scoreboards: u8) {
+        let kept = !Pending::from_ne_bytes([scoreboards; 4]);
+        self.busy.retain(|cell| {
+            self.cells[cell.index()] &= kept;
+            self.cells[cell.index()] != 0
+        });
+    }
+}
+
+pub fn insert(program: &mut Program) {
+    let count = program.spans.len();
+    // What is pending on entry to a span only grows, and a span is visited again whenever it has.
+    let mut entries: Vec<Vec<(Cell, Pending)>> = vec![Vec::new(); count];
+    let mut stale = vec![true; count];
+    let mut state = State { cells: [0; Cell::COUNT], busy: Vec::new() };
+    let mut fresh = [0; Cell::COUNT];
+    let mut index = 0;
+    while index < count {
+        if !std::mem::take(&mut stale[index]) {
+            index += 1;
+            continue;
+        }
+        state.release(u8::MAX);
+        entries[index].iter().for_each(|&(cell, pending)| state.add(cell, pending));
+        for place in program.spans[index].insts.clone() {
+            step(program, place, &mut state);
+        }
+        let mut next = index + 1;
+        for &successor in &program.spans[index].successors {
+            if join(&mut entries[successor], &state, &mut fresh) {
+                stale[successor] = true;
+                next = next.min(successor);
+            }
+        }
+        index = next;
+    }
+}
+
+/// Adds `state` to `entry`, and tells whether that changed it. `known` is all zeros before and after.
+fn join(entry: &mut Vec<(Cell, Pending)>, state: &State, known: &mut [Pending; Cell::COUNT]) -> bool {
+    let mut changed = false;
+    for (cell, pending) in entry.iter_mut() {
+        changed |= state.cells[cell.index()] & !*pending != 0;
+        *pending |= state.cells[cell.index()];
+        known[cell.index()] = *pending;
+    }
+    let old = entry.len();
+    let added = state.busy.iter().filter(|cell| known[cell.index()] == 0);
+    entry.extend(added.map(|&cell| (cell, state.cells[cell.index()])));
+    entry[..old].iter().for_each(|(cell, _)| known[cell.index()] = 0);
+    changed || entry.len() > old
+}
+
+#[inline]
+fn conflicts(program: &Program, place: usize, state: &State) -> Pending {
+    let class = program.classes[place];
+    let overtaken = if class.queue().is_some() { !(WRITES << read_shift(class)) } else { Pending::MAX };
+    let pending = |cell: &Cell| state.cells[cell.index()];
+    let reads = program.accesses.reads(place).iter().chain(awaits(&program.insts[place], class));
+    reads.fold(0, |all, cell| all | pending(cell) & WRITES)
+        | program.accesses.writes(place).iter().fold(0, |all, cell| all | pending(cell) & overtaken)
+}
+
+fn step(program: &mut Program, place: usize, state: &mut State) {
+    let (inst, class) = (&program.insts[place], program.classes[place]);
+    let mut needed = 0;
+    if !state.busy.is_empty() {
+        needed = conflicts(program, place, state);
+        if class >= Class::Remote && drains(inst) {
+            needed |= state.busy.iter().fold(0, |all, cell| all | state.cells[cell.index()]);
+        } else if class == Class::GroupArrive {
+            // The registers of a warpgroup's products must be settled when it arrives.
+            let run = (place + 1..program.insts.len()).take_while(|&later| {
+                !matches!(program.classes[later], Class::GroupArrive | Class::GroupWait)
+            });
+            let products = run.filter(|&later| program.classes[later] == Class::GroupMma);
+            needed |= products.fold(0, |all, later| all | conflicts(program, later, state));
+        }
+    }
+    let control = &mut program.insts[place].control;
+    control.wait |= needed.to_ne_bytes().into_iter().fold(0, |all, byte| all | byte);
+    let control = *control;
+    if control.wait != 0 {
+        state.release(control.wait);
+    }
+    let Some(after_reads) = control.read_scoreboard.or(control.write_scoreboard) else { return };
+    for &cell in program.accesses.writes(place) {
+        state.add(cell, 1 << control.write_scoreboard.unwrap_or(after_reads));
+    }
+    if let Some(scoreboard) = control.write_scoreboard
+        && let Some(cell) = signals(&program.insts[place], class)
+    {
+        state.add(cell, 1 << scoreboard);
+    }
+    for cell in program.accesses.late_reads(place) {
+        state.add(cell, 1 << after_reads << read_shift(class));
+    }
+}
