@@ -91,6 +91,8 @@ pub struct Param {
     pub align: u32,
     /// Declared as an array of bytes, which is how structures are passed.
     pub aggregate: bool,
+    /// Declared with a floating-point type. Only the prototypes that nvlink compares depend on it.
+    pub float: bool,
     /// A kernel's `.ptr` attribute: the space, if one is named, and the alignment of what it points to.
     pub pointee: Option<(Option<crate::Space>, u32)>,
 }

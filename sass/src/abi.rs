@@ -94,11 +94,11 @@ mod tests {
     use super::*;
 
     fn scalar(size: u32) -> Param {
-        Param { size, align: size, aggregate: false, pointee: None }
+        Param { size, align: size, aggregate: false, float: false, pointee: None }
     }
 
     fn bytes(size: u32, align: u32) -> Param {
-        Param { size, align, aggregate: true, pointee: None }
+        Param { size, align, aggregate: true, float: false, pointee: None }
     }
 
     #[test]

@@ -69,7 +69,7 @@ impl Cubin {
             Home::InitializedGlobals => Some(&self.initialized_globals),
             Home::Tables(function) => Some(&self.functions.get(function)?.tables),
             Home::Bank0(function) => Some(&self.functions.get(function)?.bank0),
-            Home::ZeroedGlobals | Home::ModuleShared | Home::Shared(_) => None,
+            Home::ZeroedGlobals | Home::Common | Home::ModuleShared | Home::Shared(_) => None,
         }
     }
 
@@ -229,7 +229,7 @@ pub struct Variable {
     pub name: String,
     pub binding: Binding,
     pub home: Home,
-    /// Bytes from the start of `home`. For a shared variable, which the linker places, its alignment instead.
+    /// Bytes from the start of `home`. For a variable that the linker places, shared or common, its alignment instead.
     pub offset: u64,
     pub size: u64,
     pub managed: bool,
@@ -241,7 +241,8 @@ pub enum Home {
     Constants,
     InitializedGlobals,
     ZeroedGlobals,
-    /// This and the following are found only in objects.
+    /// A `.common` variable, which the linker places. This and the following are found only in objects.
+    Common,
     ModuleShared,
     Shared(usize),
     Tables(usize),
@@ -314,6 +315,8 @@ impl RelocationKind {
     pub const GENERIC_ADDRESS: Self = Self(0x04);
     /// 4 bytes: the handle of a texture.
     pub const TEXTURE_HANDLE: Self = Self(0x06);
+    /// 8 bytes: the handle by which device code launches a kernel.
+    pub const KERNEL_HANDLE: Self = Self(0x23);
     /// 4 bytes: the handle of a surface.
     pub const SURFACE_HANDLE: Self = Self(0x34);
     /// Bits 32 to 63: an address that fits them.
@@ -324,6 +327,12 @@ impl RelocationKind {
     pub const IMMEDIATE_HIGH: Self = Self(0x39);
     /// The target of CALL.ABS up to sm_89.
     pub const CALL: Self = Self(0x3a);
+    /// Bits 32 to 47: an offset in a constant bank.
+    pub const CONSTANT_OFFSET: Self = Self(0x3b);
+    /// Bits 32 to 63: the low half of a kernel's handle.
+    pub const KERNEL_HANDLE_LOW: Self = Self(0x3e);
+    /// Bits 32 to 63: the high half of a kernel's handle.
+    pub const KERNEL_HANDLE_HIGH: Self = Self(0x3f);
     /// The bank and word offset of a constant operand.
     pub const CONSTANT_OPERAND: Self = Self(0x40);
     /// The bank and byte offset in LDC and ULDC.
@@ -340,6 +349,21 @@ impl RelocationKind {
     pub const FUNCTION_POINTER_HIGH: Self = Self(0x71);
     /// The offset that an indirect CALL.ABS adds to a function pointer in an sm_90 object.
     pub const INDIRECT_CALL: Self = Self(0x72);
+
+    /// One byte of [`ADDRESS`](Self::ADDRESS), counted from the least significant.
+    pub fn address_byte(byte: u8) -> Self {
+        Self(0x4c + u32::from(byte))
+    }
+
+    /// One byte of [`GENERIC_ADDRESS`](Self::GENERIC_ADDRESS).
+    pub fn generic_address_byte(byte: u8) -> Self {
+        Self(0x54 + u32::from(byte))
+    }
+
+    /// One byte of [`FUNCTION_POINTER`](Self::FUNCTION_POINTER).
+    pub fn function_pointer_byte(byte: u8) -> Self {
+        Self(0x68 + u32::from(byte))
+    }
 }
 
 /// What the linker needs in order to total registers and stack over a call tree.

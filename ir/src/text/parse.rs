@@ -61,6 +61,7 @@ fn signature(rest: &[&str]) -> Option<Signature> {
             size: size.parse().ok()?,
             align: align.parse().ok()?,
             aggregate: token.contains('/'),
+            float: false,
             pointee: None,
         })
     })?;

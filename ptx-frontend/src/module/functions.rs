@@ -100,6 +100,7 @@ impl Translator<'_> {
             size: if shape.ty == Type::Pred { 4 } else { size as u32 },
             align: shape.align,
             aggregate: !declaration.dimensions.is_empty() || shape.lanes > 1 || size > 8,
+            float: matches!(shape.ty, Type::F32 | Type::F64),
             pointee: qualifiers.pointer.then_some((pointee_space, pointee_align)),
         })
     }

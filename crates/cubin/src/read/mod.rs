@@ -241,7 +241,10 @@ impl<'file> Reader<'file> {
             let section = table.symbol_section(LE, entry, index)?;
             let binding = Binding::from_elf(entry.st_bind());
             let (value, size) = (entry.st_value(LE), entry.st_size(LE));
-            let role = section.map(|section| self.role(section.0 as u32));
+            let role = match section {
+                None if entry.st_shndx(LE) == elf::SHN_COMMON => Some(Role::Home(Home::Common)),
+                _ => section.map(|section| self.role(section.0 as u32)),
+            };
             let cubin = &mut self.cubin;
             let symbol = match (role, entry.st_type()) {
                 (None, _) if name.is_empty() || name == format::RESERVED_SHARED_SYMBOL => None,

@@ -201,7 +201,7 @@ impl<'model> Plan<'model> {
             Part::Code(index) => of(".text.", index),
             Part::Home(Home::Constants) => ".nv.constant3".into(),
             Part::Home(Home::InitializedGlobals) => ".nv.global.init".into(),
-            Part::Home(Home::ZeroedGlobals) => ".nv.global".into(),
+            Part::Home(Home::ZeroedGlobals | Home::Common) => ".nv.global".into(),
             Part::Home(Home::ModuleShared) => ".nv_debug.shared".into(),
             Part::Home(Home::Shared(index)) => of(".nv.shared.", index),
             Part::Home(Home::Tables(index)) => of(".nv.constant2.", index),
@@ -229,7 +229,7 @@ impl<'model> Plan<'model> {
             Part::Home(Home::InitializedGlobals) => {
                 (typed(section_type::INITIALIZED_GLOBALS, elf::SHT_PROGBITS), writable, 1)
             }
-            Part::Home(Home::ZeroedGlobals) => {
+            Part::Home(Home::ZeroedGlobals | Home::Common) => {
                 (typed(section_type::ZEROED_GLOBALS, elf::SHT_NOBITS), writable, 1)
             }
             Part::Home(Home::ModuleShared | Home::Shared(_)) | Part::ReservedShared => {

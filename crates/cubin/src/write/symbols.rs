@@ -126,7 +126,11 @@ impl SymbolTable {
         }
         for (index, each) in cubin.variables.iter().enumerate().filter(|(_, v)| v.binding == binding) {
             let (kind, bits) = variable_kind(each, cubin.relocatable);
-            let fields = (kind, bits, plan.index(Part::Home(each.home))?, each.offset, each.size);
+            let section = match each.home {
+                Home::Common => elf::SHN_COMMON.into(),
+                home => plan.index(Part::Home(home))?,
+            };
+            let fields = (kind, bits, section, each.offset, each.size);
             self.add(Key::Model(Symbol::Variable(index)), &each.name, binding, fields);
         }
         for (index, each) in cubin.externs.iter().enumerate().filter(|(_, e)| e.binding == binding) {
@@ -144,7 +148,7 @@ fn variable_kind(variable: &Variable, relocatable: bool) -> (u8, u8) {
         return (elf::STT_OBJECT, managed);
     }
     let space = match variable.home {
-        Home::InitializedGlobals | Home::ZeroedGlobals => other::GLOBAL,
+        Home::InitializedGlobals | Home::ZeroedGlobals | Home::Common => other::GLOBAL,
         Home::ModuleShared | Home::Shared(_) => other::SHARED,
         Home::Constants => other::CONST,
         Home::Tables(_) | Home::Bank0(_) => other::CONST | other::INTERNAL,

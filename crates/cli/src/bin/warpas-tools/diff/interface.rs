@@ -101,7 +101,9 @@ fn is_exported(function: &Function) -> bool {
 /// Variables declared inside a function get names of the assembler's choosing, which start with `$__`.
 fn is_interface(variable: &Variable) -> bool {
     match variable.home {
-        Home::Constants | Home::InitializedGlobals | Home::ZeroedGlobals => !is_private(&variable.name),
+        Home::Constants | Home::InitializedGlobals | Home::ZeroedGlobals | Home::Common => {
+            !is_private(&variable.name)
+        }
         Home::ModuleShared => variable.binding != Binding::Local,
         Home::Shared(_) | Home::Tables(_) | Home::Bank0(_) => false,
     }
