@@ -6,6 +6,7 @@
 
 mod access;
 mod balance;
+mod cycles;
 mod early;
 mod graph;
 mod late;
@@ -26,6 +27,7 @@ use sass::{Code, Function};
 
 use crate::program::Program;
 
+pub use crate::cycles::{LoopCost, loop_costs};
 pub use crate::early::order;
 pub use crate::target::Budget;
 

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use crate::access::Accesses;
 use crate::stalls::Gaps;
 
-const INST_BYTES: u32 = 16;
+pub const INST_BYTES: u32 = 16;
 pub const MAX_STALL: u32 = 15;
 /// A longer stall is encoded only together with the yield flag.
 const MAX_STALL_WITHOUT_YIELD: u32 = 11;
