@@ -1,0 +1,64 @@
+//! The two assemblers that the tasks compare, run as programs.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use sass::Target;
+
+#[derive(clap::Args)]
+pub struct Assemblers {
+    /// The assembler under test [default: the warpas beside this program]
+    #[arg(long)]
+    warpas: Option<PathBuf>,
+    /// The reference
+    #[arg(long, default_value = "ptxas")]
+    ptxas: PathBuf,
+}
+
+pub struct Assembler(PathBuf);
+
+/// What an assembler printed when it refused its input.
+pub struct Refusal(pub String);
+
+impl Assemblers {
+    pub fn ours(&self) -> Assembler {
+        let beside = || Some(std::env::current_exe().ok()?.with_file_name("warpas"));
+        Assembler(self.warpas.clone().or_else(beside).unwrap_or_else(|| "warpas".into()))
+    }
+
+    pub fn theirs(&self) -> Assembler {
+        Assembler(self.ptxas.clone())
+    }
+}
+
+impl Assembler {
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// The outer error is a failure to run the program at all.
+    pub fn assemble(&self, ptx: &str, target: Target, flags: &[String]) -> Result<Result<Vec<u8>, Refusal>> {
+        let folder = tempfile::tempdir()?;
+        let (input, output) = (folder.path().join("input.ptx"), folder.path().join("output.cubin"));
+        std::fs::write(&input, ptx)?;
+        let mut command = Command::new(&self.0);
+        command.arg(format!("-arch={target}")).args(flags).arg(&input).arg("-o").arg(&output);
+        let finished = command.output().with_context(|| format!("cannot run {}", self.path().display()))?;
+        if !finished.status.success() {
+            return Ok(Err(Refusal(String::from_utf8_lossy(&finished.stderr).into_owned())));
+        }
+        Ok(Ok(std::fs::read(&output)?))
+    }
+}
+
+impl Refusal {
+    /// The line number and the message of each error that has a place.
+    pub fn errors(&self) -> impl Iterator<Item = (usize, &str)> {
+        self.0.lines().filter_map(|text| {
+            let (line, rest) = text.split_once(", line ")?.1.split_once(';')?;
+            let (severity, message) = rest.split_once(':')?;
+            matches!(severity.trim(), "error" | "fatal").then_some((line.parse().ok()?, message.trim()))
+        })
+    }
+}

@@ -1,0 +1,97 @@
+//! Reads `forms.txt`, whose header describes the notation.
+
+use super::values::Type;
+
+/// The names of operands, then of results.
+pub const OPERANDS: [char; 4] = ['a', 'b', 'c', 'g'];
+pub const RESULTS: [char; 2] = ['d', 'e'];
+
+pub struct Form {
+    pub family: &'static str,
+    /// PTX, with `$a` and the like for operands and results.
+    pub text: String,
+    pub approximate: bool,
+    pub operands: [Option<Type>; 4],
+    pub results: [Option<Type>; 2],
+}
+
+pub fn all() -> Vec<Form> {
+    let (mut family, mut types, mut forms) = ("", "", Vec::new());
+    for line in include_str!("forms.txt").lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
+        if let Some(name) = line.strip_prefix('[') {
+            family = name.trim_end_matches(']');
+        } else if let Some(list) = line.strip_prefix("T = ") {
+            types = list;
+        } else {
+            let texts = types.split(' ').flat_map(|ty| choices(&line.replace('T', ty)));
+            forms.extend(texts.map(|text| Form::new(family, &text)));
+        }
+    }
+    forms
+}
+
+fn choices(pattern: &str) -> Vec<String> {
+    let group = pattern.split_once('(').and_then(|(before, rest)| Some((before, rest.split_once(')')?)));
+    let Some((before, (options, after))) = group else { return vec![pattern.to_owned()] };
+    let endings = choices(after);
+    let with = |option| endings.iter().map(move |ending| format!("{before}{option}{ending}"));
+    options.split('|').flat_map(with).collect()
+}
+
+impl Form {
+    fn new(family: &'static str, written: &str) -> Self {
+        let approximate = written.starts_with('~');
+        let mut form =
+            Self { family, text: String::new(), approximate, operands: [None; 4], results: [None; 2] };
+        let written = with_cell_accesses(written.trim_start_matches('~'));
+        let mut pieces = written.split('$');
+        form.text.extend(pieces.next());
+        for piece in pieces {
+            let (name, mut rest) = piece.split_at(1);
+            if let Some(typed) = rest.strip_prefix(':') {
+                let end = typed.find(|each: char| !each.is_ascii_alphanumeric()).unwrap_or(typed.len());
+                let slots =
+                    OPERANDS.iter().zip(&mut form.operands).chain(RESULTS.iter().zip(&mut form.results));
+                for (_, slot) in slots.filter(|(letter, _)| name.starts_with(**letter)) {
+                    *slot = Some(Type::named(&typed[..end]));
+                }
+                rest = &typed[end..];
+            }
+            form.text.extend(["$", name, rest]);
+        }
+        form
+    }
+
+    /// The opcode under test: that of an atomic between its store and its load, else the first.
+    pub fn opcode(&self) -> &str {
+        let mut opcodes = self.text.split("; ").filter_map(|statement| statement.split(['.', ' ']).next());
+        opcodes.find(|&opcode| opcode != "st").unwrap_or_default()
+    }
+}
+
+/// Spells out `ATOMIC <= $a:TYPE`.
+fn with_cell_accesses(written: &str) -> String {
+    let Some((atomic, ty)) = written.split_once(" <= $a:") else { return written.to_owned() };
+    let space = if atomic.contains("%global") { "global" } else { "shared" };
+    let access = format!("volatile.{space}.b{}", Type::named(ty).bits);
+    format!("st.{access} [%{space}], $a:{ty}; {atomic}; ld.{access} $e:{ty}, [%{space}]")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn alternatives_multiply() {
+        assert_eq!(choices("(a|b).x(|.y)"), ["a.x", "a.x.y", "b.x", "b.x.y"]);
+    }
+
+    #[test]
+    fn every_name_has_a_type() {
+        for form in all() {
+            for (letter, ty) in OPERANDS.iter().zip(form.operands).chain(RESULTS.iter().zip(form.results)) {
+                assert_eq!(form.text.contains(&format!("${letter}")), ty.is_some(), "{}", form.text);
+            }
+        }
+    }
+}

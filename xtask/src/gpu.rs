@@ -1,0 +1,159 @@
+//! Runs launches on the first GPU, through the CUDA driver, which is loaded at run time.
+
+#![allow(unsafe_code)]
+
+use std::ffi::{CString, c_void};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use cudarc::driver::{CudaContext, result, sys};
+use emulator::Launch;
+
+pub struct Gpu {
+    context: Arc<CudaContext>,
+}
+
+/// A loaded cubin. It stays on the thread that loaded it.
+pub struct Module<'gpu> {
+    handle: sys::CUmodule,
+    _gpu: &'gpu Gpu,
+}
+
+struct Allocation(sys::CUdeviceptr);
+
+impl Gpu {
+    pub fn open() -> Result<Self> {
+        // SAFETY: loads NVIDIA's driver library, if there is one.
+        ensure!(unsafe { sys::is_culib_present() }, "this needs a GPU, and there is no CUDA driver");
+        Ok(Self { context: CudaContext::new(0).context("cannot open the GPU")? })
+    }
+
+    pub fn name(&self) -> Result<String> {
+        Ok(self.context.name()?)
+    }
+
+    /// The newest target whose cubins this GPU runs.
+    pub fn target(&self) -> Result<sass::Target> {
+        let (major, minor) = self.context.compute_capability()?;
+        let runs = |target: &sass::Target| {
+            *target != sass::Target::Sm90a
+                && target.sm() as i32 / 10 == major
+                && target.sm() as i32 % 10 <= minor
+        };
+        let target = sass::Target::ALL.into_iter().rfind(runs);
+        target.with_context(|| format!("no target runs on compute capability {major}.{minor}"))
+    }
+
+    pub fn load(&self, cubin: &[u8]) -> Result<Module<'_>> {
+        self.context.bind_to_thread()?;
+        ensure!(cubin.starts_with(b"\x7fELF"), "not a cubin");
+        // SAFETY: the driver reads an ELF image, whose headers give its size.
+        let handle = unsafe { result::module::load_data(cubin.as_ptr().cast()) };
+        Ok(Module { handle: handle.context("the driver refuses the cubin")?, _gpu: self })
+    }
+}
+
+impl Module<'_> {
+    /// The buffers after the launch.
+    pub fn run(&self, launch: &Launch) -> Result<Vec<Vec<u8>>> {
+        let allocations = launch.buffers.iter().map(|buffer| Allocation::of(&buffer.initial));
+        let allocations = allocations.collect::<Result<Vec<_>>>()?;
+        let addresses: Vec<u64> = allocations.iter().map(Allocation::address).collect();
+        self.launch(launch, &addresses)?;
+        result::ctx::synchronize().context("the kernel failed")?;
+        allocations
+            .iter()
+            .zip(&launch.buffers)
+            .map(|(memory, buffer)| memory.read(buffer.initial.len()))
+            .collect()
+    }
+
+    fn launch(&self, launch: &Launch, addresses: &[u64]) -> Result<()> {
+        use sys::CUlaunchAttributeID::*;
+        let name = CString::new(launch.entry.as_str())?;
+        let mut values: Vec<Vec<u8>> =
+            launch.parameters.iter().map(|each| each.resolved(addresses)).collect();
+        let mut pointers: Vec<*mut c_void> =
+            values.iter_mut().map(|bytes| bytes.as_mut_ptr().cast()).collect();
+        // SAFETY: the module is loaded, all zeros is a valid attribute, and everything that the
+        // configuration points to outlives the call. The launch must match its kernel's parameters.
+        unsafe {
+            let function = result::module::get_function(self.handle, name)?;
+            let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+            result::function::set_function_attribute(function, limit, launch.shared_bytes as i32)?;
+            let mut attributes = Vec::new();
+            if let Some([x, y, z]) = launch.cluster {
+                let mut value: sys::CUlaunchAttributeValue = std::mem::zeroed();
+                (value.clusterDim.x, value.clusterDim.y, value.clusterDim.z) = (x, y, z);
+                attributes.push(sys::CUlaunchAttribute {
+                    id: CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+                    pad: [0; 4],
+                    value,
+                });
+            }
+            if launch.cooperative {
+                let mut value: sys::CUlaunchAttributeValue = std::mem::zeroed();
+                value.cooperative = 1;
+                attributes.push(sys::CUlaunchAttribute {
+                    id: CU_LAUNCH_ATTRIBUTE_COOPERATIVE,
+                    pad: [0; 4],
+                    value,
+                });
+            }
+            let configuration = sys::CUlaunchConfig {
+                gridDimX: launch.grid[0],
+                gridDimY: launch.grid[1],
+                gridDimZ: launch.grid[2],
+                blockDimX: launch.block[0],
+                blockDimY: launch.block[1],
+                blockDimZ: launch.block[2],
+                sharedMemBytes: launch.shared_bytes,
+                hStream: std::ptr::null_mut(),
+                attrs: attributes.as_mut_ptr(),
+                numAttrs: attributes.len() as u32,
+            };
+            let outcome =
+                sys::cuLaunchKernelEx(&configuration, function, pointers.as_mut_ptr(), std::ptr::null_mut());
+            outcome.result().context("the launch failed")
+        }
+    }
+}
+
+impl Drop for Module<'_> {
+    fn drop(&mut self) {
+        // SAFETY: nothing uses the handle afterwards. After a kernel's fault this fails, like every call.
+        let _ = unsafe { result::module::unload(self.handle) };
+    }
+}
+
+impl Allocation {
+    fn of(bytes: &[u8]) -> Result<Self> {
+        // SAFETY: the allocation is as large as what is copied into it.
+        unsafe {
+            let allocation = Self(result::malloc_sync(bytes.len().max(1) + Self::ALIGN as usize)?);
+            result::memcpy_htod_sync(allocation.address(), bytes)?;
+            Ok(allocation)
+        }
+    }
+
+    /// Launch files promise their buffers this alignment.
+    const ALIGN: u64 = 1024;
+
+    fn address(&self) -> u64 {
+        self.0.next_multiple_of(Self::ALIGN)
+    }
+
+    fn read(&self, length: usize) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; length];
+        // SAFETY: `length` is that of the bytes that the allocation was made from.
+        unsafe { result::memcpy_dtoh_sync(&mut bytes, self.address())? };
+        Ok(bytes)
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        // SAFETY: nothing uses the address afterwards.
+        let _ = unsafe { result::free_sync(self.0) };
+    }
+}
