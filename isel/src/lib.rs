@@ -1,1 +1,83 @@
 //! Internal to warpas, with no stable interface: instruction selection and convergence.
+//!
+//! [`select`] turns a function of the IR into machine instructions on virtual registers, then removes the
+//! redundancy that selection creates.
+
+mod combine;
+mod control;
+mod convergence;
+mod dispatch;
+mod expand;
+mod float;
+mod integer;
+mod lut;
+mod memory;
+mod moves;
+mod operands;
+mod selector;
+mod special;
+mod warp;
+mod word;
+
+use ir::ssa::{hoist_invariants, number_values, remove_dead_code};
+use ir::{Settings, Unsupported};
+use sass::{File, Op, Placement, Target};
+
+use crate::convergence::{Convergence, simplify_loops};
+use crate::selector::Selector;
+
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    /// Only its variables are read.
+    pub module: &'a ir::Module,
+    pub placement: &'a Placement,
+    pub target: Target,
+    pub settings: &'a Settings,
+    /// The most general registers that the function may use.
+    pub register_limit: u32,
+}
+
+/// Divisions and the like must have been replaced by their routines.
+pub fn select(mut function: ir::Function, context: &Context<'_>) -> Result<sass::Function, Unsupported> {
+    let function = &mut function;
+    expand::expand(function, context.target);
+    let analyse = |function: &mut ir::Function| {
+        let graph = simplify_loops(function);
+        Convergence::new(function, graph)
+    };
+    let mut convergence = analyse(function);
+    let reduces = function
+        .body
+        .blocks
+        .values()
+        .flat_map(|data| &data.insts)
+        .any(|inst| matches!(inst.op, ir::Op::Reduce(_)));
+    while reduces && expand::expand_reductions(function, &convergence) {
+        convergence = analyse(function);
+    }
+    let (mut selected, _lanes) = Selector::new(context, function, &convergence).select_body()?;
+    improve(&mut selected, context);
+    moves::make_real(&mut selected);
+    Ok(selected)
+}
+
+fn improve(function: &mut sass::Function, context: &Context<'_>) {
+    let count = function.virtuals.count();
+    remove_dead_code(&mut function.body, count);
+    if context.settings.opt_level == 0 {
+        return;
+    }
+    let is_shareable = |inst: &sass::Inst| !matches!(inst.op, Op::COPY | Op::UNDEF) && inst.kept().is_empty();
+    // A predicate is scarce, and cheap to compute again.
+    let is_predicate =
+        |inst: &sass::Inst| inst.defs().iter().any(|def| def.is_virtual() && def.file().is_predicate());
+    number_values(&mut function.body, count, |earlier, earlier_block, _, block| {
+        is_shareable(earlier) && (earlier_block == block || !(is_predicate(earlier) || earlier.op == Op::MOV))
+    });
+    combine::combine(function);
+    let weight = |reg: sass::Reg| u32::from(reg.file() == File::General);
+    let limit = context.register_limit.min(64);
+    hoist_invariants(&mut function.body, count, limit, weight, |inst, _, _| {
+        is_shareable(inst) && !is_predicate(inst)
+    });
+}

@@ -34,7 +34,7 @@ modifiers! {
     COS, SIN, EX2, LG2, RCP, RSQ, RCP64H, RSQ64H, SQRT, TANH,
     // Memory.
     E, U, CONSTANT, STRONG, MMIO, PRIVATE, CTA, SM, GPU, SYS, EF, EL, LU, EU, NA,
-    LTC64B, LTC128B, LTC256B, BYPASS, ZFILL, SC, IVALL, PF1, PF2, G, S, VIEW, ASYNC,
+    LTC64B, LTC128B, LTC256B, BYPASS, ZFILL, SC, IVALL, PF1, PF2, G, S, D, VIEW, ASYNC,
     ADD, MIN, MAX, INC, DEC, EXCH, CAS, CAST, SPIN, POPC, SUM,
     M88, MT88, Two = "2", Four = "4",
     // Warps, barriers and control.

@@ -260,7 +260,8 @@ ops! {
     LEPC [R] [L] ORDERED;
     EXIT [] [P] FENCE;
     BPT [] [I] FENCE;
-    NOP [] [] ORDERED;
+    /// Before scheduling, it marks the end of an acquiring load.
+    NOP [] [] FENCE;
     ACQBULK [] [] FENCE;
     PREEXIT [] [] FENCE;
 }

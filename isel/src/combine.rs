@@ -1,0 +1,256 @@
+//! Merges an instruction into its only user, where one instruction can do the work of both.
+//!
+//! Works within blocks, in one pass from the top, so that a merged instruction can be merged again.
+
+use ir::ssa::{SsaValue, use_counts};
+use sass::{Flags, Function, Guard, Inst, Mod, Op, Operand, OperandRef, Reg, Target};
+use smallvec::SmallVec;
+
+use crate::lut;
+use crate::operands::{exchange, is_special, place_one, separate_negations};
+use crate::selector::build;
+
+const NOWHERE: u32 = u32::MAX;
+
+struct Combiner {
+    target: Target,
+    uses: Vec<u32>,
+    /// Where in the current block each register is defined.
+    positions: Vec<u32>,
+    merged: Vec<bool>,
+}
+
+/// The new instruction, and the position of the one that it makes unnecessary.
+type Merge = Option<(Inst, usize)>;
+
+pub(crate) fn combine(function: &mut Function) {
+    let count = function.virtuals.count();
+    let uses = use_counts(&function.body, count);
+    let mut combiner =
+        Combiner { target: function.target, uses, positions: vec![NOWHERE; count], merged: Vec::new() };
+    for data in function.body.blocks.values_mut() {
+        combiner.combine_block(&mut data.insts);
+    }
+}
+
+fn is_zero(operand: OperandRef<'_>) -> bool {
+    operand.reg() == Some(Reg::RZ)
+}
+
+impl Combiner {
+    fn combine_block(&mut self, insts: &mut Vec<Inst>) {
+        self.merged.clear();
+        self.merged.resize(insts.len(), false);
+        for position in 0..insts.len() {
+            while let Some((inst, inner)) = self.merge(insts, &insts[position]) {
+                for reg in
+                    insts[position].uses().iter().chain(insts[inner].uses()).filter_map(|reg| reg.index())
+                {
+                    self.uses[reg] -= 1;
+                }
+                inst.uses().iter().filter_map(|reg| reg.index()).for_each(|reg| self.uses[reg] += 1);
+                insts[position] = inst.at(insts[position].pos);
+                self.merged[inner] = true;
+            }
+            insts[position]
+                .defs()
+                .iter()
+                .filter_map(|reg| reg.index())
+                .for_each(|reg| self.positions[reg] = position as u32);
+        }
+        insts
+            .iter()
+            .flat_map(Inst::defs)
+            .filter_map(|reg| reg.index())
+            .for_each(|reg| self.positions[reg] = NOWHERE);
+        let mut merged = self.merged.iter();
+        insts.retain(|_| merged.next() == Some(&false));
+    }
+
+    /// The unguarded instruction of this block whose one result is used only by this operand.
+    fn feeder<'a>(&self, insts: &'a [Inst], operand: OperandRef<'_>) -> Option<(&'a Inst, usize)> {
+        let reg = operand.reg()?;
+        let position = self.positions[reg.index().filter(|&index| self.uses[index] == 1)?] as usize;
+        let inst = insts.get(position)?;
+        let is_only_result =
+            inst.defs()[0] == reg && inst.defs()[1..].iter().all(|other| other.is_constant());
+        (is_only_result && inst.guard().is_none()).then_some((inst, position))
+    }
+
+    fn merge(&self, insts: &[Inst], inst: &Inst) -> Merge {
+        match inst.op {
+            _ if inst.guard().is_some() => None,
+            Op::IADD3 => self.merge_sums(insts, inst),
+            Op::LOP3 => self.merge_logic(insts, inst, Reg::RZ),
+            Op::PLOP3 => {
+                self.merge_comparison(insts, inst).or_else(|| self.merge_logic(insts, inst, Reg::PT))
+            }
+            Op::SEL | Op::FSEL => self.merge_selection(insts, inst),
+            _ => None,
+        }
+    }
+
+    /// `(a + b) + c`.
+    fn merge_sums(&self, insts: &[Inst], outer: &Inst) -> Merge {
+        let is_plain = |inst: &Inst| inst.op == Op::IADD3 && inst.mods.is_empty() && inst.dst_count() == 1;
+        if !is_plain(outer) || !outer.srcs().any(is_zero) {
+            return None;
+        }
+        (0..3).find_map(|index| {
+            let (inner, position) =
+                self.feeder(insts, outer.src(index)).filter(|(inner, _)| is_plain(inner))?;
+            let sign = outer.src(index).flags;
+            let others = outer.srcs().enumerate().filter(|&(other, _)| other != index).map(|(_, term)| term);
+            let mut terms: SmallVec<[Operand; 5]> = SmallVec::new();
+            let mut constant = 0u32;
+            for term in
+                inner.srcs().map(|term| term.toggled(sign)).chain(others).filter(|&term| !is_zero(term))
+            {
+                match term.imm() {
+                    Some(bits) if term.flags == Flags::NEG => constant = constant.wrapping_sub(bits),
+                    Some(bits) => constant = constant.wrapping_add(bits),
+                    None => terms.push(term.owned()),
+                }
+            }
+            terms.extend((constant != 0).then(|| constant.into()));
+            let count = |test: fn(&Operand) -> bool| terms.iter().filter(|term| test(term)).count();
+            if terms.len() > 3
+                || count(|term| is_special(term.borrowed())) > 1
+                || count(|term| !term.flags.is_empty()) > 1
+            {
+                return None;
+            }
+            terms.resize(3, Reg::RZ.into());
+            let mut sum = build(Op::IADD3, &[], &[outer.dst(0).owned()], &terms);
+            place_one(&mut sum, self.target);
+            separate_negations(&mut sum);
+            Some((sum, position))
+        })
+    }
+
+    /// Two logic functions that have at most three inputs between them.
+    fn merge_logic(&self, insts: &[Inst], outer: &Inst, constant: Reg) -> Merge {
+        let table_of = |inst: &Inst| inst.src(3).imm().unwrap_or(0) as u8;
+        (0..3).find_map(|index| {
+            let (inner, position) =
+                self.feeder(insts, outer.src(index)).filter(|(inner, _)| inner.op == outer.op)?;
+            let mut leaves: SmallVec<[Operand; 3]> = SmallVec::new();
+            let mut leaf = |operand: OperandRef<'_>| {
+                if operand.reg() == Some(constant) {
+                    return Some(if constant == Reg::PT { 0xff } else { 0 });
+                }
+                let known = leaves.iter().position(|leaf| leaf.borrowed() == operand).unwrap_or_else(|| {
+                    leaves.push(operand.owned());
+                    leaves.len() - 1
+                });
+                lut::INPUTS.get(known).copied()
+            };
+            let inner_inputs = [leaf(inner.src(0))?, leaf(inner.src(1))?, leaf(inner.src(2))?];
+            let mut inputs = [lut::compose(table_of(inner), inner_inputs); 3];
+            for other in (0..3).filter(|&other| other != index) {
+                inputs[other] = leaf(outer.src(other))?;
+            }
+            if leaves.iter().filter(|leaf| is_special(leaf.borrowed())).count() > 1 {
+                return None;
+            }
+            leaves.resize(3, constant.into());
+            leaves.push(u32::from(lut::compose(table_of(outer), inputs)).into());
+            let mut merged = outer.clone();
+            leaves.iter().enumerate().for_each(|(index, leaf)| merged.set_src(index, leaf.borrowed()));
+            place_one(&mut merged, self.target);
+            Some((merged, position))
+        })
+    }
+
+    /// A comparison can combine its outcome with one other predicate.
+    fn merge_comparison(&self, insts: &[Inst], outer: &Inst) -> Merge {
+        let inputs: SmallVec<[usize; 3]> =
+            (0..3).filter(|&index| outer.src(index).reg() != Some(Reg::PT)).collect();
+        let &[first, second] = inputs.as_slice() else { return None };
+        let is_free_comparison = |inst: &Inst| {
+            matches!(inst.op, Op::ISETP | Op::FSETP | Op::DSETP)
+                && inst.has(Mod::AND)
+                && !inst.has(Mod::MIN)
+                && !inst.has(Mod::MAX)
+                && inst.src(2) == Operand::from(Reg::PT).borrowed()
+        };
+        let candidates = [(first, second), (second, first)].into_iter().filter_map(|(own, other)| {
+            let (inner, position) =
+                self.feeder(insts, outer.src(own)).filter(|(inner, _)| is_free_comparison(inner))?;
+            let mut roles = [0xff; 3];
+            (roles[own], roles[other]) = (lut::A, lut::B);
+            let (join, invert_own, invert_other) = as_join(lut::compose(outer.src(3).imm()? as u8, roles))?;
+            let mut merged = inner.clone();
+            merged.defs_mut()[0] = outer.defs()[0];
+            merged
+                .mods
+                .iter_mut()
+                .filter(|modifier| **modifier == Mod::AND)
+                .for_each(|modifier| *modifier = join);
+            merged
+                .set_src(2, outer.src(other).toggled(if invert_other { Flags::NOT } else { Flags::empty() }));
+            if invert_own {
+                invert_comparison(&mut merged);
+            }
+            Some((merged, position))
+        });
+        candidates.max_by_key(|&(_, position)| position)
+    }
+
+    /// `p ? f(..) : old` becomes a guarded `f`, if that can overwrite `old` where it is.
+    fn merge_selection(&self, insts: &[Inst], outer: &Inst) -> Merge {
+        use Op::*;
+        (0..2).find_map(|index| {
+            let (chosen, other) = (outer.src(index), outer.src(1 - index));
+            let (inner, position) = self.feeder(insts, chosen)?;
+            let old = other.reg().filter(|reg| reg.file() == sass::File::General)?;
+            let own_uses = inner.uses().iter().filter(|&&reg| reg == old).count() as u32;
+            let is_simple = matches!(
+                inner.op,
+                IADD3 | IMAD | LEA | LOP3 | SHF | PRMT | FADD | FMUL | FFMA | IMNMX | VIMNMX | FMNMX
+            );
+            // An old value from another block may be needed again in the next iteration.
+            let dies_here = self.uses[old.index()?] == own_uses + 1
+                && (own_uses > 0 || self.positions[old.index()?] != NOWHERE);
+            if !is_simple
+                || !dies_here
+                || inner.defs().len() > 1
+                || !(chosen.flags | other.flags).is_empty()
+                || outer.has(Mod::FTZ)
+            {
+                return None;
+            }
+            let negated = outer.src(2).flags.contains(Flags::NOT) != (index == 1);
+            let mut guarded = inner.clone();
+            guarded.defs_mut()[0] = outer.defs()[0];
+            guarded.set_guard(Some(Guard { predicate: outer.src(2).reg()?, negated }));
+            guarded.set_kept(&[old]);
+            Some((guarded, position))
+        })
+    }
+}
+
+/// A function of `A` and `B` as AND, OR or XOR, and whether each of the two is complemented first.
+fn as_join(table: u8) -> Option<(Mod, bool, bool)> {
+    [(false, false), (false, true), (true, false), (true, true)].into_iter().find_map(
+        |(invert_a, invert_b)| {
+            let (a, b) = (if invert_a { !lut::A } else { lut::A }, if invert_b { !lut::B } else { lut::B });
+            let (join, _) = [(Mod::AND, a & b), (Mod::OR, a | b), (Mod::XOR, a ^ b)]
+                .into_iter()
+                .find(|join| join.1 == table)?;
+            Some((join, invert_a, invert_b))
+        },
+    )
+}
+
+fn invert_comparison(inst: &mut Inst) {
+    use Mod::*;
+    let opposites: &[(Mod, Mod)] = match inst.op {
+        Op::ISETP => &[(LT, GE), (LE, GT), (EQ, NE), (F, T)],
+        _ => &[(LT, GEU), (LE, GTU), (GT, LEU), (GE, LTU), (EQ, NEU), (NE, EQU), (NUM, NAN), (F, T)],
+    };
+    inst.mods.iter_mut().for_each(|modifier| *modifier = exchange(*modifier, opposites));
+    if inst.has(EX) {
+        *inst.src_flags_mut(3) ^= Flags::NOT;
+    }
+}

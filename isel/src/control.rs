@@ -1,0 +1,196 @@
+//! The walk over the blocks: parameters, terminators, calls, and the instructions of reconvergence.
+
+use cranelift_entity::EntityRef;
+use ir::ssa::{BlockData, Edge, Terminator};
+use ir::{Block, CallSiteId, Callee, Unsupported, Value};
+use sass::{File, Inst, Kind, Op, Operand, Reg};
+use smallvec::SmallVec;
+
+use crate::convergence::{Lanes, warp_op};
+use crate::selector::{Selected, Selector, guard_of, srcs};
+use crate::word::Word;
+
+/// The part that a block has in the regions around it.
+#[derive(Clone, Default)]
+struct Duties {
+    /// A barrier register, and the join at which it gathers.
+    opens: SmallVec<[(Reg, Block); 1]>,
+    closes: Option<Reg>,
+    /// A barrier register, and the successor on the way to which lanes leave it.
+    breaks: Vec<(Reg, Block)>,
+}
+
+impl Selector<'_> {
+    /// Also returns how the warp runs in each block of the result.
+    pub(crate) fn select_body(mut self) -> Result<(sass::Function, Vec<Lanes>), Unsupported> {
+        let (source, convergence) = (self.source, self.convergence);
+        for data in source.body.blocks.values() {
+            let empty = BlockData::new(Terminator::Unreachable, data.end_pos);
+            self.out.body.blocks.push(BlockData { cold: data.cold, no_unroll: data.no_unroll, ..empty });
+        }
+        let mut duties = vec![Duties::default(); source.body.blocks.len()];
+        for region in &convergence.regions {
+            let barrier = self.fresh(File::Barrier);
+            duties[region.head.index()].opens.push((barrier, region.join));
+            duties[region.join.index()].closes = Some(barrier);
+            region.breaks.iter().for_each(|&(from, to)| duties[from.index()].breaks.push((barrier, to)));
+        }
+        for &block in convergence.order() {
+            self.select_block(block, &duties[block.index()])?;
+        }
+        let entry = &mut self.out.body[Block::ENTRY].insts;
+        entry.splice(..0, self.prologue);
+        self.lanes_of_pieces.resize(self.out.body.blocks.len(), Lanes::Diverged);
+        Ok((self.out, self.lanes_of_pieces))
+    }
+
+    fn select_block(&mut self, block: Block, duties: &Duties) -> Selected {
+        let (source, data) = (self.source, &self.source.body[block]);
+        (self.block, self.piece, self.synced_mask) = (block, block, None);
+        self.lanes = self.convergence.lanes_at_start(block);
+        self.pos = data.insts.first().map_or(data.end_pos, |inst| inst.pos);
+        self.insts.reserve(data.insts.len() * 5 / 4);
+        self.out.body[block].params = self.define_fresh(&data.params).into_vec();
+        if let Some(barrier) = duties.closes {
+            self.op(Op::BSYNC, &[], &[], srcs![barrier]);
+        }
+        if self.convergence.must_yield(block) {
+            self.op(Op::YIELD, &[], &[], []);
+        }
+        for inst in &data.insts {
+            self.pos = inst.pos;
+            if let Some(op) = warp_op(source, inst) {
+                self.before_warp_op(inst, op);
+            }
+            self.select_inst(inst)?;
+        }
+        self.pos = data.end_pos;
+        for &(barrier, join) in &duties.opens {
+            self.open_region(barrier, join);
+        }
+        let terminator = self.terminator(&data.terminator);
+        self.end_piece(terminator);
+        for &(barrier, to) in &duties.breaks {
+            self.break_towards(barrier, to);
+        }
+        Ok(())
+    }
+
+    /// Once the warp is gathered a new block starts, so that nothing that relies on it can move above.
+    fn before_warp_op(&mut self, inst: &ir::Inst, op: crate::convergence::WarpOp) {
+        let lanes = self.convergence.lanes_after(self.source, inst, self.lanes);
+        if inst.op != ir::Op::WarpSync || lanes != self.lanes {
+            self.gather_lanes(op);
+        }
+        if lanes != self.lanes {
+            let next = self.new_piece();
+            self.continue_in(next, lanes);
+        }
+    }
+
+    pub(crate) fn new_piece(&mut self) -> Block {
+        let cold = self.out.body[self.piece].cold;
+        self.out.body.blocks.push(BlockData { cold, ..BlockData::new(Terminator::Unreachable, self.pos) })
+    }
+
+    pub(crate) fn continue_in(&mut self, next: Block, lanes: Lanes) {
+        self.end_piece(Terminator::Jump(Edge::to(next)));
+        (self.piece, self.lanes) = (next, lanes);
+    }
+
+    pub(crate) fn end_piece(&mut self, terminator: Terminator<Reg>) {
+        let data = &mut self.out.body[self.piece];
+        (data.insts, data.terminator, data.end_pos) = (std::mem::take(&mut self.insts), terminator, self.pos);
+        data.divergent = self.lanes != Lanes::Converged;
+        self.lanes_of_pieces.resize(self.out.body.blocks.len(), Lanes::Diverged);
+        self.lanes_of_pieces[self.piece.index()] = self.lanes;
+    }
+
+    fn open_region(&mut self, barrier: Reg, join: Block) {
+        self.op(Op::BSSY, &[], &srcs![barrier], srcs![Kind::Label(join)]);
+    }
+
+    /// Adds a `BREAK` to the edges from the finished block to `to`, which earlier ones may have split.
+    fn break_towards(&mut self, barrier: Reg, to: Block) {
+        let first_added = Block::new(self.source.body.blocks.len());
+        let body = &mut self.out.body;
+        for index in 0..body[self.piece].terminator.edges().len() {
+            let mut middle = body[self.piece].terminator.edges()[index].target;
+            if middle == to {
+                middle = body.split_edge(self.piece, index);
+                body[middle].divergent = true;
+            }
+            if middle >= first_added
+                && body[middle].terminator.edges().first().is_some_and(|edge| edge.target == to)
+            {
+                body[middle].insts.push(Inst::new(Op::BREAK).with_src(barrier).at(self.pos));
+            }
+        }
+    }
+
+    fn terminator(&mut self, terminator: &Terminator<Value>) -> Terminator<Reg> {
+        match terminator {
+            Terminator::Jump(edge) => Terminator::Jump(self.edge(edge)),
+            Terminator::Branch(predicate, edges) => {
+                let guard = guard_of(self.word(*predicate));
+                let mut edges = [self.edge(&edges[0]), self.edge(&edges[1])];
+                if guard.negated {
+                    edges.reverse();
+                }
+                Terminator::Branch(self.virtual_reg(guard.predicate.into()), edges)
+            }
+            Terminator::Switch(index, edges) => Terminator::Switch(
+                self.virtual_reg(self.word(*index)),
+                edges.iter().map(|edge| self.edge(edge)).collect(),
+            ),
+            Terminator::Return(values) => Terminator::Return(self.own_regs(values)),
+            Terminator::Exit => Terminator::Exit,
+            Terminator::Trap => Terminator::Trap,
+            Terminator::Unreachable => Terminator::Unreachable,
+        }
+    }
+
+    fn edge(&mut self, edge: &Edge<Value>) -> Edge<Reg> {
+        let words = self.all_words(&edge.args).into_iter();
+        let args = words.map(|word| {
+            if matches!(word, Word::ZERO | Word::TRUE) { self.reg(word) } else { self.own_reg(word) }
+        });
+        Edge { target: edge.target, args: args.collect() }
+    }
+
+    fn own_regs(&mut self, values: &[Value]) -> Vec<Reg> {
+        self.all_words(values).into_iter().map(|word| self.own_reg(word)).collect()
+    }
+
+    pub(crate) fn call(&mut self, inst: &ir::Inst, site: CallSiteId) {
+        let data = &self.source.body[self.block];
+        // A callee may return its lanes one path at a time. Around a cold call there is a region already.
+        let regathers = !data.cold && !matches!(data.terminator, Terminator::Trap | Terminator::Unreachable);
+        let (barrier, next) = (self.fresh(File::Barrier), self.new_piece());
+        if self.lanes != Lanes::Diverged {
+            let piece = self.new_piece();
+            self.continue_in(piece, Lanes::Diverged);
+        }
+        if regathers {
+            self.open_region(barrier, next);
+        }
+        let mut args = inst.args();
+        let mut pointer = Operand::ABSENT;
+        if self.source.calls[site].callee == Callee::Indirect {
+            pointer = self.tuple(&self.words(args[0]));
+            args = &args[1..];
+        }
+        let mut call = Inst::new(Op::INVOKE);
+        let args = self.own_regs(args);
+        self.define_fresh(inst.results())
+            .into_iter()
+            .for_each(|reg| call.push_dst(Operand::from(reg).borrowed()));
+        call = args.into_iter().fold(call.with_src(site.as_u32()).with_src(pointer), Inst::with_src);
+        self.emit(call);
+        self.continue_in(next, Lanes::Diverged);
+        self.synced_mask = None;
+        if regathers {
+            self.op(Op::BSYNC, &[], &[], srcs![barrier]);
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! Where the lanes of a warp run together, which values they agree on, and where they are made to meet.
+//!
+//! Three steps. [`joins`] finds, from the shape of the graph alone, where the paths of each branch and
+//! loop meet again. [`regions`] puts a `BSSY`/`BSYNC` pair around those that seem divergent; a wrong guess
+//! there only costs speed. [`lanes`] then proves what holds given those pairs, and only that is relied on.
+
+mod joins;
+mod lanes;
+mod regions;
+mod shape;
+mod values;
+
+use cranelift_entity::EntityRef;
+use ir::ssa::{Cfg, Dominators, Loops};
+use ir::{Block, Function};
+
+pub(crate) use lanes::{Lanes, WarpOp, warp_op};
+pub(crate) use regions::Region;
+pub(crate) use shape::simplify_loops;
+
+/// The analyses of a function whose loops are as [`simplify_loops`] leaves them.
+pub(crate) struct Graph {
+    cfg: Cfg,
+    dominators: Dominators,
+    loops: Loops,
+}
+
+impl Graph {
+    fn new(function: &Function) -> Self {
+        let cfg = Cfg::new(&function.body);
+        let dominators = Dominators::new(&cfg);
+        let loops = Loops::new(&cfg, &dominators);
+        Self { cfg, dominators, loops }
+    }
+}
+
+pub(crate) struct Convergence {
+    graph: Graph,
+    pub regions: Vec<Region>,
+    /// The loop headers that must let other paths of the warp run.
+    yields: Vec<bool>,
+    proof: lanes::Proof,
+}
+
+impl Convergence {
+    /// `graph` is what [`simplify_loops`] returned for the function.
+    pub fn new(function: &Function, graph: Graph) -> Self {
+        let joins = joins::Joins::new(function, &graph);
+        let yields = regions::waiting_loops(function, &graph);
+        let regions = regions::place(function, &graph, &joins, &yields);
+        let proof = lanes::prove(function, &graph, &joins, &regions);
+        Self { graph, regions, yields, proof }
+    }
+
+    /// The reachable blocks, each after its dominators.
+    pub fn order(&self) -> &[Block] {
+        self.graph.loops.order()
+    }
+
+    pub fn lanes_at_start(&self, block: Block) -> Lanes {
+        self.proof.at_start[block.index()]
+    }
+
+    pub fn lanes_after(&self, function: &Function, inst: &ir::Inst, before: Lanes) -> Lanes {
+        self.proof.step(function, inst, before)
+    }
+
+    pub fn must_yield(&self, block: Block) -> bool {
+        self.yields[block.index()] && self.lanes_at_start(block) != Lanes::Converged
+    }
+}

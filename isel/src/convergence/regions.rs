@@ -1,0 +1,243 @@
+//! Chooses where `BSSY`, `BREAK` and `BSYNC` go.
+//!
+//! A lane leaves a region through its join, by exiting, or over an edge with a `BREAK` as soon as it can
+//! no longer reach the join. Lanes therefore only wait for lanes that are behind them.
+
+use cranelift_entity::EntityRef;
+use ir::ssa::{Instruction, LoopId, SsaValue};
+use ir::{Block, Effects, Function, FunctionKind, Op, Order, Value};
+
+use super::joins::{Joins, latch, loops_left};
+use super::values::{mark, results_vary};
+use super::{Graph, warp_op};
+
+/// Of the 16 barrier registers, some are left for calls.
+const MAX_NESTING: u8 = 10;
+/// Each sweep follows divergence over one more back edge.
+const MAX_SWEEPS: usize = 8;
+
+pub(crate) struct Region {
+    /// `BSSY` ends this block.
+    pub head: Block,
+    /// `BSYNC` starts this one.
+    pub join: Block,
+    /// The edges that need a `BREAK`.
+    pub breaks: Vec<(Block, Block)>,
+    /// All lanes that enter and do not exit leave the join together.
+    pub(super) gathers_all: bool,
+}
+
+/// The headers of loops that may wait for another lane: they read what others write while they run.
+pub(super) fn waiting_loops(function: &Function, graph: &Graph) -> Vec<bool> {
+    let polls = |inst: &ir::Inst| match inst.op {
+        Op::Load(access) => access.order != Order::Weak || access.cache == ir::CacheOp::Cv,
+        Op::Atomic(..) => !inst.results().is_empty(),
+        Op::Intrinsic(id, effects) => {
+            effects.contains(Effects::ORDERED)
+                && function.intrinsics[id].parts().any(|part| part.ends_with("_wait"))
+        }
+        Op::Call(_) | Op::Fence(..) => true,
+        _ => false,
+    };
+    let mut headers = vec![false; graph.cfg.block_count()];
+    let may_cycle = |block: Block| graph.loops.innermost(block).is_some() || !graph.loops.is_reducible();
+    for &block in graph.loops.order().iter().filter(|&&block| may_cycle(block) && !function.body[block].cold)
+    {
+        if function.body[block].insts.iter().any(polls) {
+            let header = graph.loops.innermost(block).map_or(block, |id| graph.loops.loops[id].header);
+            headers[header.index()] = true;
+        }
+    }
+    headers
+}
+
+pub(super) fn place(function: &Function, graph: &Graph, joins: &Joins, yields: &[bool]) -> Vec<Region> {
+    let mut wanted: Vec<(Block, Block)> = (divergent_joins(function, graph, joins).into_iter())
+        .filter_map(|join| Some((head_of(graph, join)?, join)))
+        .collect();
+    if wanted.is_empty() {
+        return Vec::new();
+    }
+    wanted.sort_by_key(|&(head, join)| (graph.loops.place(head), std::cmp::Reverse(graph.loops.place(join))));
+    let blocking: Vec<bool> = (function.body.blocks.iter())
+        .map(|(block, data)| {
+            yields[block.index()] || data.insts.iter().any(|inst| may_block(function, inst, data.cold))
+        })
+        .collect();
+    let mut nesting = vec![0u8; blocking.len()];
+    let mut member_of = vec![None; blocking.len()];
+    let mut regions = Vec::new();
+    for (head, join) in wanted {
+        if nesting[head.index()] >= MAX_NESTING {
+            continue;
+        }
+        let Some(members) = members(graph, head, join, &mut member_of) else { continue };
+        if members.iter().any(|block| nesting[block.index()] >= MAX_NESTING) {
+            continue;
+        }
+        let stays = |next: Block| {
+            next == join || joins.is_gone(next) || (next != head && member_of[next.index()] == Some(join))
+        };
+        let edges =
+            members.iter().flat_map(|&from| graph.cfg.successors(from).iter().map(move |&next| (from, next)));
+        let mut breaks: Vec<_> = edges.filter(|&(_, next)| !stays(next)).collect();
+        breaks.sort_unstable();
+        breaks.dedup();
+        let gathers_all = breaks.is_empty() && !members[1..].iter().any(|block| blocking[block.index()]);
+        members.iter().for_each(|block| nesting[block.index()] += 1);
+        regions.push(Region { head, join, breaks, gathers_all });
+    }
+    regions
+}
+
+/// While a path is blocked, the hardware may let go of the lanes that wait for it at a `BSYNC`.
+fn may_block(function: &Function, inst: &ir::Inst, cold: bool) -> bool {
+    match inst.op {
+        // Cold calls are those of the arithmetic routines, which wait for nothing.
+        Op::Call(_) => !cold,
+        Op::Intrinsic(id, _) if function.intrinsics[id].has("nanosleep") => true,
+        _ => warp_op(function, inst).is_some_and(|op| !op.aligned),
+    }
+}
+
+/// The nearest dominator that runs once for each time that the join does.
+fn head_of(graph: &Graph, join: Block) -> Option<Block> {
+    let dominator = graph.dominators.parent(join)?;
+    match loops_left(graph, dominator, join).last() {
+        Some(id) => graph.dominators.parent(graph.loops.loops[id].header),
+        None => Some(dominator),
+    }
+}
+
+/// The head, then the blocks on paths from it to the join. `None` if a cycle through the join misses the head.
+fn members(graph: &Graph, head: Block, join: Block, member_of: &mut [Option<Block>]) -> Option<Vec<Block>> {
+    let mut members = vec![head];
+    member_of[head.index()] = Some(join);
+    let mut pending = graph.cfg.predecessors(join).to_vec();
+    while let Some(block) = pending.pop() {
+        if block == join {
+            return None;
+        }
+        if member_of[block.index()].replace(join) != Some(join) {
+            members.push(block);
+            pending.extend_from_slice(graph.cfg.predecessors(block));
+        }
+    }
+    Some(members)
+}
+
+/// A guess at what diverges, on the assumption that every join gathers its lanes.
+struct Guess<'a> {
+    function: &'a Function,
+    graph: &'a Graph,
+    joins: &'a Joins,
+    varies: Vec<bool>,
+    /// The innermost loop around each value's definition.
+    homes: Vec<Option<LoopId>>,
+    divergent_branches: Vec<bool>,
+    divergent_joins: Vec<bool>,
+    divergent_loops: Vec<bool>,
+}
+
+fn divergent_joins(function: &Function, graph: &Graph, joins: &Joins) -> Vec<Block> {
+    let block_count = graph.cfg.block_count();
+    if graph.cfg.order().iter().all(|&block| graph.cfg.successors(block).len() < 2) {
+        return Vec::new();
+    }
+    let mut guess = Guess {
+        function,
+        graph,
+        joins,
+        varies: vec![false; function.values.count()],
+        homes: vec![None; function.values.count()],
+        divergent_branches: vec![false; block_count],
+        divergent_joins: vec![false; block_count],
+        divergent_loops: vec![false; graph.loops.loops.len()],
+    };
+    if function.kind == FunctionKind::Device {
+        mark(&mut guess.varies, &function.body[Block::ENTRY].params);
+    }
+    for _ in 0..MAX_SWEEPS {
+        if !graph.loops.order().iter().fold(false, |again, &block| guess.visit(block) || again) {
+            break;
+        }
+    }
+    graph.loops.order().iter().copied().filter(|block| guess.divergent_joins[block.index()]).collect()
+}
+
+impl Guess<'_> {
+    /// Lanes leave a divergent loop in different iterations, and so with different values.
+    fn varies_in(&self, value: Value, block: Block) -> bool {
+        let Some(index) = value.index() else { return false };
+        let enclosing = std::iter::successors(self.homes[index], |&id| self.graph.loops.loops[id].parent);
+        let mut left = enclosing.take_while(|&id| !self.graph.loops.contains(id, block));
+        self.varies[index] || left.any(|id| self.divergent_loops[id.index()])
+    }
+
+    /// Returns whether something changed that a block before this one depends on.
+    fn visit(&mut self, block: Block) -> bool {
+        let (data, graph) = (&self.function.body[block], self.graph);
+        let home = graph.loops.innermost(block);
+        if home.is_some() {
+            let defs = data.params.iter().chain(data.insts.iter().flat_map(Instruction::defs));
+            defs.filter_map(|value| value.index()).for_each(|index| self.homes[index] = home);
+        }
+        let after_divergence =
+            graph.dominators.parent(block).is_some_and(|above| self.divergent_branches[above.index()]);
+        if self.divergent_joins[block.index()] || after_divergence {
+            mark(&mut self.varies, &data.params);
+        }
+        for inst in &data.insts {
+            if !inst.results().is_empty()
+                && results_vary(self.function, inst, true, |value| self.varies_in(value, block))
+            {
+                mark(&mut self.varies, inst.results());
+            }
+        }
+        let mut again = false;
+        for edge in data.terminator.edges() {
+            for (&arg, param) in edge.args.iter().zip(&self.function.body[edge.target].params) {
+                if self.varies_in(arg, edge.target) && mark(&mut self.varies, &[*param]) {
+                    again |= graph.loops.place(edge.target) <= graph.loops.place(block);
+                }
+            }
+        }
+        if data.terminator.edges().len() > 1 {
+            self.visit_branch(block, self.varies_in(data.terminator.operands()[0], block));
+        }
+        again
+    }
+
+    fn visit_branch(&mut self, block: Block, diverges: bool) {
+        let graph = self.graph;
+        self.divergent_branches[block.index()] |= diverges;
+        let is_latch = graph.loops.innermost(block).is_some_and(|id| latch(graph, id) == block);
+        if let Some(join) = self.joins.of_branch(block).filter(|_| diverges && !is_latch) {
+            self.divergent_joins[join.index()] = true;
+        }
+        for &next in graph.cfg.successors(block).iter().filter(|&&next| !self.joins.is_gone(next)) {
+            for id in loops_left(graph, block, next) {
+                if self.divergent_loops[id.index()] || diverges || self.is_under_divergence(block, id) {
+                    self.divergent_loops[id.index()] = true;
+                    if let Some(join) = self.joins.of_loop(graph, id) {
+                        self.divergent_joins[join.index()] = true;
+                    }
+                }
+            }
+        }
+    }
+
+    /// Whether only some of the loop's lanes may reach `block` in an iteration.
+    fn is_under_divergence(&self, mut block: Block, id: LoopId) -> bool {
+        let latch = latch(self.graph, id);
+        while !self.graph.dominators.dominates(block, latch)
+            && let Some(above) = self.graph.dominators.parent(block)
+        {
+            if self.divergent_branches[above.index()] {
+                return true;
+            }
+            block = above;
+        }
+        false
+    }
+}

@@ -1,0 +1,49 @@
+//! Gives every loop a preheader and one latch of its own, where its lanes can be gathered.
+
+use ir::ssa::{BlockData, Edge, Terminator};
+use ir::{Block, Function};
+
+use super::Graph;
+
+pub(crate) fn simplify_loops(function: &mut Function) -> Graph {
+    let graph = Graph::new(function);
+    let block_count = function.body.blocks.len();
+    for (id, data) in graph.loops.loops.iter() {
+        let predecessors = graph.cfg.predecessors(data.header).iter();
+        let (latches, entries): (Vec<Block>, Vec<Block>) =
+            predecessors.partition(|&&from| graph.loops.contains(id, from));
+        let is_preheader =
+            |block| graph.cfg.successors(block).len() == 1 && graph.loops.innermost(block) == data.parent;
+        if !matches!(entries[..], [only] if is_preheader(only)) {
+            funnel(function, &entries, data.header);
+        }
+        if !matches!(latches[..], [only] if graph.loops.innermost(only) == Some(id)) {
+            funnel(function, &latches, data.header);
+        }
+    }
+    if function.body.blocks.len() == block_count { graph } else { Graph::new(function) }
+}
+
+/// Leads the edges from `sources` to `target` through one new block.
+fn funnel(function: &mut Function, sources: &[Block], target: Block) {
+    if let [only] = *sources {
+        let edges = function.body[only].terminator.edges();
+        if let Some(index) = edges.iter().position(|edge| edge.target == target) {
+            function.body.split_edge(only, index);
+        }
+        return;
+    }
+    let values = &mut function.values;
+    let params: Vec<_> =
+        function.body[target].params.iter().map(|&param| values.fresh(values.ty(param))).collect();
+    let (jump, data) = (Terminator::Jump(Edge { target, args: params.clone() }), &function.body[target]);
+    let middle = function.body.blocks.push(BlockData {
+        params,
+        cold: data.cold,
+        ..BlockData::new(jump, data.end_pos)
+    });
+    for &source in sources {
+        let edges = function.body[source].terminator.edges_mut().iter_mut();
+        edges.filter(|edge| edge.target == target).for_each(|edge| edge.target = middle);
+    }
+}

@@ -1,0 +1,55 @@
+//! Which results of an instruction can differ between the lanes that run it together.
+
+use ir::ssa::{Instruction, SsaValue};
+use ir::{Effects, Function, Inst, Op, ShuffleMode, Space, Special, Value};
+
+const WARP_SIZE: u32 = 32;
+
+/// `together`: no other path of the warp is running, so nothing can happen between two lanes' accesses.
+/// `varies` tells of each operand.
+pub(super) fn results_vary(
+    function: &Function,
+    inst: &Inst,
+    together: bool,
+    varies: impl Fn(Value) -> bool,
+) -> bool {
+    let args = inst.args();
+    let any_operand = || inst.uses().iter().any(|&value| varies(value));
+    match inst.op {
+        Op::Special(special) => special_varies(function, special),
+        Op::Load(access) => match access.space {
+            Space::Local | Space::Generic => true,
+            Space::Const | Space::Param => any_operand(),
+            _ => !(together || access.invariant) || any_operand(),
+        },
+        Op::Vote(_) | Op::Reduce(_) => !together || varies(args[1]),
+        Op::ActiveMask | Op::Barrier { .. } => !together,
+        Op::Shuffle(mode) => {
+            let broadcasts =
+                mode == ShuffleMode::Index && function.values.bits(args[2]) == Some(u64::from(WARP_SIZE - 1));
+            !together || !broadcasts || varies(args[1]) || varies(args[3])
+        }
+        Op::Atomic(..) | Op::Call(_) | Op::Match { .. } => true,
+        Op::Intrinsic(id, effects) => {
+            let intrinsic = &function.intrinsics[id];
+            let polls = intrinsic.has("try_wait") || intrinsic.has("test_wait");
+            !(effects == Effects::empty() || (polls && together)) || any_operand()
+        }
+        _ => any_operand(),
+    }
+}
+
+fn special_varies(function: &Function, special: Special) -> bool {
+    use Special::*;
+    match special {
+        Tid(0) | LaneId | LaneMaskEq | LaneMaskLt | LaneMaskLe | LaneMaskGt | LaneMaskGe => true,
+        Tid(_) => !function.bounds.required_threads.is_some_and(|[x, ..]| x % WARP_SIZE == 0),
+        _ => special.is_volatile(),
+    }
+}
+
+/// Sets the flags of `values`, and tells whether any was clear.
+pub(super) fn mark(flags: &mut [bool], values: &[Value]) -> bool {
+    let indices = values.iter().filter_map(|value| value.index());
+    indices.fold(false, |changed, index| !std::mem::replace(&mut flags[index], true) || changed)
+}

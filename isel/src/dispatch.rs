@@ -1,0 +1,75 @@
+//! Sends each IR instruction to the rules of its family.
+
+use ir::{Intrinsic, Op};
+use sass::{Inst, Mod, Reg};
+
+use crate::selector::{Selected, Selector, build, srcs};
+use crate::word::Word;
+
+impl Selector<'_> {
+    pub(crate) fn select_inst(&mut self, inst: &ir::Inst) -> Selected {
+        let words = match inst.op {
+            Op::Special(special) => self.special(special),
+            Op::Address(symbol) => self.symbol_address(symbol),
+            Op::SlotAddress(slot) => [
+                self.compute(sass::Op::IADD3, &[], srcs![Reg::SP, self.slot_offset(slot), Reg::RZ]).into(),
+                Word::ZERO,
+            ],
+            Op::ToGeneric(space) => self.generic_address(inst.args()[0], space),
+            Op::FromGeneric(space) => self.address_in_space(inst.args()[0], space),
+            Op::IsSpace(space) => [self.is_in_space(inst.args()[0], space), Word::ZERO],
+            Op::ActiveMask => [self.ballot(Word::TRUE), Word::ZERO],
+            _ => return self.select_statement(inst),
+        };
+        self.define_pair(inst.results()[0], words);
+        Ok(())
+    }
+
+    /// The rules that define their results themselves.
+    fn select_statement(&mut self, inst: &ir::Inst) -> Selected {
+        match &inst.op {
+            Op::Undefined => {
+                for reg in self.define_fresh(inst.results()) {
+                    self.op(sass::Op::UNDEF, &[], &srcs![reg], []);
+                }
+            }
+            Op::Float(..) | Op::FloatCompare(..) | Op::Convert(_) => self.float(inst)?,
+            Op::Load(access) => self.load(inst, access)?,
+            Op::Store(access) => self.store(inst, access)?,
+            Op::Atomic(op, access) => self.atomic(inst, *op, access)?,
+            Op::Fence(order, scope) => self.fence(inst, *order, *scope),
+            Op::Barrier { op, counted, .. } => self.barrier(inst, *op, *counted),
+            Op::WarpSync => self.warp_sync(self.word(inst.args()[0])),
+            Op::Shuffle(mode) => self.shuffle(inst, *mode),
+            Op::Vote(mode) => self.vote(inst, *mode),
+            Op::Match { all } => self.match_lanes(inst, *all),
+            Op::Reduce(op) => self.reduce(inst, *op),
+            Op::Call(site) => self.call(inst, *site),
+            Op::Intrinsic(id, _) => self.intrinsic(inst, &self.source.intrinsics[*id])?,
+            _ => self.integer(inst)?,
+        }
+        Ok(())
+    }
+
+    fn intrinsic(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) -> Selected {
+        match intrinsic.parts().next().unwrap_or_default() {
+            crate::expand::TRY_SWAP_SHARED => self.try_swap_shared(inst),
+            "createpolicy" => self.create_policy(inst, intrinsic),
+            "prefetch" | "prefetchu" if !intrinsic.has("tensormap") => self.prefetch(inst, intrinsic),
+            // Hints that change no result.
+            "applypriority" | "discard" | "pmevent" => {}
+            "griddepcontrol" => {
+                let op = if intrinsic.has("wait") { sass::Op::ACQBULK } else { sass::Op::PREEXIT };
+                self.emit_under_guard(Inst::new(op), inst);
+            }
+            "nanosleep" => {
+                let mods = (self.target.sm() == 75).then_some(Mod::WARP);
+                let time = srcs![self.word(inst.args()[0])];
+                self.emit_under_guard(build(sass::Op::NANOSLEEP, mods.as_slice(), &[], &time), inst);
+            }
+            "brkpt" => self.emit_under_guard(build(sass::Op::BPT, &[Mod::TRAP], &[], &srcs![1]), inst),
+            _ => return Err(self.unsupported(format_args!("Instruction '{}'", intrinsic.name))),
+        }
+        Ok(())
+    }
+}

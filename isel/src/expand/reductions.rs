@@ -1,0 +1,50 @@
+//! `redux.sync` as a loop of shuffles. `REDUX` writes a uniform register and reads every active lane, so
+//! it serves only a converged warp with a full mask.
+
+use ir::{Block, Cond, Function, Inst, Op, ReduceOp, ShuffleMode, Sign, Type, Value, VoteMode};
+
+use super::{Builder, builder};
+use crate::convergence::{Convergence, Lanes, warp_op};
+
+/// Returns whether anything changed.
+pub(crate) fn expand_reductions(function: &mut Function, convergence: &Convergence) -> bool {
+    let mut walk: Option<(Block, Lanes)> = None;
+    let wanted = |function: &Function, block: Block, inst: &Inst| {
+        let before = walk
+            .filter(|(known, _)| *known == block)
+            .map_or(convergence.lanes_at_start(block), |walk| walk.1);
+        let lanes = convergence.lanes_after(function, inst, before);
+        walk = Some((block, lanes));
+        matches!(inst.op, Op::Reduce(_))
+            && (lanes != Lanes::Converged || warp_op(function, inst).is_some_and(|op| op.mask.is_some()))
+    };
+    builder::rewrite(function, wanted, by_shuffles)
+}
+
+fn by_shuffles(builder: &mut Builder<'_>, inst: &Inst) -> Vec<Value> {
+    let (Op::Reduce(reduction), &[value, mask]) = (inst.op, inst.args()) else { return Vec::new() };
+    let (op, identity) = match reduction {
+        ReduceOp::Add => (Op::Add, 0),
+        ReduceOp::Min(sign) => (Op::Min(sign), if sign == Sign::Signed { i32::MAX as u32 } else { u32::MAX }),
+        ReduceOp::Max(sign) => (Op::Max(sign), if sign == Sign::Signed { i32::MIN as u32 } else { 0 }),
+        ReduceOp::And => (Op::And, u32::MAX),
+        ReduceOp::Or => (Op::Or, 0),
+        ReduceOp::Xor => (Op::Xor, 0),
+    };
+    let yes = builder.constant(Type::Pred, 1);
+    let present = builder.op(Op::Vote(VoteMode::Ballot), Type::B32, &[yes, mask]);
+    let (identity, one, last_lane) = (builder.word(identity), builder.word(1), builder.word(31));
+    let mut carried = builder.repeat(vec![identity, present], |builder, carried| {
+        let (total, remaining) = (carried[0], carried[1]);
+        let lane = builder.op(Op::FindHighBit(Sign::Unsigned), Type::B32, &[remaining]);
+        let shuffle = Op::Shuffle(ShuffleMode::Index);
+        let other =
+            builder.op_with_results(shuffle, &[Type::B32, Type::Pred], &[value, lane, last_lane, mask])[0];
+        let total = builder.op(op, Type::B32, &[total, other]);
+        let bit = builder.op(Op::Shl, Type::B32, &[one, lane]);
+        let remaining = builder.op(Op::Xor, Type::B32, &[remaining, bit]);
+        (builder.with_constant(Op::Compare(Cond::Eq), remaining, 0), vec![total, remaining])
+    });
+    carried.truncate(1);
+    carried
+}

@@ -1,0 +1,100 @@
+//! Bit fields, counts and searches.
+
+use ir::{Cond, Sign, Type, Value};
+use sass::{Mod, Op};
+
+use super::unsigned_mod;
+use crate::lut::{self, A, B, C};
+use crate::selector::{Selector, srcs};
+use crate::word::Word;
+
+const ONES: Word = Word::Imm(u32::MAX);
+
+impl Selector<'_> {
+    /// Only the low byte of a start or a length counts.
+    fn field_bounds(&mut self, start: Value, length: Value) -> [Word; 2] {
+        [start, length].map(|bound| self.mask(self.word(bound), 0xff))
+    }
+
+    pub(super) fn extract_bits(&mut self, args: &[Value], sign: Sign) -> [Word; 2] {
+        let (value, [start, length]) = (self.words(args[0]), self.field_bounds(args[1], args[2]));
+        if self.ty(args[0]) == Type::B32 {
+            let shifted = self.shift_right(value[0], start, sign);
+            let field = match (start, length) {
+                (_, Word::ZERO) => Word::ZERO,
+                (Word::Imm(start), Word::Imm(length)) if start + length >= 32 => shifted,
+                (_, Word::Imm(length @ ..32)) if sign == Sign::Unsigned => {
+                    self.mask(shifted, (1 << length) - 1)
+                }
+                _ => self.compute(Op::SGXT, unsigned_mod(sign), srcs![shifted, length]).into(),
+            };
+            return [field, Word::ZERO];
+        }
+        let shifted = self.shift_right_64(value, start, sign);
+        let above = self.shift_left_64([ONES; 2], length);
+        if sign == Sign::Unsigned {
+            return [0, 1].map(|half| self.logic(A & !B, [shifted[half], above[half], Word::ZERO]));
+        }
+        // The field's top bit, or nothing for an empty field, spreads over the bits above it.
+        let top = self.add_words(length, ONES);
+        let top_bit = self.shift_right_64(shifted, top, sign)[0];
+        let spread = self.compute(Op::SGXT, &[], srcs![top_bit, 1]).into();
+        let empty = self.compare_words(length, Word::ZERO, Cond::Eq);
+        let fill = self.select_word(empty, Word::ZERO, spread);
+        [0, 1].map(|half| self.logic(lut::CHOOSE, [above[half], fill, shifted[half]]))
+    }
+
+    pub(super) fn insert_bits(&mut self, args: &[Value]) -> [Word; 2] {
+        let (field, base) = (self.words(args[0]), self.words(args[1]));
+        let [start, length] = self.field_bounds(args[2], args[3]);
+        let known = start.imm().zip(length.imm()).map(|(start, length)| {
+            let ones = !u64::MAX.checked_shl(length).unwrap_or(0);
+            let mask = ones.checked_shl(start).unwrap_or(0);
+            [mask as u32, (mask >> 32) as u32].map(Word::Imm)
+        });
+        if self.ty(args[0]) == Type::B32 {
+            let mask = known
+                .map_or_else(|| self.compute(Op::BMSK, &[], srcs![start, length]).into(), |mask| mask[0]);
+            let shifted = self.shift_left(field[0], start);
+            return [self.logic((A & B) | (C & !B), [shifted, mask, base[0]]), Word::ZERO];
+        }
+        let mask = known.unwrap_or_else(|| {
+            let above = self.shift_left_64([ONES; 2], length);
+            let ones = above.map(|word| self.logic(!B, [Word::ZERO, word, Word::ZERO]));
+            self.shift_left_64(ones, start)
+        });
+        let shifted = self.shift_left_64(field, start);
+        [0, 1].map(|half| self.logic((A & B) | (C & !B), [shifted[half], mask[half], base[half]]))
+    }
+
+    pub(super) fn population(&mut self, value: Value) -> Word {
+        self.all_words(&[value]).into_iter().fold(Word::ZERO, |total, word| {
+            let count = self.compute(Op::POPC, &[], srcs![word]);
+            self.add_words(total, count.into())
+        })
+    }
+
+    pub(super) fn find_high_bit(&mut self, value: Value, sign: Sign) -> Word {
+        let mut words = self.words(value);
+        if self.ty(value) == Type::B32 {
+            return self.compute(Op::FLO, unsigned_mod(sign), srcs![words[0]]).into();
+        }
+        if sign == Sign::Signed {
+            let negative = self.shift_right(words[1], Word::Imm(31), sign);
+            words = words.map(|word| self.logic(A ^ B, [word, negative, Word::ZERO]));
+        }
+        let in_high = self.compare_words(words[1], Word::ZERO, Cond::Ne);
+        let word = self.select_word(in_high, words[1], words[0]);
+        let position = self.compute(Op::FLO, &[Mod::U32], srcs![word]).into();
+        let raised = self.add_words(position, Word::Imm(32));
+        self.select_word(in_high, raised, position)
+    }
+
+    pub(super) fn reverse_bits(&mut self, value: Value) -> [Word; 2] {
+        let mut reversed = [Word::ZERO; 2];
+        for (place, word) in reversed.iter_mut().zip(self.all_words(&[value]).into_iter().rev()) {
+            *place = self.compute(Op::BREV, &[], srcs![word]).into();
+        }
+        reversed
+    }
+}

@@ -1,0 +1,41 @@
+//! Two forms of move exist only during selection, for the sake of value numbering and invariant motion:
+//! a `MOV` of a pair, which is shared or moved as a whole, and a `COPY` of a constant, which is neither.
+
+use sass::{Function, Inst, Op, Operand, OperandRef, Reg};
+
+/// Replaces both forms by plain moves.
+pub(crate) fn make_real(function: &mut Function) {
+    for data in function.body.blocks.values_mut() {
+        let is_pair = |inst: &Inst| inst.op == Op::MOV && inst.src_count() == 2;
+        let pairs = data.insts.iter().filter(|inst| is_pair(inst)).count();
+        if pairs > 0 {
+            let mut insts = Vec::with_capacity(data.insts.len() + pairs);
+            for inst in data.insts.drain(..) {
+                if is_pair(&inst) {
+                    insts.extend(
+                        (0..2).map(|half| plain_move(inst.defs()[half], inst.src(half)).at(inst.pos)),
+                    );
+                } else {
+                    insts.push(inst);
+                }
+            }
+            data.insts = insts;
+        }
+        for inst in &mut data.insts {
+            let source = inst.src(0);
+            if (inst.op == Op::COPY && source.file() != Some(inst.defs()[0].file()))
+                || (inst.op == Op::MOV && source.imm() == Some(0))
+            {
+                let guard = inst.guard();
+                if guard.is_none() {
+                    *inst = plain_move(inst.defs()[0], source).at(inst.pos);
+                }
+            }
+        }
+    }
+}
+
+fn plain_move(to: Reg, from: OperandRef<'_>) -> Inst {
+    let from: Operand = if from.imm() == Some(0) { Reg::RZ.into() } else { from.owned() };
+    Inst::new(Op::MOV).with_dst(to).with_src(from)
+}

@@ -1,0 +1,188 @@
+//! Which sources of an instruction can be something other than a general register.
+
+use sass::{File, Flags, Inst, Kind, Mod, Op, Operand, OperandRef, Reg, Regs, Role, Target, VirtualRegs};
+
+use smallvec::SmallVec;
+
+use crate::lut;
+use crate::selector::build;
+
+/// Whether the operand takes the one place that a word has for an immediate, a constant or a uniform register.
+#[inline]
+pub(crate) fn is_special(operand: OperandRef<'_>) -> bool {
+    match operand.kind {
+        Kind::Imm(_) | Kind::Const { .. } | Kind::Reference(_) => true,
+        Kind::Reg => operand.file() == Some(File::Uniform),
+        _ => false,
+    }
+}
+
+fn takes_general_registers(role: Role) -> bool {
+    matches!(role, Role::R | Role::B | Role::Ri)
+}
+
+/// Rewrites `inst` into an encodable form. The moves that this needs are appended to `before`.
+pub(crate) fn legalize(inst: &mut Inst, target: Target, virtuals: &mut VirtualRegs, before: &mut Vec<Inst>) {
+    let roles = inst.op.info().srcs;
+    let role = |index: usize| roles.get(index).copied().unwrap_or(Role::R);
+    let mut misplaced = 0;
+    for index in 0..inst.src_count() {
+        if takes_general_registers(role(index)) && is_special(inst.src(index)) {
+            simplify_immediate(inst, index, role(index));
+            let source = inst.src(index);
+            misplaced +=
+                usize::from(is_special(source) && !(role(index) == Role::Ri && source.imm().is_some()));
+        }
+    }
+    if misplaced > 0 {
+        let kept = place_one(inst, target);
+        for index in 0..inst.src_count() {
+            let source = inst.src(index);
+            let stays = Some(index) == kept || (role(index) == Role::Ri && source.imm().is_some());
+            if takes_general_registers(role(index)) && is_special(source) && !stays {
+                move_to_registers(inst, index, virtuals, before);
+            }
+        }
+    }
+    separate_negations(inst);
+}
+
+/// `IADD3` cannot negate both of its first two sources.
+pub(crate) fn separate_negations(inst: &mut Inst) {
+    if inst.op == Op::IADD3 && (0..2).all(|index| inst.src(index).flags.intersects(Flags::NEG | Flags::NOT)) {
+        swap_sources(inst, 0, 2);
+    }
+}
+
+/// Picks the special source that stays, moves it to a position that takes it, and returns that position.
+pub(crate) fn place_one(inst: &mut Inst, target: Target) -> Option<usize> {
+    let roles = inst.op.info().srcs;
+    let count = inst.src_count().min(roles.len());
+    let is_candidate =
+        |inst: &Inst, index: usize| takes_general_registers(roles[index]) && is_special(inst.src(index));
+    // The last goes first: it is the wide one of `IMAD.WIDE`, which would take two moves.
+    if let Some(index) =
+        (0..count).rev().find(|&index| is_candidate(inst, index) && accepts(inst, index, index, target))
+    {
+        return Some(index);
+    }
+    let index =
+        (0..count).find(|&index| is_candidate(inst, index) && can_move_to_second(inst, index, target))?;
+    commute(inst, index);
+    Some(1)
+}
+
+/// Whether source `index` could stand in position `position`.
+fn accepts(inst: &Inst, index: usize, position: usize, _target: Target) -> bool {
+    inst.op.info().srcs.get(position) == Some(&Role::B)
+        && (inst.src(index).kind != Kind::Reg || inst.op != Op::WARPSYNC)
+}
+
+fn can_move_to_second(inst: &Inst, index: usize, target: Target) -> bool {
+    commutes_with_second(inst, index) && accepts(inst, index, 1, target)
+}
+
+/// Whether source `index` can change places with the second source.
+pub(crate) fn commutes_with_second(inst: &Inst, index: usize) -> bool {
+    use Op::*;
+    match (inst.op, index) {
+        (LOP3, 0 | 2) | (IADD3, 0) => true,
+        // With a single carry out, the sum is of the first two sources.
+        (IADD3, 2) => inst.dst(1).is_absent() || !inst.dst(2).is_absent(),
+        (IMAD | IMAD_WIDE | IMAD_HI | IMNMX | VIMNMX | SEL | FSEL | ISETP, 0) => true,
+        (FADD | FMUL | FFMA | FMNMX | FSET | FSETP | DADD | DMUL | DFMA | DSETP, 0) => true,
+        (HADD2 | HMUL2 | HFMA2 | HMNMX2 | HSET2 | HSETP2, 0) => !inst.has(Mod::F32),
+        _ => false,
+    }
+}
+
+/// Exchanges source `index` with the second, and changes whatever else keeps the meaning.
+pub(crate) fn commute(inst: &mut Inst, index: usize) {
+    swap_sources(inst, index, 1);
+    match inst.op {
+        Op::SEL | Op::FSEL => *inst.src_flags_mut(2) ^= Flags::NOT,
+        Op::LOP3 => {
+            let table = lut::swap(inst.src(3).imm().unwrap_or(0) as u8, index, 1);
+            inst.set_src(3, Operand::from(u32::from(table)).borrowed());
+        }
+        _ => inst.mods.iter_mut().for_each(|modifier| *modifier = mirrored(*modifier)),
+    }
+}
+
+fn swap_sources(inst: &mut Inst, first: usize, second: usize) {
+    let (a, b) = (inst.src(first).owned(), inst.src(second).owned());
+    inst.set_src(first, b.borrowed());
+    inst.set_src(second, a.borrowed());
+}
+
+fn mirrored(comparison: Mod) -> Mod {
+    use Mod::*;
+    exchange(comparison, &[(LT, GT), (LE, GE), (LTU, GTU), (LEU, GEU)])
+}
+
+/// The other member of the pair that `modifier` is in, if any.
+pub(crate) fn exchange(modifier: Mod, pairs: &[(Mod, Mod)]) -> Mod {
+    let other = |&(a, b): &(Mod, Mod)| (modifier == a).then_some(b).or((modifier == b).then_some(a));
+    pairs.iter().find_map(other).unwrap_or(modifier)
+}
+
+/// Folds the operand's modifiers into an immediate, and turns zero into RZ.
+fn simplify_immediate(inst: &mut Inst, index: usize, role: Role) {
+    use Op::*;
+    let source = inst.src(index);
+    let Some(mut bits) = source.imm() else { return };
+    let flags = source.flags;
+    if bits == 0 && role != Role::Ri {
+        // The modifiers stay: they give -0.0, and the carry of a subtraction.
+        return inst.set_src(index, Operand::from(Reg::RZ).toggled(flags).borrowed());
+    }
+    if flags.is_empty() {
+        return;
+    }
+    let sign_bits = match inst.op {
+        IADD3 | LEA | IMAD | IMAD_WIDE | IMAD_HI | VIADD | FLO | POPC => 0,
+        HADD2 | HMUL2 | HFMA2 | HMNMX2 | HSET2 | HSETP2 => 0x8000_8000,
+        _ => 0x8000_0000,
+    };
+    if flags.contains(Flags::H0_H0) {
+        bits = (bits & 0xffff) * 0x1_0001;
+    } else if flags.contains(Flags::H1_H1) {
+        bits = (bits >> 16) * 0x1_0001;
+    }
+    if flags.contains(Flags::ABS) {
+        bits &= !sign_bits;
+    }
+    if flags.contains(Flags::NEG) {
+        bits = if sign_bits == 0 { bits.wrapping_neg() } else { bits ^ sign_bits };
+    }
+    if flags.contains(Flags::NOT) {
+        bits = !bits;
+    }
+    let folded = Flags::H0_H0 | Flags::H1_H1 | Flags::ABS | Flags::NEG | Flags::NOT;
+    inst.set_src(index, Operand::from(bits).toggled(flags - folded).borrowed());
+}
+
+/// Whether an immediate or a constant in this position stands for 64 bits.
+pub(crate) fn is_wide(inst: &Inst, index: usize) -> bool {
+    match inst.op {
+        Op::DADD | Op::DMUL | Op::DFMA | Op::DSETP => true,
+        Op::IMAD_WIDE | Op::IMAD_HI => index == 2,
+        _ => false,
+    }
+}
+
+fn move_to_registers(inst: &mut Inst, index: usize, virtuals: &mut VirtualRegs, before: &mut Vec<Inst>) {
+    let source = inst.src(index);
+    let words: SmallVec<[Operand; 2]> = match (source.kind, is_wide(inst, index)) {
+        (Kind::Reg, _) => source.regs.iter().map(|&reg| reg.into()).collect(),
+        (Kind::Const { bank, offset }, true) => {
+            [0, 4].map(|word| Operand::constant(bank, offset + word)).into()
+        }
+        (Kind::Imm(high), true) => [0.into(), high.into()].into(),
+        (kind, _) => [kind.into()].into_iter().collect(),
+    };
+    let regs: Regs = words.iter().map(|_| virtuals.fresh(File::General)).collect();
+    before.push(build(Op::MOV, &[], &[regs.as_slice().into()], &words).at(inst.pos));
+    let moved = Operand { kind: Kind::Reg, flags: source.flags, regs };
+    inst.set_src(index, moved.borrowed());
+}

@@ -1,0 +1,102 @@
+//! PTX's special registers.
+
+use ir::{Cond, Sign, Special};
+use sass::{Kind, Mod, Op, SpecialReg, Target};
+
+use crate::selector::{Selector, srcs};
+use crate::word::Word;
+
+/// Byte offsets in the driver's constant bank.
+const DYNAMIC_SHARED_SIZE: u32 = 0x2c;
+const GRID_ID: u32 = 0x30;
+const SM_COUNT: u32 = 0x10c;
+const RESERVED_SHARED_SIZE: u32 = 0x114;
+const AGGREGATE_SHARED_LIMIT: u32 = 0x13c;
+pub(crate) const IS_CLUSTER: u32 = 0x140;
+const CLUSTER_SIZE: u32 = 0x144;
+const CLUSTER_SIZE_RECIPROCAL: u32 = 0x150;
+const CLUSTER_COUNT: u32 = 0x15c;
+const BLOCKS_PER_CLUSTER: u32 = 0x188;
+
+fn nth(first: SpecialReg, index: u8) -> SpecialReg {
+    SpecialReg(first.0 + index)
+}
+
+fn driver_array(start: u32, index: u8) -> Word {
+    Word::driver(start + 4 * u32::from(index))
+}
+
+impl Selector<'_> {
+    pub(crate) fn special(&mut self, special: Special) -> [Word; 2] {
+        let clock = |register| srcs![Kind::Special(register)];
+        let word = match special {
+            Special::GridId => return Word::driver_pair(GRID_ID),
+            Special::Clock64 => {
+                return self.compute_pair(Op::CS2R, &[], clock(SpecialReg::CLOCK_LOW)).map(Word::Reg);
+            }
+            Special::GlobalTimer => {
+                return self.compute_pair(Op::CS2R, &[], clock(SpecialReg::GLOBAL_TIMER_LOW)).map(Word::Reg);
+            }
+            Special::Clock => self.compute(Op::CS2R, &[Mod::B32], clock(SpecialReg::CLOCK_LOW)).into(),
+            Special::ClockHigh => self.compute(Op::CS2R, &[Mod::B32], clock(SpecialReg::CLOCK_HIGH)).into(),
+            Special::PerformanceCounter(index) => {
+                self.compute(Op::CS2R, &[Mod::B32], clock(nth(SpecialReg::PM0, index))).into()
+            }
+            Special::Tid(axis) => self.read_special(nth(SpecialReg::TID_X, axis)),
+            Special::Ctaid(axis) => self.read_special(nth(SpecialReg::CTAID_X, axis)),
+            Special::Ntid(axis) => driver_array(Target::BLOCK_SIZE_OFFSET, axis),
+            Special::Nctaid(axis) => driver_array(Target::GRID_SIZE_OFFSET, axis),
+            Special::LaneId => self.read_special(SpecialReg::LANE_ID),
+            Special::WarpId => {
+                let virtual_id = self.read_special(SpecialReg::VIRT_ID);
+                let shifted = self.shift_right(virtual_id, Word::Imm(8), Sign::Unsigned);
+                self.mask(shifted, 0x7f)
+            }
+            Special::NWarpId => Word::Imm(self.target.max_warps_per_sm()),
+            Special::SmId => self.read_special(SpecialReg::VIRTUAL_SM_ID),
+            Special::NSmId => Word::driver(SM_COUNT),
+            Special::LaneMaskEq => self.read_special(SpecialReg::EQ_MASK),
+            Special::LaneMaskLt => self.read_special(SpecialReg::LT_MASK),
+            Special::LaneMaskLe => self.read_special(SpecialReg::LE_MASK),
+            Special::LaneMaskGt => self.read_special(SpecialReg::GT_MASK),
+            Special::LaneMaskGe => self.read_special(SpecialReg::GE_MASK),
+            Special::EnvReg(index) => driver_array(if self.target.sm() >= 90 { 0x40 } else { 0x88 }, index),
+            Special::DynamicSharedSize => Word::driver(DYNAMIC_SHARED_SIZE),
+            Special::TotalSharedSize => {
+                let size = self.read_special(SpecialReg::SHARED_SIZE);
+                if self.target.sm() == 75 {
+                    size
+                } else {
+                    self.subtract_words(size, Word::driver(RESERVED_SHARED_SIZE))
+                }
+            }
+            Special::AggregateSharedSize => {
+                let size = self.read_special(SpecialReg::SHARED_SIZE);
+                self.extreme_word(size, Word::driver(AGGREGATE_SHARED_LIMIT), Sign::Unsigned, true)
+            }
+            Special::IsExplicitCluster => {
+                self.compare_words(Word::driver(IS_CLUSTER), Word::Imm(1), Cond::Eq)
+            }
+            Special::ClusterId(axis) => self.cluster_id(axis),
+            Special::NClusterId(axis) => driver_array(CLUSTER_COUNT, axis),
+            Special::ClusterCtaid(axis) => {
+                let (block, cluster) =
+                    (self.read_special(nth(SpecialReg::CTAID_X, axis)), self.cluster_id(axis));
+                let first = self.multiply_add(cluster, driver_array(CLUSTER_SIZE, axis), Word::ZERO);
+                self.subtract_words(block, first)
+            }
+            Special::ClusterNctaid(axis) => driver_array(CLUSTER_SIZE, axis),
+            Special::ClusterCtaRank => self.read_special(SpecialReg::CLUSTER_CTA_ID),
+            Special::ClusterNctaRank => Word::driver(BLOCKS_PER_CLUSTER),
+        };
+        [word, Word::ZERO]
+    }
+
+    /// The block's index over the cluster's size, by the reciprocal that the driver supplies.
+    fn cluster_id(&mut self, axis: u8) -> Word {
+        let block = self.read_special(nth(SpecialReg::CTAID_X, axis));
+        let block = self.compute(Op::I2FP, &[Mod::F32, Mod::U32], srcs![block]);
+        let quotient = self.compute(Op::FMUL, &[], srcs![block, driver_array(CLUSTER_SIZE_RECIPROCAL, axis)]);
+        self.compute(Op::F2I, &[Mod::U32, Mod::TRUNC, Mod::NTZ], srcs![quotient]).into()
+    }
+}
