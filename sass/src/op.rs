@@ -120,7 +120,7 @@ ops! {
     IDP [R] [R B R];
     I2I [R] [B];
     I2IP [R] [R B R];
-    /// `p, q = a, b, c, table of p, table of q`; `c` may be uniform.
+    /// `p, q = a, b, c, table of p, table of q`; `c` may be uniform. General registers give their sign bits.
     PLOP3 [P P] [P P P I I];
     /// `d = a, mask`; it also reads the predicates in the mask, which are not operands.
     P2R [R] [R B];
@@ -145,6 +145,9 @@ ops! {
     /// The predicate goes with `.RELU`.
     HFMA2 [R] [R B B P];
     HMNMX2 [R] [R B P];
+    VHMNMX [R] [R B R P];
+    /// `d = a, b, signs by lane of a quad`.
+    FSWZADD [R] [R R I] CONVERGENT;
     HSET2 [R] [R B P];
     HSETP2 [P P] [R B P];
     F2F [R] [B];
@@ -166,6 +169,7 @@ ops! {
     /// Each uniform operation has the operands of its vector twin.
     USEL [U] [U Ui Up];
     UPRMT [U] [U Ui U];
+    /// With `.64`, its registers are pairs and its immediate is sign-extended.
     UIADD3 [U Up Up] [U Ui U Up Up];
     UIMAD [U] [U Ui Ui Up];
     UIMAD_WIDE [U Up] [U Ui U Up];
@@ -180,6 +184,7 @@ ops! {
     UBREV [U] [Ui];
     UPLOP3 [Up Up] [Up Up Up I I];
     UP2UR [U] [U Ui];
+    UR2UP [] [U Ui] ORDERED;
 
     LDC [R] [K];
     /// `data, p = address, descriptor, p`.
@@ -203,19 +208,67 @@ ops! {
     ATOMS [R] [R U I R R] READS_SHARED | WRITES_SHARED | ORDERED | MAY_FAULT;
     /// `address, descriptor, data`. Printed as `REDG` on sm_90.
     RED [] [R U I U R] READS_GLOBAL | WRITES_GLOBAL | ORDERED | MAY_FAULT;
+    /// `data = address, descriptor`: a reduction over the copies of a multicast address.
+    LDGMC [R] [R U I U] READS_GLOBAL | ORDERED | MAY_FAULT;
     /// `d, p = address`.
     QSPC [R P] [R U I];
     /// `address`.
     CCTL [] [R U I] FENCE;
+    CCTLL [] [R U I] FENCE;
     MEMBAR [] [] FENCE;
     ERRBAR [] [] FENCE;
     CGAERRBAR [] [] FENCE;
     FENCE [] [] FENCE;
-    /// `shared address, global address, descriptor, p`.
+    /// `shared address, global address, descriptor, p`. A uniform base of the shared address is one
+    /// register, or a pair whose second register is the high word of the descriptor.
     LDGSTS [] [R U I R U I U P] READS_GLOBAL | WRITES_SHARED | ORDERED | ASYNC | MAY_FAULT;
     LDGDEPBAR [] [] ORDERED | ASYNC;
     /// `scoreboard, count, mask of further scoreboards`.
     DEPBAR [] [I I I] FENCE;
+    /// `address` of a memory barrier, on which this thread's earlier `LDGSTS` arrive.
+    ARRIVES [] [R U I] FENCE | ASYNC;
+    /// `state = address, count`.
+    SYNCS_ARRIVE [R] [R U I R] FENCE | MAY_FAULT;
+    /// `p = address, high word of a state`.
+    SYNCS_PHASECHK [P] [R U I R] FENCE | MAY_FAULT;
+    /// `old pair = address with no general base, new pair`.
+    SYNCS_EXCH [U] [R U I U] FENCE | MAY_FAULT;
+    /// `address`.
+    SYNCS_CCTL [] [R U I] FENCE | MAY_FAULT;
+    /// `address, data`; the base is a pair: the destination, then its memory barrier.
+    STAS [] [R U I R] FENCE | ASYNC | MAY_FAULT;
+    REDAS [] [R U I R] FENCE | ASYNC | MAY_FAULT;
+    /// `destination pair, source, size word, descriptor`. A shared destination is followed by its memory
+    /// barrier; a shared source is one register.
+    UBLKCP [] [U U U U] FENCE | ASYNC | MAY_FAULT;
+    UBLKRED [] [U U U U] FENCE | ASYNC | MAY_FAULT;
+    /// `source pair, size word, descriptor`.
+    UBLKPF [] [U U U] ORDERED | ASYNC;
+    /// `(shared address, memory barrier, coordinates...), tensor map pair, offsets and mask, descriptor`.
+    UTMALDG [] [U U U U] FENCE | ASYNC | MAY_FAULT;
+    /// `(shared address, coordinates...), tensor map pair, nothing, descriptor`.
+    UTMASTG [] [U U U U] FENCE | ASYNC | MAY_FAULT;
+    UTMAREDG [] [U U U U] FENCE | ASYNC | MAY_FAULT;
+    /// `coordinates, tensor map pair, offsets, descriptor`.
+    UTMAPF [] [U U U U] ORDERED | ASYNC;
+    /// `tensor map pair`.
+    UTMACCTL [] [U] FENCE;
+    UTMACMDFLUSH [] [] FENCE | ASYNC;
+    UCGABAR_ARV [] [] FENCE | CONVERGENT;
+    UCGABAR_WAIT [] [] FENCE | CONVERGENT;
+
+    /// `first two channels, other channels, resident = a, b, handle, index, channel mask`. The handle is a
+    /// constant before sm_90 and a uniform pair on it; with `.B` it is absent, and leads `b` (`TXD`, `TXQ`: `a`).
+    TEX [R R P] [R R B I I] READS_GLOBAL;
+    TLD [R R P] [R R B I I] READS_GLOBAL;
+    TLD4 [R R P] [R R B I I] READS_GLOBAL;
+    TXD [R R P] [R R B I I] READS_GLOBAL;
+    TXQ [R R P] [R R B I I] READS_GLOBAL;
+    /// `data, p = coordinates, handle, index`. The handle is one register or a constant.
+    SULD [R P] [R B I] READS_GLOBAL | ORDERED | MAY_FAULT;
+    /// `coordinates, handle, index, data`.
+    SUST [] [R B I R] WRITES_GLOBAL | ORDERED | MAY_FAULT;
+    SURED [] [R B I R] READS_GLOBAL | WRITES_GLOBAL | ORDERED | MAY_FAULT;
 
     /// `d, in range = value, lane, clamp`.
     SHFL [R P] [R Ri Ri] CONVERGENT;
@@ -233,6 +286,17 @@ ops! {
     QMMA [R] [R R R Up R I] CONVERGENT;
     BMMA [R] [R R R Up] CONVERGENT;
     DMMA [R] [R R R Up] CONVERGENT;
+    /// `d = a, descriptors, c, whether to add c, metadata of .SP, selector of .SP`. The descriptors are four
+    /// uniform registers, a pair for A and a pair for B; with `a` in registers, the second pair is enough.
+    HGMMA [R] [R U R Up R I] READS_SHARED | ORDERED | CONVERGENT | ASYNC;
+    IGMMA [R] [R U R Up R I] READS_SHARED | ORDERED | CONVERGENT | ASYNC;
+    QGMMA [R] [R U R Up R I] READS_SHARED | ORDERED | CONVERGENT | ASYNC;
+    BGMMA [R] [R U R Up] READS_SHARED | ORDERED | CONVERGENT | ASYNC;
+    WARPGROUP_ARRIVE [] [] FENCE | CONVERGENT;
+    /// `groups that may stay in flight`.
+    WARPGROUP_DEPBAR [] [I] FENCE | CONVERGENT;
+    /// `granted (with .TRY_ALLOC) = count`.
+    USETMAXREG [Up] [I] FENCE | CONVERGENT;
 
     /// `id, thread count, p`. Two registers are one and the same: the id in its low bits, the count above.
     BAR [] [Ri Ri P] FENCE | CONVERGENT;
@@ -249,7 +313,10 @@ ops! {
     BMOV [R] [Cb] ORDERED;
     YIELD [] [] ORDERED | CONVERGENT;
     NANOSLEEP [] [B] ORDERED;
-    /// `target, p, mask of .DIV and .CONV`.
+    /// To or from the return address, which `Rpc.LO` or `Rpc.HI` names.
+    RPCMOV [R] [R] ORDERED;
+    PMTRIG [] [I] ORDERED;
+    /// `target, p, mask of .DIV and .CONV or uniform predicate of .U`.
     BRA [] [L P U] FENCE;
     /// `pair, base`: jumps to their sum.
     BRX [] [R L] FENCE;

@@ -72,6 +72,10 @@ bitflags::bitflags! {
         const X4 = 1 << 10;
         const X8 = 1 << 11;
         const X16 = 1 << 12;
+        /// The low half, and the high half negated.
+        const H0_NH1 = 1 << 13;
+        /// A column-major fragment of `HMMA.884`; no other product has a choice.
+        const COL = 1 << 14;
     }
 }
 

@@ -73,10 +73,10 @@ impl Class {
             COPY | UNDEF => Self::Pseudo,
             MOV | SEL | PRMT | IADD3 | LEA | LOP3 | SHF | IABS | IMNMX | VIMNMX | VIMNMX3 | VIADDMNMX
             | VABSDIFF | VABSDIFF4 | ISETP | SGXT | BMSK | I2I | I2IP | PLOP3 | R2P | FMNMX | FSEL | FSET
-            | FSETP | I2FP | F2FP | F2IP => Self::Alu,
+            | FSETP | I2FP | F2FP | F2IP | VHMNMX => Self::Alu,
             VOTE | P2R => Self::Vote,
-            CS2R | LEPC => Self::Dispatch,
-            FADD | FMUL | FFMA => Self::Float,
+            CS2R | LEPC | RPCMOV => Self::Dispatch,
+            FADD | FMUL | FFMA | FSWZADD => Self::Float,
             IMAD | IDP | VIADD => Self::Multiply,
             IMAD_WIDE | IMAD_HI => Self::Wide,
             HFMA2 if inst.has(Mod::MMA) => Self::HalfMma,
@@ -85,26 +85,32 @@ impl Class {
             DADD | DMUL | DFMA | DSETP => Self::Double,
             HMMA | IMMA | QMMA | BMMA => Self::of_mma(inst),
             DMMA => Self::DoubleMma,
+            HGMMA | IGMMA | QGMMA | BGMMA => Self::GroupMma,
+            WARPGROUP_ARRIVE => Self::GroupArrive,
+            WARPGROUP_DEPBAR => Self::GroupWait,
             USEL | UPRMT | UIADD3 | UIMAD | UIMAD_WIDE | ULEA | ULOP3 | USHF | UISETP | USGXT | UBMSK
-            | UPOPC | UFLO | UBREV | UPLOP3 | UP2UR => Self::Uniform,
+            | UPOPC | UFLO | UBREV | UPLOP3 | UP2UR | UR2UP => Self::Uniform,
             UMOV | ULDC | VOTEU | ELECT => Self::UniformMove,
             R2UR if target.sm() >= 90 => Self::ToUniform,
             POPC | FLO | BREV | FCHK | MUFU | F2F | F2I | I2F | FRND => Self::Transcendental,
             LDC => Self::ConstantLoad,
             // Clearing a barrier moves nothing.
             BMOV if inst.defs().iter().all(|def| def.is_constant()) => Self::Control,
-            R2UR | S2R | S2UR | B2R | BMOV | MATCH | REDUX | QSPC | FENCE => Self::Special,
+            R2UR | S2R | S2UR | B2R | BMOV | MATCH | REDUX | QSPC | FENCE | USETMAXREG => Self::Special,
             SHFL | MOVM => Self::Shuffle,
             LDS | LDSM | STS | STSM | ATOMS => Self::Shared,
             LDL | STL => Self::Local,
             LDG | LD | STG | ST | ATOMG | ATOM | RED => Self::Global,
             CCTL if !inst.src(0).is_absent() => Self::Remote,
+            CCTLL | LDGMC | ARRIVES | SYNCS_ARRIVE | SYNCS_PHASECHK | SYNCS_EXCH | SYNCS_CCTL | STAS
+            | REDAS | UBLKCP | UBLKRED | UBLKPF | UTMALDG | UTMASTG | UTMAREDG | UTMAPF | UTMACCTL
+            | UTMACMDFLUSH | TEX | TLD | TLD4 | TXD | TXQ | SULD | SUST | SURED => Self::Remote,
             LDGSTS => Self::AsyncCopy,
             LDGDEPBAR => Self::Commit,
             BAR => Self::Barrier,
             INVOKE | CCTL | MEMBAR | ERRBAR | CGAERRBAR | DEPBAR | WARPSYNC | ENDCOLLECTIVE | BSSY
             | BSYNC | BREAK | YIELD | NANOSLEEP | BRA | BRX | CALL | RET | EXIT | BPT | NOP | ACQBULK
-            | PREEXIT => Self::Control,
+            | PREEXIT | PMTRIG | UCGABAR_ARV | UCGABAR_WAIT => Self::Control,
         }
     }
 
