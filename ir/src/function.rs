@@ -4,7 +4,7 @@ use cranelift_entity::{PrimaryMap, entity_impl};
 use rustc_hash::FxHashMap;
 
 use crate::ssa::{Body, SsaValue};
-use crate::{CallSite, CallSiteId, Inst, Intrinsic, IntrinsicId, Linkage, Pos};
+use crate::{CallSite, CallSiteId, Inst, Intrinsic, IntrinsicId, Linkage, Op, Pos};
 
 /// Values are plain bits; the operation says how to read them.
 ///
@@ -177,6 +177,11 @@ impl Function {
         }
     }
 
+    /// The instructions of all blocks, reachable or not.
+    pub fn insts(&self) -> impl Iterator<Item = &Inst> {
+        self.body.blocks.values().flat_map(|data| &data.insts)
+    }
+
     pub fn is_defined(&self) -> bool {
         !self.body.blocks.is_empty()
     }
@@ -194,6 +199,13 @@ impl Values {
     pub fn fresh(&mut self, ty: Type) -> Value {
         self.types.push(ty);
         Value::from_index(self.types.len() - 1)
+    }
+
+    /// Appends an instruction with one result to `out`, and returns that result.
+    pub fn emit(&mut self, out: &mut Vec<Inst>, op: Op, ty: Type, args: &[Value], pos: Pos) -> Value {
+        let result = self.fresh(ty);
+        out.push(Inst::new(op, &[result], args, pos));
+        result
     }
 
     /// The constant with the low bits of `bits`.

@@ -10,6 +10,7 @@ mod memory;
 mod module;
 mod numeric;
 mod op;
+pub mod passes;
 mod settings;
 mod source;
 pub mod ssa;

@@ -35,6 +35,21 @@ impl Cond {
         }
     }
 
+    /// `None` for a test of equality.
+    pub fn sign(self) -> Option<Sign> {
+        match self {
+            Self::Eq | Self::Ne => None,
+            Self::Lt(sign) | Self::Le(sign) | Self::Gt(sign) | Self::Ge(sign) => Some(sign),
+        }
+    }
+
+    pub fn with_sign(mut self, new: Sign) -> Self {
+        if let Self::Lt(sign) | Self::Le(sign) | Self::Gt(sign) | Self::Ge(sign) = &mut self {
+            *sign = new;
+        }
+        self
+    }
+
     /// The condition that holds with the operands exchanged.
     pub fn swapped(self) -> Self {
         match self {
@@ -166,6 +181,20 @@ pub enum Op {
 }
 
 impl Op {
+    /// How a load, a store or an atomic operation reaches memory.
+    #[inline]
+    pub fn access(mut self) -> Option<Access> {
+        self.access_mut().copied()
+    }
+
+    #[inline]
+    pub fn access_mut(&mut self) -> Option<&mut Access> {
+        match self {
+            Self::Load(access) | Self::Store(access) | Self::Atomic(_, access) => Some(access),
+            _ => None,
+        }
+    }
+
     #[inline]
     pub fn effects(&self) -> Effects {
         match self {

@@ -8,10 +8,12 @@ pub struct Settings {
     pub contract: bool,
     /// Keep the written order, and finish each instruction before the next one issues.
     pub serialize: bool,
+    /// The most machine instructions that may run needlessly to avoid a branch.
+    pub if_conversion_limit: u32,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { opt_level: 3, contract: true, serialize: false }
+        Self { opt_level: 3, contract: true, serialize: false, if_conversion_limit: 12 }
     }
 }

@@ -1,0 +1,45 @@
+//! A rough count of the machine instructions that an instruction becomes.
+
+use crate::{FloatFormat, FloatOp, Function, Inst, Op, Space, Type, Value, Values};
+
+pub(super) fn cost(inst: &Inst, values: &Values) -> u32 {
+    let is_wide = |value: &Value| values.ty(*value) == Type::B64;
+    let words = 1 + u32::from(inst.args().iter().any(is_wide));
+    match inst.op {
+        Op::Copy | Op::Undefined | Op::Low | Op::High | Op::Pack | Op::Address(_) => 0,
+        Op::Load(access) if access.space == Space::Param && inst.args()[0].is_constant() => 0,
+        Op::Xor if values.ty(inst.args()[0]) == Type::Pred && inst.args()[1].is_constant() => 0,
+        Op::Float(FloatOp::Neg | FloatOp::Abs, _) => 0,
+        Op::Div(_) | Op::Rem(_) => 20 * words * words,
+        Op::Mul | Op::MulHigh(_) => words * words,
+        Op::Float(FloatOp::Div | FloatOp::Rcp | FloatOp::Sqrt, _) => 12 * words,
+        Op::Float(FloatOp::Add | FloatOp::Mul | FloatOp::Fma | FloatOp::Min | FloatOp::Max, mode) => {
+            1 + u32::from(mode.format == FloatFormat::F64)
+        }
+        Op::Float(..) => 4,
+        Op::Convert(_) | Op::Special(_) | Op::Intrinsic(..) => 2,
+        Op::Call(_) => 20,
+        Op::Load(_) | Op::Store(_) | Op::Atomic(..) | Op::FloatCompare(..) => 1,
+        _ => words,
+    }
+}
+
+pub(super) fn total_cost(insts: &[Inst], values: &Values) -> u32 {
+    insts.iter().map(|inst| cost(inst, values)).sum()
+}
+
+/// The general registers that a value takes.
+pub(super) fn registers(values: &Values, value: Value) -> u32 {
+    values.ty(value).bits() / 32
+}
+
+/// The most general registers that a thread can have.
+pub(super) fn register_limit(function: &Function) -> u32 {
+    const REGISTERS_PER_SM: u32 = 65536;
+    let bounds = &function.bounds;
+    let by_threads = bounds.required_threads.or(bounds.max_threads).map(|sizes| {
+        let threads = sizes.iter().fold(1u32, |all, &size| all.saturating_mul(size.max(1))).min(1024);
+        REGISTERS_PER_SM / threads.next_multiple_of(128) / bounds.min_blocks_per_sm.unwrap_or(1).clamp(1, 32)
+    });
+    [by_threads, bounds.max_registers].into_iter().flatten().fold(255, u32::min).max(24)
+}

@@ -1,0 +1,213 @@
+//! If-conversion: short arms of a branch are moved above it, inner branches first.
+//!
+//! Pure instructions run unconditionally, the others get a guard, and selects replace the arguments where
+//! the arms meet. Three shapes are handled: triangles, diamonds, and a second branch that shares a target
+//! with the first, as `a && b` does. Convergent instructions, fences and cold blocks never move.
+
+use cranelift_entity::EntityRef;
+
+use super::cost::{cost, registers};
+use crate::ssa::{BlockData, Cfg, Edge, Instruction, Terminator};
+use crate::{Block, Effects, Function, Inst, Op, Pos, Settings, Type, Value, Values};
+
+struct Converter<'a> {
+    function: &'a mut Function,
+    limit: u32,
+    edge_counts: Vec<u32>,
+}
+
+/// Returns whether anything changed.
+pub(super) fn run(function: &mut Function, settings: &Settings) -> bool {
+    let cfg = Cfg::new(&function.body);
+    let edge_counts = function.body.blocks.keys().map(|block| cfg.predecessors(block).len() as u32).collect();
+    let mut converter = Converter { function, limit: settings.if_conversion_limit, edge_counts };
+    let mut changed = false;
+    for &block in cfg.order().iter().rev() {
+        while converter.convert_arms(block).or_else(|| converter.combine_branches(block)).is_some() {
+            changed = true;
+        }
+    }
+    changed
+}
+
+/// What it costs to run a block whether it is needed or not.
+#[derive(Clone, Copy, Default)]
+struct Weight {
+    cost: u32,
+    loads: bool,
+}
+
+impl Converter<'_> {
+    /// `None` if the block cannot move into its predecessor.
+    fn weigh(&self, block: Block) -> Option<Weight> {
+        let data = &self.function.body[block];
+        if self.edge_counts[block.index()] != 1 || data.cold || !data.params.is_empty() || self.is_long(block)
+        {
+            return None;
+        }
+        data.insts.iter().try_fold(Weight::default(), |weight, inst| {
+            let effects = inst.effects();
+            let is_guardable = match inst.op {
+                Op::Load(_) | Op::Store(_) | Op::Atomic(..) => !effects.contains(Effects::FENCE),
+                _ => effects.is_empty() || (effects.contains(Effects::ASYNC) && inst.results().is_empty()),
+            };
+            (is_guardable && !effects.contains(Effects::CONVERGENT)).then(|| Weight {
+                cost: weight.cost + cost(inst, &self.function.values),
+                loads: weight.loads || (matches!(inst.op, Op::Load(_)) && !effects.is_empty()),
+            })
+        })
+    }
+
+    fn is_long(&self, block: Block) -> bool {
+        self.function.body[block].insts.len() > 6 * self.limit as usize
+    }
+
+    fn select_cost(&self, edges: [&Edge<Value>; 2]) -> u32 {
+        let differing = edges[0].args.iter().zip(&edges[1].args).filter(|(first, second)| first != second);
+        differing.map(|(&arg, _)| registers(&self.function.values, arg).max(1)).sum()
+    }
+
+    fn convert_arms(&mut self, head: Block) -> Option<()> {
+        let body = &self.function.body;
+        let Terminator::Branch(tested, edges) = &body[head].terminator else { return None };
+        let arm = |side: usize| match &body[edges[side].target].terminator {
+            Terminator::Jump(onward) => {
+                Some((Some(edges[side].target), self.weigh(edges[side].target)?, onward))
+            }
+            _ => None,
+        };
+        let direct = |side: usize| Some((None, Weight::default(), &edges[side]));
+        let (first, second) = (arm(0), arm(1));
+        let shapes = [(direct(0), direct(1)), (first, direct(1)), (direct(0), second), (first, second)];
+        let (first, second) = shapes
+            .into_iter()
+            .filter_map(|(first, second)| first.zip(second))
+            .find(|(first, second)| first.2.target == second.2.target)?;
+        let join = first.2.target;
+        // Loads that leave their branches can overlap, which is worth some wasted instructions.
+        let limit = if first.1.loads || second.1.loads { self.limit * 2 } else { self.limit };
+        let is_early_exit = body[join].insts.is_empty() && body[join].terminator == Terminator::Exit;
+        if first.1.cost + second.1.cost + self.select_cost([first.2, second.2]) / 2 > limit
+            || (is_early_exit && first.1.cost + second.1.cost > 2)
+        {
+            return None;
+        }
+        let (tested, arms) = (*tested, [first.0, second.0]);
+        let mut args = [first.2.args.clone(), second.2.args.clone()];
+        for (side, arm) in arms.into_iter().enumerate() {
+            if let Some(arm) = arm {
+                // What the second arm computes is not there yet when the first one runs.
+                let has_other_args = side == 1 || arms[1].is_none();
+                self.absorb(head, arm, tested, side, has_other_args.then_some(&mut args));
+            }
+        }
+        let args = self.select(head, tested, &args);
+        self.function.body[head].terminator = Terminator::Jump(Edge { target: join, args });
+        self.edge_counts[join.index()] -= 1;
+        if self.edge_counts[join.index()] == 1 && join != head && !self.is_long(join) {
+            self.merge(head, join);
+        }
+        Some(())
+    }
+
+    fn combine_branches(&mut self, head: Block) -> Option<()> {
+        let body = &self.function.body;
+        let Terminator::Branch(outer_test, outer) = &body[head].terminator else { return None };
+        let (side, inner_side, inner_test, mut inner) = (0..2).find_map(|side| {
+            let (middle, shared) = (outer[side].target, &outer[1 - side]);
+            let Terminator::Branch(inner_test, inner) = &body[middle].terminator else { return None };
+            let shared_side = inner.iter().position(|edge| edge.target == shared.target)?;
+            let total = self.weigh(middle)?.cost + self.select_cost([shared, &inner[shared_side]]);
+            (total <= self.limit / 2 && middle != head)
+                .then(|| (side, 1 - shared_side, *inner_test, inner.clone()))
+        })?;
+        let (outer_test, middle) = (*outer_test, outer[side].target);
+        let mut args = [outer[1 - side].args.clone(), outer[1 - side].args.clone()];
+        args[side] = std::mem::take(&mut inner[1 - inner_side].args);
+        self.absorb(head, middle, outer_test, side, None);
+        inner[1 - inner_side].args = self.select(head, outer_test, &args);
+        self.edge_counts[inner[1 - inner_side].target.index()] -= 1;
+
+        let Function { body, values, .. } = &mut *self.function;
+        let BlockData { insts, end_pos, terminator, .. } = &mut body[head];
+        // The inner branch keeps its edges; where the outer one went to the shared target, so must it.
+        let outer_test = side_predicate(outer_test, usize::from(side != inner_side), values, insts, *end_pos);
+        let op = if inner_side == 0 { Op::And } else { Op::Or };
+        *terminator = Terminator::Branch(
+            values.emit(insts, op, Type::Pred, &[outer_test, inner_test], *end_pos),
+            inner,
+        );
+        Some(())
+    }
+
+    /// Moves an arm to the end of `head`. Given the arguments of both arms, a load that is one of them
+    /// keeps the other where it does not run, which saves the select.
+    fn absorb(
+        &mut self,
+        head: Block,
+        arm: Block,
+        tested: Value,
+        side: usize,
+        mut args: Option<&mut [Vec<Value>; 2]>,
+    ) {
+        let Function { body, values, .. } = &mut *self.function;
+        let pos = body[head].end_pos;
+        let moved = std::mem::replace(&mut body[arm], BlockData::new(Terminator::Unreachable, pos));
+        body[head].no_unroll |= moved.no_unroll;
+        let out = &mut body[head].insts;
+        let predicate = side_predicate(tested, side, values, out, pos);
+        for mut inst in moved.insts {
+            if !inst.effects().is_empty() {
+                let mut fallbacks = inst.fallbacks().to_vec();
+                let guard = match inst.guard() {
+                    Some(inner) => values.emit(out, Op::And, Type::Pred, &[predicate, inner], inst.pos),
+                    None => predicate,
+                };
+                for &result in &inst.results()[fallbacks.len()..] {
+                    let other = args.as_mut().and_then(|args| {
+                        let position = args[side].iter().position(|&arg| arg == result)?;
+                        Some(std::mem::replace(&mut args[1 - side][position], result))
+                    });
+                    fallbacks.push(
+                        other.unwrap_or_else(|| values.emit(out, Op::Undefined, values.ty(result), &[], pos)),
+                    );
+                }
+                inst.set_guard(guard, &fallbacks);
+            }
+            out.push(inst);
+        }
+    }
+
+    fn select(&mut self, head: Block, tested: Value, [if_true, if_false]: &[Vec<Value>; 2]) -> Vec<Value> {
+        let Function { body, values, .. } = &mut *self.function;
+        let BlockData { insts, end_pos, .. } = &mut body[head];
+        let choose = |(&first, &second): (&Value, &Value)| match first == second {
+            true => first,
+            false => values.emit(insts, Op::Select, values.ty(first), &[tested, first, second], *end_pos),
+        };
+        if_true.iter().zip(if_false).map(choose).collect()
+    }
+
+    /// Appends the block that `head` jumps to, so that an enclosing branch sees one arm.
+    fn merge(&mut self, head: Block, join: Block) {
+        let body = &mut self.function.body;
+        let pos = body[head].end_pos;
+        let merged = std::mem::replace(&mut body[join], BlockData::new(Terminator::Unreachable, pos));
+        let data = &mut body[head];
+        let jump = std::mem::replace(&mut data.terminator, merged.terminator);
+        let copies = merged
+            .params
+            .iter()
+            .zip(jump.uses())
+            .map(|(&param, &arg)| Inst::new(Op::Copy, &[param], &[arg], pos));
+        data.insts.extend(copies.chain(merged.insts));
+        data.end_pos = merged.end_pos;
+        data.no_unroll |= merged.no_unroll;
+    }
+}
+
+/// The predicate that holds where a branch takes this edge.
+fn side_predicate(tested: Value, side: usize, values: &mut Values, out: &mut Vec<Inst>, pos: Pos) -> Value {
+    let flip = values.constant(Type::Pred, 1);
+    if side == 0 { tested } else { values.emit(out, Op::Xor, Type::Pred, &[tested, flip], pos) }
+}

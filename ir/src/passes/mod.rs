@@ -1,0 +1,135 @@
+//! The target-independent passes. All are optional: selection takes any valid function.
+//!
+//! Each function here leaves no dead code and no unreachable block, so any of them can be skipped.
+
+mod contract;
+mod cost;
+mod demanded;
+mod if_convert;
+mod inline;
+mod promote;
+mod reconstruct;
+mod simplify;
+mod spaces;
+
+use cranelift_entity::PrimaryMap;
+
+pub use self::inline::inline;
+use crate::ssa::{self, Instruction};
+use crate::{Function, Inst, Op, Settings, Type, Value, Values, Variable, VariableId};
+
+/// What a pass over one function may know of the rest.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub variables: &'a PrimaryMap<VariableId, Variable>,
+    pub settings: &'a Settings,
+}
+
+pub type Pass = fn(&mut Function, &Context);
+
+/// The passes over one function, by name, in their order.
+pub const PIPELINE: &[(&str, Pass)] = &[
+    ("simplify", simplify),
+    ("promote", promote_slots),
+    ("refine", refine),
+    ("contract", contract),
+    ("if-convert", convert_branches),
+    ("number", number_values),
+    ("hoist", hoist_invariants),
+];
+
+/// Folds, simplifies and merges instructions, and cleans up the control flow.
+pub fn simplify(function: &mut Function, context: &Context) {
+    /// A folded branch can expose more, but seldom twice.
+    const MAX_SWEEPS: usize = 3;
+    for _ in 0..MAX_SWEEPS {
+        let folded_branch = simplify::sweep(function, context);
+        let removed_params = tidy(function);
+        if !folded_branch && !removed_params {
+            break;
+        }
+    }
+}
+
+/// Keeps stack slots in SSA values where it can.
+pub fn promote_slots(function: &mut Function, context: &Context) {
+    /// Promoting one slot can show that another does not escape.
+    const MAX_ROUNDS: usize = 4;
+    for _ in 0..MAX_ROUNDS {
+        promote::drop_unused_slots(function);
+        if function.slots.is_empty() {
+            return;
+        }
+        ssa::clean_up_control_flow(&mut function.body);
+        if !promote::run(function) {
+            return;
+        }
+        tidy(function);
+        simplify(function, context);
+    }
+}
+
+/// Gives generic accesses their spaces, and drops the bits of values that nothing reads.
+pub fn refine(function: &mut Function, context: &Context) {
+    ssa::clean_up_control_flow(&mut function.body);
+    if spaces::run(function) | demanded::run(function) {
+        simplify(function, context);
+    }
+}
+
+/// Fuses multiplications and additions, if the settings allow.
+pub fn contract(function: &mut Function, context: &Context) {
+    if context.settings.contract {
+        contract::run(function);
+        ssa::remove_dead_code(&mut function.body, function.values.count());
+    }
+}
+
+/// Replaces short branches by guards and selects.
+pub fn convert_branches(function: &mut Function, context: &Context) {
+    if if_convert::run(function, context.settings) {
+        tidy(function);
+        simplify(function, context);
+    }
+}
+
+/// Moves out of loops what does not change in them.
+pub fn hoist_invariants(function: &mut Function, _: &Context) {
+    let limit = cost::register_limit(function) * 3 / 4;
+    let Function { body, values, .. } = function;
+    let weight = |value| cost::registers(values, value).max(1);
+    ssa::hoist_invariants(body, values.count(), limit, weight, |inst, _, _| inst.op != Op::Undefined);
+}
+
+/// Merges repeated loads, and the instructions that the simplifier does not compare.
+pub fn number_values(function: &mut Function, _: &Context) {
+    let Function { body, values, .. } = function;
+    let types = |inst: &Inst| inst.defs().iter().map(|&def| values.ty(def)).collect::<Vec<Type>>();
+    ssa::number_values(body, values.count(), |earlier, _, later, _| {
+        later.op != Op::Undefined && types(earlier) == types(later)
+    });
+}
+
+/// Returns whether a parameter was replaced by its only value.
+fn tidy(function: &mut Function) -> bool {
+    let count = function.values.count();
+    let removed_params = ssa::remove_redundant_params(&mut function.body, count, |_, _| true);
+    ssa::remove_dead_code(&mut function.body, count);
+    if ssa::clean_up_control_flow(&mut function.body) {
+        // A branch that became a jump leaves its condition, and its target's parameters.
+        ssa::remove_redundant_params(&mut function.body, count, |_, _| true);
+        ssa::remove_dead_code(&mut function.body, count);
+        ssa::clean_up_control_flow(&mut function.body);
+    }
+    removed_params
+}
+
+/// Appends a pure instruction, with selects in place of any guard.
+fn guard_to_selects(inst: Inst, values: &mut Values, out: &mut Vec<Inst>) {
+    let Some(guard) = inst.guard() else { return out.push(inst) };
+    let computed: Vec<Value> = inst.results().iter().map(|&result| values.fresh(values.ty(result))).collect();
+    out.push(Inst::new(inst.op, &computed, inst.args(), inst.pos));
+    for ((&result, &value), &kept) in inst.results().iter().zip(&computed).zip(inst.fallbacks()) {
+        out.push(Inst::new(Op::Select, &[result], &[guard, value, kept], inst.pos));
+    }
+}
