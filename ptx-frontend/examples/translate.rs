@@ -1,5 +1,6 @@
 //! Translates PTX files and verifies the result: `translate [--print] FILE...`.
 
+use std::io::Write;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 use warpas_ptx_frontend::{Options, translate};
@@ -17,7 +18,7 @@ fn main() -> std::io::Result<ExitCode> {
             Err(diagnostics) => diagnostics.iter().map(ToString::to_string).collect(),
             Ok(translation) => {
                 if !flags.is_empty() {
-                    print!("{}", translation.module);
+                    write!(std::io::stdout(), "{}", translation.module)?;
                 }
                 let defined = translation.module.functions.values().filter(|function| function.is_defined());
                 defined

@@ -77,7 +77,7 @@ impl Lowerer<'_, '_> {
             && variable.ty.suits_kind(Type::U32)
             && (16..=64).contains(&variable.ty.bits())
         {
-            if variable.ty.bits() < 64 && space.address_type() == B64 {
+            if variable.ty.bits() < 32 && space.address_type() == B64 {
                 return Err(Problem::error(
                     name,
                     format!("A {} address needs a 64-bit register", space_name(space)),

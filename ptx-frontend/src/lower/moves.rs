@@ -1,10 +1,12 @@
 //! `mov`: copies, and the packing and unpacking of vectors.
 
 use super::operands::Width;
-use super::{Lowerer, Values};
+use super::{Lowerer, Values, special};
 use crate::diagnostic::Checked;
 use crate::isa::{Form, Type};
 use crate::syntax::tree::Operand;
+use ir::Op;
+use ir::Type::B32;
 
 impl Lowerer<'_, '_> {
     pub(super) fn move_value(&mut self, form: &Form, operands: &[Operand]) -> Checked {
@@ -20,6 +22,11 @@ impl Lowerer<'_, '_> {
             let parts = self.read_vector(source, part, parts_read, Width::Exact)?;
             let packed = self.pack(&parts, part.bits());
             self.regroup(&packed, ty.held_as())
+        } else if let Some(axes) =
+            special::axes(source.span.text(self.text)).filter(|_| form.lanes == 4 && ty.held_as() == B32)
+        {
+            let [x, y, z] = axes.map(|axis| self.emit(Op::Special(axis), B32, &[]));
+            Values::from_slice(&[x, y, z, self.word(0)])
         } else {
             self.read_vector(source, ty, form.lanes, Width::Exact)?
         };

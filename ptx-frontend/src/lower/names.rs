@@ -27,6 +27,8 @@ impl Variable {
 pub(super) enum Binding {
     Register(Variable),
     Special(Special),
+    /// The unused fourth axis of a special register.
+    Zero,
     Symbol(Symbol),
     /// A local variable, or a parameter whose address is taken.
     Slot {
@@ -225,6 +227,8 @@ impl<'src> Lowerer<'_, 'src> {
                 ));
             }
             return Ok(Binding::Special(special));
+        } else if name.strip_suffix(".w").is_some_and(|base| special::axes(base).is_some()) {
+            return Ok(Binding::Zero);
         }
         Err(self.unknown_name(span))
     }
@@ -239,7 +243,7 @@ impl<'src> Lowerer<'_, 'src> {
             return problem.hint(format!(
                 "`{prefix}<{count}>` stops before `{prefix}{count}`: declare `{prefix}<{needed}>`"
             ));
-        } else if special::named(&format!("{name}.x")).is_some() {
+        } else if special::axes(name).is_some() {
             return problem.hint(format!("name an axis, as in `{name}.x`"));
         } else if special::is_unsupported(name) {
             return Problem::error(span, format!("Special register '{name}' is not supported"));

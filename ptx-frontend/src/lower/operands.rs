@@ -113,6 +113,7 @@ impl<'a> Lowerer<'a, '_> {
                     value
                 }
             }
+            Binding::Zero if ty != Type::Pred => self.word(0),
             _ => match self.address_of(binding) {
                 Some((address, _)) if ty.suits_kind(Type::U32) => address,
                 _ => {

@@ -41,10 +41,14 @@ const SCALARS: [(&str, Special); 23] = [
     ("%cluster_nctarank", ClusterNctaRank),
 ];
 
+pub(super) fn axes(base: &str) -> Option<[Special; 3]> {
+    WITH_AXES.iter().find(|(known, _)| *known == base).map(|&(_, special)| [0, 1, 2].map(special))
+}
+
 pub(super) fn named(name: &str) -> Option<Special> {
     if let Some((base, axis)) = name.split_once('.') {
         let axis = ["x", "y", "z"].iter().position(|&letter| letter == axis)?;
-        return WITH_AXES.iter().find(|(known, _)| *known == base).map(|(_, special)| special(axis as u8));
+        return axes(base).map(|all| all[axis]);
     }
     let numbered =
         |prefix: &str, count: u8| name.strip_prefix(prefix)?.parse().ok().filter(|&number| number < count);
