@@ -34,6 +34,7 @@ impl Selector<'_> {
                 }
             }
             Op::Float(..) | Op::FloatCompare(..) | Op::Convert(_) => self.float(inst)?,
+            Op::Select | Op::Permute if self.fuse_into_float(inst) => {}
             Op::Load(access) => self.load(inst, access)?,
             Op::Store(access) => self.store(inst, access)?,
             Op::Atomic(op, access) => self.atomic(inst, *op, access)?,
@@ -54,6 +55,7 @@ impl Selector<'_> {
     fn intrinsic(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) -> Selected {
         match intrinsic.parts().next().unwrap_or_default() {
             crate::expand::TRY_SWAP_SHARED => self.try_swap_shared(inst),
+            "private" => self.private_intrinsic(inst, intrinsic)?,
             "createpolicy" => self.create_policy(inst, intrinsic),
             "prefetch" | "prefetchu" if !intrinsic.has("tensormap") => self.prefetch(inst, intrinsic),
             // Hints that change no result.

@@ -1,0 +1,71 @@
+//! Arithmetic on `f16` and `bf16`. The hardware works on pairs; a scalar is computed in both halves.
+
+use ir::{FloatFormat, FloatMode, FloatOp, Value};
+use sass::{Flags, Mod, Op, Operand, Reg};
+
+use super::{arithmetic_op, minus_zero, modifiers};
+use crate::selector::{Selector, srcs};
+
+/// The selector of `PRMT` that joins two low halves.
+const LOW_HALVES: u32 = 0x5410;
+
+pub(super) fn is_scalar(format: FloatFormat) -> bool {
+    matches!(format, FloatFormat::F16 | FloatFormat::Bf16)
+}
+
+pub(super) fn is_brain(format: FloatFormat) -> bool {
+    matches!(format, FloatFormat::Bf16 | FloatFormat::Bf16x2)
+}
+
+impl Selector<'_> {
+    pub(super) fn half(&mut self, op: FloatOp, mode: FloatMode, args: &[Value]) -> Option<Reg> {
+        Some(match op {
+            // Before sm_90, `bf16` has only the fused operation.
+            FloatOp::Add | FloatOp::Mul if is_brain(mode.format) && self.target.sm() < 90 => {
+                let [first, second] = [args[0], args[1]].map(|arg| self.float_source(arg, mode));
+                let ones = Operand::from(0x3f80_3f80);
+                let sources = if op == FloatOp::Add {
+                    [first, ones, second]
+                } else {
+                    [first, second, minus_zero_pair()]
+                };
+                self.compute(Op::HFMA2, &modifiers(mode), sources)
+            }
+            FloatOp::Add | FloatOp::Mul | FloatOp::Fma => {
+                let sources = self.float_sources(args, mode);
+                self.compute(arithmetic_op(op, mode.format), &modifiers(mode), sources)
+            }
+            FloatOp::Neg | FloatOp::Abs => {
+                let source = self.signed_source(op, args[0], mode);
+                self.half_identity(source, mode)
+            }
+            FloatOp::Min | FloatOp::Max => self.extremum(Op::HMNMX2, op, mode, args),
+            FloatOp::Exp2 | FloatOp::Tanh => {
+                let function = if op == FloatOp::Exp2 { Mod::EX2 } else { Mod::TANH };
+                let mods = [function, if is_brain(mode.format) { Mod::BF16 } else { Mod::F16 }];
+                let source = self.reg(self.word(args[0]));
+                let low = self.compute(Op::MUFU, &mods, srcs![source]);
+                if is_scalar(mode.format) {
+                    return Some(low);
+                }
+                let high = self.compute(Op::MUFU, &mods, [Operand::from(source).toggled(Flags::H1)]);
+                self.compute(Op::PRMT, &[], srcs![low, LOW_HALVES, high])
+            }
+            _ => return None,
+        })
+    }
+
+    /// Applies the modifiers of `source` and the flags of `mode`, and nothing else.
+    pub(super) fn half_identity(&mut self, source: Operand, mode: FloatMode) -> Reg {
+        if is_brain(mode.format) {
+            let zero = Operand::from(Reg::RZ).toggled(Flags::H0_H0);
+            self.compute(Op::HFMA2, &modifiers(mode), [minus_zero_pair(), zero, source])
+        } else {
+            self.compute(Op::HADD2, &modifiers(mode), [source, minus_zero_pair()])
+        }
+    }
+}
+
+pub(super) fn minus_zero_pair() -> Operand {
+    minus_zero().toggled(Flags::H0_H0)
+}
