@@ -162,6 +162,16 @@ impl Selector<'_> {
         self.all_words(values).into_iter().map(|word| self.own_reg(word)).collect()
     }
 
+    fn call_target(&mut self, pointer: ir::Value) -> Operand {
+        let words = self.words(pointer);
+        let Some(bank) = self.context.placement.function_table else { return self.tuple(&words) };
+        let entry =
+            Operand { regs: [self.reg(words[0])].into_iter().collect(), ..Operand::constant(bank, 0) };
+        let target = [(); 2].map(|()| self.fresh(File::General));
+        self.emit(Inst::new(Op::LDC).with_mods([sass::Mod::B64]).with_dst(target).with_src(entry));
+        target.into()
+    }
+
     pub(crate) fn call(&mut self, inst: &ir::Inst, site: CallSiteId) {
         let data = &self.source.body[self.block];
         // A callee may return its lanes one path at a time. Around a cold call there is a region already.
@@ -177,7 +187,7 @@ impl Selector<'_> {
         let mut args = inst.args();
         let mut pointer = Operand::ABSENT;
         if self.source.calls[site].callee == Callee::Indirect {
-            pointer = self.tuple(&self.words(args[0]));
+            pointer = self.call_target(args[0]);
             args = &args[1..];
         }
         let mut call = Inst::new(Op::INVOKE);

@@ -18,4 +18,6 @@ pub struct Placement {
     pub places: BTreeMap<Symbol, Place>,
     /// Where in bank 0 the kernel's parameters start.
     pub param_base: u32,
+    /// If set, a function pointer is the offset in this bank of the function's 64-bit place in the section.
+    pub function_table: Option<u8>,
 }

@@ -158,12 +158,7 @@ impl Selector<'_> {
 
     fn is_in_bank(&mut self, address: [Word; 2], space: Space) -> Word {
         let size = if space == Space::Param {
-            let signature = &self.source.signature;
-            signature
-                .param_offsets()
-                .zip(&signature.params)
-                .last()
-                .map_or(0, |(offset, param)| offset + param.size)
+            self.source.signature.param_bytes(self.context.target.sm())
         } else {
             let variables =
                 self.context.module.variables.iter().filter(|(_, variable)| variable.space == space);

@@ -97,7 +97,9 @@ impl<'src> Lowerer<'_, 'src> {
         let signature = self.function.signature.clone();
         let parameters = written.parameters.of(&self.tree.declarations);
         if self.function.kind == FunctionKind::Kernel {
-            for (declaration, offset) in parameters.iter().zip(signature.param_offsets()) {
+            for (declaration, offset) in
+                parameters.iter().zip(signature.param_offsets(self.translator.options.sm))
+            {
                 let element_bytes =
                     Shape::of(declaration, self.text).map_or(1, |shape| shape.element_bytes());
                 let outcome = self.bind(declaration.name, Binding::KernelParameter { offset, element_bytes });

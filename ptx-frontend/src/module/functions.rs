@@ -159,6 +159,7 @@ impl Translator<'_> {
             ".explicitcluster" => bounds.explicit_cluster = values(0).map(|_| true)?,
             ".blocksareclusters" => bounds.blocks_are_clusters = values(0).map(|_| true)?,
             ".noreturn" => function.no_return = values(0).map(|_| true)?,
+            ".noinline" if self.options.allow_private => function.no_inline = true,
             // These only permit a cheaper calling convention.
             ".abi_preserve" | ".abi_preserve_control" => {}
             _ => {
