@@ -40,7 +40,7 @@ modifiers! {
     LTC64B, LTC128B, LTC256B, BYPASS, ZFILL, SC, IVALL, PF1, PF2, G, S, D, VIEW, ASYNC,
     ADD, MIN, MAX, INC, DEC, EXCH, CAS, CAST, SPIN, POPC, SUM,
     M88, MT88, Two = "2", Four = "4",
-    VC, IV, WB, PML2, DML2, RML2, D, F32ADD,
+    VC, IV, WB, PML2, DML2, RML2, F32ADD,
     // Before sm_90, a descriptor that is not the default one. It changes only what nvdisasm prints.
     EXPLICIT_DESC,
     // Asynchronous copies and memory barriers.

@@ -84,7 +84,7 @@ pub const HOPPER_TRANSFERS: &[Form] = &transfers!(HOPPER, SPLIT_DISTANCE);
 
 const BARRIER_SOURCE: Slot = src(0, File::Barrier, 16);
 const BARRIER_RESULT: Slot = dst(0, File::Barrier, 16);
-const ACTIVE_MASK: &[ModField] = &[always!(B32), one_of!(bits(24, 29); 26 MACTIVE).apart()];
+const ACTIVE_MASK: ModField = one_of!(bits(24, 29); 26 MACTIVE).apart();
 const RETURN_ADDRESS: &[ModField] = &[always!(B32), one_of!(bit(31); 0 RpcLow, 1 RpcHigh).apart()];
 
 pub const FORMS: &[Form] = &[
@@ -96,9 +96,9 @@ pub const FORMS: &[Form] = &[
     form(Op::BREAK, 0x942).slots(&[taken_if(1), BARRIER_SOURCE]),
     form(Op::BMOV, 0x355).mods(&[always!(B32), flag!(84 CLEAR)]).slots(&[RESULT, src(0, File::Barrier, 24)]),
     form(Op::BMOV, 0x356).mods(&[always!(B32)]).slots(&[dst(0, File::Barrier, 24), general(0, 32)]),
-    form(Op::BMOV, 0xf55).mods(ACTIVE_MASK).slots(&[BARRIER_RESULT, keyword(1)]),
+    form(Op::BMOV, 0xf55).mods(&[always!(B32), ACTIVE_MASK]).slots(&[BARRIER_RESULT, keyword(1)]),
     form(Op::BMOV, 0xf56)
-        .mods(&[ACTIVE_MASK[0], ACTIVE_MASK[1], flag!(84 PQUAD)])
+        .mods(&[always!(B32), ACTIVE_MASK, flag!(84 PQUAD)])
         .slots(&[keyword(1), BARRIER_SOURCE]),
     form(Op::RPCMOV, 0x352).mods(RETURN_ADDRESS).slots(&[keyword(1), general(0, 32).reuse(123)]),
     form(Op::RPCMOV, 0x353).mods(RETURN_ADDRESS).slots(&[RESULT, keyword(1)]),
