@@ -66,8 +66,10 @@ pub fn for_each_read(inst: &Inst, mut visit: impl FnMut(Cell, Read)) {
 #[inline]
 pub fn for_each_write(inst: &Inst, mut visit: impl FnMut(Cell)) {
     inst.defs().iter().filter_map(|&reg| Cell::of(reg)).for_each(&mut visit);
-    if inst.op == Op::R2P {
-        masked_predicates(inst, File::Predicate).for_each(visit);
+    match inst.op {
+        Op::R2P => masked_predicates(inst, File::Predicate).for_each(visit),
+        Op::UR2UP => masked_predicates(inst, File::UniformPredicate).for_each(visit),
+        _ => {}
     }
 }
 

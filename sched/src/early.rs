@@ -173,7 +173,8 @@ impl Builder<'_> {
         let writes_physical = inst.defs().iter().any(|def| !def.is_virtual() && !def.is_constant());
         let copies_barrier =
             class == Class::Pseudo && inst.defs().iter().any(|def| def.file() == File::Barrier);
-        let is_pinned = writes_physical || copies_barrier || matches!(inst.op, Op::P2R | Op::R2P | Op::UP2UR);
+        let is_pinned =
+            writes_physical || copies_barrier || matches!(inst.op, Op::P2R | Op::R2P | Op::UP2UR | Op::UR2UP);
         self.ordering.add(
             graph,
             inst,

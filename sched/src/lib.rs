@@ -14,6 +14,7 @@ mod layout;
 mod lazy;
 mod list;
 mod ordering;
+mod padding;
 mod pressure;
 mod program;
 mod reuse;
@@ -48,6 +49,7 @@ pub fn finish(mut function: Function, settings: &Settings) -> Code {
     } else {
         scoreboards::assign(&mut program);
     }
+    scoreboards::chain_fences(&mut program);
     waits::insert(&mut program);
     let mut gaps = stalls::compute(&program, settings.serialize);
     if optimize {

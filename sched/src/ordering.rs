@@ -128,8 +128,8 @@ fn is_total_wall(inst: &Inst, class: Class) -> bool {
             inst.op,
             Op::BSSY | Op::BREAK | Op::WARPSYNC | Op::YIELD | Op::DEPBAR | Op::MEMBAR | Op::CCTL | Op::NOP
         ),
-        // Reads of a clock, of the program counter, and of predicates that are not operands.
-        Class::Dispatch | Class::Special => inst.effects() == Effects::ORDERED,
+        // Reads of a clock, of the program counter, and a change of the register count.
+        Class::Dispatch | Class::Special => inst.effects() == Effects::ORDERED || inst.op == Op::USETMAXREG,
         _ => false,
     }
 }
@@ -178,8 +178,6 @@ impl Ordering {
             _ => {}
         }
         if !effects.is_empty() {
-            // A NOP stands for the end of an acquiring load.
-            let effects = if inst.op == Op::NOP { Effects::FENCE } else { effects };
             self.add_access(graph, node, effects, Address::of(inst, &name));
         }
     }

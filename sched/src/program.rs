@@ -4,20 +4,19 @@ use std::ops::Range;
 
 use cranelift_entity::EntityRef;
 use ir::Pos;
-use ir::ssa::{Block, Body, Terminator};
+use ir::ssa::{Block, Terminator};
 use sass::latency::{Class, Latencies};
 use sass::{Code, Function, Guard, Inst, Kind, Mod, Op, Operand, Reference, Reg};
 use smallvec::SmallVec;
 
 use crate::access::Accesses;
+use crate::padding;
 use crate::stalls::Gaps;
 
 pub const INST_BYTES: u32 = 16;
 pub const MAX_STALL: u32 = 15;
 /// A longer stall is encoded only together with the yield flag.
 const MAX_STALL_WITHOUT_YIELD: u32 = 11;
-/// ptxas puts this many loads that do nothing between a read of shared memory and an `LDGSTS`.
-const DUMMY_LOADS: usize = 3;
 
 /// A run of instructions that control enters at the top and leaves at the bottom.
 pub struct Span {
@@ -53,7 +52,7 @@ impl Program {
             .collect();
         jump_tables.iter().flatten().chain([&Block::ENTRY]).for_each(|block| is_exit[block.index()] = false);
         let order: Vec<Block> = order.iter().copied().filter(|block| !is_exit[block.index()]).collect();
-        pad_async_copies(&mut body, &order);
+        padding::insert(&mut body, &order, function.target);
 
         let size = order.iter().map(|&block| body[block].insts.len() + 2).sum();
         let starts = vec![None; body.blocks.len()];
@@ -197,46 +196,4 @@ impl Builder {
             }
         }
     }
-}
-
-/// Puts the dummy loads before each `LDGSTS` that can follow the start or a read of shared memory.
-fn pad_async_copies(body: &mut Body<Inst>, order: &[Block]) {
-    let copies = |inst: &Inst| inst.op == Op::LDGSTS;
-    if !order.iter().any(|&block| body[block].insts.iter().any(copies)) {
-        return;
-    }
-    let reads = |inst: &Inst| is_shared_read(inst.op);
-    let last_event =
-        |block: Block| body[block].insts.iter().rfind(|inst| copies(inst) || reads(inst)).map(reads);
-    let mut after_read = vec![false; body.blocks.len()];
-    after_read[Block::ENTRY.index()] = true;
-    let mut pending: Vec<Block> = order.to_vec();
-    while let Some(block) = pending.pop() {
-        if last_event(block).unwrap_or(after_read[block.index()]) {
-            for edge in body[block].terminator.edges() {
-                if !std::mem::replace(&mut after_read[edge.target.index()], true) {
-                    pending.push(edge.target);
-                }
-            }
-        }
-    }
-    let mut dummy = Inst::new(Op::LDS).with_dst(Reg::RZ).with_src(Reg::RZ);
-    dummy.set_guard(Some(Guard { predicate: Reg::PT, negated: true }));
-    for &block in order {
-        if !body[block].insts.iter().any(copies) {
-            continue;
-        }
-        let mut has_read = after_read[block.index()];
-        for inst in std::mem::take(&mut body[block].insts) {
-            if copies(&inst) && std::mem::take(&mut has_read) {
-                body[block].insts.extend(std::iter::repeat_n(dummy.clone().at(inst.pos), DUMMY_LOADS));
-            }
-            has_read |= reads(&inst);
-            body[block].insts.push(inst);
-        }
-    }
-}
-
-fn is_shared_read(op: Op) -> bool {
-    matches!(op, Op::LDS | Op::LDSM | Op::ATOMS | Op::LD | Op::ATOM | Op::CALL)
 }

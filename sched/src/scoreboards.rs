@@ -7,7 +7,6 @@
 //!
 //! The order of the code only approximates the paths. [`waits`](crate::waits) makes any choice correct.
 
-use sass::latency::Class;
 use sass::{File, Inst, Op, SCOREBOARDS};
 
 use crate::access::{Cell, CellSet};
@@ -32,6 +31,7 @@ fn reserve_for_groups(program: &mut Program) -> u8 {
     for inst in &mut program.insts {
         match inst.op {
             Op::LDGDEPBAR => inst.control.write_scoreboard = Some(GROUP_SCOREBOARD),
+            Op::UTMACMDFLUSH => inst.control.read_scoreboard = Some(GROUP_SCOREBOARD),
             Op::DEPBAR => {}
             _ => continue,
         }
@@ -49,11 +49,9 @@ fn find_wanted(program: &Program) -> Vec<Wanted> {
     let note = |place: usize, touched: &mut CellSet| {
         let (inst, class) = (&program.insts[place], program.classes[place]);
         program.accesses.writes(place).iter().for_each(|&cell| touched.insert(cell));
-        if class >= Class::Remote {
-            awaits(inst, class).iter().for_each(|&cell| touched.insert(cell));
-            if drains(inst) {
-                *touched = CellSet::ALL;
-            }
+        awaits(inst, class).iter().for_each(|&cell| touched.insert(cell));
+        if drains(inst) {
+            *touched = CellSet::ALL;
         }
     };
     let mut from_start = vec![CellSet::default(); program.spans.len()];
@@ -106,6 +104,30 @@ pub fn assign_serial(program: &mut Program) {
     }
 }
 
+/// Adds the waits that no register asks for: a proxy fence waits for the `MEMBAR` before it, and whatever
+/// follows a change of the register count waits for that.
+pub fn chain_fences(program: &mut Program) {
+    let mut membar = None;
+    for place in 0..program.insts.len() {
+        let (op, scoreboard) = (program.insts[place].op, program.insts[place].control.write_scoreboard);
+        let mask = scoreboard.map_or(0, |number| 1 << number);
+        match (op, membar) {
+            (Op::MEMBAR, _) => membar = Some(place),
+            (Op::FENCE, Some(membar)) => {
+                program.insts[membar].control.read_scoreboard = scoreboard;
+                program.insts[place].control.wait |= mask;
+            }
+            (Op::USETMAXREG, _) => {
+                program.insts.get_mut(place + 1).into_iter().for_each(|next| next.control.wait |= mask)
+            }
+            _ => {}
+        }
+        if matches!(op, Op::FENCE | Op::BAR | Op::BRA | Op::EXIT) {
+            membar = None;
+        }
+    }
+}
+
 struct Signal {
     place: u32,
     is_read: bool,
@@ -132,7 +154,7 @@ impl NextUses {
             self.reads[cell.index()] = place as u32;
         }
         program.accesses.writes(place).iter().for_each(|cell| self.writes[cell.index()] = place as u32);
-        if class >= Class::Remote && drains(inst) {
+        if drains(inst) {
             self.drain = place as u32;
         }
     }

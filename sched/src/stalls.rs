@@ -9,7 +9,6 @@ use sass::latency::{Class, MAX_DISTANCE, Pipe, Read};
 
 use crate::access::Cell;
 use crate::program::{MAX_STALL, Program};
-use crate::waits::drains;
 
 /// A scoreboard is counted up one cycle after its instruction has issued.
 const SCOREBOARD_DELAY: u32 = 2;
@@ -83,8 +82,10 @@ impl History<'_> {
             for (&unit, &issued) in UNIT_CLASSES.iter().zip(&self.units) {
                 time = time.max(issued + latencies.unit_distance(unit, class));
             }
-            if drains(inst) && matches!(inst.op, Op::CALL | Op::RET) {
+            if matches!(inst.op, Op::CALL | Op::RET) {
                 time = time.max(self.settled_at - latencies.least_stall(inst, class));
+            } else if inst.op == Op::USETMAXREG {
+                time = time.max(self.settled_at);
             }
         }
         time

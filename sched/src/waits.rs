@@ -24,9 +24,10 @@ fn read_shift(class: Class) -> u32 {
 }
 
 /// Whether everything in flight must have ended before it issues.
+#[inline]
 pub fn drains(inst: &Inst) -> bool {
     match inst.op {
-        Op::CALL | Op::RET | Op::ENDCOLLECTIVE => true,
+        Op::CALL | Op::RET | Op::ENDCOLLECTIVE | Op::USETMAXREG => true,
         Op::WARPSYNC => inst.has(Mod::COLLECTIVE),
         _ => false,
     }
@@ -36,7 +37,9 @@ pub fn drains(inst: &Inst) -> bool {
 #[inline]
 pub fn signals(inst: &Inst, class: Class) -> Option<Cell> {
     match class {
-        Class::Special if inst.op == Op::FENCE => Some(Cell::FENCED),
+        Class::Special if matches!(inst.op, Op::FENCE | Op::USETMAXREG) => Some(Cell::FENCED),
+        Class::Remote if matches!(inst.op, Op::SYNCS_EXCH | Op::SYNCS_CCTL) => Some(Cell::FENCED),
+        Class::Remote if inst.op == Op::SYNCS_PHASECHK => Some(Cell::ACQUIRED),
         Class::Global if inst.dst_count() > 0 && inst.effects().contains(Effects::ORDERED) => {
             Some(Cell::ACQUIRED)
         }
@@ -145,7 +148,7 @@ fn step(program: &mut Program, place: usize, state: &mut State) {
     let mut needed = 0;
     if !state.busy.is_empty() {
         needed = conflicts(program, place, state);
-        if class >= Class::Remote && drains(inst) {
+        if drains(inst) {
             needed |= state.busy.iter().fold(0, |all, cell| all | state.cells[cell.index()]);
         } else if class == Class::GroupArrive {
             // The registers of a warpgroup's products must be settled when it arrives.

@@ -184,6 +184,8 @@ impl Latencies {
             },
             Barrier => 6,
             Special if inst.op == Op::BMOV => 5,
+            Special if inst.op == Op::USETMAXREG => 11,
+            Remote if matches!(inst.op, Op::UBLKCP | Op::UBLKRED | Op::UBLKPF) => 12,
             Remote | GroupWait => 2,
             _ => 1,
         }

@@ -1,2 +1,3 @@
+mod listings;
 mod machine;
 mod random;

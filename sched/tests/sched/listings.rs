@@ -1,0 +1,108 @@
+//! Small allocated functions and the code that they become.
+
+use cranelift_entity::EntityRef;
+use insta::assert_snapshot;
+use ir::ssa::{Block, BlockData, Edge, Terminator};
+use ir::{FunctionKind, Pos, Settings};
+use sass::{Code, File, Function, Kind, Op, Operand, Reg, Target};
+use sass_encoders::{encode, parse_listing, print_with_control};
+use warpas_sched::{finish, loop_costs};
+
+fn jump(target: usize) -> Terminator<Reg> {
+    Terminator::Jump(Edge::to(Block::new(target)))
+}
+
+/// On P0.
+fn branch(taken: usize, other: usize) -> Terminator<Reg> {
+    Terminator::Branch(
+        Reg::physical(File::Predicate, 0),
+        [taken, other].map(|index| Edge::to(Block::new(index))),
+    )
+}
+
+/// The label of a `BSSY` is written as the number of its block times 16.
+fn compile(target: Target, blocks: &[(&str, Terminator<Reg>)]) -> Code {
+    let mut function = Function::new("test".into(), target, FunctionKind::Kernel);
+    for (text, terminator) in blocks {
+        let mut insts = parse_listing(target, &text.replace(';', "\n")).unwrap();
+        for inst in &mut insts {
+            inst.control = Default::default();
+            if let (Op::BSSY, Kind::Code(offset)) = (inst.op, inst.src(0).kind) {
+                inst.set_src(0, Operand::from(Kind::Label(Block::new(offset as usize / 16))).borrowed());
+            }
+        }
+        function.body.blocks.push(BlockData { insts, ..BlockData::new(terminator.clone(), Pos::default()) });
+    }
+    finish(function, &Settings::default())
+}
+
+fn listing(target: Target, blocks: &[(&str, Terminator<Reg>)]) -> String {
+    let line = |(inst, address)| {
+        encode(target, inst, address).unwrap();
+        format!("{address:03x} {}\n", print_with_control(target, inst, address))
+    };
+    compile(target, blocks).insts.iter().zip((0..).step_by(16)).map(line).collect()
+}
+
+const PREFETCH: [&str; 2] = [
+    "LDG.E R4, desc[UR4][R2.64]",
+    "FADD R6, R6, R4; IADD3 R2, P1, R2, 0x4, RZ; IADD3.X R3, R3, RZ, RZ, P1, !PT; LDG.E R4, desc[UR4][R2.64];
+     LDS R7, [R8]; FMUL R6, R6, R7; FSETP.LT.AND P0, PT, R6, R9, PT",
+];
+
+#[test]
+fn a_load_stays_in_flight_around_a_loop() {
+    let blocks = [(PREFETCH[0], jump(1)), (PREFETCH[1], branch(1, 2)), ("STS [R8], R6", Terminator::Exit)];
+    assert_snapshot!(listing(Target::Sm90, &blocks));
+    let costs = loop_costs(&compile(Target::Sm90, &blocks), Target::Sm90);
+    let [cost] = costs.as_slice() else { panic!("{costs:?}") };
+    assert_eq!((cost.code.clone(), cost.instructions), (0x10..0x90, 8));
+    assert!(cost.wait_cycles > 300);
+}
+
+#[test]
+fn edge_blocks_become_guards() {
+    let blocks = [
+        ("BSSY B0, 0x50; ISETP.EQ.AND P0, PT, R0, RZ, PT", branch(6, 1)),
+        ("BSSY B1, 0x40; ISETP.EQ.AND P0, PT, R2, RZ, PT", branch(2, 3)),
+        ("MOV R4, R2; BREAK B1", jump(5)),
+        ("MUFU.RCP R4, R0", jump(4)),
+        ("BSYNC B1; FADD R4, R4, R4", jump(5)),
+        ("BSYNC B0; STS [R0], R4", jump(6)),
+        ("", Terminator::Exit),
+    ];
+    assert_snapshot!(listing(Target::Sm75, &blocks));
+}
+
+#[test]
+fn asynchronous_copies_own_the_first_scoreboard() {
+    let text =
+        "LDS R4, [R0]; BAR.SYNC.DEFER_BLOCKING 0x0; LDGSTS.E.BYPASS.128 [R0], desc[UR4][R2.64]; LDGDEPBAR;
+        MOV R2, R4; DEPBAR.LE SB0, 0x0; STS [R0], R2";
+    assert_snapshot!(listing(Target::Sm90, &[(text, Terminator::Exit)]));
+}
+
+#[test]
+fn fences_wait_for_what_they_order() {
+    let text =
+        "LDG.E.STRONG.GPU R4, desc[UR4][R2.64]; CCTL.IVALL; LDG.E R5, desc[UR4][R2.64+0x4]; STS [R0], R5;
+        MEMBAR.ALL.CTA; FENCE.VIEW.ASYNC.S; BAR.SYNC.DEFER_BLOCKING 0x0";
+    assert_snapshot!(listing(Target::Sm90, &[(text, Terminator::Exit)]));
+}
+
+#[test]
+fn a_long_gap_takes_a_nop() {
+    let text =
+        "HMMA.16816.F32 R8, R4, R2, R8; HMMA.16816.F32 R12, R4, R16, R12; FADD R0, R8, R12; STS [R20], R0";
+    assert_snapshot!(listing(Target::Sm80, &[(text, Terminator::Exit)]));
+}
+
+#[test]
+fn integer_work_alternates_between_the_pipes() {
+    let text =
+        "MOV R2, R0; MOV R3, 0x5; IADD3 R4, R0, -R20, RZ; IADD3 R5, -R0, R20, RZ; SHF.L.U32 R6, R0, 0x2, RZ;
+        SHF.L.U32 R7, R0, 0x3, RZ; IADD3 R8, R0, 0x1, RZ; IADD3 R9, R0, 0x2, RZ; LEA R10, R0, R20, 0x2;
+        LEA R11, R0, R20, 0x3; IADD3.X R12, R0, ~R20, RZ, P0, !PT; IADD3.X R13, R0, ~R20, RZ, P0, !PT;
+        MOV R14, UR4; MOV R15, UR5";
+    assert_snapshot!(listing(Target::Sm90, &[(text, Terminator::Exit)]));
+}
