@@ -15,7 +15,7 @@ use rustc_hash::FxHashMap;
 use std::rc::Rc;
 
 pub(crate) struct Translator<'src> {
-    options: Options,
+    pub options: Options,
     pub module: ir::Module,
     pub report: Report<'src>,
     pub symbols: FxHashMap<&'src str, Symbol>,
