@@ -9,10 +9,12 @@ use smallvec::SmallVec;
 use crate::lut;
 use crate::operands::{exchange, is_special, place_one, separate_negations};
 use crate::selector::build;
+use crate::uniform::Facts;
 
 const NOWHERE: u32 = u32::MAX;
 
-struct Combiner {
+struct Combiner<'a> {
+    facts: &'a Facts,
     target: Target,
     uses: Vec<u32>,
     /// Where in the current block each register is defined.
@@ -23,11 +25,16 @@ struct Combiner {
 /// The new instruction, and the position of the one that it makes unnecessary.
 type Merge = Option<(Inst, usize)>;
 
-pub(crate) fn combine(function: &mut Function) {
+pub(crate) fn combine(function: &mut Function, facts: &Facts) {
     let count = function.virtuals.count();
     let uses = use_counts(&function.body, count);
-    let mut combiner =
-        Combiner { target: function.target, uses, positions: vec![NOWHERE; count], merged: Vec::new() };
+    let mut combiner = Combiner {
+        facts,
+        target: function.target,
+        uses,
+        positions: vec![NOWHERE; count],
+        merged: Vec::new(),
+    };
     for data in function.body.blocks.values_mut() {
         combiner.combine_block(&mut data.insts);
     }
@@ -37,7 +44,7 @@ fn is_zero(operand: OperandRef<'_>) -> bool {
     operand.reg() == Some(Reg::RZ)
 }
 
-impl Combiner {
+impl Combiner<'_> {
     fn combine_block(&mut self, insts: &mut Vec<Inst>) {
         self.merged.clear();
         self.merged.resize(insts.len(), false);
@@ -85,7 +92,8 @@ impl Combiner {
             Op::PLOP3 => {
                 self.merge_comparison(insts, inst).or_else(|| self.merge_logic(insts, inst, Reg::PT))
             }
-            Op::SEL | Op::FSEL => self.merge_selection(insts, inst),
+            // Uniform instructions take no guard.
+            Op::SEL | Op::FSEL if !self.facts.is_uniform(inst.defs()[0]) => self.merge_selection(insts, inst),
             _ => None,
         }
     }

@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 
 use crate::convergence::{Lanes, warp_op};
 use crate::selector::{Selected, Selector, guard_of, srcs};
+use crate::uniform::Facts;
 use crate::word::Word;
 
 /// The part that a block has in the regions around it.
@@ -21,8 +22,7 @@ struct Duties {
 }
 
 impl Selector<'_> {
-    /// Also returns how the warp runs in each block of the result.
-    pub(crate) fn select_body(mut self) -> Result<(sass::Function, Vec<Lanes>), Unsupported> {
+    pub(crate) fn select_body(mut self) -> Result<(sass::Function, Facts), Unsupported> {
         let (source, convergence) = (self.source, self.convergence);
         for data in source.body.blocks.values() {
             let empty = BlockData::new(Terminator::Unreachable, data.end_pos);
@@ -38,10 +38,10 @@ impl Selector<'_> {
         for &block in convergence.order() {
             self.select_block(block, &duties[block.index()])?;
         }
+        let same_in_all_lanes = self.uniform_registers();
         let entry = &mut self.out.body[Block::ENTRY].insts;
         entry.splice(..0, self.prologue);
-        self.lanes_of_pieces.resize(self.out.body.blocks.len(), Lanes::Diverged);
-        Ok((self.out, self.lanes_of_pieces))
+        Ok((self.out, Facts { lanes: self.lanes_of_pieces, same_in_all_lanes }))
     }
 
     fn select_block(&mut self, block: Block, duties: &Duties) -> Selected {

@@ -16,6 +16,7 @@ mod moves;
 mod operands;
 mod selector;
 mod special;
+mod uniform;
 mod warp;
 mod word;
 
@@ -55,13 +56,16 @@ pub fn select(mut function: ir::Function, context: &Context<'_>) -> Result<sass:
     while reduces && expand::expand_reductions(function, &convergence) {
         convergence = analyse(function);
     }
-    let (mut selected, _lanes) = Selector::new(context, function, &convergence).select_body()?;
-    improve(&mut selected, context);
+    let (mut selected, facts) = Selector::new(context, function, &convergence).select_body()?;
+    improve(&mut selected, &facts, context);
     moves::make_real(&mut selected);
+    if context.settings.opt_level > 0 {
+        uniform::promote(&mut selected, &facts);
+    }
     Ok(selected)
 }
 
-fn improve(function: &mut sass::Function, context: &Context<'_>) {
+fn improve(function: &mut sass::Function, facts: &uniform::Facts, context: &Context<'_>) {
     let count = function.virtuals.count();
     remove_dead_code(&mut function.body, count);
     if context.settings.opt_level == 0 {
@@ -74,7 +78,7 @@ fn improve(function: &mut sass::Function, context: &Context<'_>) {
     number_values(&mut function.body, count, |earlier, earlier_block, _, block| {
         is_shareable(earlier) && (earlier_block == block || !(is_predicate(earlier) || earlier.op == Op::MOV))
     });
-    combine::combine(function);
+    combine::combine(function, facts);
     let weight = |reg: sass::Reg| u32::from(reg.file() == File::General);
     let limit = context.register_limit.min(64);
     hoist_invariants(&mut function.body, count, limit, weight, |inst, _, _| {

@@ -119,6 +119,22 @@ impl<'a> Selector<'a> {
         self.def(value).filter(|_| info.uses == 1 && info.block == self.block)
     }
 
+    /// By register, whether it holds a word of a value that is the same in all lanes.
+    pub fn uniform_registers(&self) -> Vec<bool> {
+        let mut uniform = vec![false; self.out.virtuals.count()];
+        for (index, info) in self.values.iter().enumerate() {
+            for word in info.words {
+                if let (Word::Reg(reg), true) = (word, self.convergence.is_uniform(Value::from_index(index)))
+                    && let Some(number) =
+                        reg.index().filter(|_| info.def.is_none_or(|def| def.op != ir::Op::Undefined))
+                {
+                    uniform[number] = true;
+                }
+            }
+        }
+        uniform
+    }
+
     pub fn is_used(&self, value: Value) -> bool {
         value.index().is_some_and(|index| self.values[index].uses > 0)
     }

@@ -94,7 +94,7 @@ impl Proof {
         }
     }
 
-    fn value_varies(&self, value: Value) -> bool {
+    pub fn value_varies(&self, value: Value) -> bool {
         value.index().is_some_and(|index| self.varies[index])
     }
 }

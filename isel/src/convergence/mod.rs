@@ -65,6 +65,11 @@ impl Convergence {
         self.proof.step(function, inst, before)
     }
 
+    /// Whether all lanes that run the definition together get the same value.
+    pub fn is_uniform(&self, value: ir::Value) -> bool {
+        !self.proof.value_varies(value)
+    }
+
     pub fn must_yield(&self, block: Block) -> bool {
         self.yields[block.index()] && self.lanes_at_start(block) != Lanes::Converged
     }

@@ -1,0 +1,140 @@
+//! Moves arithmetic that is the same in all lanes to the uniform registers.
+//!
+//! That frees general registers, and feeds the instructions that only take uniform operands without an
+//! `R2UR`. A uniform register belongs to the whole warp, so it is only written where no other path runs.
+
+mod addresses;
+mod candidates;
+mod plan;
+mod rewrite;
+
+use cranelift_entity::EntityRef;
+use ir::ssa::{Cfg, Dominators, Loops, Pressure, SsaValue, Terminator};
+use sass::{File, Function, Inst, Kind, Mod, Op, Reg, SpecialReg};
+
+use crate::convergence::Lanes;
+use plan::{Goal, Plan};
+
+/// The scheduler may stretch live ranges a little, and tuples leave gaps.
+const PRESSURE_LIMIT: u32 = 40;
+
+/// What selection knows and the machine code does not show.
+pub(crate) struct Facts {
+    /// By block; blocks added since then count as diverged.
+    pub lanes: Vec<Lanes>,
+    /// By register: all lanes that run its definition get the same value.
+    pub same_in_all_lanes: Vec<bool>,
+}
+
+impl Facts {
+    fn lanes(&self, block: ir::Block) -> Lanes {
+        self.lanes.get(block.index()).copied().unwrap_or(Lanes::Diverged)
+    }
+
+    pub fn is_uniform(&self, reg: Reg) -> bool {
+        reg.index().is_some_and(|index| self.same_in_all_lanes.get(index) == Some(&true))
+    }
+}
+
+pub(crate) fn promote(function: &mut Function, facts: &Facts) {
+    if function.kind != ir::FunctionKind::Kernel || !owns_uniform_registers(function, facts) {
+        return;
+    }
+    let cfg = Cfg::new(&function.body);
+    let loops = Loops::new(&cfg, &Dominators::new(&cfg));
+    let levels = candidates::find(function, facts, &cfg);
+    addresses::fold_uniform_terms(function, facts, &levels);
+    for goal in [Goal::AllThatPays, Goal::OnlyRequired] {
+        let plan = Plan::new(function, &levels, &cfg, &loops, goal);
+        if plan.is_empty() {
+            return;
+        }
+        let weight = |reg: Reg| {
+            u32::from(reg.file() == File::Uniform || (reg.file() == File::General && plan.has_twin(reg)))
+        };
+        let fits = || {
+            Pressure::new(&function.body, &loops, function.virtuals.count(), weight).of_function()
+                <= PRESSURE_LIMIT
+        };
+        if goal == Goal::OnlyRequired || plan.len() < PRESSURE_LIMIT as usize / 2 || fits() {
+            return rewrite::apply(function, &plan, &cfg);
+        }
+    }
+}
+
+/// False if a callee, or a path that runs beside another, may write uniform registers.
+fn owns_uniform_registers(function: &Function, facts: &Facts) -> bool {
+    function.body.blocks.iter().all(|(block, data)| {
+        let leads_to_trap = |edge: &ir::ssa::Edge<Reg>| {
+            matches!(function.body[edge.target].terminator, Terminator::Trap | Terminator::Unreachable)
+        };
+        let calls_are_harmless = data.cold || data.terminator.edges().iter().all(leads_to_trap);
+        let interferes = |inst: &Inst| match inst.op {
+            Op::INVOKE => !calls_are_harmless,
+            _ => inst.defs().iter().any(|def| def.is_virtual() && def.file().is_uniform()),
+        };
+        facts.lanes(block) != Lanes::Diverged || !data.insts.iter().any(interferes)
+    })
+}
+
+/// The uniform operation that does what `inst` does.
+fn uniform_op(inst: &Inst) -> Option<Op> {
+    const BLOCK_WIDE: [SpecialReg; 4] =
+        [SpecialReg::CTAID_X, SpecialReg::CTAID_Y, SpecialReg::CTAID_Z, SpecialReg::CLUSTER_CTA_ID];
+    if inst.guard().is_some() {
+        return None;
+    }
+    Some(match (inst.op, inst.src(0).kind) {
+        (Op::MOV, Kind::Const { .. }) => Op::ULDC,
+        (Op::MOV, Kind::Imm(_) | Kind::Reg) => Op::UMOV,
+        (Op::S2R, Kind::Special(special)) if BLOCK_WIDE.contains(&special) => Op::S2UR,
+        (Op::SEL, _) => Op::USEL,
+        (Op::PRMT, _) => Op::UPRMT,
+        (Op::IADD3, _) => Op::UIADD3,
+        (Op::IMAD, _) => Op::UIMAD,
+        (Op::IMAD_WIDE, _) if !inst.has(Mod::X) && inst.dst_count() == 1 => Op::UIMAD_WIDE,
+        (Op::LEA, _) => Op::ULEA,
+        (Op::LOP3, _) => Op::ULOP3,
+        (Op::SHF, _) => Op::USHF,
+        (Op::ISETP, _) => Op::UISETP,
+        (Op::SGXT, _) => Op::USGXT,
+        (Op::PLOP3, _) => Op::UPLOP3,
+        _ => return None,
+    })
+}
+
+/// The source of a vector instruction that can be read straight from a uniform register, among those
+/// that `is_available`.
+fn uniform_source(inst: &Inst, is_available: impl Fn(Reg) -> bool) -> Option<usize> {
+    use Op::*;
+    let takes_one = matches!(
+        inst.op,
+        MOV | IADD3
+            | LOP3
+            | ISETP
+            | IMAD
+            | IMAD_WIDE
+            | LEA
+            | SHF
+            | IMNMX
+            | VIMNMX
+            | FADD
+            | FMUL
+            | FFMA
+            | FSETP
+    );
+    if !takes_one
+        || inst
+            .srcs()
+            .take(3)
+            .zip(inst.op.info().srcs)
+            .any(|(source, role)| *role == sass::Role::B && crate::operands::is_special(source))
+    {
+        return None;
+    }
+    (0..inst.src_count().min(3)).rev().find(|&index| {
+        let fits = inst.op.info().srcs[index] == sass::Role::B && (inst.op, index) != (SHF, 2);
+        matches!(inst.src(index).regs, &[reg] if reg.file() == File::General && is_available(reg))
+            && (fits || crate::operands::commutes_with_second(inst, index))
+    })
+}
