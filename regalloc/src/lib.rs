@@ -1,1 +1,133 @@
 //! Internal to warpas, with no stable interface: spilling and register assignment.
+//!
+//! Takes a function in SSA form and leaves physical registers and real instructions, with no block
+//! parameters. `BRX` and `RET` end their blocks; the other terminators stay abstract.
+//!
+//! 1. `prepare` removes the pseudo-operations and lowers what the calling convention puts in memory.
+//! 2. `spill` brings the pressure of each file down to its limit.
+//! 3. `merge` joins the values that should share a register, or lie side by side, into sets.
+//! 4. `plan` gives each set registers for its whole life.
+//! 5. `assign` follows the plan in dominance order, and adds copies where it has gaps.
+//! 6. `frame` adds the prologue and the epilogues.
+
+mod assign;
+mod convention;
+mod emit;
+mod flow;
+mod frame;
+mod merge;
+mod operands;
+mod parallel_copy;
+mod plan;
+mod prepare;
+mod ranges;
+mod spill;
+
+use ir::{FunctionId, Pos, Settings, Unsupported};
+use sass::occupancy::{HIDDEN_REGISTERS, MAX_REGISTER_COUNT, MIN_REGISTER_LIMIT};
+use sass::{File, Function, RegSet};
+
+use crate::convention::Convention;
+use crate::flow::Flow;
+use crate::merge::MergeSets;
+use crate::plan::Plan;
+use crate::ranges::Ranges;
+
+/// What is known of a function that is called by name.
+#[derive(Clone, Copy, Debug)]
+pub enum Callee {
+    /// It has been allocated, and changes only these registers.
+    Known(RegSet),
+    /// It follows the calling convention.
+    Conventional,
+    /// It follows the convention, and its absolute address is at this place in a constant bank.
+    External { bank: u8, offset: u32 },
+}
+
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    /// The largest register count that the function may declare.
+    pub limit: u32,
+    /// Calls and returns use absolute addresses, as in an object file.
+    pub relocatable: bool,
+    /// Some caller will not know [`Allocation::clobbers`], so callee-saved registers must be saved.
+    pub keeps_convention: bool,
+    pub callee: &'a dyn Fn(FunctionId) -> Callee,
+    pub settings: &'a Settings,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Allocation {
+    /// What the function itself needs, the hidden registers included.
+    pub register_count: u32,
+    /// Stack slots, spills, saved registers and outgoing arguments.
+    pub frame_bytes: u32,
+    pub spill_store_bytes: u32,
+    pub spill_load_bytes: u32,
+    /// What a call of the function may change.
+    pub clobbers: RegSet,
+    pub spills: Vec<Spill>,
+    pub peak: Peak,
+    /// The register copies that allocation added, and those among them that are in a loop and not cold.
+    pub copies: u32,
+    pub copies_in_loops: u32,
+}
+
+/// One access to the stack that allocation added.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Spill {
+    pub pos: Pos,
+    pub is_store: bool,
+    pub bytes: u32,
+    pub loop_depth: u32,
+}
+
+/// Where most general registers are live, before spilling.
+#[derive(Clone, Debug, Default)]
+pub struct Peak {
+    pub pos: Pos,
+    pub pressure: u32,
+    /// Where each value that is live there was defined.
+    pub definitions: Vec<Pos>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("one instruction needs more {} registers than the limit allows", file.prefix())]
+    OutOfRegisters { pos: Pos, file: File },
+    #[error(transparent)]
+    Unsupported(#[from] Unsupported),
+}
+
+impl Error {
+    fn divergent_write(pos: Pos) -> Self {
+        Unsupported::new(pos, "a uniform register would have to be written where the warp may be divergent")
+            .into()
+    }
+}
+
+pub fn allocate(function: &mut Function, request: &Request<'_>) -> Result<Allocation, Error> {
+    let usable = request.limit.clamp(MIN_REGISTER_LIMIT, MAX_REGISTER_COUNT) - HIDDEN_REGISTERS;
+    let mut allocation = Allocation::default();
+    let mut flow = Flow::new(&function.body);
+    let pins_descriptor = prepare::run(function, &flow);
+    let convention = Convention::lower(function, request, usable, pins_descriptor);
+
+    let mut ranges = Ranges::new(function, &flow, &convention.allowed);
+    allocation.peak = ranges.peak(function, &flow);
+    // Each file spills into one that comes later.
+    for file in [File::UniformPredicate, File::Predicate, File::Uniform, File::General] {
+        let limit = convention.allowed[file].count();
+        if ranges.demand(file) > limit {
+            spill::run(function, &flow, &ranges, file, limit, &mut allocation.spills)?;
+            flow = Flow::new(&function.body);
+            ranges = Ranges::new(function, &flow, &convention.allowed);
+        }
+    }
+
+    let sets = MergeSets::new(function, &flow, &mut ranges, |_| true);
+    let plan = Plan::new(function, &flow, &ranges, sets, &convention, request.settings);
+    assign::run(function, &flow, &ranges, &plan, &convention, &mut allocation)?;
+    frame::finish(function, &convention, request, &mut allocation);
+    Ok(allocation)
+}

@@ -1,0 +1,211 @@
+//! Applies the calling convention: what travels in memory becomes loads and stores, and what travels
+//! in registers is noted for assignment.
+//!
+//! Outgoing stack arguments are written below the stack pointer, which drops only for the call itself.
+
+use ir::ssa::{Terminator, use_counts};
+use ir::{Block, CallSite, FunctionKind};
+use sass::abi::{self, Layout, Word};
+use sass::{File, Function, Inst, Op, Reg, RegMask, RegSet};
+
+use crate::emit::{self, Insertions};
+use crate::operands::{index, is_value};
+use crate::{Callee, Request};
+
+/// Added to the offset of an incoming stack argument until the size of the frame is known.
+pub const INCOMING_BIAS: i32 = 1 << 30;
+/// Where a function that realigns the stack has the old stack pointer, on entry and on return.
+pub const OLD_STACK_POINTER: u32 = 0;
+/// The pair for the address of a callee.
+pub const CALLEE_ADDRESS: u32 = 2;
+
+#[derive(Clone, Copy)]
+pub enum Destination {
+    Direct(ir::FunctionId),
+    Pointer,
+    Slot { bank: u8, offset: u32 },
+}
+
+pub struct Call {
+    pub destination: Destination,
+    /// The registers of the `INVOKE`'s uses and of its definitions.
+    pub arguments: Vec<u32>,
+    pub results: Vec<u32>,
+    /// What the callee and the calling sequence change.
+    pub clobbers: RegSet,
+    pub stack_bytes: u32,
+}
+
+#[derive(Default)]
+pub struct Convention {
+    /// The registers that values may be given.
+    pub allowed: RegSet,
+    /// By the first source of an `INVOKE`.
+    pub calls: Vec<Call>,
+    /// The registers of the entry's parameters, and of the operands of a `Return`.
+    pub parameters: Vec<u32>,
+    pub returned: Vec<u32>,
+    pub realigns_stack: bool,
+    pub pins_descriptor: bool,
+    pub relocatable: bool,
+}
+
+impl Convention {
+    pub fn lower(function: &mut Function, request: &Request<'_>, usable: u32, pins_descriptor: bool) -> Self {
+        let mut convention = Self { pins_descriptor, relocatable: request.relocatable, ..Self::default() };
+        for file in File::ALL {
+            convention.allowed[file] =
+                RegMask::run(0, if file == File::General { usable } else { file.size() });
+        }
+        convention.allowed[File::General].remove(Reg::SP.number());
+        if !function.calls.is_empty() {
+            convention.lower_calls(function, request);
+        }
+        if function.kind == FunctionKind::Device {
+            let uniform = &mut convention.allowed[File::Uniform];
+            *uniform = *uniform - RegMask::run(abi::DESCRIPTOR, 2);
+            convention.lower_entry_and_returns(function);
+        } else {
+            let terminators = function.body.blocks.values_mut().map(|data| &mut data.terminator);
+            terminators
+                .filter(|it| matches!(it, Terminator::Return(_)))
+                .for_each(|it| *it = Terminator::Exit);
+        }
+        convention
+    }
+
+    pub fn call(&self, invoke: &Inst) -> &Call {
+        &self.calls[invoke.src(0).imm().unwrap_or_default() as usize]
+    }
+
+    fn lower_calls(&mut self, function: &mut Function, request: &Request<'_>) {
+        let mut insertions = Insertions::default();
+        let caller_saved = abi::caller_saved();
+        for data in function.body.blocks.values_mut() {
+            let returns = !matches!(data.terminator, Terminator::Trap | Terminator::Unreachable);
+            for (at, inst) in data.insts.iter_mut().enumerate().filter(|(_, inst)| inst.op == Op::INVOKE) {
+                let site = &function.calls[ir::CallSiteId::from_u32(inst.src(0).imm().unwrap_or_default())];
+                let layout = Layout::of(&site.signature);
+                let results_start = layout.argument_bytes.next_multiple_of(layout.align);
+                let stack_bytes = (results_start + layout.result_bytes).next_multiple_of(layout.align);
+                let below = |offset: u32| offset as i32 - stack_bytes as i32;
+                if stack_bytes > 0 {
+                    function.frame_align = function.frame_align.max(layout.align);
+                }
+                let mut call = Call::new(site, request, caller_saved, stack_bytes);
+                let mut lowered = Inst::new(Op::INVOKE).at(inst.pos);
+                let mut loads = Vec::new();
+                for (&result, &word) in inst.defs().iter().zip(&layout.results) {
+                    match word {
+                        Word::Register(number) => {
+                            call.results.push(number);
+                            lowered = lowered.with_dst(result);
+                        }
+                        Word::Memory(offset) => {
+                            loads.push(emit::load(&[result], Reg::SP, below(results_start + offset)))
+                        }
+                    }
+                }
+                lowered = lowered.with_src(self.calls.len() as u32);
+                let pointer = inst.src(1).regs;
+                let mut in_registers: Vec<(u32, Reg)> =
+                    (CALLEE_ADDRESS..).zip(pointer.iter().copied()).collect();
+                if let [Reg::RZ] = pointer {
+                    in_registers.push((CALLEE_ADDRESS + 1, Reg::RZ));
+                }
+                for (&argument, &word) in inst.uses()[pointer.len()..].iter().zip(&layout.arguments) {
+                    match word {
+                        Word::Register(number) => in_registers.push((number, argument)),
+                        Word::Memory(offset) => {
+                            insertions.push(at, inst.pos, emit::store(Reg::SP, below(offset), &[argument]));
+                        }
+                    }
+                }
+                if layout.result_bytes > 0 {
+                    let address = function.virtuals.fresh(File::General);
+                    insertions.push(at, inst.pos, emit::add(address, Reg::SP, below(results_start)));
+                    in_registers.push((abi::FIRST_ARGUMENT, address));
+                }
+                for (number, argument) in in_registers {
+                    call.arguments.push(number);
+                    lowered = lowered.with_src(argument);
+                }
+                insertions.extend(at + 1, inst.pos, loads);
+                call.arguments
+                    .iter()
+                    .chain(&call.results)
+                    .for_each(|&it| call.clobbers[File::General].insert(it));
+                // Other lanes of the warp may be anywhere else during the call, and share these registers.
+                if returns {
+                    self.allowed[File::Uniform] = self.allowed[File::Uniform] - call.clobbers[File::Uniform];
+                }
+                self.calls.push(call);
+                *inst = lowered;
+            }
+            insertions.apply(&mut data.insts);
+        }
+    }
+
+    fn lower_entry_and_returns(&mut self, function: &mut Function) {
+        let layout = Layout::of(&function.signature);
+        self.realigns_stack = function.frame_align > abi::STACK_ALIGN;
+        let [return_low, return_high, old_stack_pointer, result_area] =
+            [(); 4].map(|()| function.virtuals.fresh(File::General));
+        let mut passed_through =
+            vec![(abi::RETURN_ADDRESS, return_low), (abi::RETURN_ADDRESS + 1, return_high)];
+        passed_through.extend(self.realigns_stack.then_some((OLD_STACK_POINTER, old_stack_pointer)));
+
+        let mut parameters = passed_through.clone();
+        parameters.extend((layout.result_bytes > 0).then_some((abi::FIRST_ARGUMENT, result_area)));
+        let (base, bias) =
+            if self.realigns_stack { (old_stack_pointer, 0) } else { (Reg::SP, INCOMING_BIAS) };
+        let uses = use_counts(&function.body, function.virtuals.count());
+        let entry = &mut function.body[Block::ENTRY];
+        let mut loads = Vec::new();
+        for (&param, &word) in entry.params.iter().zip(&layout.arguments).filter(|it| uses[index(*it.0)] > 0)
+        {
+            match word {
+                Word::Register(number) => parameters.push((number, param)),
+                Word::Memory(offset) => {
+                    loads.push(emit::load(&[param], base, bias + offset as i32).at(function.pos))
+                }
+            }
+        }
+        entry.insts.splice(0..0, loads);
+        (self.parameters, entry.params) = parameters.into_iter().unzip();
+
+        for data in function.body.blocks.values_mut() {
+            let Terminator::Return(results) = &mut data.terminator else { continue };
+            results.resize(layout.results.len(), crate::operands::undefined(File::General));
+            let mut returned = passed_through.clone();
+            for (&result, &word) in results.iter().zip(&layout.results) {
+                match word {
+                    Word::Register(number) => returned.push((number, result)),
+                    Word::Memory(offset) if is_value(result) || !result.is_virtual() => {
+                        data.insts.push(emit::store(result_area, offset as i32, &[result]).at(data.end_pos));
+                    }
+                    Word::Memory(_) => {}
+                }
+            }
+            (self.returned, *results) = returned.into_iter().unzip();
+        }
+    }
+}
+
+impl Call {
+    fn new(site: &CallSite, request: &Request<'_>, caller_saved: RegSet, stack_bytes: u32) -> Self {
+        let (destination, mut clobbers) = match site.callee {
+            ir::Callee::Indirect => (Destination::Pointer, caller_saved),
+            ir::Callee::Direct(id) => match (request.callee)(id) {
+                Callee::Known(clobbers) => (Destination::Direct(id), clobbers),
+                Callee::Conventional => (Destination::Direct(id), caller_saved),
+                Callee::External { bank, offset } => (Destination::Slot { bank, offset }, caller_saved),
+            },
+        };
+        clobbers[File::General] |= RegMask::run(abi::RETURN_ADDRESS, 2);
+        if !matches!(destination, Destination::Direct(_)) {
+            clobbers[File::General] |= RegMask::run(CALLEE_ADDRESS, 2);
+        }
+        Self { destination, arguments: Vec::new(), results: Vec::new(), clobbers, stack_bytes }
+    }
+}

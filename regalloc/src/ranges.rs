@@ -1,0 +1,192 @@
+//! Where each value is live, and how many registers each block needs.
+//!
+//! A *point* is the gap at the start of a block or after an instruction, and an instruction goes by
+//! the point after it. A value is live from the point of its definition up to, not including, that of
+//! its last use; one that is never used still has the point of its definition.
+
+use ir::ssa::Liveness;
+use ir::{Block, Pos};
+use sass::{File, Function, Reg, RegSet};
+use smallvec::SmallVec;
+
+use crate::Peak;
+use crate::flow::Flow;
+use crate::operands::{extra_demand, index, values};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Span {
+    pub start: u32,
+    pub end: u32,
+}
+
+/// In order, and never touching.
+pub type Spans = SmallVec<[Span; 2]>;
+
+type PerFile = [u32; File::ALL.len()];
+
+pub struct Ranges {
+    pub liveness: Liveness<Reg>,
+    /// By value, until merging takes them.
+    pub spans: Vec<Spans>,
+    pub point_count: u32,
+    starts: Vec<u32>,
+    /// The values that die at point `p` are `dying[dying_ends[p + 1]..dying_ends[p]]`.
+    dying: Vec<Reg>,
+    dying_ends: Vec<u32>,
+    block_demands: Vec<PerFile>,
+    demands: PerFile,
+    /// The most general values that are live at once, and the first place where they are.
+    pub pressure: u32,
+    peak_place: (Block, usize),
+}
+
+impl Ranges {
+    /// Demand is exact only where it exceeds the number of `allowed` registers.
+    pub fn new(function: &Function, flow: &Flow, allowed: &RegSet) -> Self {
+        let (body, value_count) = (&function.body, function.virtuals.count());
+        let mut starts = vec![0; body.blocks.len()];
+        let mut point_count = 0;
+        for &block in flow.order() {
+            starts[block.as_u32() as usize] = point_count;
+            point_count += body[block].insts.len() as u32 + 1;
+        }
+        let mut ranges = Self {
+            liveness: Liveness::new(body, &flow.cfg, value_count),
+            spans: vec![Spans::new(); value_count],
+            point_count,
+            starts,
+            dying: Vec::with_capacity(value_count),
+            dying_ends: vec![0; point_count as usize + 1],
+            block_demands: vec![PerFile::default(); body.blocks.len()],
+            demands: PerFile::default(),
+            pressure: 0,
+            peak_place: (Block::ENTRY, 0),
+        };
+        let limits = File::ALL.map(|file| allowed[file].count());
+        // Where the span that is being traced back ends; 0 for a value that is not live.
+        let mut ends = vec![0; value_count];
+        for &block in flow.order().iter().rev() {
+            ranges.trace_block(function, block, &limits, &mut ends);
+        }
+        ranges.spans.iter_mut().filter(|spans| spans.len() > 1).for_each(|spans| spans.reverse());
+        ranges
+    }
+
+    fn trace_block(&mut self, function: &Function, block: Block, limits: &PerFile, ends: &mut [u32]) {
+        let (data, start) = (&function.body[block], self.start(block));
+        let mut live = PerFile::default();
+        for value in self.liveness.live_out(block) {
+            ends[index(value)] = start + data.insts.len() as u32 + 1;
+            live[value.file() as usize] += 1;
+        }
+        let mut demand = live;
+        for (at, inst) in data.insts.iter().enumerate().rev() {
+            let point = start + 1 + at as u32;
+            self.define(inst.defs(), point, ends, &mut live, &mut demand, (block, at + 1));
+            for value in values(inst.uses()) {
+                if ends[index(value)] == 0 {
+                    ends[index(value)] = point;
+                    live[value.file() as usize] += 1;
+                    self.dying.push(value);
+                }
+            }
+            self.dying_ends[point as usize] = self.dying.len() as u32;
+            let operand_count = (inst.defs().len() + inst.uses().len()) as u32;
+            for file in [File::General, File::Uniform, File::Predicate, File::UniformPredicate] {
+                let (live, demand) = (live[file as usize], &mut demand[file as usize]);
+                let may_add = !file.is_predicate() || !inst.kept().is_empty();
+                let matters = may_add && live + operand_count > limits[file as usize];
+                let extra =
+                    if matters { extra_demand(inst, file, |value| ends[index(value)] == point) } else { 0 };
+                *demand = (live + extra).max(*demand);
+            }
+        }
+        self.define(&data.params, start, ends, &mut live, &mut demand, (block, 0));
+        self.dying_ends[start as usize] = self.dying.len() as u32;
+        for value in self.liveness.live_in(block) {
+            prepend(&mut self.spans[index(value)], start, std::mem::take(&mut ends[index(value)]));
+        }
+        self.block_demands[block.as_u32() as usize] = demand;
+        self.demands = std::array::from_fn(|file| self.demands[file].max(demand[file]));
+    }
+
+    #[inline]
+    fn define(
+        &mut self,
+        defs: &[Reg],
+        point: u32,
+        ends: &mut [u32],
+        live: &mut PerFile,
+        demand: &mut PerFile,
+        place: (Block, usize),
+    ) {
+        for value in values(defs).filter(|&value| ends[index(value)] == 0) {
+            self.dying.push(value);
+            live[value.file() as usize] += 1;
+        }
+        if live[File::General as usize] >= self.pressure {
+            (self.pressure, self.peak_place) = (live[File::General as usize], place);
+        }
+        for value in values(defs) {
+            let file = value.file() as usize;
+            demand[file] = demand[file].max(live[file]);
+            live[file] -= 1;
+            prepend(
+                &mut self.spans[index(value)],
+                point,
+                std::mem::take(&mut ends[index(value)]).max(point + 1),
+            );
+        }
+    }
+
+    /// The point before the block's first instruction.
+    #[inline]
+    pub fn start(&self, block: Block) -> u32 {
+        self.starts[block.as_u32() as usize]
+    }
+
+    /// The values that are read here for the last time, or defined here and never read.
+    #[inline]
+    pub fn dying(&self, point: u32) -> &[Reg] {
+        &self.dying[self.dying_ends[point as usize + 1] as usize..self.dying_ends[point as usize] as usize]
+    }
+
+    pub fn demand(&self, file: File) -> u32 {
+        self.demands[file as usize]
+    }
+
+    pub fn block_demand(&self, block: Block, file: File) -> u32 {
+        self.block_demands[block.as_u32() as usize][file as usize]
+    }
+
+    pub fn peak(&self, function: &Function, flow: &Flow) -> Peak {
+        let (peak_block, at) = self.peak_place;
+        let point = self.start(peak_block) + at as u32;
+        let mut definitions = Vec::with_capacity(self.pressure as usize);
+        let mut note = |defs: &[Reg], pos: Pos| {
+            for value in values(defs).filter(|value| value.file() == File::General) {
+                if self.spans[index(value)].iter().any(|span| (span.start..span.end).contains(&point)) {
+                    definitions.push(pos);
+                }
+            }
+        };
+        let pos_at = |block: Block, at: usize| {
+            let data = &function.body[block];
+            data.insts.get(at.saturating_sub(1)).map_or(data.end_pos, |inst| inst.pos)
+        };
+        for block in std::iter::successors(Some(peak_block), |&block| flow.dominators.parent(block)) {
+            note(&function.body[block].params, pos_at(block, 0));
+            function.body[block].insts.iter().for_each(|inst| note(inst.defs(), inst.pos));
+        }
+        Peak { pos: pos_at(peak_block, at), pressure: self.pressure, definitions }
+    }
+}
+
+/// The spans are in reverse order while they are traced.
+#[inline]
+fn prepend(spans: &mut Spans, start: u32, end: u32) {
+    match spans.last_mut() {
+        Some(next) if next.start == end => next.start = start,
+        _ => spans.push(Span { start, end }),
+    }
+}

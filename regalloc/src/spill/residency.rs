@@ -1,0 +1,290 @@
+//! Decides which values are in registers at each place: when one has to go, it is the one whose next
+//! use is farthest, weighed by what it costs to get back.
+
+use std::cmp::Reverse;
+
+use ir::Block;
+use ir::ssa::Incoming;
+use sass::{File, Function, Inst, Reg};
+use smallvec::SmallVec;
+
+use super::distances::{DEAD, DETOUR, Distances, FAR};
+use super::recipes::Recipes;
+use crate::flow::Flow;
+use crate::operands::{extra_demand, index, is_value, values};
+use crate::ranges::Ranges;
+
+#[derive(Clone, Default)]
+pub struct BlockResidency {
+    /// Both sorted. A parameter that is not resident on entry arrives in its home.
+    pub on_entry: Vec<Reg>,
+    pub on_exit: Vec<Reg>,
+    /// What is reloaded before the instruction with each index, the terminator counting as the last.
+    pub reloads: Vec<(usize, Reg)>,
+}
+
+pub struct Residency {
+    blocks: Vec<BlockResidency>,
+}
+
+impl Residency {
+    pub fn decide(
+        function: &Function,
+        flow: &Flow,
+        ranges: &Ranges,
+        recipes: &Recipes,
+        file: File,
+        limit: u32,
+    ) -> Self {
+        let value_count = function.virtuals.count();
+        let mut decision = Decision {
+            distances: Distances::new(function, flow, ranges, file),
+            incoming: Incoming::new(&flow.cfg),
+            done: Self { blocks: vec![BlockResidency::default(); function.body.blocks.len()] },
+            resident: Vec::new(),
+            places: vec![ABSENT; value_count],
+            next_uses: vec![DEAD; value_count],
+            was_evicted: vec![false; value_count],
+            defining_weights: vec![0; value_count],
+            later_uses: Vec::new(),
+            function,
+            flow,
+            ranges,
+            recipes,
+            file,
+            limit: limit as usize,
+        };
+        flow.order().iter().for_each(|&block| decision.block(block));
+        decision.done
+    }
+
+    pub fn of(&self, block: Block) -> &BlockResidency {
+        &self.blocks[block.as_u32() as usize]
+    }
+
+    pub fn on_entry(&self, block: Block, value: Reg) -> bool {
+        self.of(block).on_entry.binary_search(&value).is_ok()
+    }
+
+    pub fn on_exit(&self, block: Block, value: Reg) -> bool {
+        self.of(block).on_exit.binary_search(&value).is_ok()
+    }
+}
+
+const ABSENT: u32 = u32::MAX;
+
+struct Decision<'a> {
+    function: &'a Function,
+    flow: &'a Flow,
+    ranges: &'a Ranges,
+    recipes: &'a Recipes,
+    file: File,
+    limit: usize,
+    distances: Distances,
+    incoming: Incoming,
+    done: Residency,
+    resident: Vec<Reg>,
+    /// By value: its place in `resident`, and the index of its next use in or after the present block.
+    places: Vec<u32>,
+    next_uses: Vec<u32>,
+    was_evicted: Vec<bool>,
+    defining_weights: Vec<u32>,
+    /// For each operand of the block, last first: the use that follows it.
+    later_uses: Vec<u32>,
+}
+
+impl Decision<'_> {
+    fn block(&mut self, block: Block) {
+        let (data, file) = (&self.function.body[block], self.file);
+        let is_ours = move |value: &Reg| value.file() == file;
+        let weight = self.flow.weight(block);
+        data.params.iter().for_each(|&param| self.defining_weights[index(param)] = weight);
+        let mut on_entry = self.choose_entry(block);
+        on_entry.sort_unstable();
+        self.done.blocks[block.as_u32() as usize].on_entry = on_entry.clone();
+        self.find_next_uses(block);
+        for value in on_entry {
+            if self.next_uses[index(value)] != DEAD {
+                self.admit(value);
+            }
+        }
+        let mut reloads = Vec::new();
+        for (at, inst) in data.insts.iter().enumerate() {
+            let uses = values(inst.uses()).filter(is_ours);
+            self.reload(uses.clone(), at, &mut reloads);
+            for value in uses.clone().chain(values(inst.defs()).filter(is_ours)) {
+                self.next_uses[index(value)] = self.later_uses.pop().unwrap_or(DEAD);
+            }
+            self.make_room(inst, at, weight);
+            for value in uses {
+                if self.next_uses[index(value)] == DEAD {
+                    self.dismiss(value);
+                }
+            }
+            for value in values(inst.defs()).filter(is_ours) {
+                self.defining_weights[index(value)] = weight;
+                if self.next_uses[index(value)] != DEAD {
+                    self.admit(value);
+                }
+            }
+        }
+        let (operands, end) = (data.terminator.operands(), data.insts.len());
+        self.reload(values(operands).filter(is_ours), end, &mut reloads);
+        self.evict(self.resident.len().saturating_sub(self.limit), operands, end, weight);
+
+        let mut on_exit = std::mem::take(&mut self.resident);
+        on_exit.iter().for_each(|&value| self.places[index(value)] = ABSENT);
+        on_exit.sort_unstable();
+        let done = &mut self.done.blocks[block.as_u32() as usize];
+        (done.on_exit, done.reloads) = (on_exit, reloads);
+        self.ranges.liveness.live_out(block).for_each(|value| self.next_uses[index(value)] = DEAD);
+    }
+
+    fn find_next_uses(&mut self, block: Block) {
+        let (data, file) = (&self.function.body[block], self.file);
+        self.ranges.liveness.live_out(block).for_each(|value| self.next_uses[index(value)] = FAR);
+        let arrives =
+            |target, value| self.flow.comes_before(block, target) || self.done.on_entry(target, value);
+        self.distances.lower_to_exit(self.function, self.flow, block, &mut self.next_uses, arrives);
+        let is_ours = move |value: &&Reg| is_value(**value) && value.file() == file;
+        for &value in data.terminator.operands().iter().filter(is_ours) {
+            self.next_uses[index(value)] = data.insts.len() as u32;
+        }
+        for (at, inst) in data.insts.iter().enumerate().rev() {
+            for &value in inst.defs().iter().rev().filter(is_ours) {
+                self.later_uses.push(std::mem::replace(&mut self.next_uses[index(value)], DEAD));
+            }
+            let uses = inst.uses().iter().rev().filter(is_ours);
+            self.later_uses.extend(uses.clone().map(|&value| self.next_uses[index(value)]));
+            uses.for_each(|&value| self.next_uses[index(value)] = at as u32);
+        }
+    }
+
+    fn admit(&mut self, value: Reg) {
+        self.places[index(value)] = self.resident.len() as u32;
+        self.resident.push(value);
+    }
+
+    fn dismiss(&mut self, value: Reg) {
+        let place = std::mem::replace(&mut self.places[index(value)], ABSENT);
+        if place != ABSENT {
+            self.resident.swap_remove(place as usize);
+            if let Some(&moved) = self.resident.get(place as usize) {
+                self.places[index(moved)] = place;
+            }
+        }
+    }
+
+    fn reload(&mut self, uses: impl Iterator<Item = Reg>, at: usize, reloads: &mut Vec<(usize, Reg)>) {
+        for value in uses {
+            if self.places[index(value)] == ABSENT {
+                self.admit(value);
+                reloads.push((at, value));
+            }
+        }
+    }
+
+    fn make_room(&mut self, inst: &Inst, at: usize, weight: u32) {
+        if self.resident.len() + inst.defs().len() + inst.uses().len() <= self.limit {
+            return;
+        }
+        let dies = |value: Reg| self.next_uses[index(value)] == DEAD;
+        let is_ours = |value: &Reg| value.file() == self.file;
+        let mut dying: SmallVec<[Reg; 16]> =
+            values(inst.uses()).filter(|value| is_ours(value) && dies(*value)).collect();
+        dying.sort_unstable();
+        dying.dedup();
+        let growth = values(inst.defs()).filter(is_ours).count().saturating_sub(dying.len());
+        let demand = self.resident.len() + growth.max(extra_demand(inst, self.file, dies) as usize);
+        self.evict(demand.saturating_sub(self.limit), inst.uses(), at, weight);
+    }
+
+    fn evict(&mut self, count: usize, operands: &[Reg], at: usize, weight: u32) {
+        for _ in 0..count {
+            let mut best = (0, None);
+            for &value in &self.resident {
+                let distance = u64::from(self.next_uses[index(value)].min(FAR)).saturating_sub(at as u64) + 1;
+                let is_stored =
+                    self.was_evicted[index(value)] || self.defining_weights[index(value)] < weight;
+                let score = distance * if self.recipes.has(value) { 16 } else { 1 + u64::from(is_stored) };
+                if score > best.0 && !operands.contains(&value) {
+                    best = (score, Some(value));
+                }
+            }
+            let Some(victim) = best.1 else { return };
+            self.was_evicted[index(victim)] = true;
+            self.dismiss(victim);
+        }
+    }
+
+    fn choose_entry(&mut self, block: Block) -> Vec<Reg> {
+        let (flow, params) = (self.flow, &self.function.body[block].params);
+        let is_cycle = flow.cfg.predecessors(block).iter().any(|&from| !flow.comes_before(from, block));
+        let mut param_places = (0..params.len()).filter(|&place| params[place].file() == self.file);
+        let mut candidates = Vec::with_capacity(self.distances.on_entry(block).len());
+        for &(value, distance) in self.distances.on_entry(block) {
+            let param_place = param_places.next();
+            // Taking it costs a reload on the edges that do not have it.
+            let mut support = 0i64;
+            for &(from, edge) in self.incoming.of(block).iter().filter(|it| flow.comes_before(it.0, block)) {
+                let args = &self.function.body[from].terminator.edges()[edge as usize].args;
+                let source = param_place.map_or(value, |place| args[place]);
+                let is_free = param_place.is_some() && (!is_value(source) || self.recipes.has(source));
+                let weight = i64::from(flow.edge_weight(from, block));
+                support += if is_free || self.done.on_exit(from, source) { weight } else { -weight };
+            }
+            candidates.push(Candidate {
+                value,
+                distance,
+                is_param: param_place.is_some(),
+                is_present: support >= 0,
+            });
+        }
+        let (live_count, param_count) =
+            (candidates.len(), candidates.iter().filter(|it| it.is_param).count());
+        let mut room = self.limit;
+        if is_cycle {
+            candidates.retain(|candidate| candidate.is_present || candidate.distance < DETOUR);
+            room = room.min(self.shed_for_loop(block, live_count, &mut candidates));
+        } else {
+            candidates.retain(|candidate| candidate.is_present);
+            if candidates.len() > room {
+                candidates.sort_by_key(|candidate| candidate.distance);
+            }
+        }
+        // One register stays free to carry the parameters that arrive in their homes.
+        if candidates.iter().take(room).filter(|candidate| candidate.is_param).count() < param_count {
+            room = room.min(self.limit - 1);
+        }
+        candidates.iter().skip(room).for_each(|candidate| self.was_evicted[index(candidate.value)] = true);
+        candidates.into_iter().take(room).map(|candidate| candidate.value).collect()
+    }
+
+    /// Sorts the candidates, those to keep first, and returns how many can stay throughout the loop.
+    fn shed_for_loop(&self, header: Block, live_count: usize, candidates: &mut [Candidate]) -> usize {
+        let loops = &self.flow.loops;
+        let id = loops.innermost(header).filter(|&id| loops.loops[id].header == header);
+        let blocks = id.map_or(std::slice::from_ref(&header), |id| loops.blocks(id));
+        let warm = blocks.iter().filter(|&&block| block == header || !self.function.body[block].cold);
+        let demand =
+            warm.map(|&block| self.ranges.block_demand(block, self.file)).max().unwrap_or(0) as usize;
+        // An unused value costs nothing in the loop, an invariant one a reload, and a carried one a store too.
+        candidates.sort_by_key(|candidate| {
+            let is_unused = candidate.distance >= DETOUR;
+            (is_unused, self.recipes.has(candidate.value), Reverse(candidate.is_param), candidate.distance)
+        });
+        let lasting = live_count.saturating_sub(demand.saturating_sub(self.limit));
+        if id.is_some_and(|id| loops.loops[id].is_innermost) {
+            return lasting;
+        }
+        lasting.max(candidates.iter().filter(|candidate| candidate.distance < DETOUR).count())
+    }
+}
+
+struct Candidate {
+    value: Reg,
+    distance: u32,
+    is_param: bool,
+    /// It is in a register on the likelier ways in.
+    is_present: bool,
+}
