@@ -24,7 +24,7 @@ use ir::ssa::{hoist_invariants, number_values, remove_dead_code};
 use ir::{Settings, Unsupported};
 use sass::{File, Op, Placement, Target};
 
-use crate::convergence::{Convergence, simplify_loops};
+pub use crate::expand::share_exchanges;
 use crate::selector::Selector;
 
 #[derive(Clone, Copy)]
@@ -40,23 +40,8 @@ pub struct Context<'a> {
 
 /// Divisions and the like must have been replaced by their routines.
 pub fn select(mut function: ir::Function, context: &Context<'_>) -> Result<sass::Function, Unsupported> {
-    let function = &mut function;
-    expand::expand(function, context.target);
-    let analyse = |function: &mut ir::Function| {
-        let graph = simplify_loops(function);
-        Convergence::new(function, graph)
-    };
-    let mut convergence = analyse(function);
-    let reduces = function
-        .body
-        .blocks
-        .values()
-        .flat_map(|data| &data.insts)
-        .any(|inst| matches!(inst.op, ir::Op::Reduce(_)));
-    while reduces && expand::expand_reductions(function, &convergence) {
-        convergence = analyse(function);
-    }
-    let (mut selected, facts) = Selector::new(context, function, &convergence).select_body()?;
+    let convergence = expand::settle(&mut function, context.target);
+    let (mut selected, facts) = Selector::new(context, &function, &convergence).select_body()?;
     improve(&mut selected, &facts, context);
     moves::make_real(&mut selected);
     if context.settings.opt_level > 0 {

@@ -1,5 +1,7 @@
 //! Replaces single IR instructions by code that may span several blocks.
 
+use std::ops::Range;
+
 use ir::ssa::{BlockData, Edge, Terminator};
 use ir::{Block, Function, Inst, Op, Pos, Type, Value};
 
@@ -20,33 +22,48 @@ pub(crate) fn rewrite(
     let mut changed = false;
     for block in function.body.blocks.keys() {
         let insts = function.body[block].insts.iter().enumerate();
-        let picked: Vec<usize> =
-            insts.filter(|(_, inst)| wanted(function, block, inst)).map(|(index, _)| index).collect();
-        if picked.is_empty() {
-            continue;
+        let picked: Vec<_> = insts
+            .filter(|(_, inst)| wanted(function, block, inst))
+            .map(|(index, _)| index..index + 1)
+            .collect();
+        if !picked.is_empty() {
+            changed = true;
+            Builder::rebuild(function, block, picked, |builder, run| {
+                run.into_iter().for_each(|inst| builder.replace(inst, &mut expand))
+            });
         }
-        changed = true;
-        let data = &mut function.body[block];
-        let (insts, end_pos) = (std::mem::take(&mut data.insts), data.end_pos);
-        let terminator = std::mem::replace(&mut data.terminator, Terminator::Unreachable);
-        let mut builder = Builder { function, block, pos: end_pos };
-        let mut picked = picked.into_iter().peekable();
-        for (index, inst) in insts.into_iter().enumerate() {
-            if picked.next_if_eq(&index).is_some() {
-                builder.replace(inst, &mut expand);
-            } else {
-                builder.push(inst);
-            }
-        }
-        builder.pos = end_pos;
-        builder.end(terminator);
     }
     changed
 }
 
-impl Builder<'_> {
+impl<'a> Builder<'a> {
+    pub fn at_end_of(function: &'a mut Function, block: Block) -> Self {
+        Self { pos: function.body[block].end_pos, function, block }
+    }
+
+    /// Emits the block's instructions again, with `replace` emitting something else for each of `runs`.
+    pub fn rebuild(
+        function: &'a mut Function,
+        block: Block,
+        runs: Vec<Range<usize>>,
+        mut replace: impl FnMut(&mut Self, Vec<Inst>),
+    ) {
+        let data = &mut function.body[block];
+        let (mut insts, end_pos) = (std::mem::take(&mut data.insts).into_iter(), data.end_pos);
+        let terminator = std::mem::replace(&mut data.terminator, Terminator::Unreachable);
+        let (mut builder, mut done) = (Self::at_end_of(function, block), 0);
+        for run in runs {
+            insts.by_ref().take(run.start - done).for_each(|inst| builder.push(inst));
+            let taken: Vec<Inst> = insts.by_ref().take(run.len()).collect();
+            (builder.pos, done) = (taken[0].pos, run.end);
+            replace(&mut builder, taken);
+        }
+        insts.for_each(|inst| builder.push(inst));
+        builder.pos = end_pos;
+        builder.end(terminator);
+    }
+
     fn replace(&mut self, mut inst: Inst, expand: &mut impl FnMut(&mut Self, &Inst) -> Vec<Value>) {
-        self.pos = inst.pos;
         let results = match inst.guard() {
             Some(guard) => {
                 let fallbacks = inst.fallbacks().to_vec();
@@ -103,7 +120,7 @@ impl Builder<'_> {
         })
     }
 
-    fn end(&mut self, terminator: Terminator<Value>) {
+    pub fn end(&mut self, terminator: Terminator<Value>) {
         let data = &mut self.function.body[self.block];
         (data.terminator, data.end_pos) = (terminator, self.pos);
     }

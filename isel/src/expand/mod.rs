@@ -2,19 +2,35 @@
 
 mod atomics;
 mod builder;
+mod exchanges;
 mod reductions;
 
-use ir::Function;
+use ir::{Function, Op};
 use sass::Target;
 
+use crate::convergence::{Convergence, simplify_loops};
 pub(crate) use atomics::TRY_SWAP_SHARED;
-pub(crate) use builder::Builder;
-pub(crate) use reductions::expand_reductions;
+pub(crate) use builder::{Builder, rewrite};
+pub use exchanges::share_exchanges;
 
-pub(crate) fn expand(function: &mut Function, target: Target) {
-    builder::rewrite(
+/// Expands what needs it, and returns the analysis of the result.
+pub(crate) fn settle(function: &mut Function, target: Target) -> Convergence {
+    rewrite(
         function,
         |_, _, inst| atomics::needs_expansion(inst, target),
         |builder, inst| atomics::expand(builder, inst, target),
     );
+    let reduces = function
+        .body
+        .blocks
+        .values()
+        .flat_map(|data| &data.insts)
+        .any(|inst| matches!(inst.op, Op::Reduce(_)));
+    loop {
+        let graph = simplify_loops(function);
+        let convergence = Convergence::new(function, graph);
+        if !(reduces && reductions::expand_reductions(function, &convergence)) {
+            return convergence;
+        }
+    }
 }
