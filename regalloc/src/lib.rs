@@ -11,6 +11,7 @@
 //! 6. `frame` adds the prologue and the epilogues.
 
 mod assign;
+mod check;
 mod convention;
 mod emit;
 mod flow;
@@ -27,6 +28,7 @@ use ir::{FunctionId, Pos, Settings, Unsupported};
 use sass::occupancy::{HIDDEN_REGISTERS, MAX_REGISTER_COUNT, MIN_REGISTER_LIMIT};
 use sass::{File, Function, RegSet};
 
+pub use crate::check::check;
 use crate::convention::Convention;
 use crate::flow::Flow;
 use crate::merge::MergeSets;
@@ -104,6 +106,17 @@ impl Error {
         Unsupported::new(pos, "a uniform register would have to be written where the warp may be divergent")
             .into()
     }
+}
+
+/// Allocates, and has [`check`] confirm the result.
+pub fn allocate_checked(function: &mut Function, request: &Request<'_>) -> Result<Allocation, Error> {
+    let original = function.clone();
+    let allocation = allocate(function, request)?;
+    let failure =
+        |problem| format!("internal error: wrong register allocation in {}: {problem}", function.name);
+    check(&original, function, request, &allocation)
+        .map_err(|problem| Unsupported::new(function.pos, failure(problem)))?;
+    Ok(allocation)
 }
 
 pub fn allocate(function: &mut Function, request: &Request<'_>) -> Result<Allocation, Error> {

@@ -1,0 +1,125 @@
+//! Checks an allocation against the function that it was made from. Shares no logic with the allocator.
+//!
+//! Both are run symbolically along the same paths, which between them take every edge that they can
+//! reach. Each register and stack word holds a token that stands for how its value was computed. The
+//! two runs must hand the same tokens to every instruction that has an effect, to every branch, call
+//! and return. Calls destroy what they may, and a return must find the rest as it was.
+
+mod machine;
+mod semantics;
+
+use ir::Block;
+use ir::ssa::{Cfg, Terminator};
+use sass::occupancy::{HIDDEN_REGISTERS, MIN_REGISTER_LIMIT};
+use sass::{File, Function, Inst, Kind, Op};
+
+use self::machine::{Allocated, Original};
+use crate::{Allocation, Request};
+
+const MAX_PATHS: usize = 24;
+
+pub fn check(
+    before: &Function,
+    after: &Function,
+    request: &Request<'_>,
+    allocation: &Allocation,
+) -> Result<(), String> {
+    check_form(before, after, request, allocation)?;
+    let mut chooser = Chooser::new(before);
+    let frame = Allocated::frame_address(after);
+    for number in 0..MAX_PATHS {
+        let path = chooser.path(before);
+        let events = Original::run(before, &path, frame, number as u64);
+        Allocated::run(before, after, request, allocation, &path, &events, number as u64)?;
+        if number >= 2 && chooser.untaken == 0 {
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn check_form(
+    before: &Function,
+    after: &Function,
+    request: &Request<'_>,
+    allocation: &Allocation,
+) -> Result<(), String> {
+    if allocation.register_count > request.limit.max(MIN_REGISTER_LIMIT) {
+        return Err(format!("{} registers exceed the limit of {}", allocation.register_count, request.limit));
+    }
+    // The descriptor is always loaded with the value that it already has.
+    let writes_uniform = |inst: &&Inst| {
+        inst.op != Op::ULDC && inst.defs().iter().any(|def| def.file().is_uniform() && !def.is_constant())
+    };
+    for (block, data) in after.body.blocks.iter() {
+        let fail = |problem: &str| Err(format!("{block}: {problem}"));
+        if !data.params.is_empty() || data.terminator.edges().iter().any(|edge| !edge.args.is_empty()) {
+            return fail("parameters or arguments remain");
+        }
+        let allowed =
+            before.body.blocks.get(block).map_or(0, |data| data.insts.iter().filter(writes_uniform).count());
+        if data.divergent && data.insts.iter().filter(writes_uniform).count() > allowed {
+            return fail("a uniform register is written in divergent code");
+        }
+        for inst in &data.insts {
+            let regs = || inst.defs().iter().chain(inst.uses());
+            if matches!(inst.op, Op::COPY | Op::UNDEF | Op::INVOKE) || regs().any(|reg| reg.is_virtual()) {
+                return fail("a pseudo-operation or a virtual register remains");
+            }
+            let end = allocation.register_count - HIDDEN_REGISTERS;
+            if regs().any(|reg| reg.file() == File::General && !reg.is_constant() && reg.number() >= end) {
+                return fail("a register lies above the declared count");
+            }
+            for tuple in inst.dsts().chain(inst.srcs()).filter(|it| it.kind == Kind::Reg && it.regs.len() > 1)
+            {
+                let first = tuple.regs[0].number();
+                let is_run = (first..)
+                    .zip(tuple.regs)
+                    .all(|(number, reg)| reg.number() == number && !reg.is_constant());
+                if !is_run || first % tuple.regs.len().next_power_of_two().min(8) as u32 != 0 {
+                    return fail(&format!("{:?} is not an aligned tuple", tuple.regs));
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Picks paths, preferring the edges that were taken least.
+struct Chooser {
+    counts: Vec<Vec<u32>>,
+    untaken: usize,
+    seed: u64,
+}
+
+impl Chooser {
+    fn new(function: &Function) -> Self {
+        let cfg = Cfg::new(&function.body);
+        let counts =
+            function.body.blocks.values().map(|data| vec![0; data.terminator.edges().len()]).collect();
+        Self { counts, untaken: cfg.order().iter().map(|&block| cfg.successors(block).len()).sum(), seed: 0 }
+    }
+
+    /// The index of the edge by which each block on the path is left.
+    fn path(&mut self, function: &Function) -> Vec<usize> {
+        let (mut path, mut block) = (Vec::new(), Block::ENTRY);
+        while path.len() < 4 * function.body.blocks.len() + 16 {
+            let (edges, counts) =
+                (function.body[block].terminator.edges(), &mut self.counts[block.as_u32() as usize]);
+            let reluctance = |at: usize| {
+                self.seed += 1;
+                let ends = !matches!(
+                    function.body[edges[at].target].terminator,
+                    Terminator::Jump(_) | Terminator::Branch(..) | Terminator::Switch(..)
+                );
+                (ends && counts[at] > 0, counts[at].min(2), semantics::mix(self.seed, 0))
+            };
+            let Some((_, at)) = (0..edges.len()).map(reluctance).zip(0..).min() else { break };
+            self.untaken -= usize::from(counts[at] == 0);
+            counts[at] += 1;
+            path.push(at);
+            block = edges[at].target;
+        }
+        path
+    }
+}

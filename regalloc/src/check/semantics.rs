@@ -1,0 +1,161 @@
+//! What an instruction does to tokens. Copies, exchanges, constants and stack accesses mean what they
+//! do; any other result is a hash of the operation and its inputs.
+
+use std::collections::BTreeMap;
+use std::hash::{Hash, Hasher};
+
+use ir::Pos;
+use rustc_hash::FxHasher;
+use sass::{Inst, Kind, Mod, Op, Reg, SpecialReg, Target, abi};
+
+pub type Token = u64;
+
+/// A value that the original function leaves open, and all that is computed from it.
+pub const UNDEFINED: Token = 0xdead_dead_dead_dead;
+/// The stack pointer on entry.
+pub const STACK_TOP: Token = 1 << 40;
+const STACK_REACH: u64 = 1 << 28;
+
+pub fn mix(first: u64, second: u64) -> Token {
+    let folded = (first ^ second.rotate_left(29) ^ 0x9e37_79b9_7f4a_7c15).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    (folded ^ folded >> 31).wrapping_mul(0x94d0_49bb_1331_11eb).rotate_left(23)
+}
+
+pub fn constant_word(bank: u8, offset: i32) -> Token {
+    if (bank, offset) == (0, Target::STACK_POINTER_OFFSET as i32) {
+        STACK_TOP
+    } else {
+        mix(bank.into(), offset as u64)
+    }
+}
+
+/// Something that both runs must do alike.
+pub struct Event {
+    /// `BRA` stands for any branch.
+    pub op: Op,
+    pub pos: Pos,
+    pub inputs: Vec<Token>,
+    pub call: Option<ir::CallSiteId>,
+}
+
+impl Event {
+    pub fn new(op: Op, pos: Pos, inputs: Vec<Token>) -> Self {
+        Self { op, pos, inputs, call: None }
+    }
+}
+
+#[derive(Default)]
+pub struct Stack(pub BTreeMap<Token, Token>);
+
+impl Stack {
+    pub fn read(&self, address: Token) -> Token {
+        self.0.get(&address).copied().unwrap_or(UNDEFINED)
+    }
+}
+
+pub struct Outcome {
+    /// One for each definition, unless the guard is false.
+    pub results: Option<Vec<Token>>,
+    pub event: Option<Event>,
+}
+
+/// `time` tells apart the results of instructions with effects; `strict` spreads [`UNDEFINED`].
+pub fn execute(
+    inst: &Inst,
+    read: impl Fn(Reg) -> Token,
+    stack: &mut Stack,
+    time: u64,
+    strict: bool,
+) -> Outcome {
+    let operand_count = inst.uses().len() - inst.kept().len();
+    let inputs: Vec<Token> = inst.uses()[..operand_count].iter().map(|&reg| read(reg)).collect();
+    let guard = inst.guard().map(|guard| (read(guard.predicate), guard.negated));
+    if guard.is_none()
+        && let Some(results) = access_stack(inst, &inputs, stack)
+    {
+        return Outcome { results: Some(results), event: None };
+    }
+    let has_effects =
+        !inst.effects().is_empty() && !matches!(inst.op, Op::LDC | Op::ULDC | Op::BMOV | Op::R2UR | Op::LEPC);
+    let is_open = strict && inputs.contains(&UNDEFINED);
+    // A predicate holds if its token is even, so the constant of every file is the token 0.
+    let runs = guard
+        .is_none_or(|(token, negated)| strict && token == UNDEFINED || token.is_multiple_of(2) != negated);
+    let results = runs.then(|| {
+        let mut hasher = FxHasher::default();
+        (inst.op, &inst.mods[..], &inputs, has_effects.then_some(time)).hash(&mut hasher);
+        inst.srcs().for_each(|source| (source.kind, source.flags).hash(&mut hasher));
+        let result =
+            |lane: usize| known_result(inst, &inputs, lane).unwrap_or(mix(hasher.finish(), lane as u64));
+        (0..inst.defs().len()).map(|lane| if is_open { UNDEFINED } else { result(lane) }).collect()
+    });
+    Outcome { results, event: has_effects.then(|| Event::new(inst.op, inst.pos, inputs)) }
+}
+
+fn access_stack(inst: &Inst, inputs: &[Token], stack: &mut Stack) -> Option<Vec<Token>> {
+    let is_plain = inst.mods.iter().all(|size| matches!(size, Mod::B64 | Mod::B128));
+    if !matches!(inst.op, Op::LDL | Op::STL)
+        || !is_plain
+        || inst.src(0).regs.len() != 1
+        || !inst.src(1).is_absent()
+    {
+        return None;
+    }
+    let address = inputs[0].wrapping_add(inst.src(2).imm().unwrap_or(0) as i32 as u64);
+    if address.abs_diff(STACK_TOP) > STACK_REACH {
+        return None;
+    }
+    let words = if inst.has(Mod::B128) { 4 } else { 1 + usize::from(inst.has(Mod::B64)) };
+    let is_aligned = address.is_multiple_of(4 * words as u64);
+    let addresses = (address..).step_by(4).take(words);
+    if inst.op == Op::LDL {
+        return Some(
+            addresses.map(|address| if is_aligned { stack.read(address) } else { UNDEFINED }).collect(),
+        );
+    }
+    let data = inputs[1..].iter().chain(std::iter::repeat(&0));
+    stack.0.extend(addresses.zip(data.map(|&token| if is_aligned { token } else { UNDEFINED })));
+    Some(Vec::new())
+}
+
+fn known_result(inst: &Inst, inputs: &[Token], lane: usize) -> Option<Token> {
+    let is_constant =
+        |at: usize| inst.src(at).reg().is_some_and(Reg::is_constant) && inst.src(at).flags.is_empty();
+    let is_plain = |at: usize| {
+        inst.src(at).regs.len() == 1 && inst.src(at).kind == Kind::Reg && inst.src(at).flags.is_empty()
+    };
+    let imm = |at: usize| inst.src(at).imm();
+    let is_word = inst.mods.iter().all(|&size| size == Mod::B64);
+    match (inst.op, inst.src(0).kind) {
+        (Op::LDC | Op::ULDC | Op::MOV, Kind::Const { bank, offset }) if is_word => match inputs.first() {
+            Some(&index) if !inst.src(0).regs.is_empty() => (bank == abi::JUMP_TABLE_BANK).then_some(index),
+            _ => Some(constant_word(bank, offset + 4 * lane as i32)),
+        },
+        (Op::CS2R, Kind::Special(SpecialReg::ZERO)) => Some(0),
+        _ if lane > 0 || !is_plain(0) => None,
+        (Op::COPY | Op::MOV | Op::UMOV | Op::BMOV | Op::R2UR, _) => Some(inputs[0]),
+        (Op::LEA, _) if matches!(inst.src(1).kind, Kind::Reference(_)) && imm(3) == Some(2) => {
+            Some(inputs[0])
+        }
+        (Op::SEL | Op::USEL, _) if is_constant(0) && imm(1) == Some(1) && is_plain(2) => Some(inputs[1]),
+        (Op::ISETP | Op::UISETP, _)
+            if inst.mods[..] == [Mod::EQ, Mod::U32, Mod::AND] && is_constant(1) && is_constant(2) =>
+        {
+            Some(inputs[0])
+        }
+        (Op::PLOP3 | Op::UPLOP3, _) if is_plain(1) && is_constant(2) => match imm(3)? {
+            0x80 if is_constant(1) => Some(inputs[0]),
+            0x28 => Some(inputs[0] ^ inputs[1]),
+            _ => None,
+        },
+        (Op::LOP3 | Op::ULOP3, _) if is_constant(2) => match imm(3)? {
+            0x3c if is_plain(1) => Some(inputs[0] ^ inputs[1]),
+            0xc0 if inst.defs()[0] == Reg::SP => Some(inputs[0] & imm(1)? as i32 as u64),
+            _ => None,
+        },
+        (Op::IADD3, _) if inst.mods.is_empty() && is_constant(2) => {
+            Some(inputs[0].wrapping_add(imm(1)? as i32 as u64))
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,45 @@
+use ir::Effects;
+use sass::{File, Op, Reg};
+
+use crate::{allocated, generate, with_request};
+
+/// `WARPAS_SEEDS` asks for a longer run.
+fn seeds() -> std::ops::Range<u64> {
+    0..std::env::var("WARPAS_SEEDS").ok().and_then(|count| count.parse().ok()).unwrap_or(400)
+}
+
+#[test]
+fn random_functions_keep_their_meaning_under_any_limit() {
+    let mut spilling = 0;
+    for seed in seeds() {
+        let function = generate::function(seed);
+        for limit in [24, 33 + seed as u32 % 40, 255] {
+            spilling += u32::from(allocated(&function, limit, seed % 2 == 0).1.spill_load_bytes > 0);
+        }
+    }
+    assert!(spilling > 100, "only {spilling} allocations spilled");
+}
+
+#[test]
+fn the_checker_sees_a_wrong_register() {
+    let (mut tried, mut caught) = (0, 0);
+    for seed in 0..100 {
+        let original = generate::function(seed);
+        let (mut function, allocation) = allocated(&original, 32, true);
+        let mut insts = function.body.blocks.values_mut().flat_map(|data| &mut data.insts);
+        let is_scalar_load =
+            |inst: &sass::Inst| inst.op == Op::LDS && inst.effects().contains(Effects::READS_SHARED);
+        let Some(load) = insts.find(|inst| is_scalar_load(inst)) else { continue };
+        let address = &mut load.uses_mut()[0];
+        *address = Reg::physical(File::General, if address.number() == 2 { 3 } else { 2 });
+        tried += 1;
+        caught += u32::from(
+            with_request(32, true, |request| {
+                warpas_regalloc::check(&original, &function, request, &allocation)
+            })
+            .is_err(),
+        );
+    }
+    // The rest read an undefined value, or a register that holds the same one.
+    assert!(tried > 80 && caught * 10 >= tried * 7, "{caught} of {tried}");
+}
