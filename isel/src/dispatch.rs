@@ -56,6 +56,7 @@ impl Selector<'_> {
         match intrinsic.parts().next().unwrap_or_default() {
             crate::expand::TRY_SWAP_SHARED => self.try_swap_shared(inst),
             "private" => self.private_intrinsic(inst, intrinsic)?,
+            _ if crate::texture::is_texture(intrinsic) => self.texture(inst, intrinsic)?,
             "createpolicy" => self.create_policy(inst, intrinsic),
             "prefetch" | "prefetchu" if !intrinsic.has("tensormap") => self.prefetch(inst, intrinsic),
             // Hints that change no result.

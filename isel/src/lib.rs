@@ -17,6 +17,7 @@ mod operands;
 mod selector;
 mod special;
 mod uniform;
+mod texture;
 mod warp;
 mod word;
 

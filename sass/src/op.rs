@@ -259,11 +259,11 @@ ops! {
 
     /// `first two channels, other channels, resident = a, b, handle, index, channel mask`. The handle is a
     /// constant before sm_90 and a uniform pair on it; with `.B` it is absent, and leads `b` (`TXD`, `TXQ`: `a`).
-    TEX [R R P] [R R B I I] READS_GLOBAL;
-    TLD [R R P] [R R B I I] READS_GLOBAL;
-    TLD4 [R R P] [R R B I I] READS_GLOBAL;
-    TXD [R R P] [R R B I I] READS_GLOBAL;
-    TXQ [R R P] [R R B I I] READS_GLOBAL;
+    TEX [R R P] [R R B I I] READS_GLOBAL | MAY_FAULT;
+    TLD [R R P] [R R B I I] READS_GLOBAL | MAY_FAULT;
+    TLD4 [R R P] [R R B I I] READS_GLOBAL | MAY_FAULT;
+    TXD [R R P] [R R B I I] READS_GLOBAL | MAY_FAULT;
+    TXQ [R R P] [R R B I I] READS_GLOBAL | MAY_FAULT;
     /// `data, p = coordinates, handle, index`. The handle is one register or a constant.
     SULD [R P] [R B I] READS_GLOBAL | ORDERED | MAY_FAULT;
     /// `coordinates, handle, index, data`.

@@ -2,6 +2,8 @@
 
 #![allow(unsafe_code)]
 
+pub mod textures;
+
 use std::ffi::{CString, c_void};
 use std::sync::Arc;
 

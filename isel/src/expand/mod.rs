@@ -15,6 +15,7 @@ pub use exchanges::share_exchanges;
 
 /// Expands what needs it, and returns the analysis of the result.
 pub(crate) fn settle(function: &mut Function, target: Target) -> Convergence {
+    crate::texture::remove_guards(function);
     rewrite(
         function,
         |_, _, inst| atomics::needs_expansion(inst, target),

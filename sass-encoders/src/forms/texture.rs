@@ -60,7 +60,6 @@ macro_rules! fetch {
                 .mods(&[GEOMETRY, $($before,)* BOUND, $($after,)* NODEP])
                 .slots(BOUND_SLOTS),
             form($op, 0x301 + $opcode)
-                .on(BEFORE_HOPPER)
                 .mods(&[GEOMETRY, $($before,)* BINDLESS, $($after,)* NODEP])
                 .slots(BINDLESS_SLOTS),
             form($op, 0x1f00 + $opcode)
@@ -108,7 +107,7 @@ macro_rules! surface {
     ($op:expr, $bound:literal, $register:literal, $mods:expr, [$($slot:expr),*]) => {
         [
             form($op, $bound).on(BEFORE_HOPPER).mods($mods).slots(&[$($slot,)* bound_handle(1)]),
-            form($op, $register).on(BEFORE_HOPPER).mods($mods).slots(&[$($slot,)* general(1, 64)]),
+            form($op, $register).mods($mods).slots(&[$($slot,)* general(1, 64)]),
             form($op, 0x1f00 | $bound).on(HOPPER).mods($mods).slots(&[$($slot,)* uniform(1, 40), SURFACE_INDEX]),
         ]
     };
@@ -169,7 +168,7 @@ const TXQ: [Form; 3] = [
         bound_handle(2),
         MASK,
     ]),
-    form(Op::TXQ, 0x370).on(BEFORE_HOPPER).mods(&[QUERY, BINDLESS, NODEP]).slots(&[
+    form(Op::TXQ, 0x370).mods(&[QUERY, BINDLESS, NODEP]).slots(&[
         OTHER_CHANNELS,
         FIRST_CHANNELS,
         TEXTURE_A,

@@ -11,6 +11,7 @@ use fastrand::Rng;
 
 use super::forms::{Form, OPERANDS, RESULTS};
 use super::values::{Agreement, Type};
+use crate::gpu::textures::SHAPES;
 
 pub const BLOCK: usize = 128;
 const CELL_BYTES: usize = 16;
@@ -66,8 +67,9 @@ impl<'a> Kernel<'a> {
 
     /// One line, so that an error's line number names the form.
     pub fn ptx(&self) -> String {
+        let handles = if self.form.uses_textures() { ", .param .align 8 .b8 handles[128]" } else { "" };
         let mut ptx = format!(
-            ".entry {}(.param .u64 inputs, .param .u64 outputs, .param .u64 cells, .param .align 8 .b8 uniform[32]) {{ \
+            ".entry {}(.param .u64 inputs, .param .u64 outputs, .param .u64 cells, .param .align 8 .b8 uniform[32]{handles}) {{ \
              .reg .b16 %h<4>; .reg .b32 %r<4>; .reg .b64 %w<4>; .reg .pred %p<4>; \
              .reg .b32 %thread, %block, %index, %word; .reg .b64 %in, %out; \
              mov.u32 %thread, %tid.x; mov.u32 %block, %ctaid.x; mad.lo.u32 %index, %block, {BLOCK}, %thread; \
@@ -92,7 +94,15 @@ impl<'a> Kernel<'a> {
 
     fn special_registers(&self) -> String {
         let mut ptx = String::new();
-        if self.form.text.contains("[%") {
+        if self.form.uses_textures() {
+            for (index, (shape, ..)) in SHAPES.iter().enumerate() {
+                for (kind, offset) in [("texture", 16 * index), ("surface", 16 * index + 8)] {
+                    let _ = write!(ptx, ".reg .b64 %{kind}_{shape}; ld.param.b64 %{kind}_{shape}, [handles+{offset}]; ");
+                }
+            }
+            ptx += ".reg .b64 %mixed; .reg .b32 %column; shl.b32 %column, %thread, 4; and.b32 %word, %thread, 5; \
+                    setp.eq.u32 %p0, %word, 0; selp.b64 %mixed, %texture_2d, %texture_other, %p0; ";
+        } else if self.form.text.contains("[%") {
             ptx = format!(
                 ".shared .align 16 .b8 memory[{}]; .reg .b32 %shared, %common_shared; .reg .b64 %global, %generic, %common; \
                  mov.u32 %common_shared, memory; mad.lo.u32 %shared, %thread, {CELL_BYTES}, %common_shared; \

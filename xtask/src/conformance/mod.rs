@@ -9,11 +9,12 @@ mod values;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use emulator::Launch;
+use emulator::launch::{Launch, Parameter};
 use rayon::prelude::*;
 use sass::Target;
 
 use crate::assembler::{Assembler, Assemblers};
+use crate::gpu::textures::Textures;
 use crate::gpu::{self, Gpu};
 use forms::Form;
 use kernel::{BLOCK, Kernel};
@@ -72,8 +73,8 @@ enum Loaded<'a> {
 }
 
 enum Outcome {
-    /// ptxas does not take the form for this target.
-    Invalid,
+    /// ptxas does not take the form for this target, or it assembles and needs the GPU's texture unit.
+    Skipped,
     Identical,
     Equivalent(String),
     Refused(String),
@@ -117,7 +118,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 
 impl<'a> Machine<'a> {
     fn test(self, kernels: &[Kernel], arguments: &Arguments) -> Result<Vec<Outcome>> {
-        let mut outcomes: Vec<_> = kernels.iter().map(|_| Outcome::Invalid).collect();
+        let mut outcomes: Vec<_> = kernels.iter().map(|_| Outcome::Skipped).collect();
         let all: Vec<_> = kernels.iter().enumerate().collect();
         for theirs in self.assemble(&arguments.assemblers.theirs(), &[], all, &mut |_, _| {})? {
             let mut refuse =
@@ -145,7 +146,9 @@ impl<'a> Machine<'a> {
 
     fn module_text(self, kernels: &[(usize, &Kernel)]) -> String {
         let lines: Vec<_> = kernels.iter().map(|(_, kernel)| kernel.ptx()).collect();
-        format!(".version 8.8\n.target {}\n.address_size 64\n{}\n", self.target, lines.join("\n"))
+        let binds = kernels.iter().any(|(_, kernel)| kernel.form.uses_textures());
+        let references = if binds { ".global .texref bound_texture; .global .surfref bound_surface;" } else { "" };
+        format!(".version 8.8\n.target {}\n.address_size 64 {references}\n{}\n", self.target, lines.join("\n"))
     }
 
     /// Assembles as many of the kernels as it can, in as few modules as it can.
@@ -199,9 +202,12 @@ struct Assembled<'k> {
 }
 
 fn compare(kernel: &Kernel, ours: &Loaded, theirs: &Loaded) -> Result<Outcome> {
-    let launch = kernel.launch();
-    let want = theirs.run(&launch).context("ptxas's code")?;
-    let verdict = kernel.compare(&ours.run(&launch)?, &want);
+    let (launch, textured) = (kernel.launch(), kernel.form.uses_textures());
+    if textured && matches!(ours, Loaded::Emulator(_)) {
+        return Ok(Outcome::Skipped);
+    }
+    let want = theirs.run(&launch, textured).context("ptxas's code")?;
+    let verdict = kernel.compare(&ours.run(&launch, textured)?, &want);
     Ok(match verdict.agreement {
         Agreement::Identical => Outcome::Identical,
         Agreement::Equivalent => Outcome::Equivalent(verdict.example),
@@ -210,8 +216,14 @@ fn compare(kernel: &Kernel, ours: &Loaded, theirs: &Loaded) -> Result<Outcome> {
 }
 
 impl Loaded<'_> {
-    fn run(&self, launch: &Launch) -> Result<Vec<Vec<u8>>> {
+    fn run(&self, launch: &Launch, textured: bool) -> Result<Vec<Vec<u8>>> {
         match self {
+            Self::Gpu(module) if textured => {
+                let (textures, mut launch) = (Textures::new(module)?, launch.clone());
+                let bytes = textures.handles.as_flattened().iter().flat_map(|handle| handle.to_le_bytes()).collect();
+                launch.parameters.push(Parameter { bytes, pointers: Vec::new() });
+                module.run(&launch)
+            }
             Self::Gpu(module) => module.run(launch),
             Self::Emulator(cubin) => Err(anyhow!("cannot emulate {} yet", cubin.target)),
         }

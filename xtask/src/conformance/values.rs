@@ -18,6 +18,8 @@ enum Kind {
     Integer,
     /// An integer in this range, with both ends.
     Within(i64, i64),
+    /// An `f32` coordinate in and around a texture.
+    Unit,
     Float {
         fraction_bits: u32,
     },
@@ -32,7 +34,7 @@ pub enum Agreement {
 }
 
 impl Type {
-    /// A PTX type, or `count`, `byte`, `lane` or `offset` for small integers, or `bits16` or `bits32` for
+    /// A PTX type, or `count`, `byte`, `lane`, `offset`, `texel` or `tap` for small integers, `unit`, or `bits16` or `bits32` for
     /// an integer that must be in a register.
     pub fn named(name: &str) -> Self {
         let element = name.trim_end_matches("x2");
@@ -41,6 +43,9 @@ impl Type {
             "pred" => (1, Kind::Within(0, 1)),
             "count" => (32, Kind::Within(-2, 70)),
             "byte" => (32, Kind::Within(0, 70)),
+            "texel" => (32, Kind::Within(0, 2)),
+            "tap" => (32, Kind::Within(-8, 7)),
+            "unit" => (32, Kind::Unit),
             "lane" => (32, Kind::Within(0, 31)),
             "offset" => (32, Kind::Within(-32, 32)),
             "f16" => (16, Kind::Float { fraction_bits: 10 }),
@@ -56,7 +61,7 @@ impl Type {
 
     pub fn literal(self, bits: u64) -> Option<String> {
         self.takes_literal.then(|| match (self.kind, self.bits) {
-            (Kind::Float { .. }, 32) => format!("0f{bits:08x}"),
+            (Kind::Float { .. } | Kind::Unit, 32) => format!("0f{bits:08x}"),
             (Kind::Float { .. }, _) => format!("0d{bits:016x}"),
             _ => format!("{bits:#x}"),
         })
@@ -84,6 +89,7 @@ impl Type {
                     .map(|value| value as u64)
                     .collect()
             }
+            Kind::Unit => [-0.5f32, 0.125, 0.5, 1.0, 1.5].map(|value| value.to_bits().into()).into(),
             Kind::Integer => {
                 let powers = [7, 8, 15, 16, 24, 31, 32, 63]
                     .into_iter()
@@ -150,6 +156,7 @@ impl Type {
         let bits = random.u64(..);
         match self.kind {
             Kind::Within(low, high) => random.i64(low..=high) as u64,
+            Kind::Unit => (2.0 * random.f32() - 0.5).to_bits().into(),
             _ if random.u8(..3) == 0 => bits,
             Kind::Integer => (bits as i64 >> random.u32(64 - self.lane_bits..64)) as u64,
             // Near 1, so that sums cancel, and often short, so that roundings tie.

@@ -1,0 +1,313 @@
+//! Textures and surfaces.
+//!
+//! The handle is always in a general register, so lanes may differ in it and need not be converged. On
+//! sm_90, where ptxas loops over the handles with a uniform register, the conformance suite vouches for it.
+
+mod surface;
+
+use ir::{Function, Intrinsic, Sign, Type, Value};
+use sass::{File, Flags, Inst, Mod, Op, Operand, Reg};
+
+use crate::expand::rewrite;
+use crate::lut;
+use crate::selector::{Selected, Selector, srcs};
+use crate::word::Word;
+
+/// A level of detail below that of any texture, which selects the base level.
+const BASE_LEVEL: u32 = (-32f32).to_bits();
+const LAST_LAYER: u32 = 0xffff;
+
+pub(crate) fn is_texture(intrinsic: &Intrinsic) -> bool {
+    matches!(intrinsic.parts().next(), Some("tex" | "tld4" | "txq" | "suq" | "suld" | "sust" | "sured"))
+}
+
+/// Turns the guards of these instructions into branches: most take several machine instructions.
+pub(crate) fn remove_guards(function: &mut Function) {
+    if !function.intrinsics.values().any(is_texture) {
+        return;
+    }
+    rewrite(
+        function,
+        |function, _, inst| {
+            inst.guard().is_some()
+                && matches!(inst.op, ir::Op::Intrinsic(id, _) if is_texture(&function.intrinsics[id]))
+        },
+        |builder, inst| {
+            let types: Vec<Type> = inst.results().iter().map(|&result| builder.ty(result)).collect();
+            builder.op_with_results(inst.op, &types, inst.args())
+        },
+    );
+}
+
+#[derive(Clone, Copy)]
+struct Geometry {
+    modifier: Mod,
+    dimensions: usize,
+    layered: bool,
+    multisampled: bool,
+}
+
+impl Geometry {
+    fn of(intrinsic: &Intrinsic) -> Option<Self> {
+        intrinsic.parts().find_map(|part| {
+            let (modifier, dimensions) = match part {
+                "1d" => (Mod::Dim1, 1),
+                "2d" | "2dms" => (Mod::Dim2, 2),
+                "3d" => (Mod::Dim3, 3),
+                "a1d" => (Mod::ARRAY_1D, 1),
+                "a2d" | "a2dms" => (Mod::ARRAY_2D, 2),
+                "cube" => (Mod::CUBE, 3),
+                "acube" => (Mod::ARRAY_CUBE, 3),
+                _ => return None,
+            };
+            Some(Self {
+                modifier,
+                dimensions,
+                layered: part.starts_with('a'),
+                multisampled: part.ends_with("ms"),
+            })
+        })
+    }
+
+    fn is_cube(self) -> bool {
+        matches!(self.modifier, Mod::CUBE | Mod::ARRAY_CUBE)
+    }
+}
+
+/// The written operands of `tex` and `tld4`.
+struct Fetch<'a> {
+    geometry: Geometry,
+    handle: Word,
+    layer: Option<Word>,
+    sample: Option<Word>,
+    coordinates: Vec<Word>,
+    level: Option<Word>,
+    gradients: Option<[&'a [Value]; 2]>,
+    offsets: Option<&'a [Value]>,
+    depth: Option<Word>,
+}
+
+impl Selector<'_> {
+    pub(crate) fn texture(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) -> Selected {
+        let mut rest = inst.args();
+        let split = |&length: &u8| rest.split_off(..usize::from(length));
+        let groups: Vec<&[Value]> = intrinsic.arg_groups.iter().filter_map(split).collect();
+        let selected = match intrinsic.parts().next() {
+            Some("tex" | "tld4") => self.fetch(inst, intrinsic, &groups),
+            Some("txq" | "suq") => self.query(inst, intrinsic),
+            _ => self.surface(inst, intrinsic, &groups),
+        };
+        selected.ok_or_else(|| {
+            self.unsupported(format_args!("Instruction '{}' with these operands", intrinsic.name))
+        })
+    }
+
+    /// Only the sizes are in the texture's header; the rest is in a table that the driver keeps.
+    fn query(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) -> Option<()> {
+        let axis = ["width", "height", "depth"].into_iter().position(|name| intrinsic.has(name))?;
+        let level = inst.args().get(1).map_or(Word::ZERO, |&level| self.word(level));
+        let sources = self.tuple(&[self.word(inst.args()[0]), level]);
+        let size = self.fresh(File::General);
+        let sources = [sources, Operand::ABSENT, Operand::ABSENT, Operand::ABSENT, (1 << axis).into()];
+        self.op(Op::TXQ, &[Mod::TEX_HEADER_DIMENSION, Mod::B], &srcs![size, Reg::RZ], sources);
+        inst.results().iter().for_each(|&result| self.define(result, size));
+        Some(())
+    }
+
+    fn fetch_operands<'v>(&self, intrinsic: &Intrinsic, groups: &[&'v [Value]]) -> Option<Fetch<'v>> {
+        let geometry = Geometry::of(intrinsic)?;
+        let mut groups = groups.iter().copied();
+        let handle = self.word(*groups.next()?.first()?);
+        // A second handle would be a sampler, which CUDA does not have.
+        let written =
+            groups.next().filter(|written| written.iter().all(|&value| self.ty(value) == Type::B32))?;
+        let mut written = written.iter().map(|&value| self.word(value));
+        let layer = if geometry.layered { written.next() } else { None };
+        let sample = if geometry.multisampled { written.next() } else { None };
+        let coordinates: Vec<Word> = written.take(geometry.dimensions).collect();
+        let level = if intrinsic.has("level") { Some(self.word(*groups.next()?.first()?)) } else { None };
+        let gradients = if intrinsic.has("grad") { Some([groups.next()?, groups.next()?]) } else { None };
+        let (offsets, depth) = match (groups.next(), groups.next()) {
+            // With one dimension, a lone offset and a lone depth look the same.
+            (Some([_]), None) if geometry.dimensions == 1 => return None,
+            (Some(&[depth]), None) => (None, Some(depth)),
+            (offsets, depth) => (offsets, depth.and_then(|depth| depth.first().copied())),
+        };
+        let depth = depth.map(|depth| self.word(depth));
+        let vectors = gradients.iter().flatten().chain(&offsets);
+        let complete = vectors
+            .map(|vector| vector.len())
+            .chain([coordinates.len()])
+            .all(|length| length >= geometry.dimensions);
+        complete.then_some(Fetch {
+            geometry,
+            handle,
+            layer,
+            sample,
+            coordinates,
+            level,
+            gradients,
+            offsets,
+            depth,
+        })
+    }
+
+    fn fetch(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic, groups: &[&[Value]]) -> Option<()> {
+        let mut fetch = self.fetch_operands(intrinsic, groups)?;
+        let op = match intrinsic.parts().last() {
+            _ if intrinsic.has("tld4") => Op::TLD4,
+            Some("s32") => Op::TLD,
+            _ if fetch.gradients.is_some() => Op::TXD,
+            _ => Op::TEX,
+        };
+        let Geometry { mut modifier, dimensions, .. } = fetch.geometry;
+        let impossible = match op {
+            Op::TLD => fetch.gradients.is_some() || fetch.depth.is_some() || fetch.geometry.is_cube(),
+            Op::TXD => dimensions == 3 || fetch.depth.is_some(),
+            _ => fetch.sample.is_some(),
+        };
+        if impossible {
+            return None;
+        }
+        // An array of one dimension is stored with two.
+        if modifier == Mod::Dim1 && op != Op::TLD {
+            modifier = Mod::Dim2;
+            fetch.coordinates.push(Word::ZERO);
+        }
+        if fetch.geometry.is_cube() {
+            self.project_onto_cube(&mut fetch.coordinates);
+        }
+        let layer = fetch.layer.map(|layer| {
+            let inside = self.compare_words(layer, Word::Imm(LAST_LAYER), ir::Cond::Le(Sign::Unsigned));
+            self.select_word(inside, layer, Word::Imm(LAST_LAYER))
+        });
+        let offsets = fetch.offsets.map(|offsets| self.pack_offsets(&offsets[..dimensions], op));
+
+        let mut machine = Inst::new(op).with_mods([modifier]);
+        let (mut first, mut second);
+        if let Some(gradients) = fetch.gradients {
+            let shared = match (layer, offsets) {
+                (_, Some(offsets)) => {
+                    Some(self.permute(layer.unwrap_or(Word::ZERO), Word::Imm(0x5410), offsets))
+                }
+                (layer, None) => layer,
+            };
+            first = [&[fetch.handle][..], &fetch.coordinates, shared.as_slice()].concat();
+            second = (0..dimensions)
+                .flat_map(|axis| gradients.map(|vector| self.word(vector[axis])))
+                .collect::<Vec<_>>();
+            second.resize(2 * fetch.coordinates.len(), Word::ZERO);
+        } else {
+            let level = fetch.level.or((op == Op::TEX).then_some(Word::Imm(BASE_LEVEL)));
+            first = [layer.as_slice(), &fetch.coordinates].concat();
+            second = [Some(fetch.handle), level, offsets, fetch.depth, fetch.sample]
+                .into_iter()
+                .flatten()
+                .collect();
+            // `.SCR` shares up to four words evenly between the two operands.
+            if self.target.sm() < 90 && first.len() + second.len() <= 4 {
+                machine.mods.push(Mod::SCR);
+                first.append(&mut second);
+                second = first.split_off(first.len().div_ceil(2));
+            }
+        }
+        let channels = [("r", Mod::R), ("g", Mod::G), ("b", Mod::B), ("a", Mod::A)];
+        let options = channels
+            .map(|(name, channel)| (op == Op::TLD4 && intrinsic.has(name), channel))
+            .into_iter()
+            .chain([
+                (true, Mod::B),
+                (op == Op::TEX || (op == Op::TLD && fetch.level.is_some()), Mod::LL),
+                (op == Op::TLD, if fetch.level.is_some() { Mod::CL } else { Mod::LZ }),
+                (offsets.is_some(), Mod::AOFFI),
+                (fetch.depth.is_some(), Mod::DC),
+                (fetch.sample.is_some(), Mod::MS),
+            ]);
+        let machine =
+            machine.with_mods(options.filter_map(|(present, modifier)| present.then_some(modifier)));
+        let sources = [self.tuple(&first), self.tuple(&second)];
+        self.emit_fetch(machine, sources, inst, intrinsic);
+        Some(())
+    }
+
+    /// Fetches the channels that are used, and defines the results.
+    fn emit_fetch(
+        &mut self,
+        mut machine: Inst,
+        sources: [Operand; 2],
+        inst: &ir::Inst,
+        intrinsic: &Intrinsic,
+    ) {
+        let count = intrinsic.result_groups.first().map_or(0, |&count| count.into());
+        let (texels, resident) = inst.results().split_at(count);
+        let halves = intrinsic.has("f16") || intrinsic.has("f16x2");
+        let used =
+            texels.iter().enumerate().map(|(channel, &texel)| u32::from(self.is_used(texel)) << channel);
+        let mask = if halves { 0xf } else { used.sum::<u32>().max(1) };
+        let packs = halves && self.target.sm() < 90;
+        if packs {
+            machine = machine.with_mods([Mod::F16, Mod::RN]);
+        }
+        let words = if packs { 2 } else { mask.count_ones() };
+        let regs: Vec<Reg> = (0..words).map(|_| self.fresh(File::General)).collect();
+        let (front, back) = regs.split_at(if packs { 1 } else { regs.len().min(2) });
+        machine = machine.with_dst(front).with_dst(if back.is_empty() { &[Reg::RZ] } else { back });
+        for &resident in resident {
+            let missing = self.fresh(File::Predicate);
+            machine = machine.with_dst(missing);
+            self.define(resident, Word::Not(missing));
+        }
+        let sources = sources.into_iter().chain([Operand::ABSENT, Operand::ABSENT, mask.into()]);
+        self.emit(sources.fold(machine, Inst::with_src));
+
+        if !halves {
+            let fetched = texels.iter().enumerate().filter(|(channel, _)| mask >> channel & 1 != 0);
+            return fetched.zip(regs).for_each(|((_, &texel), reg)| self.define(texel, reg));
+        }
+        let pairs = [0, 1].map(|pair| match packs {
+            true => regs[pair],
+            false => self.compute(
+                Op::F2FP,
+                &[Mod::F16, Mod::F32, Mod::PACK_AB],
+                srcs![regs[2 * pair + 1], regs[2 * pair]],
+            ),
+        });
+        self.define_elements(texels, &pairs, 8 / count.max(2) as u32);
+    }
+
+    /// Defines values of `bytes` bytes each, zero-extended, from the words that hold them end to end.
+    fn define_elements(&mut self, values: &[Value], words: &[Reg], bytes: u32) {
+        for (index, &value) in (0..).zip(values) {
+            let (word, byte) = ((index * bytes / 4) as usize, index * bytes % 4);
+            let Some(&low) = words.get(word) else { break };
+            let low = match bytes {
+                1 => self.permute(low.into(), Word::Imm(0x4440 + byte), Word::ZERO),
+                2 => self.permute(low.into(), Word::Imm(0x4410 + 0x11 * byte), Word::ZERO),
+                _ => low.into(),
+            };
+            self.define_pair(value, [low, if bytes == 8 { words[word + 1].into() } else { Word::ZERO }]);
+        }
+    }
+
+    /// The hardware wants the largest coordinate to be 1 or -1.
+    fn project_onto_cube(&mut self, coordinates: &mut [Word]) {
+        let mut largest = coordinates[0].with(Flags::ABS);
+        for coordinate in &coordinates[1..] {
+            largest = self
+                .compute(Op::FMNMX, &[], [largest, coordinate.with(Flags::ABS), Word::FALSE.into()])
+                .into();
+        }
+        let scale = self.compute(Op::MUFU, &[Mod::RCP], [largest]);
+        for coordinate in coordinates {
+            *coordinate = self.compute(Op::FMUL, &[], srcs![*coordinate, scale]).into();
+        }
+    }
+
+    fn pack_offsets(&mut self, offsets: &[Value], op: Op) -> Word {
+        let (stride, field) = if op == Op::TLD4 { (8, 0x3f) } else { (4, 0xf) };
+        (0..).step_by(stride).zip(offsets).fold(Word::ZERO, |packed, (shift, &offset)| {
+            let shifted = self.shift_left(self.word(offset), Word::Imm(shift));
+            self.logic(lut::CHOOSE, [Word::Imm(field << shift), shifted, packed])
+        })
+    }
+}
