@@ -1,6 +1,6 @@
 //! Arithmetic on `f16` and `bf16`. The hardware works on pairs; a scalar is computed in both halves.
 
-use ir::{FloatFormat, FloatMode, FloatOp, Value};
+use ir::{FloatFlags, FloatFormat, FloatMode, FloatOp, Value};
 use sass::{Flags, Mod, Op, Operand, Reg};
 
 use super::{arithmetic_op, minus_zero, modifiers};
@@ -53,6 +53,20 @@ impl Selector<'_> {
             }
             _ => return None,
         })
+    }
+
+    /// `fma.oob`, which gives zero for the NaN that a tensor copy fills in beyond the bounds.
+    pub(crate) fn out_of_bounds_fma(&mut self, inst: &ir::Inst, intrinsic: &ir::Intrinsic) {
+        let formats = [("f16", FloatFormat::F16), ("f16x2", FloatFormat::F16x2), ("bf16", FloatFormat::Bf16)];
+        let format = formats.into_iter().find(|(name, _)| intrinsic.has(name));
+        let mut mode = FloatMode::plain(format.map_or(FloatFormat::Bf16x2, |(_, format)| format));
+        mode.flags.set(FloatFlags::RELU, intrinsic.has("relu"));
+        let mut mods = modifiers(mode);
+        mods.push(Mod::OOB);
+        // A sign change would have made that NaN an ordinary one, so none is folded.
+        let sources: Vec<_> = inst.args().iter().map(|&arg| self.half_operand(arg, mode.format)).collect();
+        let sum = self.compute(Op::HFMA2, &mods, sources);
+        inst.results().iter().for_each(|&result| self.define(result, sum));
     }
 
     /// Applies the modifiers of `source` and the flags of `mode`, and nothing else.

@@ -82,7 +82,7 @@ impl Selector<'_> {
         }
     }
 
-    fn half_operand(&self, value: Value, format: FloatFormat) -> Operand {
+    pub(super) fn half_operand(&self, value: Value, format: FloatFormat) -> Operand {
         let field =
             if half::is_scalar(format) { Some(self.field(value, 2)) } else { self.broadcast_half(value) };
         let Some(Field { value, byte }) = field else { return self.word(value).into() };

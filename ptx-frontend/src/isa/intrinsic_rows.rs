@@ -166,6 +166,7 @@ pub(super) static ROWS: &[Row] = &[
     intrinsic("sured p add|min|max|and|or 1d|2d|3d b32|b64 @clamp", "[,] T", SURFACE_STORE),
     intrinsic("suq width|height|depth|channel_data_type|channel_order|array_size|memory_layout b32", "=b32 [,]", TEXTURE),
     // Others
+    intrinsic("fma rn oob ?relu @half|@bhalf", "=T T T T", PURE).since(90, 81),
     intrinsic("nanosleep u32", "u32", ORDERED).since(70, 62),
     intrinsic("pmevent ?mask", "#", ORDERED),
     intrinsic("brkpt", "", FENCE),
