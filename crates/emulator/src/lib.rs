@@ -4,11 +4,21 @@
 //! diverged paths of a warp interleave by a seed, and whatever the hardware would fault on or leave
 //! undefined stops the run. It has no clock: stalls and scoreboards are the hazard checker's business.
 
-pub mod float;
+mod block;
+mod device;
+mod exec;
+mod fault;
+mod float;
+mod grid;
 pub mod launch;
+mod memory;
+mod paths;
+mod program;
+mod warp;
 
 use std::collections::BTreeMap;
 
+pub use fault::{Fault, Location};
 pub use launch::Launch;
 
 /// How a launch is run.
@@ -16,6 +26,9 @@ pub use launch::Launch;
 pub struct Settings {
     /// Chooses the garbage and the interleaving.
     pub seed: u64,
+    /// Lets the diverged paths of a warp take turns at any instruction, which is more than the hardware is
+    /// known to do. warpas's code must stand it; ptxas's need not.
+    pub preempts: bool,
     /// The run stops after this many warp instructions.
     pub instruction_limit: u64,
     /// Prints each executed instruction and its results to standard error.
@@ -26,7 +39,13 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { seed: 0, instruction_limit: 200_000_000, trace: None, measure_accesses: false }
+        Self {
+            seed: 0,
+            preempts: false,
+            instruction_limit: 200_000_000,
+            trace: None,
+            measure_accesses: false,
+        }
     }
 }
 
@@ -78,4 +97,14 @@ impl Outcome {
         }
         mix
     }
+}
+
+/// Runs `launch` to its end. [`Launch::check`] says whether the outcome is the expected one.
+pub fn run(cubin: &cubin::Cubin, launch: &Launch, settings: &Settings) -> Result<Outcome, Fault> {
+    let (mut device, program) = device::Device::load(cubin, launch, settings).map_err(Fault::from)?;
+    if let Err(mut fault) = grid::run(&mut device, &program) {
+        fault.printed = std::mem::take(&mut device.printed);
+        return Err(fault);
+    }
+    Ok(device.finish(&program))
 }

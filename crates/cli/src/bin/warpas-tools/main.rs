@@ -2,6 +2,7 @@
 
 mod diff;
 mod files;
+mod run;
 
 use std::process::ExitCode;
 
@@ -22,6 +23,8 @@ struct CommandLine {
 enum Tool {
     /// Compare the interfaces and the code of two cubins
     Diff(diff::Args),
+    /// Run a kernel on the CPU and compare its results with those of a launch file
+    Run(run::Args),
 }
 
 const COULD_NOT_RUN: u8 = 255;
@@ -36,6 +39,7 @@ fn main() -> ExitCode {
     };
     let outcome: anyhow::Result<ExitCode> = match command_line.tool {
         Tool::Diff(args) => diff::run(args),
+        Tool::Run(args) => run::run(args),
     };
     outcome.unwrap_or_else(|error| {
         // A reader that has seen enough, such as `head`, is no failure.
