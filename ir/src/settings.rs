@@ -10,10 +10,21 @@ pub struct Settings {
     pub serialize: bool,
     /// The most machine instructions that may run needlessly to avoid a branch.
     pub if_conversion_limit: u32,
+    /// The most machine instructions that a loop with a constant trip count may be unrolled to.
+    pub full_unroll_limit: u32,
+    /// The most machine instructions in the body of a partly unrolled loop.
+    pub partial_unroll_limit: u32,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { opt_level: 3, contract: true, serialize: false, if_conversion_limit: 12 }
+        Self {
+            opt_level: 3,
+            contract: true,
+            serialize: false,
+            if_conversion_limit: 12,
+            full_unroll_limit: 320,
+            partial_unroll_limit: 320,
+        }
     }
 }

@@ -13,10 +13,12 @@ use crate::{
     SlotId, Value,
 };
 
-/// The most instructions that all the copies of one function, but the first, may add.
-const MAX_DUPLICATED: usize = 4000;
+/// The most instructions that all the copies of one function, but the first, may add to a caller.
+const MAX_DUPLICATED: usize = 300;
+/// The same for unoptimised input. Elsewhere the compiler has already inlined what it thought worth it.
+const MAX_DUPLICATED_UNOPTIMISED: usize = 4000;
 /// A function this small is inlined however often it is called.
-const SMALL: usize = 100;
+const SMALL: usize = 60;
 /// Nothing more is inlined into a function of this size.
 const MAX_CALLER: usize = 100_000;
 
@@ -47,7 +49,7 @@ pub fn inline(module: &mut Module, settings: &Settings, relocatable: bool) {
             is_called[callee.index()] = true;
         }
     }
-    // The size of each function that may be inlined.
+    // For each function that may be inlined, its size and how much of it may be duplicated.
     let mut sizes = vec![None; module.functions.len()];
     for component in kosaraju_scc(&graph) {
         for &node in &component {
@@ -61,15 +63,20 @@ pub fn inline(module: &mut Module, settings: &Settings, relocatable: bool) {
                 || function.intrinsics.values().any(|intrinsic| intrinsic.has("alloca"));
             if is_called[id.index()] && function.is_defined() && !stays_a_call {
                 let context = Context { variables: &module.variables, settings };
+                let written_size = function.insts().count();
+                let had_slots = !function.slots.is_empty();
                 super::simplify(function, &context);
                 super::promote_slots(function, &context);
-                sizes[id.index()] = Some(function.insts().count() + function.body.blocks.len());
+                let size = function.insts().count() + function.body.blocks.len();
+                let was_unoptimised = had_slots && size * 3 < written_size * 2;
+                let allowance = if was_unoptimised { MAX_DUPLICATED_UNOPTIMISED } else { MAX_DUPLICATED };
+                sizes[id.index()] = Some((size, allowance));
             }
         }
     }
 }
 
-fn inline_callees(module: &mut Module, id: FunctionId, sizes: &[Option<usize>]) {
+fn inline_callees(module: &mut Module, id: FunctionId, sizes: &[Option<(usize, usize)>]) {
     let mut called = callees(&module.functions[id]);
     called.retain(|callee| sizes[callee.index()].is_some());
     if called.is_empty() {
@@ -94,9 +101,9 @@ fn inline_callees(module: &mut Module, id: FunctionId, sizes: &[Option<usize>]) 
         for position in (0..caller.body[block].insts.len()).rev() {
             let inst = &caller.body[block].insts[position];
             if let Some(callee) = direct_callee(&caller, inst)
-                && let Some(added) = sizes[callee.index()]
+                && let Some((added, allowance)) = sizes[callee.index()]
                 && (added <= SMALL
-                    || (added * (site_count(callee) - 1) <= MAX_DUPLICATED && !caller.body[block].cold))
+                    || (added * (site_count(callee) - 1) <= allowance && !caller.body[block].cold))
                 && size + added <= MAX_CALLER
                 && matches_signature(&caller, inst, &module.functions[callee])
             {

@@ -7,6 +7,8 @@ mod cost;
 mod demanded;
 mod if_convert;
 mod inline;
+mod loops;
+mod memory;
 mod promote;
 mod reconstruct;
 mod simplify;
@@ -31,11 +33,15 @@ pub type Pass = fn(&mut Function, &Context);
 pub const PIPELINE: &[(&str, Pass)] = &[
     ("simplify", simplify),
     ("promote", promote_slots),
+    ("unroll-fully", unroll_fully),
     ("refine", refine),
     ("contract", contract),
     ("if-convert", convert_branches),
     ("number", number_values),
     ("hoist", hoist_invariants),
+    ("unroll", unroll_partly),
+    ("forward", forward_loads),
+    ("vectorize", vectorize),
 ];
 
 /// Folds, simplifies and merges instructions, and cleans up the control flow.
@@ -67,6 +73,46 @@ pub fn promote_slots(function: &mut Function, context: &Context) {
         tidy(function);
         simplify(function, context);
     }
+}
+
+/// Rotates loops that test at their top, and unrolls those with small constant trip counts.
+pub fn unroll_fully(function: &mut Function, context: &Context) {
+    /// A round unrolls one level of a nest.
+    const MAX_ROUNDS: usize = 3;
+    ssa::clean_up_control_flow(&mut function.body);
+    if loops::rotate::run(function) {
+        simplify(function, context);
+    }
+    for _ in 0..MAX_ROUNDS {
+        if !loops::full::run(function, context.settings) {
+            break;
+        }
+        simplify(function, context);
+        promote_slots(function, context);
+    }
+}
+
+/// Unrolls counted loops by a small factor, with a loop for the remainder.
+pub fn unroll_partly(function: &mut Function, context: &Context) {
+    ssa::clean_up_control_flow(&mut function.body);
+    if loops::partial::run(function, context.settings) {
+        tidy(function);
+        simplify(function, context);
+        hoist_invariants(function, context);
+    }
+}
+
+/// Replaces loads by values that are still in registers.
+pub fn forward_loads(function: &mut Function, context: &Context) {
+    if memory::forward::run(function, context) {
+        simplify(function, context);
+    }
+}
+
+/// Widens neighbouring accesses, and narrows loads that are partly unused.
+pub fn vectorize(function: &mut Function, context: &Context) {
+    memory::vectorize::narrow(function);
+    memory::vectorize::merge(function, context);
 }
 
 /// Gives generic accesses their spaces, and drops the bits of values that nothing reads.

@@ -196,7 +196,8 @@ impl Simplifier<'_> {
         }
         let bound = self.facts(bound.index().map_or(bound, |index| self.usage[index].replacement));
         let lag = if counter == param { step } else { 0 };
-        let all_non_negative = initial.is_non_negative() && bound.is_non_negative();
+        let first_tested = i128::from(initial.min) + step - lag;
+        let all_non_negative = first_tested >= 0 && bound.is_non_negative();
         let distance = i128::from(bound.min) + lag - i128::from(initial.min);
         let largest = match cond {
             Cond::Lt(sign) if sign == Sign::Signed || all_non_negative => i128::from(bound.max) - 1 + lag,

@@ -20,7 +20,7 @@ pub(super) fn number(ty: Type, sign: Sign, bits: u64) -> i128 {
 }
 
 /// `ty` is the type of the first operand. Bits above the result's width are unspecified.
-pub(super) fn integer(op: Op, ty: Type, [left, right, third]: [u64; 3]) -> Option<u64> {
+pub(in crate::passes) fn integer(op: Op, ty: Type, [left, right, third]: [u64; 3]) -> Option<u64> {
     let width = ty.bits();
     let both = |sign| (number(ty, sign, left), number(ty, sign, right));
     Some(match op {
@@ -65,7 +65,7 @@ pub(super) fn integer(op: Op, ty: Type, [left, right, third]: [u64; 3]) -> Optio
     })
 }
 
-pub(crate) fn compare(cond: Cond, ty: Type, left: u64, right: u64) -> bool {
+pub(super) fn compare(cond: Cond, ty: Type, left: u64, right: u64) -> bool {
     let order = |sign| number(ty, sign, left).cmp(&number(ty, sign, right));
     match cond {
         Cond::Eq => order(Sign::Unsigned).is_eq(),

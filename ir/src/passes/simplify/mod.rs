@@ -25,6 +25,7 @@ use cranelift_entity::PrimaryMap;
 use rustc_hash::FxHasher;
 
 use self::facts::Facts;
+pub(super) use self::fold::integer as evaluate_integer;
 use super::Context;
 use crate::ssa::{Cfg, Dominators, Incoming, Instruction, SsaValue};
 use crate::{

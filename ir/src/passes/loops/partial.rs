@@ -1,0 +1,193 @@
+//! Unrolls counted loops of one block, so that the scheduler can start the loads of several iterations at once.
+//!
+//! ```text
+//! guard:    enough left ? unrolled : original
+//! unrolled: the body, `factor` times; enough left ? unrolled : rest
+//! rest:     the loop's own test ? original : exit
+//! original: as before
+//! ```
+//!
+//! "Enough" proves that the tests that were left out would all have passed, also where the counter wraps.
+
+use super::copier::Copier;
+use super::{Nest, Simple};
+use crate::passes::cost::{register_limit, registers};
+use crate::ssa::{BlockData, Edge, Instruction, Pressure, Terminator};
+use crate::{Block, Cond, Effects, Function, Inst, Op, Settings, Sign, Space, Type, Value, Values};
+
+/// A loop that repeats while `tested cond bound`, where `tested` grows by `step` in each iteration.
+#[derive(Clone, Copy)]
+struct Counter {
+    /// The position of the parameter that counts.
+    position: usize,
+    /// The parameter, or its next value.
+    tested: Value,
+    step: i64,
+    cond: Cond,
+    bound: Value,
+}
+
+/// Returns whether anything changed.
+pub(in crate::passes) fn run(function: &mut Function, settings: &Settings) -> bool {
+    let Some(nest) = Nest::new(function) else { return false };
+    let counted = nest.unrollable_loops(function).filter(|found| found.blocks.len() == 1);
+    let mut plans: Vec<_> = counted
+        .filter_map(|found| {
+            Some((found.latch, counter(function, &found)?, factor(function, &found, settings)?))
+        })
+        .collect();
+    if plans.is_empty() {
+        return false;
+    }
+    let weight = |value| registers(&function.values, value);
+    let pressure = Pressure::new(&function.body, &nest.loops, function.values.count(), weight);
+    let limit = register_limit(function) * 3 / 4;
+    plans.retain(|(latch, ..)| pressure.of_block(latch.0) < limit);
+    let mut copier = Copier::new(function, plans.iter().map(|(latch, ..)| std::slice::from_ref(&latch.0)));
+    for &(latch, counter, factor) in &plans {
+        unroll(function, &mut copier, latch.0, latch.1, counter, factor);
+    }
+    copier.finish(function);
+    !plans.is_empty()
+}
+
+fn counter(function: &Function, found: &Simple) -> Option<Counter> {
+    let data = &function.body[found.blocks[0]];
+    let def = |value: Value| data.insts.iter().rev().find(|inst| inst.results().contains(&value));
+    let Terminator::Branch(tested, _) = data.terminator else { return None };
+    let (mut test, mut repeats_if) = (def(tested)?, found.latch.1 == 0);
+    if test.op == Op::Xor && function.values.bits(test.args()[1]) == Some(1) {
+        (test, repeats_if) = (def(test.args()[0])?, !repeats_if);
+    }
+    let (Op::Compare(cond), &[left, right]) = (test.op, test.args()) else { return None };
+    let cond = if repeats_if { cond } else { cond.negated() };
+    let nexts = &found.latch.get(function).args;
+    [(left, cond, right), (right, cond.swapped(), left)].into_iter().find_map(|(tested, cond, bound)| {
+        let position =
+            data.params.iter().zip(nexts).position(|(&param, &next)| [param, next].contains(&tested))?;
+        let advance = def(nexts[position])
+            .filter(|inst| inst.op == Op::Add && inst.args()[0] == data.params[position])?;
+        let step = function.values.ty(tested).signed(function.values.bits(advance.args()[1])?);
+        let approaches = match cond {
+            Cond::Lt(_) | Cond::Le(_) => step > 0,
+            Cond::Gt(_) | Cond::Ge(_) => step < 0,
+            Cond::Ne => step != 0,
+            Cond::Eq => false,
+        };
+        let is_invariant = def(bound).is_none() && !data.params.contains(&bound);
+        (approaches && is_invariant && step.unsigned_abs() < 1 << 24).then_some(Counter {
+            position,
+            tested,
+            step,
+            cond,
+            bound,
+        })
+    })
+}
+
+fn factor(function: &Function, found: &Simple, settings: &Settings) -> Option<u32> {
+    let (mut loads, mut stores) = (Effects::empty(), Effects::empty());
+    let mut has_invariant_load = false;
+    for inst in &function.body[found.blocks[0]].insts {
+        let effects = inst.effects();
+        // Lanes that leave at different times would wait at different copies. All run an aligned one together.
+        let is_aligned = matches!(inst.op, Op::Intrinsic(id, _) if function.intrinsics[id].has("aligned"));
+        if effects.contains(Effects::FENCE)
+            || effects.contains(Effects::ASYNC)
+            || (effects.contains(Effects::CONVERGENT) && !is_aligned)
+        {
+            return None;
+        }
+        loads |= effects & Effects::READS;
+        stores |= effects.clobbered_reads();
+        has_invariant_load |=
+            inst.op.access().is_some_and(|access| access.invariant && access.space == Space::Global);
+    }
+    // What pays most is loads from global memory that can pass the stores of earlier iterations.
+    let overlaps = has_invariant_load || (loads - stores).contains(Effects::READS_GLOBAL);
+    let budget = settings.partial_unroll_limit / if overlaps { 1 } else { 3 };
+    let cost = found.cost(function);
+    let largest = if overlaps && cost * 32 <= budget { 8 } else { 4 };
+    [8, 4, 2].into_iter().find(|&factor| factor <= largest && factor * cost <= budget)
+}
+
+/// The loop's block becomes the guard, so that the edges into it stay as they are.
+fn unroll(
+    function: &mut Function,
+    copier: &mut Copier,
+    block: Block,
+    back: usize,
+    counter: Counter,
+    factor: u32,
+) {
+    let original = copier.copy(function, &[block]);
+    function.body[original].no_unroll = true;
+    function.body[original].terminator.edges_mut()[back].target = original;
+    let copies: Vec<Block> = (0..factor).map(|_| copier.copy(function, &[block])).collect();
+    let last_tested = copier.latest(counter.tested, block);
+    let Function { body, values, .. } = function;
+    for pair in copies.windows(2) {
+        let args = std::mem::take(&mut body[pair[0]].terminator.edges_mut()[back].args);
+        body[pair[0]].terminator = Terminator::Jump(Edge { target: pair[1], args });
+    }
+    body[copies[0]].no_unroll = true;
+
+    // The guard's own instructions would define the originals of the escaping values; nothing reads those.
+    let pos = body[block].end_pos;
+    let mut guard = Emitter { values, insts: Vec::new(), pos };
+    let params = body[block].params.clone();
+    let lag = if counter.tested == params[counter.position] { 0 } else { counter.step };
+    let first_tested = guard.with_constant(Op::Add, params[counter.position], lag as u64);
+    let enter = guard.enough(counter, first_tested, factor - 2);
+    let edges = [copies[0], original].map(|target| Edge { target, args: params.clone() });
+    (body[block].insts, body[block].terminator) = (guard.insts, Terminator::Branch(enter, edges));
+
+    let last = copies[copies.len() - 1];
+    let mut latch = Emitter { values, insts: std::mem::take(&mut body[last].insts), pos };
+    let repeat = latch.enough(counter, last_tested, factor - 1);
+    body[last].insts = latch.insts;
+    let mut rest = BlockData::new(body[last].terminator.clone(), pos);
+    rest.terminator.edges_mut()[back].target = original;
+    let again = Edge { target: copies[0], args: rest.terminator.edges()[back].args.clone() };
+    let rest = body.blocks.push(rest);
+    body[last].terminator = Terminator::Branch(repeat, [again, Edge::to(rest)]);
+}
+
+struct Emitter<'a> {
+    values: &'a mut Values,
+    insts: Vec<Inst>,
+    pos: crate::Pos,
+}
+
+impl Emitter<'_> {
+    fn binary(&mut self, op: Op, left: Value, right: Value) -> Value {
+        let ty = if matches!(op, Op::Compare(_)) { Type::Pred } else { self.values.ty(left) };
+        self.values.emit(&mut self.insts, op, ty, &[left, right], self.pos)
+    }
+
+    fn with_constant(&mut self, op: Op, left: Value, bits: u64) -> Value {
+        let right = self.values.constant(self.values.ty(left), bits);
+        self.binary(op, left, right)
+    }
+
+    /// True only if the loop's test passes for `tested` and for each of its next `further` values.
+    fn enough(&mut self, counter: Counter, tested: Value, further: u32) -> Value {
+        let Counter { step, cond, bound, .. } = counter;
+        let reach = step * i64::from(further);
+        let Some(sign) = cond.sign() else {
+            let (from, to) = if step > 0 { (tested, bound) } else { (bound, tested) };
+            let distance = self.binary(Op::Sub, to, from);
+            return self.with_constant(Op::Compare(Cond::Gt(Sign::Unsigned)), distance, reach.unsigned_abs());
+        };
+        // The bound moves back by `reach`, but not past the end of its range.
+        let mask = self.values.ty(tested).mask();
+        let least = if sign == Sign::Signed { mask / 2 + 1 } else { 0 };
+        let (clamp, end, cond) = match step > 0 {
+            true => (Op::Max(sign), least, Cond::Lt(sign)),
+            false => (Op::Min(sign), least.wrapping_sub(1), Cond::Gt(sign)),
+        };
+        let clamped = self.with_constant(clamp, bound, end.wrapping_add_signed(reach));
+        let limit = self.with_constant(Op::Add, clamped, reach.wrapping_neg() as u64);
+        self.binary(Op::Compare(cond), tested, limit)
+    }
+}
