@@ -67,7 +67,11 @@ fn improve(function: &mut sass::Function, facts: &uniform::Facts, context: &Cont
     combine::combine(function, facts);
     let weight = |reg: sass::Reg| u32::from(reg.file() == File::General);
     let limit = context.register_limit.min(64);
-    hoist_invariants(&mut function.body, count, limit, weight, |inst, _, _| {
+    if hoist_invariants(&mut function.body, count, limit, weight, |inst, _, _| {
         is_shareable(inst) && !is_predicate(inst)
-    });
+    }) {
+        number_values(&mut function.body, count, |earlier, earlier_block, _, block| {
+            earlier_block == block && is_shareable(earlier)
+        });
+    }
 }

@@ -1,0 +1,66 @@
+use insta::assert_snapshot;
+use sass::{Op, Target};
+
+use crate::{count, listing, select};
+
+fn barriers_and_syncs(body: &str) -> [usize; 3] {
+    let functions = select(Target::Sm89, body);
+    [Op::BSSY, Op::BREAK, Op::WARPSYNC].map(|op| count(&functions, op))
+}
+
+const SHUFFLE: &str = "shfl.sync.bfly.b32 %d, %a, 1, 31, -1; st.global.u32 [%P], %d;";
+
+#[test]
+fn a_uniform_branch_and_an_early_exit_keep_the_warp_converged() {
+    let uniform = format!("setp.eq.u32 %p, %n, 0; @%p bra L; st.global.u32 [%P+4], %a; L: {SHUFFLE}");
+    assert_eq!(barriers_and_syncs(&uniform), [0, 0, 0]);
+    assert_eq!(
+        barriers_and_syncs(&format!("setp.ge.u32 %p, %a, %n; @%p bra END; {SHUFFLE} END:")),
+        [0, 0, 0]
+    );
+}
+
+#[test]
+fn a_divergent_branch_is_joined() {
+    let body = format!("setp.eq.u32 %p, %a, 0; @%p bra L; st.global.u32 [%P+4], %a; L: {SHUFFLE}");
+    assert_eq!(barriers_and_syncs(&body), [1, 0, 0]);
+}
+
+#[test]
+fn a_counter_is_not_uniform_after_a_divergent_exit() {
+    let body = format!(
+        "mov.u32 %e, 0; LOOP: add.u32 %e, %e, 1; st.global.u32 [%P+8], %e; setp.lt.u32 %p, %e, %a; @%p bra LOOP;
+         setp.eq.u32 %q, %e, 3; @%q bra L; st.global.u32 [%P+4], %e; L: {SHUFFLE}"
+    );
+    assert_eq!(barriers_and_syncs(&body), [2, 0, 0]);
+    assert_eq!(count(&select(Target::Sm89, &body), Op::UIADD3), 0);
+}
+
+#[test]
+fn a_lane_that_leaves_the_loop_breaks_out_of_the_inner_region() {
+    assert_snapshot!(listing(&select(
+        Target::Sm89,
+        "LOOP: setp.eq.u32 %p, %a, %b; @%p bra NEXT;
+         ld.global.u32 %e, [%P]; setp.eq.u32 %q, %e, %c; @%q bra OUT; st.global.u32 [%P], %a;
+         NEXT: add.u32 %b, %b, 1; setp.lt.u32 %p, %b, %n; @%p bra LOOP;
+         OUT: st.global.u32 [%P+4], %b;"
+    )));
+}
+
+#[test]
+fn a_spin_loop_yields_and_its_join_is_not_trusted() {
+    let body =
+        format!("SPIN: atom.global.cas.b32 %e, [%P], 0, 1; setp.ne.u32 %p, %e, 0; @%p bra SPIN; {SHUFFLE}");
+    assert_eq!(barriers_and_syncs(&body), [1, 0, 1]);
+    assert_eq!(count(&select(Target::Sm89, &body), Op::YIELD), 1);
+}
+
+#[test]
+fn shuffles_in_two_arms_share_one_instruction_when_the_lanes_are_apart() {
+    let body = format!("setp.eq.u32 %p, %a, 0; @%p bra L; {SHUFFLE} bra END; L: {SHUFFLE} END:");
+    let functions = select(Target::Sm89, &body);
+    assert_eq!(
+        (functions.len(), count(&functions[..1], Op::INVOKE), count(&functions[1..], Op::SHFL)),
+        (2, 2, 1)
+    );
+}

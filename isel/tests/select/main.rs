@@ -1,0 +1,58 @@
+//! Selects small kernels and compares the listings with snapshots.
+
+mod convergence;
+mod rules;
+
+use std::fmt::Write;
+
+use sass::Target;
+use warpas_isel as isel;
+
+/// Selects a kernel with this body. `%a`, `%b` and `%c` differ by lane, and `%P` points to global memory.
+fn select(target: Target, body: &str) -> Vec<sass::Function> {
+    let text = format!(
+        ".version 8.8\n.target sm_75\n.address_size 64\n.entry k(.param .u64 p, .param .u32 n) {{\n\
+         .reg .b32 %a, %b, %c, %d, %e, %n; .reg .b64 %P, %A, %B; .reg .pred %p, %q;\n\
+         ld.param.u64 %P, [p]; ld.param.u32 %n, [n];\n\
+         mov.u32 %a, %tid.x; mov.u32 %b, %tid.y; mov.u32 %c, %tid.z;\n{body}\nret;\n}}"
+    );
+    let options = ptx_frontend::Options { sm: target.sm(), arch_specific: false, allow_private: false };
+    let mut module = ptx_frontend::translate(&[&text], &options).unwrap().module;
+    isel::share_exchanges(&mut module, target);
+    let placement = sass::Placement { param_base: target.param_base(), ..Default::default() };
+    let settings = ir::Settings::default();
+    let context = isel::Context {
+        module: &module,
+        placement: &placement,
+        target,
+        settings: &settings,
+        register_limit: 255,
+    };
+    let functions =
+        module.functions.values().map(|function| isel::select(function.clone(), &context).unwrap());
+    functions
+        .inspect(|function| ir::ssa::verify_ssa(&function.body, function.virtuals.count()).unwrap())
+        .collect()
+}
+
+fn listing(functions: &[sass::Function]) -> String {
+    let mut text = String::new();
+    for function in functions {
+        for &block in ir::ssa::Cfg::new(&function.body).order() {
+            let data = &function.body[block];
+            writeln!(text, "{block}{:?}:{}", data.params, if data.divergent { " divergent" } else { "" })
+                .unwrap();
+            data.insts
+                .iter()
+                .for_each(|inst| writeln!(text, "    {}", sass_encoders::describe(inst)).unwrap());
+            let edges = data.terminator.edges().iter().map(|edge| format!(" {}{:?}", edge.target, edge.args));
+            writeln!(text, "    {:?} ->{}", data.terminator.operands(), edges.collect::<String>()).unwrap();
+        }
+    }
+    text
+}
+
+fn count(functions: &[sass::Function], op: sass::Op) -> usize {
+    let blocks = functions.iter().flat_map(|function| function.body.blocks.values());
+    blocks.flat_map(|data| &data.insts).filter(|inst| inst.op == op).count()
+}

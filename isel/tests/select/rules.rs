@@ -1,0 +1,48 @@
+use insta::assert_snapshot;
+use sass::{Op, Target};
+
+use crate::{count, listing, select};
+
+#[test]
+fn arithmetic_is_fused() {
+    assert_snapshot!(listing(&select(
+        Target::Sm89,
+        "add.u32 %d, %a, %b; sub.u32 %d, %d, %c; st.global.u32 [%P], %d;
+         and.b32 %d, %a, %b; not.b32 %e, %c; xor.b32 %d, %d, %e; st.global.u32 [%P+4], %d;
+         shl.b32 %d, %a, 3; add.u32 %d, %d, %n; st.global.u32 [%P+8], %d;
+         shr.u32 %d, %a, 8; and.b32 %d, %d, 255; mul.wide.s32 %A, %b, 12; add.u64 %A, %A, %P;
+         setp.lt.s32 %p, %n, %a; setp.eq.u32 %q, %b, 7; not.pred %q, %q; and.pred %p, %p, %q;
+         @%p st.global.u32 [%A], %d;"
+    )));
+}
+
+#[test]
+fn an_offset_beyond_24_bits_is_added() {
+    let stores = |offset| select(Target::Sm90, &format!("st.global.u32 [%P+{offset}], %a;"));
+    assert_eq!(count(&stores(0x7f_fffc), Op::IADD3), 0);
+    assert_eq!(count(&stores(0x80_0000), Op::IADD3), 2);
+}
+
+#[test]
+fn release_and_acquire_get_their_fences() {
+    assert_snapshot!(listing(&select(
+        Target::Sm90,
+        "atom.acq_rel.gpu.global.add.u32 %d, [%P], %a; st.global.u32 [%P+4], %d;"
+    )));
+}
+
+#[test]
+fn a_shared_float_sum_is_a_loop() {
+    assert_snapshot!(listing(&select(
+        Target::Sm89,
+        "atom.shared.add.f32 %d, [%a], %b; st.global.u32 [%P], %d;"
+    )));
+}
+
+#[test]
+fn a_uniform_term_of_a_shared_address_is_promoted() {
+    assert_snapshot!(listing(&select(
+        Target::Sm89,
+        "mov.u32 %e, %ctaid.x; and.b32 %e, %e, 1020; add.u32 %e, %e, %a; ld.shared.u32 %d, [%e]; st.global.u32 [%P], %d;"
+    )));
+}
