@@ -69,7 +69,15 @@ impl Form {
     /// The opcode under test: that of an atomic between its store and its load, else the first.
     pub fn opcode(&self) -> &str {
         let mut opcodes = self.text.split("; ").filter_map(|statement| statement.split(['.', ' ']).next());
-        opcodes.find(|&opcode| if self.uses_textures() { opcode.starts_with(['t', 's']) && opcode != "shl" } else { opcode != "st" }).unwrap_or_default()
+        opcodes
+            .find(|&opcode| {
+                if self.uses_textures() {
+                    opcode.starts_with(['t', 's']) && opcode != "shl"
+                } else {
+                    opcode != "st"
+                }
+            })
+            .unwrap_or_default()
     }
 }
 

@@ -97,7 +97,10 @@ impl<'a> Kernel<'a> {
         if self.form.uses_textures() {
             for (index, (shape, ..)) in SHAPES.iter().enumerate() {
                 for (kind, offset) in [("texture", 16 * index), ("surface", 16 * index + 8)] {
-                    let _ = write!(ptx, ".reg .b64 %{kind}_{shape}; ld.param.b64 %{kind}_{shape}, [handles+{offset}]; ");
+                    let _ = write!(
+                        ptx,
+                        ".reg .b64 %{kind}_{shape}; ld.param.b64 %{kind}_{shape}, [handles+{offset}]; "
+                    );
                 }
             }
             ptx += ".reg .b64 %mixed; .reg .b32 %column; shl.b32 %column, %thread, 4; and.b32 %word, %thread, 5; \

@@ -147,8 +147,13 @@ impl<'a> Machine<'a> {
     fn module_text(self, kernels: &[(usize, &Kernel)]) -> String {
         let lines: Vec<_> = kernels.iter().map(|(_, kernel)| kernel.ptx()).collect();
         let binds = kernels.iter().any(|(_, kernel)| kernel.form.uses_textures());
-        let references = if binds { ".global .texref bound_texture; .global .surfref bound_surface;" } else { "" };
-        format!(".version 8.8\n.target {}\n.address_size 64 {references}\n{}\n", self.target, lines.join("\n"))
+        let references =
+            if binds { ".global .texref bound_texture; .global .surfref bound_surface;" } else { "" };
+        format!(
+            ".version 8.8\n.target {}\n.address_size 64 {references}\n{}\n",
+            self.target,
+            lines.join("\n")
+        )
     }
 
     /// Assembles as many of the kernels as it can, in as few modules as it can.
@@ -220,7 +225,8 @@ impl Loaded<'_> {
         match self {
             Self::Gpu(module) if textured => {
                 let (textures, mut launch) = (Textures::new(module)?, launch.clone());
-                let bytes = textures.handles.as_flattened().iter().flat_map(|handle| handle.to_le_bytes()).collect();
+                let bytes =
+                    textures.handles.as_flattened().iter().flat_map(|handle| handle.to_le_bytes()).collect();
                 launch.parameters.push(Parameter { bytes, pointers: Vec::new() });
                 module.run(&launch)
             }

@@ -1,0 +1,547 @@
+//! Makes a random program from a seed: its functions, its control flow and its variables.
+//!
+//! Results never depend on timing. A thread shares memory only through commutative atomics and across
+//! barriers, a warp operation stands only where the set of lanes that reach it is known, and every loop
+//! counts. Each program draws on a random subset of the features, which finds more than all of them at once.
+
+use fastrand::Rng;
+use sass::Target;
+
+use super::program::Piece::{self, Body, Fixed};
+use super::program::{BLOCK_THREADS, Program, SLICE_BYTES, Statement, THREADS};
+use super::template::{Expander, GROUPS, Group, KINDS, Variables, edgy};
+
+const MAX_DEPTH: u32 = 4;
+/// How often a statement may run in one thread, as far as the loops around it decide.
+const MAX_REPEATS: u32 = 100;
+const COUNTERS: u32 = MAX_DEPTH + 1;
+
+/// What is known at a place in a function.
+#[derive(Clone, Default)]
+struct Place {
+    depth: u32,
+    repeats: u32,
+    /// Exactly the lanes that get here, if that is known.
+    mask: Option<String>,
+    /// Whether the whole block gets here.
+    converged: bool,
+    /// Labels that any lane may jump to.
+    escapes: Vec<String>,
+}
+
+impl Place {
+    fn inside(&self) -> Self {
+        Self { depth: self.depth + 1, ..self.clone() }
+    }
+
+    fn diverged(&self) -> Self {
+        Self { mask: None, converged: false, ..self.inside() }
+    }
+}
+
+/// A device function that can be called. It takes the memory pointers, a recursion depth and these.
+#[derive(Clone)]
+struct Callee {
+    name: String,
+    parameters: Vec<(char, &'static str)>,
+}
+
+struct Generator {
+    random: Rng,
+    target: Target,
+    groups: Vec<&'static Group>,
+    /// Out of 100 statements, how many hold others, and how many are followed by a checksum.
+    nesting: u8,
+    checksums: u8,
+    /// Whether lanes of the kernel may exit anywhere.
+    exits_early: bool,
+    variables: Variables,
+    callees: Vec<Callee>,
+    labels: u32,
+    budget: u32,
+}
+
+pub fn generate(seed: u64, target: Target) -> Program {
+    let mut random = Rng::with_seed(seed);
+    let groups = GROUPS.iter().enumerate().filter(|(index, _)| *index == 0 || random.u8(..5) < 2);
+    let mut generator = Generator {
+        groups: groups.map(|(_, group)| group).collect(),
+        target,
+        nesting: [0, 8, 15, 25][random.usize(..4)],
+        checksums: [0, 15, 40][random.usize(..3)],
+        exits_early: random.u8(..6) == 0,
+        variables: Variables::new([0; 6], Vec::new()),
+        callees: Vec::new(),
+        labels: 0,
+        budget: 0,
+        random,
+    };
+    let mut functions = Vec::new();
+    for index in 0..generator.random.u32(..8).saturating_sub(4) {
+        let name = format!("helper_{seed}_{index}");
+        functions.push((name.clone(), generator.device_function(name)));
+    }
+    let name = format!("random_{seed}");
+    functions.push((name.clone(), generator.kernel(&name)));
+    let results = 1 + generator.variables.counts.iter().sum::<usize>() as u32;
+    Program { seed, functions, results, arguments: [(); 2].map(|()| edgy(32, &mut generator.random) as u32) }
+}
+
+fn setup(register: &str, text: String) -> Piece {
+    Piece::Setup { register: register.into(), text }
+}
+
+impl Generator {
+    fn fill(&mut self, template: &str) -> String {
+        self.fill_at(template, &Place::default())
+    }
+
+    fn fill_at(&mut self, template: &str, place: &Place) -> String {
+        Expander::new(&mut self.random, &mut self.variables, place.mask.as_deref().unwrap_or(""))
+            .expand(template)
+    }
+
+    fn fixed(&mut self, template: &str) -> Piece {
+        Fixed(self.fill(template))
+    }
+
+    fn labels<const COUNT: usize>(&mut self) -> [String; COUNT] {
+        [(); COUNT].map(|()| {
+            self.labels += 1;
+            format!("L{}", self.labels)
+        })
+    }
+
+    /// Declares the variables, and gives each a value. `pressure` multiplies their number.
+    fn variables(&mut self, pressure: usize) -> Vec<Piece> {
+        let counts = [6, 3, 2, 3, 2, 3].map(|most| self.random.usize(1..=most * pressure));
+        let readable = ["%thread", "%first", "%second", "%group"].map(String::from).into_iter();
+        self.variables =
+            Variables::new(counts, readable.chain((0..2).map(|depth| format!("%c{depth}"))).collect());
+        let mut text = format!(
+            ".local .align 16 .b8 frame[{SLICE_BYTES}]; .reg .b32 %t<4>, %c<{COUNTERS}>, %n<{COUNTERS}>, %m<{COUNTERS}>;
+             .reg .b32 %thread, %group, %first, %second, %sum, %depth; .reg .b16 %s<2>; .reg .pred %q<2>;
+             .reg .b64 %w<2>, %v<{COUNTERS}>, %a, %results, %input, %scratch, %totals, %local, %shared, %generic;"
+        );
+        for ((letter, name), count) in KINDS.iter().zip(counts) {
+            text += &format!(".reg .{name} %{letter}<{count}>;");
+        }
+        vec![Fixed(text)]
+    }
+
+    fn initial_values(&mut self) -> Vec<Piece> {
+        let clear = (0..SLICE_BYTES).step_by(8).map(|at| format!("st.local.u64 [%local+{at}], {at};"));
+        let mut pieces = vec![
+            setup(
+                "%thread",
+                format!(
+                    "mov.u32 %t0, %tid.x; mov.u32 %t1, %ctaid.x; mad.lo.s32 %thread, %t1, {BLOCK_THREADS}, %t0;"
+                ),
+            ),
+            setup("%group", "mov.u32 %group, %ctaid.x;".into()),
+            setup("%sum", "mov.u32 %sum, 1;".into()),
+            setup("%local", format!("mov.u64 %local, frame; {}", clear.collect::<String>())),
+        ];
+        pieces.extend((0..2).map(|depth| setup(&format!("%c{depth}"), format!("mov.u32 %c{depth}, 0;"))));
+        let load = "mad.lo.s32 %t0, %thread, <1|3|7>, $(128); and.b32 %t0, %t0, 127; mul.wide.u32 %a, %t0, 8; add.s64 %a, %input, %a;";
+        for (&(letter, name), count) in KINDS.iter().zip(self.variables.counts) {
+            for number in 0..count {
+                let register = format!("%{letter}{number}");
+                let template = match (letter, self.random.u8(..10)) {
+                    ('p', _) => format!(
+                        "and.b32 %t0, <%thread|%thread|%first|%group>, <1|2|5|16|32|33>; setp.<eq|ne>.s32 {register}, %t0, 0;"
+                    ),
+                    ('r', 0..4) => format!(
+                        "<add.s32|xor.b32|mul.lo.s32> {register}, <%first|%second|%group|%thread|3>, $k;"
+                    ),
+                    ('d', 0..3) => format!("mad.wide.s32 {register}, <%first|%group|%thread|3>, $k, $l;"),
+                    ('f' | 'x', 0..6) => format!(
+                        "mad.lo.s32 %t0, <%thread|%group>, $(9), -$(99); cvt.rn.{name}.s32 {register}, %t0;"
+                    ),
+                    _ => format!("{load} ld.global.{name} {register}, [%a];"),
+                };
+                pieces.push(setup(&register, self.fill(&template)));
+            }
+        }
+        pieces
+    }
+
+    fn kernel(&mut self, name: &str) -> Statement {
+        let pressure = [1, 1, 1, 2, 2, 4, 10][self.random.usize(..7)];
+        let mut pieces = vec![Fixed(format!(
+            ".visible .entry {name}(.param .u64 results, .param .u64 input, .param .u64 scratch, \
+             .param .u64 totals, .param .u32 first, .param .u32 second)\n{{"
+        ))];
+        pieces.extend(self.variables(pressure));
+        for (name, width) in [("input", 64), ("totals", 64), ("first", 32), ("second", 32)] {
+            pieces.push(setup(&format!("%{name}"), format!("ld.param.u{width} %{name}, [{name}];")));
+        }
+        pieces.extend(self.initial_values());
+        let clear: String =
+            (0..SLICE_BYTES).step_by(8).map(|at| format!("st.shared.u64 [%shared+{at}], {at};")).collect();
+        let slice = |name: &str, stride: u32| {
+            format!("ld.param.u64 %a, [{name}]; mad.wide.u32 %{name}, %thread, {stride}, %a;")
+        };
+        let shared = format!(
+            "mov.u32 %t0, %tid.x; mov.u64 %a, slices; mad.wide.u32 %shared, %t0, {SLICE_BYTES}, %a; {clear}"
+        );
+        pieces.extend([
+            setup("%results", slice("results", 8)),
+            setup("%scratch", slice("scratch", SLICE_BYTES)),
+            setup("%shared", shared),
+            setup("%generic", "cvta.global.u64 %generic, %scratch;".into()),
+        ]);
+        self.budget = self.random.u32(8..60) + 4 * pressure as u32;
+        let top = Place { repeats: 1, mask: Some("-1".into()), converged: true, ..Place::default() };
+        let mut statements = Vec::new();
+        while self.budget > 0 {
+            statements.push(self.statement(&top));
+        }
+        pieces.extend([Body(statements), Body(self.result_stores()), Fixed("ret;\n}".into())]);
+        Statement(pieces)
+    }
+
+    fn result_stores(&mut self) -> Vec<Statement> {
+        let mut stores = vec!["st.global.b32 [%results], %sum;".to_owned().into()];
+        for (&(letter, _), count) in KINDS.iter().zip(self.variables.counts) {
+            for number in 0..count {
+                let (register, at) = (format!("%{letter}{number}"), 8 * THREADS as usize * stores.len());
+                let (prepare, name, value) = observe(letter, &register);
+                stores.push(format!("{prepare} st.global.{name} [%results+{at}], {value};").into());
+            }
+        }
+        stores
+    }
+
+    fn device_function(&mut self, name: String) -> Statement {
+        let count = [1, 2, 3, 12][self.random.usize(..4)];
+        let parameters: Vec<_> =
+            (0..count).map(|_| [KINDS[0], KINDS[1], KINDS[3], KINDS[4]][self.random.usize(..4)]).collect();
+        let parameters = self
+            .callees
+            .last()
+            .filter(|_| self.random.bool())
+            .map_or(parameters, |last| last.parameters.clone());
+        let callee = Callee { name, parameters };
+        let noinline = if self.random.bool() { "\n.pragma \"noinline\";" } else { "" };
+        let mut pieces = vec![Fixed(format!(".func {}\n{{{noinline}", callee.signature(&callee.name)))];
+        let pressure = [1, 1, 3][self.random.usize(..3)];
+        pieces.extend(self.variables(pressure));
+        for (index, name) in ["input", "totals", "scratch", "shared"].into_iter().enumerate() {
+            pieces
+                .push(setup(&format!("%{name}"), format!("ld.param.b64 %{name}, [pointers+{}];", 8 * index)));
+        }
+        pieces
+            .push(Fixed("ld.param.b32 %depth, [depth]; mov.b32 %first, %depth; mov.b32 %second, 9;".into()));
+        pieces.extend(self.initial_values());
+        pieces.push(setup("%generic", "cvta.global.u64 %generic, %scratch;".into()));
+        let mut statements: Vec<Statement> = Vec::new();
+        for (index, (letter, name)) in callee.parameters.iter().enumerate() {
+            statements.push(
+                self.fill(&format!("ld.param.{name} ${}, [value{index}];", letter.to_ascii_uppercase()))
+                    .into(),
+            );
+        }
+        let [end, skip] = self.labels();
+        let place =
+            Place { depth: 1, repeats: MAX_REPEATS / 8, escapes: vec![end.clone()], ..Place::default() };
+        self.budget = self.random.u32(2..14);
+        while self.budget > 0 {
+            statements.push(self.statement(&place));
+        }
+        if self.random.u8(..3) == 0 {
+            let call = self.call(&callee, &callee.name, "sub.s32 %t0, %depth, 1;");
+            let recursion = format!("setp.eq.s32 %q0, %depth, 0; @%q0 bra {skip}; {call}\n{skip}:");
+            statements.insert(self.random.usize(..=statements.len()), recursion.into());
+        }
+        let finish = "add.s32 %t0, %sum, $r; st.param.b32 [result], %t0; st.param.b32 [result+4], $r; st.param.b64 [result+8], $d;";
+        pieces.extend([Body(statements), self.fixed(&format!("{end}:\n{finish} ret;\n}}"))]);
+        self.callees.push(callee);
+        Statement(pieces)
+    }
+
+    /// `depth` leaves the depth of recursion in `%t0`.
+    fn call(&mut self, callee: &Callee, through: &str, depth: &str) -> String {
+        let mut text = format!(
+            "{{\n.param .align 8 .b8 passed[32]; .param .b32 levels; .param .align 8 .b8 returned[16];
+             st.param.b64 [passed], %input; st.param.b64 [passed+8], %totals; st.param.b64 [passed+16], %scratch;
+             st.param.b64 [passed+24], %shared; {depth} st.param.b32 [levels], %t0;"
+        );
+        let mut list = String::from("passed, levels");
+        for (index, (letter, name)) in callee.parameters.iter().enumerate() {
+            text += &format!(".param .{name} argument{index}; st.param.{name} [argument{index}], ${letter};");
+            list += &format!(", argument{index}");
+        }
+        let prototype = match through.starts_with('%') {
+            true => {
+                let [label] = self.labels();
+                text += &format!("{label}: .callprototype {};", callee.signature("_"));
+                format!(", {label}")
+            }
+            false => String::new(),
+        };
+        self.fill(&format!(
+            "{text} call (returned), {through}, ({list}){prototype};
+             ld.param.b32 $R, [returned]; ld.param.b32 $R, [returned+4]; ld.param.b64 $D, [returned+8];\n}}"
+        ))
+    }
+
+    fn any_call(&mut self) -> Statement {
+        let callee = self.callees[self.random.usize(..self.callees.len())].clone();
+        let depth = "and.b32 %t0, <$r|1>, <1|2>;";
+        let twin = self
+            .callees
+            .iter()
+            .find(|other| other.name != callee.name && other.parameters == callee.parameters);
+        match twin.map(|twin| twin.name.clone()).filter(|_| self.random.bool()) {
+            Some(twin) => {
+                let choose = self.fill(&format!(
+                    "mov.u64 %w0, {twin}; mov.u64 %w1, {}; selp.b64 %w0, %w0, %w1, $p;",
+                    callee.name
+                ));
+                format!("{choose} {}", self.call(&callee, "%w0", depth)).into()
+            }
+            None => self.call(&callee, &callee.name, depth).into(),
+        }
+    }
+
+    fn body(&mut self, place: &Place) -> Piece {
+        let count = [1, 1, 2, 3, 5, 8][self.random.usize(..6)];
+        Body((0..count).map(|_| self.statement(place)).collect())
+    }
+
+    fn statement(&mut self, place: &Place) -> Statement {
+        self.budget = self.budget.saturating_sub(1);
+        if self.budget > 0 && place.depth < MAX_DEPTH && self.random.u8(..100) < self.nesting {
+            return Statement(match self.random.u8(..10) {
+                0..4 if place.repeats * 8 <= MAX_REPEATS => self.counted_loop(place),
+                4 => self.switch(place),
+                5 => self.region(place),
+                _ => self.conditional(place),
+            });
+        }
+        match self.random.u8(..40) {
+            0..5 if !place.escapes.is_empty() => {
+                let label = &place.escapes[self.random.usize(..place.escapes.len())];
+                self.fill(&format!("@$q bra {label};")).into()
+            }
+            5 | 6 if !self.callees.is_empty() && place.repeats <= MAX_REPEATS / 8 => self.any_call(),
+            7 if self.exits_early && place.escapes.is_empty() => {
+                self.fill("and.b32 %t0, $r, 7; setp.eq.s32 %q0, %t0, 3; @%q0 st.global.b32 [%scratch+60], $r; @%q0 exit;").into()
+            }
+            8 if self.nesting > 0 => self.fill("setp.gt.u32 %q0, %thread, 5000; @%q0 trap;").into(),
+            _ => self.simple(place),
+        }
+    }
+
+    fn simple(&mut self, place: &Place) -> Statement {
+        let met = |need: &&str| match *need {
+            "mask" => place.mask.is_some(),
+            "alive" => !self.exits_early,
+            "whole" => place.mask.as_deref() == Some("-1"),
+            "block" => place.converged,
+            _ => self.target.sm() >= 80,
+        };
+        let usable = self.groups.iter().filter(|group| group.needs.iter().all(met));
+        let tickets: Vec<&Group> = usable.flat_map(|&group| (0..group.weight).map(move |_| group)).collect();
+        let templates = &tickets[self.random.usize(..tickets.len())].templates;
+        let template = templates[self.random.usize(..templates.len())];
+        let mut text = self.fill_at(template, place);
+        if self.random.u8(..100) < self.checksums {
+            text += &format!("mad.lo.s32 %sum, %sum, 33, {};", self.variables.latest('r'));
+        }
+        text.into()
+    }
+
+    /// A condition in `%q0`, and whether it is the same in the whole block.
+    fn condition(&mut self) -> (String, bool) {
+        let template = match self.random.u8(..8) {
+            0 | 1 => {
+                return (
+                    self.fill("and.b32 %t0, <%first|%second|%group>, <1|2|3>; setp.<eq|ne>.s32 %q0, %t0, 0;"),
+                    true,
+                );
+            }
+            2 | 3 => "<mov|not>.pred %q0, $p;",
+            4 => "setp.<lt|ge|ne>.<s32|u32> %q0, $r, $i;",
+            5 => "setp.<lt|ge>.u32 %q0, %thread, <32|96|$(128)>;",
+            _ => "and.b32 %t0, <$r|%thread>, <1|2|3|12>; setp.<eq|ne>.s32 %q0, %t0, 0;",
+        };
+        (self.fill(template), false)
+    }
+
+    /// The place for the lanes that satisfy a condition, and the vote that finds their mask if one is kept.
+    fn narrowed(&mut self, place: &Place) -> (Place, Option<(String, String)>) {
+        match place.mask.clone().filter(|_| self.random.u8(..3) == 0) {
+            Some(outer) => {
+                let inner = format!("%m{}", place.depth);
+                (Place { mask: Some(inner.clone()), ..place.diverged() }, Some((inner, outer)))
+            }
+            None => (place.diverged(), None),
+        }
+    }
+
+    fn conditional(&mut self, place: &Place) -> Vec<Piece> {
+        let ([otherwise, end], (test, uniform)) = (self.labels(), self.condition());
+        let (inside, masks) = if uniform { (place.inside(), None) } else { self.narrowed(place) };
+        let (vote, complement) = masks.map_or_else(Default::default, |(inner, outer)| {
+            (
+                format!("vote.sync.ballot.b32 {inner}, %q0, {outer};"),
+                format!("xor.b32 {inner}, {inner}, {outer};"),
+            )
+        });
+        let mut pieces = vec![Fixed(format!("{test} {vote} @!%q0 bra {otherwise};")), self.body(&inside)];
+        if self.random.bool() {
+            pieces.extend([
+                Fixed(format!("bra {end};\n{otherwise}:\n{complement}")),
+                self.body(&inside),
+                Fixed(format!("{end}:")),
+            ]);
+        } else {
+            pieces.push(Fixed(format!("{otherwise}:")));
+        }
+        pieces
+    }
+
+    /// Statements that any lane may leave early.
+    fn region(&mut self, place: &Place) -> Vec<Piece> {
+        let ([end], mut inside) = (self.labels(), place.diverged());
+        inside.escapes.push(end.clone());
+        vec![self.body(&inside), Fixed(format!("{end}:"))]
+    }
+
+    fn switch(&mut self, place: &Place) -> Vec<Piece> {
+        let [table, end, first, second, third] = self.labels();
+        let mut pieces = vec![self.fixed(&format!(
+            "and.b32 %t0, <$r|%thread|%first>, 3;\n{table}: .branchtargets {first}, {second}, <{first}|{end}>, {third}; brx.idx %t0, {table};"
+        ))];
+        for case in [first, second, third] {
+            pieces.extend([
+                Fixed(format!("{case}:")),
+                self.body(&place.diverged()),
+                self.fixed(&format!("<|bra {end};|bra {end};>")),
+            ]);
+        }
+        pieces.push(Fixed(format!("{end}:")));
+        pieces
+    }
+
+    fn counted_loop(&mut self, place: &Place) -> Vec<Piece> {
+        let [head, middle, next, end] = self.labels();
+        let [counter, limit, pointer] = ["%c", "%n", "%v"].map(|prefix| format!("{prefix}{}", place.depth));
+        let most =
+            if place.repeats == 1 && self.random.u8(..3) == 0 { 31 } else { [3, 7][self.random.usize(..2)] };
+        let (trips, uniform) = match self.random.u8(..3) {
+            0 => (format!("mov.b32 {limit}, $({});", most + 2), true),
+            1 => (
+                format!("add.s32 {limit}, <%first|%second>, %group; and.b32 {limit}, {limit}, {most};"),
+                true,
+            ),
+            _ => (format!("and.b32 {limit}, <$r|%thread>, {most};"), false),
+        };
+        let (jumps_in, jumps_out) = (self.random.u8(..8) == 0, self.random.u8(..3) == 0);
+        let (mut inside, masks) = match uniform {
+            _ if jumps_in || jumps_out => (place.diverged(), None),
+            true => (place.inside(), None),
+            false => self.narrowed(place),
+        };
+        inside.repeats *= most + 1;
+        inside.escapes.extend([next.clone(), end.clone()].into_iter().filter(|_| jumps_out));
+        // Each form gives the start, the step and the test that goes on; all of them end even from the middle.
+        let (start, step, test) = match self.random.u8(..6) {
+            0 => (
+                format!("mov.b32 {counter}, {limit};"),
+                "-1".into(),
+                format!("setp.gt.s32 %q0, {counter}, 0;"),
+            ),
+            1 => {
+                let base = [0x7fff_fff0_u32, 0xffff_ff00, 0xffff_fffa][self.random.usize(..3)];
+                let start =
+                    format!("mov.b32 {counter}, {base:#x}; mad.lo.s32 {limit}, {limit}, 3, {base:#x};");
+                (start, "3".into(), format!("sub.s32 %t0, {limit}, {counter}; setp.gt.s32 %q0, %t0, 0;"))
+            }
+            2 => {
+                let step = self.random.u32(2..6);
+                let start = format!("mov.b32 {counter}, -$(4); mul.lo.s32 {limit}, {limit}, {step};");
+                (start, step.to_string(), format!("setp.<lt|le>.s32 %q0, {counter}, {limit};"))
+            }
+            3 => {
+                let start = format!("mov.b32 {counter}, 0; add.s32 {limit}, {limit}, 1;");
+                (start, "1".into(), format!("setp.ne.s32 %q0, {counter}, {limit};"))
+            }
+            _ => (
+                format!("mov.b32 {counter}, 0;"),
+                "1".into(),
+                format!("setp.lt.<s32|u32> %q0, {counter}, {limit};"),
+            ),
+        };
+        let test = self.fill(&test);
+        let (seed_mask, vote) = masks.map_or_else(Default::default, |(inner, outer)| {
+            (format!("mov.b32 {inner}, {outer};"), format!("vote.sync.ballot.b32 {inner}, %q0, {inner};"))
+        });
+        let walks = self.random.u8(..3) == 0;
+        let (aim, walk) = match walks {
+            true => (
+                format!("mov.b64 {pointer}, %input;"),
+                format!(
+                    "ld.global<|.nc>.b32 %t0, [{pointer}+<0|4|200>]; add.s64 {pointer}, {pointer}, <4|12>; add.s32 $R1, $R1, %t0;"
+                ),
+            ),
+            false => Default::default(),
+        };
+        let guard = format!("{test} {vote} @!%q0 bra {end};");
+        let tests_first = self.random.u8(..3) == 0;
+        let entry = match (jumps_in, tests_first) {
+            (true, _) => format!("@$q bra {middle};"),
+            (_, false) => format!("<|{guard}>"),
+            _ => String::new(),
+        };
+        let (at_head, back) = match tests_first {
+            true => (guard, format!("bra {head};")),
+            false => (String::new(), format!("{test} {vote} @%q0 bra {head};")),
+        };
+        let pragma = "<|||.pragma \"nounroll\";>";
+        let mut pieces = vec![
+            self.fixed(&format!(
+                "{trips} {start} {seed_mask} {aim} {entry}\n{head}:\n{pragma} {at_head} {walk}"
+            )),
+            self.body(&inside),
+        ];
+        if jumps_in {
+            pieces.extend([Fixed(format!("{middle}:")), self.body(&inside)]);
+        }
+        pieces.push(Fixed(format!("{next}:\nadd.s32 {counter}, {counter}, {step}; {back}\n{end}:")));
+        pieces
+    }
+}
+
+impl Callee {
+    fn signature(&self, name: &str) -> String {
+        let values = self
+            .parameters
+            .iter()
+            .enumerate()
+            .map(|(index, (_, name))| format!(", .param .{name} value{index}"));
+        let values: String = values.collect();
+        format!(
+            "(.param .align 8 .b8 result[16]) {name}(.param .align 8 .b8 pointers[32], .param .b32 depth{values})"
+        )
+    }
+}
+
+/// How to store a variable: code that prepares it, a type and an operand. The bits of a NaN are not defined.
+fn observe(letter: char, register: &str) -> (String, &'static str, String) {
+    let without_nan = |width: u32, temporary: &str| {
+        format!(
+            "setp.num.f{width} %q0, {register}, {register}; selp.b{width} {temporary}, {register}, 7, %q0;"
+        )
+    };
+    match letter {
+        'p' => (format!("selp.b32 %t0, 1, 0, {register};"), "b32", "%t0".into()),
+        'f' => (without_nan(32, "%t0"), "b32", "%t0".into()),
+        'x' => (without_nan(64, "%w0"), "b64", "%w0".into()),
+        'd' => (String::new(), "b64", register.into()),
+        'h' => (String::new(), "b16", register.into()),
+        _ => (String::new(), "b32", register.into()),
+    }
+}

@@ -1,0 +1,199 @@
+//! Decides whether warpas got a program right, and if results differ, whose fault that is.
+
+use std::fmt;
+
+use anyhow::Result;
+use cubin::Cubin;
+use emulator::Settings;
+use sass::Target;
+
+use super::program::{Program, module};
+use crate::assembler::Assembler;
+use crate::gpu::{Gpu, Module};
+
+const INSTRUCTION_LIMIT: u64 = 20_000_000;
+
+type Buffers = Vec<Vec<u8>>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// warpas made no cubin.
+    Refused,
+    /// Its code stopped the emulator.
+    Faulted,
+    Wrong,
+    /// Right in the emulator only, which points to a hazard or to a fault of the emulator.
+    WrongOnGpu,
+    /// The emulator and the GPU disagree on the reference's code.
+    EmulatorWrong,
+    /// There are no reference results, so the generator or the emulator is at fault.
+    NoReference,
+    /// Only the optimised reference differs: at `-O0` it agrees with warpas.
+    ReferenceWrong,
+}
+
+#[derive(Clone)]
+pub struct Finding {
+    pub kind: Kind,
+    detail: String,
+}
+
+impl Finding {
+    /// The same for failures that look alike.
+    pub fn signature(&self) -> String {
+        let words = self
+            .detail
+            .split_whitespace()
+            .filter(|word| !word.contains(|symbol: char| symbol.is_ascii_digit()));
+        format!("{:?} {}", self.kind, words.take(8).collect::<Vec<_>>().join(" "))
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{:?}: {}", self.kind, self.detail.lines().take(3).collect::<String>())
+    }
+}
+
+fn blame<T>(kind: Kind, result: Result<T, impl fmt::Display>) -> Result<T, Finding> {
+    result.map_err(|error| Finding { kind, detail: format!("{error:#}") })
+}
+
+pub struct Judge<'gpu> {
+    pub ours: Assembler,
+    pub theirs: Assembler,
+    pub reference_is_ours: bool,
+    pub target: Target,
+    pub gpu: Option<&'gpu Gpu>,
+}
+
+struct Code<'gpu> {
+    cubin: Cubin,
+    loaded: Option<Module<'gpu>>,
+}
+
+impl Code<'_> {
+    fn emulate(&self, program: &Program, preempts: bool) -> Result<Buffers, emulator::Fault> {
+        let settings = Settings {
+            seed: program.seed,
+            preempts,
+            instruction_limit: INSTRUCTION_LIMIT,
+            ..Settings::default()
+        };
+        Ok(emulator::run(&self.cubin, &program.launch(), &settings)?.buffers)
+    }
+
+    /// On the GPU if there is one.
+    fn run(&self, program: &Program) -> Result<Buffers> {
+        self.loaded
+            .as_ref()
+            .map_or_else(|| Ok(self.emulate(program, false)?), |loaded| loaded.run(&program.launch()))
+    }
+}
+
+impl Judge<'_> {
+    /// The outer error is a failure to run the assembler at all.
+    fn build(
+        &self,
+        assembler: &Assembler,
+        programs: &[Program],
+        options: &[String],
+    ) -> Result<Result<Code<'_>, String>> {
+        let load = |bytes: Vec<u8>| -> Result<Code> {
+            Ok(Code {
+                cubin: Cubin::read(&bytes)?,
+                loaded: self.gpu.map(|gpu| gpu.load(&bytes)).transpose()?,
+            })
+        };
+        let bytes = assembler.assemble(&module(programs, self.target), self.target, options)?;
+        Ok(bytes
+            .map_err(|refusal| refusal.summary())
+            .and_then(|bytes| load(bytes).map_err(|error| format!("{error:#}"))))
+    }
+
+    fn reference(&self, programs: &[Program]) -> Result<Result<Code<'_>, String>> {
+        self.build(&self.theirs, programs, &Vec::from_iter(self.reference_is_ours.then(|| "-O0".into())))
+    }
+
+    /// The results of a program at `-O0`.
+    fn unoptimised(&self, assembler: &Assembler, program: &Program) -> Option<Buffers> {
+        self.build(assembler, std::slice::from_ref(program), &["-O0".into()]).ok()?.ok()?.run(program).ok()
+    }
+
+    pub fn expected(&self, program: &Program) -> Option<Buffers> {
+        self.reference(std::slice::from_ref(program)).ok()?.ok()?.run(program).ok()
+    }
+
+    /// Assembles the programs together, or one by one if an assembler refuses that.
+    pub fn try_all(&self, programs: &[Program], options: &[String]) -> Result<Vec<(Program, Finding)>> {
+        let (ours, theirs) = (self.build(&self.ours, programs, options)?, self.reference(programs)?);
+        let mut findings = Vec::new();
+        for program in programs {
+            let (alone, splits) = (std::slice::from_ref(program), programs.len() > 1);
+            let own =
+                (ours.is_err() && splits).then(|| self.build(&self.ours, alone, options)).transpose()?;
+            let other = (theirs.is_err() && splits).then(|| self.reference(alone)).transpose()?;
+            let verdict =
+                self.verdict(program, own.as_ref().unwrap_or(&ours), other.as_ref().unwrap_or(&theirs));
+            findings.extend(verdict.err().map(|finding| (program.clone(), finding)));
+        }
+        Ok(findings)
+    }
+
+    fn verdict(
+        &self,
+        program: &Program,
+        ours: &Result<Code, String>,
+        theirs: &Result<Code, String>,
+    ) -> Result<(), Finding> {
+        let launch = program.launch();
+        let own = blame(Kind::Refused, ours.as_ref());
+        let theirs = blame(Kind::NoReference, theirs.as_ref());
+        let (ours, theirs) =
+            if self.reference_is_ours { (own?, theirs?) } else { (theirs.clone().and(own)?, theirs?) };
+        let got = blame(Kind::Faulted, ours.emulate(program, true))?;
+        let want = blame(Kind::NoReference, theirs.run(program))?;
+        if self.gpu.is_some() {
+            let emulated = blame(Kind::EmulatorWrong, theirs.emulate(program, false))?;
+            blame(Kind::EmulatorWrong, launch.compare(&emulated, &want))?;
+        }
+        if let Err(difference) = launch.compare(&got, &want) {
+            let vindicated =
+                !self.reference_is_ours && self.unoptimised(&self.theirs, program).as_ref() == Some(&got);
+            return blame(if vindicated { Kind::ReferenceWrong } else { Kind::Wrong }, Err(difference));
+        }
+        if self.gpu.is_some() {
+            let got = blame(Kind::WrongOnGpu, ours.run(program))?;
+            blame(Kind::WrongOnGpu, launch.compare(&got, &want))?;
+        }
+        Ok(())
+    }
+
+    /// A test for smaller programs that fail as `finding` does. It spares ptxas, which is slow, where it can.
+    pub fn reproducer<'a>(
+        &'a self,
+        finding: &'a Finding,
+        options: &'a [String],
+    ) -> impl FnMut(&Program) -> bool + 'a {
+        let mut unoptimised_is_right = None;
+        move |program| {
+            let alone = std::slice::from_ref(program);
+            let Ok(ours) = self.build(&self.ours, alone, options) else { return false };
+            let own = || blame(Kind::Faulted, blame(Kind::Refused, ours.as_ref())?.emulate(program, true));
+            let plain = || self.unoptimised(&self.ours, program);
+            match finding.kind {
+                Kind::Refused | Kind::Faulted => {
+                    own().is_err_and(|again| again.signature() == finding.signature())
+                }
+                Kind::Wrong
+                    if *unoptimised_is_right.get_or_insert_with(|| plain() == self.expected(program)) =>
+                {
+                    own().is_ok_and(|got| plain().is_some_and(|want| got != want))
+                }
+                kind => self.reference(alone).is_ok_and(|theirs| {
+                    self.verdict(program, &ours, &theirs).is_err_and(|again| again.kind == kind)
+                }),
+            }
+        }
+    }
+}
