@@ -8,6 +8,9 @@ use super::{Part, Plan, WriteError};
 use crate::format::{self, other, symbol_type};
 use crate::{Binding, Home, Symbol, Variable};
 
+/// No symbol has this name. It lets `grep` tell who made a cubin, even inside a program or a cache.
+const SIGNATURE: &[u8] = b"assembled by warpas";
+
 pub(super) struct SymbolTable {
     pub entries: Vec<Sym64<LE>>,
     pub first_global: u32,
@@ -32,7 +35,7 @@ impl SymbolTable {
         let mut table = Self {
             entries: vec![Sym64::default()],
             first_global: 0,
-            strings: vec![0],
+            strings: [b"\0", SIGNATURE, b"\0"].concat(),
             indices: FxHashMap::default(),
             prototypes: FxHashMap::default(),
         };

@@ -44,7 +44,7 @@ impl Routine {
         let translation = ptx_frontend::translate(&[&self.text()], &options)
             .map_err(|errors| failure(errors.first().map_or("", |error| &error.message)))?;
         let mut functions = translation.module.functions.into_iter().map(|(_, mut function)| {
-            clean_up_control_flow(&mut function.body, function.values.count());
+            clean_up_control_flow(&mut function.body);
             remove_dead_code(&mut function.body, function.values.count());
             function
         });

@@ -2,6 +2,7 @@
 
 mod diff;
 mod files;
+mod overlay;
 mod run;
 
 use std::process::ExitCode;
@@ -25,6 +26,8 @@ enum Tool {
     Diff(diff::Args),
     /// Run a kernel on the CPU and compare its results with those of a launch file
     Run(run::Args),
+    /// Make a CUDA toolkit of links, with warpas as its ptxas
+    Overlay(overlay::Args),
 }
 
 const COULD_NOT_RUN: u8 = 255;
@@ -40,6 +43,7 @@ fn main() -> ExitCode {
     let outcome: anyhow::Result<ExitCode> = match command_line.tool {
         Tool::Diff(args) => diff::run(args),
         Tool::Run(args) => run::run(args),
+        Tool::Overlay(args) => overlay::run(args),
     };
     outcome.unwrap_or_else(|error| {
         // A reader that has seen enough, such as `head`, is no failure.

@@ -142,6 +142,7 @@ fn kernel_facts(kernel: &Function) -> impl Iterator<Item = (String, String)> {
 fn compare_contents(ours: &Cubin, theirs: &Cubin) -> Vec<Difference> {
     let by_name: BTreeMap<&str, &Variable> =
         theirs.variables.iter().filter(|each| is_interface(each)).map(|each| (&*each.name, each)).collect();
+    let functions = [ours, theirs].map(function_pointers);
     let mut differences = Vec::new();
     for our in ours.variables.iter().filter(|each| is_interface(each)) {
         let Some(their) = by_name.get(&*our.name).filter(|their| their.size == our.size) else { continue };
@@ -156,7 +157,20 @@ fn compare_contents(ours: &Cubin, theirs: &Cubin) -> Vec<Difference> {
         let contents = [ours.initial_bytes(our), theirs.initial_bytes(their)].map(Option::unwrap_or_default);
         let bytes_at = |offset: usize| contents.map(|bytes| bytes.get(offset).copied().unwrap_or(0));
         let length = contents[0].len().max(contents[1].len());
-        if let Some(offset) = (0..length).find(|&offset| bytes_at(offset)[0] != bytes_at(offset)[1]) {
+        let is_same_function = |offset: usize| {
+            let word = |bytes: &[u8]| {
+                bytes.get(offset / 8 * 8..)?.first_chunk().map(|word| u64::from_le_bytes(*word))
+            };
+            let [our_word, their_word] = contents.map(word);
+            let (our_names, their_names) = (
+                our_word.and_then(|word| functions[0].get(&word)),
+                their_word.and_then(|word| functions[1].get(&word)),
+            );
+            our_names.zip(their_names).is_some_and(|(ours, theirs)| !ours.is_disjoint(theirs))
+        };
+        let differs =
+            |&offset: &usize| bytes_at(offset)[0] != bytes_at(offset)[1] && !is_same_function(offset);
+        if let Some(offset) = (0..length).find(differs) {
             let [ours, theirs] = bytes_at(offset).map(|byte| Some(format!("{byte:#04x}")));
             report(format!("initial byte {offset}"), ours, theirs);
         }
@@ -169,6 +183,25 @@ fn compare_contents(ours: &Cubin, theirs: &Cubin) -> Vec<Difference> {
         }
     }
     differences
+}
+
+/// The functions that each number could point to. An executable has no relocation for a function pointer:
+/// it is the function's offset in the kernel's code, or that of an entry in bank 2 which holds this offset.
+fn function_pointers(cubin: &Cubin) -> BTreeMap<u64, BTreeSet<&str>> {
+    let mut pointers: BTreeMap<u64, BTreeSet<&str>> = BTreeMap::new();
+    for kernel in cubin.kernels() {
+        let named = kernel.subroutines.iter().filter_map(|subroutine| {
+            Some((u64::from(subroutine.offset), subroutine.name.get(kernel.name.len() + 2..)?))
+        });
+        let by_offset: BTreeMap<u64, &str> = named.collect();
+        let entries = (0..).step_by(8).zip(kernel.tables.bytes.as_chunks().0);
+        let by_entry =
+            entries.filter_map(|(at, entry)| Some((at, *by_offset.get(&u64::from_le_bytes(*entry))?)));
+        for (pointer, name) in by_offset.iter().map(|(&offset, &name)| (offset, name)).chain(by_entry) {
+            pointers.entry(pointer).or_default().insert(name);
+        }
+    }
+    pointers
 }
 
 /// The addresses in a variable's initialiser, by offset.

@@ -1,27 +1,103 @@
 //! `warpas-tools diff`: the golden-file comparison of two cubins.
 
+mod code;
 mod interface;
 
-use std::io::Write;
+use std::collections::BTreeSet;
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use serde::Serialize;
 
+use self::code::{Comparison, Summary};
+use self::interface::Difference;
 use crate::files::read_cubin;
 
+/// Exits with 1 if the interfaces differ: kernels, parameters, shared memory, launch attributes, and
+/// variables with their initial data. Different code, registers or stack are shown, but are no difference.
 #[derive(clap::Args)]
 pub struct Args {
     ours: PathBuf,
     theirs: PathBuf,
+    /// Show the instructions side by side
+    #[arg(long)]
+    listing: bool,
+    /// Print one JSON object instead of text
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Report {
+    /// Whether the exit code is 0.
+    equal: bool,
+    interface: Vec<Difference>,
+    functions: Vec<Comparison>,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let differences = interface::compare(&read_cubin(&args.ours)?, &read_cubin(&args.theirs)?);
-    let mut out = std::io::stdout().lock();
-    for each in &differences {
-        let [ours, theirs] = [&each.ours, &each.theirs].map(|side| side.as_deref().unwrap_or("absent"));
-        writeln!(out, "{}, {}: {ours} | {theirs}", each.subject, each.property)?;
+    let (ours, theirs) = (read_cubin(&args.ours)?, read_cubin(&args.theirs)?);
+    let interface = interface::compare(&ours, &theirs);
+    let functions = code::compare(&ours, &theirs, args.listing);
+    let report = Report { equal: interface.is_empty(), interface, functions };
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    let printed = match args.json {
+        true => writeln!(out, "{}", serde_json::to_string_pretty(&report)?),
+        false => print(&mut out, &report),
+    };
+    // The verdict stands even if the reader has gone.
+    match printed.and_then(|()| out.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(if report.equal { ExitCode::SUCCESS } else { ExitCode::FAILURE }),
     }
-    Ok(if differences.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn print(out: &mut impl Write, report: &Report) -> io::Result<()> {
+    for function in &report.functions {
+        print_function(out, function)?;
+    }
+    if report.interface.is_empty() {
+        return writeln!(out, "The interfaces are equal.");
+    }
+    writeln!(out, "The interfaces differ (ours, then theirs):")?;
+    for each in &report.interface {
+        let [ours, theirs] = [&each.ours, &each.theirs].map(|side| side.as_deref().unwrap_or("absent"));
+        writeln!(out, "  {}, {}: {ours} | {theirs}", each.subject, each.property)?;
+    }
+    Ok(())
+}
+
+fn print_function(out: &mut impl Write, Comparison { name, ours, theirs }: &Comparison) -> io::Result<()> {
+    let figures = |side: &Summary| {
+        [
+            ("registers", side.registers as usize),
+            ("barriers", side.barriers as usize),
+            ("stack bytes", side.stack_bytes as usize),
+            ("spill/local stores", side.local_store_bytes as usize),
+            ("spill/local loads", side.local_load_bytes as usize),
+            ("instructions", side.instructions),
+        ]
+    };
+    writeln!(out, "{name}\n  {:20}{:>8}{:>8}", "", "ours", "theirs")?;
+    for ((label, our), (_, their)) in figures(ours).into_iter().zip(figures(theirs)) {
+        writeln!(out, "  {label:20}{our:8}{their:8}")?;
+    }
+    let opcodes: BTreeSet<_> = ours.mix.keys().chain(theirs.mix.keys()).collect();
+    let counts = |opcode| [ours, theirs].map(|side| side.mix.get(opcode).copied().unwrap_or(0));
+    let mut mix: Vec<_> = opcodes.into_iter().map(|opcode| (opcode, counts(opcode))).collect();
+    mix.sort_by_key(|(_, [our, their])| std::cmp::Reverse(our + their));
+    for (opcode, [our, their]) in mix {
+        writeln!(out, "    {opcode:18}{our:8}{their:8}")?;
+    }
+    if let (Some(ours), Some(theirs)) = (&ours.listing, &theirs.listing) {
+        let width = ours.iter().map(String::len).max().unwrap_or(0);
+        writeln!(out)?;
+        for row in 0..ours.len().max(theirs.len()) {
+            let [our, their] = [ours, theirs].map(|side| side.get(row).map_or("", String::as_str));
+            writeln!(out, "{}", format!("  {our:width$}    {their}").trim_end())?;
+        }
+    }
+    writeln!(out)
 }

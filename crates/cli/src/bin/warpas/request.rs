@@ -1,0 +1,159 @@
+//! What the options ask for.
+
+use std::path::PathBuf;
+
+use warpas::internal::Debugging;
+use warpas::{LoadCache, Options, StoreCache, Target};
+
+use crate::arguments::Arguments;
+use crate::messages::{Fatal, Messages};
+use crate::table::{Class, OPTIONS};
+
+pub struct Request {
+    pub options: Options,
+    pub debugging: Debugging,
+    /// None for a virtual architecture, which asks only for a check.
+    pub output: Option<PathBuf>,
+}
+
+impl Request {
+    pub fn new(arguments: &Arguments, messages: &mut Messages) -> Result<Self, Fatal> {
+        refuse_unsupported(arguments)?;
+        let (target, is_virtual) = target(arguments)?;
+        let mut options = Options::new(target);
+        options.relocatable = arguments.has("compile-only");
+        options.entries = arguments.texts("entry");
+        options.fmad = arguments.boolean("fmad")?.unwrap_or(true);
+        options.threads =
+            arguments.parsed("split-compile", number)?.and_then(|n| (n as usize).try_into().ok());
+        options.warn_on_spills = arguments.has("warn-on-spills");
+        options.warn_on_local_memory = arguments.has("warn-on-local-memory-usage");
+        options.warn_on_double_precision = arguments.has("warn-on-double-precision-use");
+        read_optimisation(arguments, &mut options, messages)?;
+        read_limits(arguments, &mut options)?;
+        read_caching(arguments, &mut options, messages)?;
+        let debugging = Debugging {
+            dump_after: arguments.texts("dump-after"),
+            skip: arguments.texts("skip"),
+            time_passes: arguments.has("time-passes"),
+            verify_each: arguments.has("verify-each"),
+            serialize: arguments.has("serialize"),
+            legacy_barriers: arguments.has("legacy-bar-warp-wide-behavior"),
+        };
+        let output = arguments.all("output-file").last().map_or("elf.o".into(), PathBuf::from);
+        Ok(Self { options, debugging, output: (!is_virtual).then_some(output) })
+    }
+}
+
+fn number(text: &str) -> Option<u32> {
+    text.parse().ok()
+}
+
+fn not_defined(value: &str, option: &str) -> Fatal {
+    Fatal::new(format!("Value '{value}' is not defined for option '{option}'"))
+}
+
+fn refuse_unsupported(arguments: &Arguments) -> Result<(), Fatal> {
+    let refuse = |what: &str| Err(Fatal::new(format!("Option '{what}' is not supported by warpas")));
+    if let Some(spec) = OPTIONS.iter().find(|spec| spec.class == Class::Refused && arguments.has(spec.long)) {
+        return refuse(spec.long);
+    }
+    if arguments.boolean("device-stack-protector")? == Some(true) {
+        return refuse("device-stack-protector=true");
+    }
+    // A whole program has no relocation in its code; an object does.
+    if arguments.boolean("position-independent-code")? == Some(true) && arguments.has("compile-only") {
+        return refuse("position-independent-code=true with compile-only");
+    }
+    arguments.boolean("allow-expensive-optimizations")?;
+    match arguments.text("machine") {
+        Some(bits) if bits != "64" => Err(not_defined(&bits, "machine")),
+        _ => Ok(()),
+    }
+}
+
+/// The target, and whether it was given as a virtual architecture.
+fn target(arguments: &Arguments) -> Result<(Target, bool), Fatal> {
+    let Some(name) = arguments.text("gpu-name") else { return Ok((Target::Sm75, false)) };
+    let number = name.strip_prefix("compute_").or(name.strip_prefix("lto_"));
+    match number.map_or(name.clone(), |number| format!("sm_{number}")).parse() {
+        Ok(target) => Ok((target, number.is_some())),
+        Err(_) => {
+            let known: Vec<_> = Target::ALL.iter().map(|target| target.name()).collect();
+            Err(not_defined(&name, "gpu-name").hint(format!("warpas makes code for {}", known.join(", "))))
+        }
+    }
+}
+
+fn read_optimisation(
+    arguments: &Arguments,
+    options: &mut Options,
+    messages: &mut Messages,
+) -> Result<(), Fatal> {
+    let level = arguments.parsed("opt-level", number)?;
+    let (debug, lines) = (arguments.has("device-debug"), arguments.has("generate-line-info"));
+    if debug && level.is_some_and(|level| level > 0) {
+        return Err(Fatal::new("Optimized debugging not supported").hint("-lineinfo goes with any level"));
+    }
+    if debug && lines {
+        messages.warn(
+            "Conflicting options --device-debug and --generate-line-info specified, ignoring --generate-line-info option",
+        );
+    }
+    options.opt_level = if debug { 0 } else { level.unwrap_or(3).min(3) as u8 };
+    options.line_info = (debug || lines) && !arguments.has("suppress-debug-info");
+    if debug && options.line_info {
+        messages.notice("warpas gives a debugger line tables, but not the locations of variables");
+    }
+    Ok(())
+}
+
+fn read_limits(arguments: &Arguments, options: &mut Options) -> Result<(), Fatal> {
+    let registers = |text: &str| match text {
+        "archmin" => Some(32),
+        "archmax" => Some(255),
+        _ => number(text),
+    };
+    options.max_registers = arguments.parsed("maxrregcount", registers)?;
+    options.max_function_registers = arguments.parsed("device-function-maxrregcount", registers)?;
+    options.min_blocks_per_sm = arguments.parsed("minnctapersm", number)?;
+    options.override_directives = arguments.has("override-directive-values");
+    options.max_threads = arguments.parsed("maxntid", |text| {
+        let mut shape = [1; 3];
+        for (axis, extent) in text.split(',').enumerate() {
+            *shape.get_mut(axis)? = number(extent).filter(|&extent| extent > 0)?;
+        }
+        Some(shape)
+    })?;
+    Ok(())
+}
+
+fn read_caching(arguments: &Arguments, options: &mut Options, messages: &mut Messages) -> Result<(), Fatal> {
+    (options.load_cache, options.force_load_cache) = cache_operator(arguments, "load", messages, |text| {
+        use LoadCache::*;
+        [("ca", Ca), ("cg", Cg), ("cs", Cs), ("lu", Lu), ("cv", Cv)].into_iter().find(|row| row.0 == text)
+    })?;
+    (options.store_cache, options.force_store_cache) =
+        cache_operator(arguments, "store", messages, |text| {
+            use StoreCache::*;
+            [("wb", Wb), ("cg", Cg), ("cs", Cs), ("wt", Wt)].into_iter().find(|row| row.0 == text)
+        })?;
+    Ok(())
+}
+
+/// The operator for `access`, and whether it is forced.
+fn cache_operator<T>(
+    arguments: &Arguments,
+    access: &str,
+    messages: &mut Messages,
+    find: impl Fn(&str) -> Option<(&'static str, T)>,
+) -> Result<(Option<T>, bool), Fatal> {
+    let (default, force) = (format!("def-{access}-cache"), format!("force-{access}-cache"));
+    let is_forced = arguments.has(&force);
+    if is_forced && arguments.has(&default) {
+        messages
+            .warn(format!("Conflicting options {force} and {default} specified, ignoring {default} option"));
+    }
+    let operator = arguments.parsed(if is_forced { &force } else { &default }, find)?;
+    Ok((operator.map(|(_, operator)| operator), is_forced))
+}

@@ -1,0 +1,84 @@
+//! What is shown while a compile runs: progress on a terminal, dumps, and the time of each pass.
+
+use std::io::{IsTerminal, Write};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+/// A compile that is quicker than this shows no progress.
+const PATIENCE: Duration = Duration::from_millis(500);
+const REFRESH: Duration = Duration::from_millis(100);
+const CLEAR_LINE: &str = "\r\x1b[K";
+
+#[derive(Default)]
+pub struct Watcher {
+    done: AtomicUsize,
+    total: AtomicUsize,
+    /// In the order in which the passes first ran.
+    times: Mutex<Vec<(&'static str, Duration)>>,
+}
+
+impl warpas::internal::Observer for Watcher {
+    fn progress(&self, done: usize, total: usize) {
+        self.done.fetch_max(done, Ordering::Relaxed);
+        self.total.store(total, Ordering::Relaxed);
+    }
+
+    fn dump(&self, pass: &str, text: &str) {
+        let _ = writeln!(std::io::stdout(), "// after {pass}\n{text}");
+    }
+
+    fn timed(&self, pass: &'static str, time: Duration) {
+        let Ok(mut times) = self.times.lock() else { return };
+        match times.iter_mut().find(|(known, _)| *known == pass) {
+            Some((_, total)) => *total += time,
+            None => times.push((pass, time)),
+        }
+    }
+}
+
+impl Watcher {
+    /// Runs `work`, with a line of progress if it is slow and someone is looking.
+    pub fn during<T>(&self, work: impl FnOnce() -> T) -> T {
+        if !std::io::stderr().is_terminal() || std::env::var_os("TERM").is_some_and(|term| term == "dumb") {
+            return work();
+        }
+        let (working, finished) = mpsc::channel::<()>();
+        std::thread::scope(|scope| {
+            let _ = std::thread::Builder::new().spawn_scoped(scope, move || self.show_progress(&finished));
+            let _working = working;
+            work()
+        })
+    }
+
+    fn show_progress(&self, finished: &mpsc::Receiver<()>) {
+        let (start, mut wait) = (Instant::now(), PATIENCE);
+        while finished.recv_timeout(wait) == Err(RecvTimeoutError::Timeout) {
+            let stage = match (self.done.load(Ordering::Relaxed), self.total.load(Ordering::Relaxed)) {
+                (_, 0) => "reading and optimising".to_owned(),
+                (done, total) => format!("{done} of {total} functions done"),
+            };
+            let _ = write!(
+                std::io::stderr(),
+                "{CLEAR_LINE}warpas: {stage}, {:.1} s",
+                start.elapsed().as_secs_f32()
+            );
+            wait = REFRESH;
+        }
+        if wait == REFRESH {
+            let _ = write!(std::io::stderr(), "{CLEAR_LINE}");
+        }
+    }
+
+    /// Times are summed over the threads.
+    pub fn print_times(self) {
+        let mut times = self.times.into_inner().unwrap_or_default();
+        let total: Duration = times.iter().map(|(_, time)| *time).sum();
+        times.extend((!times.is_empty()).then_some(("total", total)));
+        for (pass, time) in times {
+            let (milliseconds, share) = (time.as_secs_f64() * 1e3, time.div_duration_f64(total) * 100.0);
+            let _ = writeln!(std::io::stderr(), "{milliseconds:10.3} ms {share:5.1}%  {pass}");
+        }
+    }
+}

@@ -1,0 +1,224 @@
+//! Takes the optimised functions to code sections: device functions first, callees before callers, so
+//! that a caller knows which registers a call changes; then the kernels.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Instant;
+
+use cranelift_entity::SecondaryMap;
+use ir::{FunctionId, FunctionKind, Settings, Symbol};
+use regalloc::{Allocation, Callee};
+use sass::{Code, Place, Placement, RegSet};
+
+use crate::Resources;
+use crate::bounds::Limits;
+use crate::diagnostic::{Failed, Log, Problem};
+use crate::driver::{Program, take_definition};
+use crate::layout::Layout;
+use crate::link::{self, Linked};
+use crate::runner::{Runner, guarded};
+use crate::workers::Workers;
+
+/// The most local memory that a thread can have.
+const MOST_STACK_BYTES: u32 = 512 << 10;
+
+/// One function on its way through the passes on machine code.
+pub(crate) struct Unit<'job> {
+    pub module: &'job ir::Module,
+    pub declaration: &'job ir::Function,
+    pub settings: &'job Settings,
+    pub placement: Placement,
+    pub register_limit: u32,
+    pub relocatable: bool,
+    /// Whether a pass that has a checker of its own should run it.
+    pub verifies: bool,
+    /// Whether some caller knows only the calling convention, and not what this function changes.
+    pub keeps_convention: bool,
+    pub callee: &'job dyn Fn(FunctionId) -> Callee,
+    /// Until selection.
+    pub source: Option<ir::Function>,
+    /// From selection until scheduling is finished.
+    pub machine: sass::Function,
+    /// The register count that scheduling aimed at.
+    pub register_goal: u32,
+    pub allocation: Option<Allocation>,
+    pub code: Option<Code>,
+}
+
+struct Compiled {
+    code: Code,
+    clobbers: RegSet,
+    resources: Resources,
+}
+
+pub(crate) struct Backend<'job> {
+    runner: &'job Runner<'job>,
+    layout: &'job Layout,
+    register_limits: SecondaryMap<FunctionId, u32>,
+    keeps_convention: SecondaryMap<FunctionId, bool>,
+    /// In a whole program, the finished device functions.
+    callees: std::collections::BTreeMap<FunctionId, Compiled>,
+    /// The stack that a call of each of those needs.
+    depths: SecondaryMap<FunctionId, u32>,
+    done: AtomicUsize,
+    total: usize,
+}
+
+impl<'job> Backend<'job> {
+    pub fn new(runner: &'job Runner, layout: &'job Layout, limits: &Limits, program: &Program) -> Self {
+        let graph = &program.graph;
+        // A device function is compiled once, so it obeys the tightest of its kernels.
+        let mut register_limits = SecondaryMap::with_default(limits.functions);
+        for &(kernel, limit) in &limits.kernels {
+            for callee in graph.reachable([kernel]) {
+                register_limits[callee] = limit.min(register_limits[callee]);
+            }
+            register_limits[kernel] = limit;
+        }
+        let mut keeps_convention = SecondaryMap::with_default(layout.relocatable);
+        let is_cycle = |members: &Vec<FunctionId>| {
+            members.len() > 1 || graph.uses[members[0]].callees.contains(&members[0])
+        };
+        let recursive = graph.components(false).into_iter().filter(is_cycle).flatten();
+        recursive.chain(graph.pointer_targets.iter().copied()).for_each(|id| keeps_convention[id] = true);
+        let (callees, depths, done) = Default::default();
+        Self {
+            runner,
+            layout,
+            register_limits,
+            keeps_convention,
+            callees,
+            depths,
+            done,
+            total: program.defined().len(),
+        }
+    }
+
+    /// Gives the sections in source order, and leaves only declarations in the module.
+    pub fn run(
+        mut self,
+        program: &mut Program,
+        workers: &Workers,
+        log: &mut Log,
+    ) -> Result<Vec<Linked>, Failed> {
+        let (owners, copied): (Vec<_>, Vec<_>) = (program.defined().into_iter()).partition(|&id| {
+            self.layout.relocatable || program.module.functions[id].kind == FunctionKind::Kernel
+        });
+        for round in program.graph.rounds(&copied) {
+            let compiled = self.for_each(&round, program, workers, log, |program, id, source| {
+                self.compile(program, id, source)
+            })?;
+            self.callees.extend(round.into_iter().zip(compiled));
+        }
+        self.measure_stacks(program);
+        self.for_each(&owners, program, workers, log, |program, id, source| {
+            self.link(program, id, self.compile(program, id, source)?)
+        })
+    }
+
+    fn for_each<T: Send>(
+        &self,
+        functions: &[FunctionId],
+        program: &mut Program,
+        workers: &Workers,
+        log: &mut Log,
+        work: impl Fn(&Program, FunctionId, ir::Function) -> Result<T, Problem> + Sync,
+    ) -> Result<Vec<T>, Failed> {
+        let taken =
+            functions.iter().map(|&id| (id, take_definition(&mut program.module.functions[id]))).collect();
+        let size = |(id, _): &(FunctionId, _)| program.graph.uses[*id].instruction_count;
+        self.runner.observer.progress(self.done.load(Ordering::Relaxed), self.total);
+        let results = workers.map(taken, size, |(id, source)| {
+            let result = guarded(Some(&program.module.functions[id].name), || work(program, id, source));
+            self.runner.observer.progress(self.done.fetch_add(1, Ordering::Relaxed) + 1, self.total);
+            result
+        });
+        let finished =
+            results.into_iter().filter_map(|result| result.map_err(|found| log.add(found)).ok()).collect();
+        log.check().map(|()| finished)
+    }
+
+    fn callee(&self, caller: FunctionId, callee: FunctionId) -> Callee {
+        match (self.callees.get(&callee), self.layout.place(caller, Symbol::Function(callee))) {
+            (Some(compiled), _) => Callee::Known(compiled.clobbers),
+            (_, Some(Place::Slot { bank, offset })) => Callee::External { bank, offset },
+            _ => Callee::Conventional,
+        }
+    }
+
+    fn compile(&self, program: &Program, id: FunctionId, source: ir::Function) -> Result<Compiled, Problem> {
+        let start = Instant::now();
+        let declaration = &program.module.functions[id];
+        let mut unit = Unit {
+            module: &program.module,
+            declaration,
+            settings: &self.runner.settings,
+            placement: self.layout.placement(id, &source, &program.graph.uses[id]),
+            register_limit: self.register_limits[id],
+            relocatable: self.layout.relocatable,
+            verifies: self.runner.debugging.verify_each,
+            keeps_convention: self.keeps_convention[id],
+            callee: &|callee| self.callee(id, callee),
+            source: Some(source),
+            machine: sass::Function::new(String::new(), self.layout.target, declaration.kind),
+            register_goal: self.register_limits[id],
+            allocation: None,
+            code: None,
+        };
+        self.runner.on_machine(&mut unit)?;
+        let (Some(allocation), Some(code)) = (unit.allocation, unit.code) else {
+            return Err(Problem::internal(Some(&declaration.name), "the passes made no code"));
+        };
+        let resources = Resources {
+            name: declaration.name.clone(),
+            is_kernel: declaration.kind == FunctionKind::Kernel,
+            registers: allocation.register_count,
+            frame_bytes: allocation.frame_bytes,
+            spill_store_bytes: allocation.spill_store_bytes,
+            spill_load_bytes: allocation.spill_load_bytes,
+            compile_time: start.elapsed(),
+            ..Resources::default()
+        };
+        Ok(Compiled { code, clobbers: allocation.clobbers, resources })
+    }
+
+    /// A recursion has no bound that we could know, so each of its functions counts once; the rest comes
+    /// out of the stack that the driver gives every thread.
+    fn measure_stacks(&mut self, program: &Program) {
+        if self.callees.is_empty() {
+            return;
+        }
+        for members in program.graph.components(true) {
+            let frames = members.iter().filter_map(|id| Some(self.callees.get(id)?.resources.frame_bytes));
+            let deepest = members.iter().map(|&member| self.deepest_callee(program, member)).max();
+            let depth = frames.fold(deepest.unwrap_or(0), u32::saturating_add);
+            members.into_iter().for_each(|member| self.depths[member] = depth);
+        }
+    }
+
+    fn deepest_callee(&self, program: &Program, caller: FunctionId) -> u32 {
+        program.graph.successors(caller).map(|callee| self.depths[callee]).max().unwrap_or(0)
+    }
+
+    fn link(&self, program: &Program, id: FunctionId, compiled: Compiled) -> Result<Linked, Problem> {
+        let Compiled { code, mut resources, .. } = compiled;
+        let tree = if self.layout.relocatable { Vec::new() } else { program.graph.reachable([id]) };
+        let by_pointer = tree.iter().any(|&member| !program.graph.uses[member].indirect_calls.is_empty());
+        let callees = || tree.iter().filter_map(|&member| Some((member, self.callees.get(&member)?)));
+        resources.callees = callees().map(|(_, callee)| callee.resources.clone()).collect();
+        let stack_bytes = resources.frame_bytes.saturating_add(self.deepest_callee(program, id));
+        if stack_bytes > MOST_STACK_BYTES {
+            return Err(Problem::error(format!(
+                "Function '{}' uses too much local data ({stack_bytes:#x} bytes, {MOST_STACK_BYTES:#x} max)",
+                resources.name
+            )));
+        }
+        resources.stack_bytes = if self.layout.relocatable { 0 } else { stack_bytes };
+        let codes: Vec<_> = callees().map(|(member, callee)| (member, &callee.code)).collect();
+        let resolve = || link::resolve(&program.module, self.layout, (id, code), &codes, by_pointer);
+        let mut resolved = self.runner.timed("link", resolve)?;
+        resolved.declare_registers(self.register_limits[id])?;
+        self.runner.on_section(&mut resolved)?;
+        let section = resolved.into_section(self.runner.options.line_info);
+        Ok(Linked { section, register_limit: self.register_limits[id], resources })
+    }
+}

@@ -1,0 +1,158 @@
+//! Register limits, from the options and from a kernel's directives, by ptxas's rules of precedence.
+
+use ir::{FunctionId, FunctionKind, LaunchBounds};
+use sass::Target;
+
+use crate::Options;
+use crate::diagnostic::{Log, Problem};
+
+/// What the calling convention needs.
+pub(crate) const FEWEST_REGISTERS: u32 = 24;
+pub(crate) const MOST_REGISTERS: u32 = 255;
+
+/// A multiprocessor has four partitions, each with its own register file, and a warp lives in one.
+const PARTITIONS: u64 = 4;
+const REGISTERS_PER_PARTITION: u64 = 16_384;
+const REGISTER_GRANULE: u64 = 8;
+
+pub(crate) struct Limits {
+    pub kernels: Vec<(FunctionId, u32)>,
+    /// For a device function that no kernel of this module bounds more tightly.
+    pub functions: u32,
+}
+
+impl Limits {
+    /// Also rewrites each kernel's bounds to those that hold.
+    pub fn new(options: &Options, module: &mut ir::Module, roots: &[FunctionId], log: &mut Log) -> Self {
+        let defaults = Defaults::new(options, log);
+        let kernels = roots.iter().filter_map(|&id| {
+            let function = &mut module.functions[id];
+            (function.kind == FunctionKind::Kernel).then(|| (id, defaults.apply(function, log)))
+        });
+        Self { kernels: kernels.collect(), functions: defaults.functions }
+    }
+}
+
+/// The limits that the options set, checked.
+struct Defaults<'options> {
+    options: &'options Options,
+    kernels: Option<u32>,
+    functions: u32,
+}
+
+impl<'options> Defaults<'options> {
+    fn new(options: &'options Options, log: &mut Log) -> Self {
+        let kernels = checked_option(options.max_registers, "maxrregcount", options, log);
+        let mut functions = None;
+        if options.relocatable {
+            let name = "device-function-maxrregcount";
+            functions = checked_option(options.max_function_registers, name, options, log).or(kernels);
+        } else if options.max_function_registers.is_some() {
+            let message =
+                "Option 'device-function-maxrregcount' applies only with --compile-only, and is ignored";
+            log.add(Problem::warning(message));
+        }
+        let overruled = [
+            ("maxntid", options.max_threads.is_some()),
+            ("minnctapersm", options.min_blocks_per_sm.is_some()),
+        ];
+        for (name, _) in overruled.into_iter().filter(|&(_, given)| given && kernels.is_some()) {
+            let message =
+                format!("Conflicting options -maxrregcount and -{name} specified, ignoring -{name} option");
+            log.add(Problem::warning(message));
+        }
+        Self { options, kernels, functions: functions.unwrap_or(MOST_REGISTERS) }
+    }
+
+    /// Merges the options into the kernel's bounds, drops those that cannot hold, and gives its limit.
+    fn apply(&self, kernel: &mut ir::Function, log: &mut Log) -> u32 {
+        self.merge(&mut kernel.bounds);
+        drop_impossible(kernel, self.options.target.machine(), log);
+        let bounds = &kernel.bounds;
+        let by_shape = warps_per_block(bounds)
+            .map(|warps| registers_for(warps.saturating_mul(bounds.min_blocks_per_sm.unwrap_or(1).into())));
+        let shape_is_binding = bounds.min_blocks_per_sm.is_some() || bounds.required_threads.is_some();
+        match (bounds.max_registers, by_shape) {
+            (Some(declared), Some(by_shape)) if shape_is_binding => declared.min(by_shape),
+            (declared, _) => declared.or(by_shape).unwrap_or(MOST_REGISTERS),
+        }
+    }
+
+    fn merge(&self, bounds: &mut LaunchBounds) {
+        let options = self.options;
+        if let Some(limit) = self.kernels {
+            let has_own = bounds.max_registers.is_some() || warps_per_block(bounds).is_some();
+            if options.override_directives || !has_own {
+                (bounds.max_registers, bounds.min_blocks_per_sm) = (Some(limit), None);
+            }
+            return;
+        }
+        if bounds.required_threads.is_none() {
+            bounds.max_threads = self.choose(options.max_threads, bounds.max_threads);
+        }
+        if warps_per_block(bounds).is_some() {
+            bounds.min_blocks_per_sm = self.choose(options.min_blocks_per_sm, bounds.min_blocks_per_sm);
+        }
+    }
+
+    fn choose<T>(&self, option: Option<T>, directive: Option<T>) -> Option<T> {
+        if self.options.override_directives { option.or(directive) } else { directive.or(option) }
+    }
+}
+
+fn checked_option(count: Option<u32>, name: &str, options: &Options, log: &mut Log) -> Option<u32> {
+    let count = count?;
+    if count > MOST_REGISTERS {
+        log.add(Problem::warning(format!("Too big {name} value specified {count}, will be ignored")));
+        return None;
+    }
+    Some(raised(count, &format!("profile {}", options.target), log))
+}
+
+fn raised(count: u32, subject: &str, log: &mut Log) -> u32 {
+    if count < FEWEST_REGISTERS {
+        log.add(Problem::warning(format!(
+            "For {subject} adjusting per thread register count of {count} to lower bound of {FEWEST_REGISTERS}"
+        )));
+    }
+    count.max(FEWEST_REGISTERS)
+}
+
+fn drop_impossible(kernel: &mut ir::Function, target: Target, log: &mut Log) {
+    let (name, bounds) = (&kernel.name, &mut kernel.bounds);
+    if bounds.max_registers.take_if(|count| *count > MOST_REGISTERS).is_some() {
+        log.add(Problem::warning(format!("Too many maxnreg specified for entry {name}, will be ignored")));
+    }
+    bounds.max_registers = bounds.max_registers.map(|count| raised(count, &format!("entry {name}"), log));
+    let Some(blocks) = bounds.min_blocks_per_sm.take().filter(|&blocks| blocks != 0) else { return };
+    let reason = match warps_per_block(bounds) {
+        None => "it has neither .maxntid nor .reqntid".to_owned(),
+        Some(_) if blocks > max_blocks_per_sm(target) => {
+            format!("{target} holds at most {} blocks on a multiprocessor", max_blocks_per_sm(target))
+        }
+        Some(warps) if warps.saturating_mul(blocks.into()) > target.max_warps_per_sm().into() => {
+            format!("{target} holds at most {} threads on a multiprocessor", target.max_warps_per_sm() * 32)
+        }
+        Some(_) => return bounds.min_blocks_per_sm = Some(blocks),
+    };
+    log.add(Problem::warning(format!(".minnctapersm of entry {name} will be ignored: {reason}")));
+}
+
+fn max_blocks_per_sm(target: Target) -> u32 {
+    match target.sm() {
+        75 | 86 => 16,
+        89 => 24,
+        _ => 32,
+    }
+}
+
+fn warps_per_block(bounds: &LaunchBounds) -> Option<u64> {
+    let shape = bounds.required_threads.or(bounds.max_threads)?;
+    Some(shape.into_iter().fold(1, |threads: u64, extent| threads.saturating_mul(extent.into())).div_ceil(32))
+}
+
+/// The most registers a thread with which `warps` fit one multiprocessor.
+fn registers_for(warps: u64) -> u32 {
+    let share = REGISTERS_PER_PARTITION / 32 / warps.div_ceil(PARTITIONS).max(1);
+    ((share / REGISTER_GRANULE * REGISTER_GRANULE) as u32).clamp(FEWEST_REGISTERS, MOST_REGISTERS)
+}

@@ -1,0 +1,218 @@
+//! Takes a module from text to a cubin: the order of the phases, and the passes on `ir`.
+
+use ir::FunctionId;
+
+use crate::backend::Backend;
+use crate::bounds::Limits;
+use crate::diagnostic::{Failed, Log, Problem};
+use crate::graph::CallGraph;
+use crate::internal::{Debugging, Observer};
+use crate::layout::Layout;
+use crate::link::{Linker, bank_sizes};
+use crate::passes::{Pass, Run};
+use crate::runner::{Runner, guarded};
+use crate::workers::Workers;
+use crate::{Assembly, Diagnostic, Error, Options, Resources, Source, Target, prepare};
+
+pub(crate) fn assemble(
+    sources: &[Source],
+    options: &Options,
+    debugging: &Debugging,
+    observer: &dyn Observer,
+) -> Result<Assembly, Error> {
+    let (assembly, warnings) = logged(sources, |log| {
+        let runner = Runner::new(options, debugging, observer).map_err(|problem| log.fail(problem))?;
+        let module = runner.timed("translate", || translate(sources, options.target, log))?;
+        runner.dump("translate", || module.to_string());
+        compile(module, sources, &runner, log)
+    })?;
+    Ok(Assembly { warnings, ..assembly })
+}
+
+pub(crate) fn check(sources: &[Source], target: Target) -> Result<Vec<Diagnostic>, Error> {
+    logged(sources, |log| translate(sources, target, log)).map(|(_, warnings)| warnings)
+}
+
+fn logged<T>(
+    sources: &[Source],
+    work: impl FnOnce(&mut Log) -> Result<T, Failed>,
+) -> Result<(T, Vec<Diagnostic>), Error> {
+    let mut log = Log::new(sources);
+    let outcome = guarded(None, || Ok(work(&mut log))).unwrap_or_else(|problem| Err(log.fail(problem)));
+    match outcome {
+        Ok(value) => Ok((value, log.diagnostics)),
+        Err(Failed) => Err(Error { diagnostics: log.diagnostics }),
+    }
+}
+
+fn translate(sources: &[Source], target: Target, log: &mut Log) -> Result<ir::Module, Failed> {
+    let texts: Vec<&str> = sources.iter().map(|source| source.text).collect();
+    let (sm, arch_specific) = (target.machine().sm(), target == Target::Sm90a);
+    match ptx_frontend::translate(&texts, &ptx_frontend::Options { sm, arch_specific, allow_private: false })
+    {
+        Ok(translation) => {
+            log.add_frontend(translation.warnings);
+            Ok(translation.module)
+        }
+        Err(diagnostics) => {
+            log.add_frontend(diagnostics);
+            Err(Failed)
+        }
+    }
+}
+
+/// A module on its way through the passes on `ir`.
+pub(crate) struct Program {
+    pub module: ir::Module,
+    pub graph: CallGraph,
+    /// The functions that get a section whether or not they are called.
+    pub roots: Vec<FunctionId>,
+    /// Those, and all that they may call.
+    pub live: Vec<FunctionId>,
+    relocatable: bool,
+}
+
+impl Program {
+    fn new(module: ir::Module, roots: Vec<FunctionId>, relocatable: bool) -> Self {
+        let graph = CallGraph::new(&module);
+        let mut program = Self { module, graph, roots, live: Vec::new(), relocatable };
+        program.find_live();
+        program
+    }
+
+    fn find_live(&mut self) {
+        // Another object may call through a pointer that this one hands out.
+        let escaping = self.graph.pointer_targets.iter().filter(|_| self.relocatable);
+        self.live = self.graph.reachable(self.roots.iter().chain(escaping).copied());
+        self.live.sort_unstable();
+    }
+
+    /// Takes note of what the last passes did to the calls.
+    fn refresh(&mut self) {
+        self.graph = CallGraph::new(&self.module);
+        self.find_live();
+        self.free_dead();
+    }
+
+    /// Turns the functions that nothing reaches into declarations, so that no pass works on them.
+    fn free_dead(&mut self) {
+        let mut has_freed = false;
+        for (id, function) in self.module.functions.iter_mut() {
+            if function.is_defined() && self.live.binary_search(&id).is_err() {
+                take_definition(function);
+                has_freed |= self.graph.uses[id].addressed_functions().next().is_some();
+            }
+        }
+        // The pointers that the freed functions took are gone too.
+        if has_freed {
+            self.graph = CallGraph::new(&self.module);
+            self.find_live();
+        }
+    }
+
+    pub fn defined(&self) -> Vec<FunctionId> {
+        self.live.iter().copied().filter(|&id| self.module.functions[id].is_defined()).collect()
+    }
+}
+
+/// Leaves a declaration in the function's place.
+pub(crate) fn take_definition(function: &mut ir::Function) -> ir::Function {
+    let (name, signature) = (function.name.clone(), function.signature.clone());
+    let mut declaration = ir::Function::new(name, function.pos, function.kind, function.linkage, signature);
+    (declaration.bounds, declaration.no_return) = (function.bounds.clone(), function.no_return);
+    std::mem::replace(function, declaration)
+}
+
+fn compile(
+    module: ir::Module,
+    sources: &[Source],
+    runner: &Runner,
+    log: &mut Log,
+) -> Result<Assembly, Failed> {
+    let options = runner.options;
+    let roots = prepare::roots(&module, options, log)?;
+    let mut program = Program::new(module, roots, options.relocatable);
+    prepare::apply_options(&mut program, options, runner.debugging, log)?;
+    let limits = Limits::new(options, &mut program.module, &program.roots, log);
+    let mode = (options.target.machine(), options.relocatable);
+    let mut layout = Layout::new(&program.module, &program.graph, &program.roots, mode, log);
+    log.check()?;
+
+    program.free_dead();
+    let sizes = program.live.iter().map(|&id| program.graph.uses[id].instruction_count);
+    let workers = Workers::new(runner.threads(), sizes);
+    optimise(&mut program, runner, &workers, log)?;
+    layout.assign_slots(&program.module, &program.graph, &program.live, log);
+    log.check()?;
+    let sections = Backend::new(runner, &layout, &limits, &program).run(&mut program, &workers, log)?;
+
+    let line_sources = options.line_info.then_some(sources);
+    let linker = Linker { module: &program.module, graph: &program.graph, layout: &layout, line_sources };
+    let assembly = runner.timed("write", || {
+        let (cubin, functions) = linker.link(sections)?;
+        Ok(Assembly {
+            cubin: cubin.write().map_err(|error| Problem::error(error.to_string()))?,
+            functions,
+            global_bytes: layout.initialized_globals.extent.size + layout.zeroed_globals.extent.size,
+            constant_banks: bank_sizes([(3, &cubin.constants), (4, &cubin.addresses)]),
+            warnings: Vec::new(),
+        })
+    });
+    let assembly = assembly.map_err(|problem| log.fail(problem))?;
+    warn_on_resources(&assembly.functions, options, log);
+    Ok(assembly)
+}
+
+/// Runs the part of the table that works on `ir`. Each run of function passes is done for one function
+/// after another, while that function is in the cache.
+fn optimise(program: &mut Program, runner: &Runner, workers: &Workers, log: &mut Log) -> Result<(), Failed> {
+    let on_function = |pass: &Pass| matches!(pass.run, Run::Function(_));
+    for passes in runner.passes.chunk_by(|first, second| on_function(first) && on_function(second)) {
+        match passes[0].run {
+            Run::Function(_) => run_on_functions(program, passes, runner, workers, log)?,
+            Run::Module(_) => {
+                runner.on_module(&passes[0], &mut program.module).map_err(|found| log.fail(found))?
+            }
+            Run::Machine(_) | Run::Section(_) => break,
+        }
+        program.refresh();
+    }
+    Ok(())
+}
+
+fn run_on_functions(
+    program: &mut Program,
+    passes: &[Pass],
+    runner: &Runner,
+    workers: &Workers,
+    log: &mut Log,
+) -> Result<(), Failed> {
+    let context = ir::passes::Context { variables: &program.module.variables, settings: &runner.settings };
+    let functions =
+        program.module.functions.iter_mut().filter(|(_, function)| function.is_defined()).collect();
+    let size = |(id, _): &(FunctionId, _)| program.graph.uses[*id].instruction_count;
+    let results =
+        workers.map(functions, size, |(_, function)| runner.on_function(passes, function, &context));
+    results.into_iter().filter_map(Result::err).for_each(|problem| log.add(problem));
+    log.check()
+}
+
+fn warn_on_resources(functions: &[Resources], options: &Options, log: &mut Log) {
+    let mut seen = rustc_hash::FxHashSet::default();
+    let all = functions.iter().flat_map(|function| std::iter::once(function).chain(&function.callees));
+    for function in all.filter(|function| function.frame_bytes != 0 && seen.insert(&function.name)) {
+        let Resources { name, spill_store_bytes: stores, spill_load_bytes: loads, frame_bytes, .. } =
+            function;
+        if options.warn_on_spills && stores + loads != 0 {
+            log.add(Problem::warning(format!(
+                "Registers are spilled to local memory in function '{name}', {stores} bytes spill stores, \
+                 {loads} bytes spill loads"
+            )));
+        }
+        if options.warn_on_local_memory {
+            log.add(Problem::warning(format!(
+                "Local memory used for function '{name}', size of stack frame: {frame_bytes} bytes"
+            )));
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! The pipeline: every pass, in the order in which it runs.
+//!
+//! The passes on `ir` come first, then those on one function's machine code, then those on a linked section.
+
+use ir::Settings;
+
+use crate::Options;
+use crate::backend::Unit;
+use crate::diagnostic::Problem;
+use crate::link::Resolved;
+use crate::routines;
+
+pub(crate) fn pipeline() -> Vec<Pass> {
+    // Division by a constant must be gone before the routines come in, and their code is worth optimising.
+    let (early, late) = ir::passes::PIPELINE.split_at(position_of("if-convert"));
+    let on_ir = |&(name, run): &(&'static str, ir::passes::Pass)| optional(name, Run::Function(run));
+
+    let mut passes = vec![optional("inline", Run::Module(inline))];
+    passes.extend(early.iter().map(on_ir));
+    passes.push(required("routines", Run::Module(expand_routines)));
+    passes.extend(late.iter().map(on_ir));
+    passes.extend([
+        required("select", Run::Machine(select)),
+        optional("order", Run::Machine(order)),
+        required("allocate", Run::Machine(allocate)),
+        required("finish", Run::Machine(finish)),
+        required("encode", Run::Section(Resolved::encode)),
+    ]);
+    passes
+}
+
+pub(crate) struct Pass {
+    /// A pass that runs twice has one name, for `--skip`, `--dump-after` and `--time-passes`.
+    pub name: &'static str,
+    /// Left out at `-O0`, and by `--skip`.
+    pub is_optional: bool,
+    pub run: Run,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Run {
+    Module(fn(&mut ir::Module, &Options, &Settings) -> Result<(), Problem>),
+    Function(ir::passes::Pass),
+    Machine(fn(&mut Unit) -> Result<(), Problem>),
+    Section(fn(&mut Resolved) -> Result<(), Problem>),
+}
+
+fn required(name: &'static str, run: Run) -> Pass {
+    Pass { name, is_optional: false, run }
+}
+
+fn optional(name: &'static str, run: Run) -> Pass {
+    Pass { name, is_optional: true, run }
+}
+
+fn position_of(name: &str) -> usize {
+    ir::passes::PIPELINE.iter().position(|(known, _)| *known == name).expect("the pass is in the pipeline")
+}
+
+fn inline(module: &mut ir::Module, options: &Options, settings: &Settings) -> Result<(), Problem> {
+    ir::passes::inline(module, settings, options.relocatable);
+    Ok(())
+}
+
+fn expand_routines(module: &mut ir::Module, options: &Options, _: &Settings) -> Result<(), Problem> {
+    Ok(routines::expand(module, options.target.machine().sm())?)
+}
+
+fn select(unit: &mut Unit) -> Result<(), Problem> {
+    if let Some(source) = unit.source.take() {
+        let (module, placement, settings) = (unit.module, &unit.placement, unit.settings);
+        let (target, register_limit) = (unit.machine.target, unit.register_limit);
+        unit.machine =
+            isel::select(source, &isel::Context { module, placement, target, settings, register_limit })?;
+    }
+    Ok(())
+}
+
+fn order(unit: &mut Unit) -> Result<(), Problem> {
+    if !unit.settings.serialize {
+        let bounds = &unit.declaration.bounds;
+        let shape = bounds.required_threads.or(bounds.max_threads);
+        let block_threads = shape.map(|shape| shape.into_iter().fold(1, u32::saturating_mul));
+        let budget = sched::Budget { register_limit: unit.register_limit, block_threads };
+        unit.register_goal = sched::order(&mut unit.machine, unit.settings, budget);
+    }
+    Ok(())
+}
+
+fn allocate(unit: &mut Unit) -> Result<(), Problem> {
+    let request = regalloc::Request {
+        limit: unit.register_limit,
+        relocatable: unit.relocatable,
+        keeps_convention: unit.keeps_convention,
+        callee: unit.callee,
+        settings: unit.settings,
+    };
+    let allocate = if unit.verifies { regalloc::allocate_checked } else { regalloc::allocate };
+    let allocation = allocate(&mut unit.machine, &request).map_err(|error| match error {
+        regalloc::Error::Unsupported(unsupported) => unsupported.into(),
+        // XLA looks for the first three words.
+        regalloc::Error::OutOfRegisters { pos, .. } => Problem::fatal(format!(
+            "Register allocation failed with register count of {} in function '{}'",
+            unit.register_limit, unit.declaration.name
+        ))
+        .at(pos)
+        .hint("this instruction needs more registers at once than the limit allows; raise the limit"),
+    })?;
+    unit.allocation = Some(allocation);
+    Ok(())
+}
+
+fn finish(unit: &mut Unit) -> Result<(), Problem> {
+    let empty = sass::Function::new(String::new(), unit.machine.target, unit.machine.kind);
+    unit.code = Some(sched::finish(std::mem::replace(&mut unit.machine, empty), unit.settings));
+    Ok(())
+}

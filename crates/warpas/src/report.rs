@@ -1,0 +1,58 @@
+//! What a successful compile gives back.
+
+use std::time::Duration;
+
+use crate::Diagnostic;
+
+/// A cubin, and what is known about it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Assembly {
+    /// The bytes that `cuModuleLoadData` takes, or with [`Options::relocatable`](crate::Options) nvlink.
+    pub cubin: Vec<u8>,
+    /// The kernels in source order and, in an object, the device functions among them.
+    pub functions: Vec<Resources>,
+    /// Bytes of `.global` variables.
+    pub global_bytes: u64,
+    /// Bytes of the module's constant banks, by number: 3 holds `.const` variables, 4 addresses.
+    pub constant_banks: Vec<(u8, u32)>,
+    /// Warnings, in an order that does not depend on the number of threads.
+    pub warnings: Vec<Diagnostic>,
+}
+
+impl Assembly {
+    /// The resources of the kernel with this name in the PTX.
+    pub fn kernel(&self, name: &str) -> Option<&Resources> {
+        self.functions.iter().find(|function| function.is_kernel && function.name == name)
+    }
+}
+
+/// What one kernel or device function needs; the figures of `-v`.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Resources {
+    /// As in the PTX.
+    pub name: String,
+    /// Whether it is an `.entry`.
+    pub is_kernel: bool,
+    /// Registers a thread, callees included.
+    pub registers: u32,
+    /// Named barriers, callees included.
+    pub barriers: u32,
+    /// Static shared memory a block.
+    pub shared_bytes: u32,
+    /// The function's own stack frame: its local arrays and spilled values.
+    pub frame_bytes: u32,
+    /// The deepest stack of its call tree, with a recursion counted once. Unknown, and 0, in an object.
+    pub stack_bytes: u32,
+    /// Bytes that its spill instructions store, each instruction counted once.
+    pub spill_store_bytes: u32,
+    /// Bytes that its reload instructions load, each instruction counted once.
+    pub spill_load_bytes: u32,
+    /// Bytes of its own constant banks, by number: 0 holds the parameters, 2 tables.
+    pub constant_banks: Vec<(u8, u32)>,
+    /// The device functions that were not inlined, and were copied in beside a kernel.
+    pub callees: Vec<Resources>,
+    /// How long it took to compile.
+    pub compile_time: Duration,
+}
