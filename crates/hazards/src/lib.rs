@@ -1,1 +1,212 @@
 //! Internal to warpas, with no stable interface: the checker of finished machine code.
+//!
+//! The hardware has no interlocks. This crate follows every path through a code section, and reports each
+//! register that is touched before the stalls or the scoreboards make that safe. It shares no logic and no
+//! table with the scheduler: its figures are the smallest that ptxas leaves.
+
+mod arrival;
+mod class;
+mod flow;
+mod in_flight;
+mod program;
+mod recent;
+mod spacing;
+mod words;
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use sass::{Inst, Reg, Target};
+
+pub use class::Class;
+
+/// One code section, with physical registers and `Kind::Code` targets.
+#[derive(Clone, Debug)]
+pub struct Section<'a> {
+    pub target: Target,
+    pub insts: &'a [Inst],
+    /// The declared register count, which includes the two that the hardware takes.
+    pub registers: u32,
+    /// The byte offset of each function after the first.
+    pub subroutines: Vec<u32>,
+    /// The byte offset of each `BRX`, and those of its targets.
+    pub indirect_branches: Vec<(u32, &'a [u32])>,
+}
+
+impl<'a> Section<'a> {
+    /// `insts` are the instructions of `function`.
+    pub fn new(target: Target, insts: &'a [Inst], function: &'a cubin::Function) -> Self {
+        let subroutines = function.subroutines.iter().map(|subroutine| subroutine.offset).collect();
+        let indirect_branches =
+            function.indirect_branches.iter().map(|branch| (branch.offset, &branch.targets[..])).collect();
+        Section { target, insts, registers: function.registers, subroutines, indirect_branches }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Dependence {
+    ReadAfterWrite,
+    WriteAfterWrite,
+    WriteAfterRead,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fault {
+    /// The stalls between the two instructions add up to too little.
+    TooClose {
+        register: Reg,
+        dependence: Dependence,
+        distance: u8,
+        needed: u8,
+    },
+    /// No wait proves that the earlier instruction is done with the register.
+    NotAwaited {
+        register: Reg,
+        dependence: Dependence,
+    },
+    /// The register is still in use when control passes to code that cannot know it.
+    InUseAtCall {
+        register: Reg,
+    },
+    /// A warpgroup product uses a register that was written since the last `WARPGROUP.ARRIVE`.
+    NotArrived {
+        register: Reg,
+    },
+    /// The wait comes before the scoreboard shows the increment.
+    WaitTooSoon {
+        scoreboard: u8,
+    },
+    /// Memory is accessed before a barrier has stopped the warp.
+    TooSoonAfterBarrier {
+        distance: u8,
+        needed: u8,
+    },
+    /// The instruction needs a longer stall to take effect.
+    ShortStall {
+        needed: u8,
+    },
+    /// A stall above 11 without the yield flag lasts only a cycle or two.
+    StallNeedsYield,
+    Misaligned {
+        register: Reg,
+    },
+    AboveCount {
+        register: Reg,
+        declared: u32,
+    },
+    /// A branch or the end of the code leads outside the section, or a `BRX` has no list of targets.
+    LeavesSection,
+}
+
+/// A fault, and the indices of the instructions that it lies in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Hazard {
+    pub at: usize,
+    pub earlier: Option<usize>,
+    pub fault: Fault,
+}
+
+/// The hazards of the section, in the order of the code; one for each pair of instructions.
+pub fn check(section: &Section) -> Vec<Hazard> {
+    let mut hazards = Vec::new();
+    words::check(section, &mut hazards);
+    flow::explore(section, &mut hazards, None);
+    hazards.sort_unstable();
+    hazards.dedup_by_key(|hazard| (hazard.at, hazard.earlier));
+    hazards
+}
+
+/// A kind of dependence between two classes of instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Pairing {
+    pub dependence: Dependence,
+    pub file: sass::File,
+    pub earlier: Class,
+    pub later: Class,
+}
+
+/// The smallest distance of a pairing, and the indices of two instructions that have it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Closest {
+    pub distance: u8,
+    pub earlier: usize,
+    pub later: usize,
+}
+
+/// The smallest distance, on any path, of each pairing that stalls alone keep apart. Distances of 32 and more
+/// are left out.
+pub fn distances(section: &Section) -> BTreeMap<Pairing, Closest> {
+    let mut closest = BTreeMap::new();
+    flow::explore(section, &mut Vec::new(), Some(&mut closest));
+    closest
+}
+
+impl Pairing {
+    /// The distance that [`check`] demands.
+    pub fn needed(self, target: Target) -> u8 {
+        spacing::Table::of(target).needed(self.dependence, self.file.is_predicate(), self.earlier, self.later)
+    }
+}
+
+impl Dependence {
+    /// What the later and the earlier instruction do to the register.
+    fn verbs(self) -> (&'static str, &'static str) {
+        match self {
+            Self::ReadAfterWrite => ("read", "write"),
+            Self::WriteAfterWrite => ("written", "write"),
+            Self::WriteAfterRead => ("written", "read"),
+        }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match *self {
+            Self::TooClose { register, dependence, distance, needed } => {
+                let (later, earlier) = dependence.verbs();
+                write!(
+                    out,
+                    "missing stall: {register} is {later} at distance {distance} from a {earlier}, and needs {needed}"
+                )
+            }
+            Self::NotAwaited { register, dependence } => {
+                let (later, earlier) = dependence.verbs();
+                write!(out, "missing wait: {register} is {later} while a {earlier} of it may be in flight")
+            }
+            Self::InUseAtCall { register } => {
+                write!(out, "{register} is still in use where control leaves the function")
+            }
+            Self::NotArrived { register } => {
+                write!(out, "{register} was written after the last WARPGROUP.ARRIVE")
+            }
+            Self::WaitTooSoon { scoreboard } => {
+                write!(out, "scoreboard {scoreboard} is awaited one cycle after it is set, and needs 2")
+            }
+            Self::TooSoonAfterBarrier { distance, needed } => write!(
+                out,
+                "missing stall: an access is at distance {distance} from a barrier, and needs {needed}"
+            ),
+            Self::ShortStall { needed } => write!(out, "the instruction needs a stall of {needed}"),
+            Self::StallNeedsYield => write!(out, "a stall above 11 needs the yield flag"),
+            Self::Misaligned { register } => {
+                write!(out, "the tuple at {register} is not an aligned run of registers")
+            }
+            Self::AboveCount { register, declared } => {
+                write!(out, "{register} lies above what {declared} declared registers allow")
+            }
+            Self::LeavesSection => {
+                write!(out, "control passes to a place outside the code, or to one that is not listed")
+            }
+        }
+    }
+}
+
+impl Hazard {
+    /// The fault, then a line for each instruction, which `print` renders from its index.
+    pub fn describe(&self, print: impl Fn(usize) -> String) -> String {
+        let lines = self.earlier.into_iter().chain([self.at]);
+        let lines =
+            lines.map(|index| format!("\n    /*{:04x}*/ {}", index * program::WORD_BYTES, print(index)));
+        self.fault.to_string() + &lines.collect::<String>()
+    }
+}

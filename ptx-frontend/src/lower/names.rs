@@ -51,11 +51,13 @@ pub(super) enum Binding {
     Prototype(u32),
 }
 
+type AtDepth<T> = (T, u32);
+
 /// A map whose entries end with the scope that they were made in.
 pub(super) struct Scoped<'src, T> {
-    entries: FxHashMap<&'src str, (T, u32)>,
+    entries: FxHashMap<&'src str, AtDepth<T>>,
     /// For each entry of an inner scope: its depth, its name, and what it hides.
-    hidden: Vec<(u32, &'src str, Option<(T, u32)>)>,
+    hidden: Vec<(u32, &'src str, Option<AtDepth<T>>)>,
 }
 
 impl<T> Default for Scoped<'_, T> {
