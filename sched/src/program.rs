@@ -69,10 +69,6 @@ impl Program {
             Span { insts, successors: jumps.chain(falls.then_some(index + 1)).collect() }
         });
         let spans = spans.collect();
-        insts
-            .iter_mut()
-            .filter(|inst| inst.has(Mod::VOLATILE))
-            .for_each(|inst| inst.mods.remove(Mod::VOLATILE));
         let classes = insts.iter().map(|inst| latencies.class(inst)).collect();
         let accesses = Accesses::new(&insts);
         Self { latencies, insts, classes, accesses, spans, starts, jump_tables }
@@ -97,6 +93,9 @@ impl Program {
                         labelled.push(insts.len());
                     }
                     _ => {}
+                }
+                if inst.has(Mod::VOLATILE) {
+                    inst.mods.remove(Mod::VOLATILE);
                 }
                 set_stall(&mut inst, gap, gaps.yields[place]);
                 insts.push(inst);

@@ -40,11 +40,9 @@ pub fn signals(inst: &Inst, class: Class) -> Option<Cell> {
         Class::Special if matches!(inst.op, Op::FENCE | Op::USETMAXREG) => Some(Cell::FENCED),
         Class::Remote if matches!(inst.op, Op::SYNCS_EXCH | Op::SYNCS_CCTL) => Some(Cell::FENCED),
         Class::Remote if inst.op == Op::SYNCS_PHASECHK => Some(Cell::ACQUIRED),
-        Class::Global if inst.dst_count() > 0 && inst.effects().contains(Effects::ORDERED) => {
-            Some(Cell::ACQUIRED)
-        }
-        // A shared load does not show whether it acquires.
-        Class::Shared if inst.op == Op::ATOMS || inst.defs().iter().any(|def| !def.is_constant()) => {
+        Class::Global | Class::Shared
+            if inst.dst_count() > 0 && inst.effects().contains(Effects::ORDERED) =>
+        {
             Some(Cell::ACQUIRED)
         }
         _ => None,
