@@ -58,7 +58,7 @@ impl Operands {
 }
 
 /// What the fields of `form` say. Bits outside them are not looked at.
-fn read_form(target: Target, form: &Form, word: u128, address: u32) -> Option<Inst> {
+pub fn read_form(target: Target, form: &Form, word: u128, address: u32) -> Option<Inst> {
     let mut inst = Inst::new(form.op);
     for field in form.mods.iter().filter(|field| field.targets.has(target)) {
         let mods = field.read(word)?;

@@ -7,7 +7,7 @@ use crate::field::*;
 use crate::form::Form;
 use crate::modifiers::{Choice, signature};
 use crate::slot::{self, Absent, Address, CodeBase, Codec, FlagFields, Flexible, Position, Slot};
-use crate::{INSTRUCTION_BYTES, forms};
+use crate::{INSTRUCTION_BYTES, exceptions, forms};
 
 /// The word for an instruction on physical registers, `address` bytes into its section.
 pub fn encode(target: Target, inst: &Inst, address: u32) -> Result<u128, Error> {
@@ -82,6 +82,7 @@ impl<'a> Encoder<'a> {
             self.slot(slot).map_err(|problem| Misfit::Operand(slot.position, problem))?;
         }
         self.refuse_spare_operands()?;
+        exceptions::check(self.target, self.inst)?;
         if !VARIANT.is_set(self.word) {
             self.word |= VARIANT.place(1);
         }
@@ -333,7 +334,8 @@ impl<'a> Encoder<'a> {
         }
 
         // Beside a 64-bit uniform base, one register is an unsigned offset.
-        let is_narrow = !uniform_base.is_absent() && base.regs.len() == 1;
+        let is_narrow = !uniform_base.is_absent()
+            && (base.regs.len() == 1 || (base.is_absent() && self.target >= Target::Sm90));
         if is_extended && has_uniform_field && !is_narrow {
             self.word |= address.wide.mask();
         }

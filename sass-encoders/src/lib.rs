@@ -10,10 +10,13 @@ mod arch;
 mod decode;
 mod encode;
 mod error;
+mod exceptions;
 mod field;
 mod form;
 mod forms;
 mod slot;
+#[cfg(test)]
+mod tests;
 mod text;
 mod width;
 

@@ -51,6 +51,8 @@ modifiers! {
     B, A, P, BA, SCR, LZ, LB, LL, AOFFI, DC, CL, MS, NODEP, IGN, CUBE, ARRAY_1D, ARRAY_2D, ARRAY_CUBE,
     Buffer1 = "1D_BUFFER", Array1 = "1D_ARRAY", Array2 = "2D_ARRAY", RG,
     TEX_HEADER_DIMENSION, TEX_HEADER_TEXTURE_TYPE, TEX_HEADER_SAMPLER_POS,
+    // A hint to issue a run of fetches together, which nvdisasm does not print.
+    BATCH_START, BATCH_END,
     // Shapes of warp-wide matrix products.
     SP, M8N8K4 = "884", M8N8K16 = "8816", M8N8K32 = "8832", M8N8K128 = "88128", M16N8K4 = "1684",
     M16N8K8 = "1688", M16N8K16 = "16816", M16N8K32 = "16832", M16N8K64 = "16864", M16N8K128 = "168128",

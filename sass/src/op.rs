@@ -81,7 +81,8 @@ ops! {
     /// pair or nothing for the pointer. The allocator turns it into a calling sequence.
     INVOKE [R] [I R R] FENCE | CONVERGENT;
 
-    MOV [R] [B];
+    /// `d = a, lanes of each quad that take part`.
+    MOV [R] [B I];
     /// `d = a, b, p`: `a` if `p`.
     SEL [R] [R B P];
     /// `d = a, selector, b`.
@@ -107,8 +108,8 @@ ops! {
     VIMNMX [R] [R B P];
     VIMNMX3 [R] [R B R P];
     VIADDMNMX [R] [R B B P];
-    VABSDIFF [R] [R B B];
-    VABSDIFF4 [R] [R B B];
+    VABSDIFF [R P] [R B B];
+    VABSDIFF4 [R P] [R B B];
     /// `p, q = a, b, combined predicate, result of the low words (with .EX)`.
     ISETP [P P] [R B P P];
     SGXT [R] [R B];
@@ -189,7 +190,7 @@ ops! {
     LDC [R] [K];
     /// `data, p = address, descriptor, p`.
     LDG [R P] [R U I U P] READS_GLOBAL | MAY_FAULT;
-    LD [R] [R U I U] READS | MAY_FAULT;
+    LD [R] [R U I U P] READS | MAY_FAULT;
     /// `data = address`.
     LDS [R] [R U I] READS_SHARED | MAY_FAULT;
     LDL [R] [R U I] READS_LOCAL | MAY_FAULT;
@@ -291,7 +292,7 @@ ops! {
     HGMMA [R] [R U R Up R I] READS_SHARED | ORDERED | CONVERGENT | ASYNC;
     IGMMA [R] [R U R Up R I] READS_SHARED | ORDERED | CONVERGENT | ASYNC;
     QGMMA [R] [R U R Up R I] READS_SHARED | ORDERED | CONVERGENT | ASYNC;
-    BGMMA [R] [R U R Up] READS_SHARED | ORDERED | CONVERGENT | ASYNC;
+    BGMMA [R] [R U R Up R I] READS_SHARED | ORDERED | CONVERGENT | ASYNC;
     WARPGROUP_ARRIVE [] [] FENCE | CONVERGENT;
     /// `groups that may stay in flight`.
     WARPGROUP_DEPBAR [] [I] FENCE | CONVERGENT;

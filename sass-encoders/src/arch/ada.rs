@@ -21,7 +21,7 @@ const QMMA: Form =
         COLUMNS.flags(FlagFields::neg(63)),
         MATRIX_C,
         ENABLED,
-        METADATA.reuse(50),
+        METADATA.reuse(125),
         SELECTOR,
     ]);
 const SUM_TYPE: ModField = one_of!(bit(77); 0 F16, 1 F32);
@@ -35,7 +35,7 @@ pub const FORMS: &[Form] = &[
     F2FP.fixed(bit(73).then(bit(90)), 3)
         .fixed(UNUSED_A, ZERO_REGISTER as u64)
         .mods(&[SATFINITE, RELU, EIGHT_BIT, always!(F16.UNPACK_B_MERGE_C)])
-        .slots(&[RESULT, b(1).literal(Literal::HalfPair), MERGED_WORD]),
+        .slots(&[RESULT, PACKED_B, MERGED_WORD]),
     F2FP.fixed(bit(89), 1)
         .fixed(UNUSED_A.then(bits(64, 71)), 0xffff)
         .mods(&[RELU, always!(F16), one_of!(bits(73, 74); 2 E5M2, 3 E4M3), always!(UNPACK_B)])

@@ -2,7 +2,7 @@
 
 use sass::{Op, Target};
 
-use super::{BEFORE_HOPPER, HOPPER, SINCE_AMPERE};
+use super::{BEFORE_HOPPER, HOPPER, SINCE_AMPERE, SINCE_SM86};
 use crate::field::{Field, Targets, bit, bits};
 use crate::form::{Form, form};
 use crate::forms::convert::MERGED_WORD;
@@ -48,7 +48,6 @@ pub const SATFINITE: ModField = flag!(77 SATFINITE);
 pub const RELU: ModField = flag!(75 RELU);
 pub const PACK_ROUNDING: ModField = one_of!(bits(79, 80); 3 RZ).or(0);
 pub const PACKED_B: Slot = b(1).literal(Literal::F32);
-const SINCE_SM86: Targets = Targets::since(Target::Sm86);
 
 pub const FORMS: &[Form] = &[
     form(Op::LDGSTS, 0x1fae).on(SINCE_AMPERE).mods(COPY_MODS).slots(&[

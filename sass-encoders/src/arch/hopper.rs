@@ -3,7 +3,7 @@
 use sass::{File, Mod, Op};
 
 use super::HOPPER;
-use super::ampere::{ORDER, PACK_ROUNDING, PACKED_B, PACKED_TYPE, RELU, SATFINITE};
+use super::ampere::{ORDER, PACK_ROUNDING, PACKED_B, PACKED_TYPE, RELU};
 use crate::field::{Field, bit, bits};
 use crate::form::{Form, form};
 use crate::forms::control::{SPLIT_DISTANCE, code, unconditional};
@@ -47,7 +47,7 @@ pub const FORMS: &[Form] = &[
         SIGNED_B,
         condition(2),
     ]),
-    hopper(Op::VIMNMX3, 0x00f).mods(MIN_MAX).slots(&[RESULT, A, SIGNED_B, register_c(2), condition(3)]),
+    hopper(Op::VIMNMX3, 0x00f).mods(MIN_MAX).slots(&[RESULT, A, b(1), register_c(2), condition(3)]),
     hopper(Op::VIADDMNMX, 0x046).mods(MIN_MAX).slots(&[
         RESULT,
         A,
@@ -65,7 +65,7 @@ pub const FORMS: &[Form] = &[
     hopper(Op::F2FP, 0x03e)
         .fixed(bits(24, 31).then(bits(64, 71)), 0xffff)
         .fixed(bit(78).then(bit(89)), 3)
-        .mods(&[SATFINITE, RELU, one_of!(PACKED_TYPE; 3 TF32), always!(F32.PACK_B), PACK_ROUNDING])
+        .mods(&[RELU, one_of!(PACKED_TYPE; 3 TF32), always!(F32.PACK_B), PACK_ROUNDING])
         .slots(&[RESULT, PACKED_B]),
     hopper(Op::R2UR, 0x2ca).mods(&[flag!(84 OR)]).slots(&[ELECTED.hidden_at(TRUE), UNIFORM_RESULT, A]),
     hopper(Op::STSM, 0x044).mods(MATRIX_TRANSFER).slots(&[

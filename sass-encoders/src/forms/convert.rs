@@ -33,11 +33,9 @@ const HIGH_HALF: FlagFields = FlagFields::NONE.select(Selector::HighHalf, bit(60
 const OF_FLOAT: &[Slot] =
     &[CONVERTED, SOURCE.literal(Literal::SourceFloat).flags(LOW_SIGN.select(Selector::HighHalf, bit(60)))];
 const OF_WORD: &[Slot] = &[CONVERTED, SOURCE.literal(Literal::Signed)];
-const OF_SHORT: &[Slot] = &[CONVERTED, SOURCE.literal(Literal::Signed).flags(HIGH_HALF)];
-const OF_BYTE: &[Slot] = &[
-    CONVERTED,
-    SOURCE.literal(Literal::Signed).flags(FlagFields::NONE.select(Selector::Byte, bits(60, 61))),
-];
+const OF_SHORT: &[Slot] = &[CONVERTED, SOURCE.only(CONST | UR).flags(HIGH_HALF)];
+const OF_BYTE: &[Slot] =
+    &[CONVERTED, SOURCE.only(CONST | UR).flags(FlagFields::NONE.select(Selector::Byte, bits(60, 61)))];
 
 pub const MERGED_WORD: Slot = register_c(2).flags(FlagFields::NONE.select(Selector::HighHalf, bit(72)));
 /// sm_90 gave the value that the others use for `.SAT` to a form without it.
@@ -106,13 +104,13 @@ pub const FORMS: &[Form] = &[
     form(Op::I2F, 0x112).mods(&[TO_DOUBLE, FROM_BYTE, ROUNDING]).slots(OF_BYTE),
     form(Op::FRND, 0x107)
         .mods(&[
+            FTZ,
             one_of!(BOTH_FLOATS; 0x09 F16).or(0x12).on(BEFORE_HOPPER),
             one_of!(BOTH_FLOATS; 0x09 F16, 0x24 BF16).or(0x12).on(HOPPER),
-            FTZ,
             TO_WHOLE,
         ])
         .slots(OF_FLOAT),
-    form(Op::FRND, 0x113).mods(&[one_of!(BOTH_FLOATS; 0x1b F64), FTZ, TO_WHOLE]).slots(OF_FLOAT),
+    form(Op::FRND, 0x113).mods(&[FTZ, one_of!(BOTH_FLOATS; 0x1b F64), TO_WHOLE]).slots(OF_FLOAT),
     form(Op::I2I, 0x038)
         .mods(&[one_of!(bits(76, 77); 0 U8, 1 S8, 2 U16, 3 S16), always!(S32.SAT)])
         .slots(&[RESULT, b(0).literal(Literal::Signed)]),

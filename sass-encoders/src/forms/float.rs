@@ -3,7 +3,7 @@
 use sass::{Mod, Op};
 
 use super::integer::COMBINE;
-use crate::arch::{BEFORE_HOPPER, HOPPER, SINCE_AMPERE};
+use crate::arch::{BEFORE_HOPPER, HOPPER, SINCE_AMPERE, SINCE_SM86};
 use crate::field::{bit, bits};
 use crate::form::{Form, form};
 use crate::modifiers::ModField;
@@ -16,7 +16,7 @@ pub const DENORMALS: ModField = one_of!(bit(76).then(bit(80)); 1 FMZ, 2 FTZ).or(
 const COMPARE: ModField = one_of!(bits(76, 79);
     0 F, 1 LT, 2 EQ, 3 LE, 4 GT, 5 NE, 6 GE, 7 NUM, 8 NAN, 9 LTU, 10 EQU, 11 LEU, 12 GTU, 13 NEU, 14 GEU, 15 T);
 pub const NAN: ModField = flag!(81 NAN).on(SINCE_AMPERE);
-pub const XORSIGN: ModField = flag!(82 XORSIGN).on(SINCE_AMPERE);
+pub const XORSIGN: ModField = flag!(82 XORSIGN).on(SINCE_SM86);
 
 pub const A_SIGN: FlagFields = FlagFields::neg_abs(72, 73);
 pub const LOW_SIGN: FlagFields = FlagFields::neg_abs(63, 62);

@@ -67,20 +67,11 @@ const LOAD_MODS: &[ModField] = &[
     SIZE,
     turing::LOAD_ORDER,
     turing::SCOPE,
-    turing::PRIVATE,
     ampere::LOAD_ORDER,
     ampere::EXPLICIT_DESCRIPTOR,
 ];
-const STORE_MODS: &[ModField] = &[
-    EXTENDED,
-    EVICTION,
-    SIZE,
-    turing::ORDER,
-    turing::SCOPE,
-    turing::PRIVATE,
-    ampere::ORDER,
-    ampere::EXPLICIT_DESCRIPTOR,
-];
+const STORE_MODS: &[ModField] =
+    &[EXTENDED, EVICTION, SIZE, turing::ORDER, turing::SCOPE, ampere::ORDER, ampere::EXPLICIT_DESCRIPTOR];
 const ATOMIC_MODS: &[ModField] = &[
     EXTENDED,
     ATOMIC_OPERATION,
@@ -89,7 +80,6 @@ const ATOMIC_MODS: &[ModField] = &[
     hopper::INTEGER_ATOMIC_TYPE,
     turing::ORDER,
     turing::SCOPE,
-    turing::PRIVATE,
     ampere::ORDER,
     ampere::EXPLICIT_DESCRIPTOR,
 ];
@@ -111,7 +101,6 @@ const COMPARE_AND_SWAP: Form = form(Op::ATOMG, 0x3a9)
         PLAIN_TYPE[1],
         turing::ORDER,
         turing::SCOPE,
-        turing::PRIVATE,
         ampere::ORDER,
     ])
     .slots(&[SUCCEEDED, LOADED, address(0, GLOBAL_PLAIN), stored(4), general(5, 64).width(Width::Data)]);
@@ -187,7 +176,6 @@ pub const FORMS: &[Form] = &[
             one_of!(bits(73, 75); 1 S32, 2 B64, 3 S64).or(0).on(HOPPER),
             turing::ORDER,
             turing::SCOPE,
-            turing::PRIVATE,
             ampere::ORDER,
             ampere::EXPLICIT_DESCRIPTOR,
         ])

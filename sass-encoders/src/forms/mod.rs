@@ -47,7 +47,7 @@ const COUNT: usize = {
     count
 };
 
-const JOINED: [Form; COUNT] = {
+pub static ALL: [Form; COUNT] = {
     let mut forms = [GROUPS[0][0]; COUNT];
     let (mut next, mut group) = (0, 0);
     while group < GROUPS.len() {
@@ -58,8 +58,6 @@ const JOINED: [Form; COUNT] = {
     forms
 };
 
-pub static ALL: [Form; COUNT] = JOINED;
-
 /// For each key, the list of its forms in the table's order. `COUNT` ends a list.
 struct Index<const KEYS: usize> {
     first: [u16; KEYS],
@@ -69,7 +67,7 @@ struct Index<const KEYS: usize> {
 impl<const KEYS: usize> Index<KEYS> {
     const fn new(by_op: bool) -> Self {
         let mut index = Self { first: [COUNT as u16; KEYS], next: [0; COUNT] };
-        let forms = &JOINED;
+        let forms = &ALL;
         let mut number = COUNT;
         while number > 0 {
             number -= 1;

@@ -33,7 +33,7 @@ const HALF_SLOTS: &[Slot] = &[
     MATRIX_B.flags(FlagFields::neg(63)),
     MATRIX_C,
     ENABLED,
-    METADATA.reuse(50),
+    METADATA.reuse(125),
     SELECTOR,
 ];
 const HMMA: Form = form(Op::HMMA, 0x23c).on(SINCE_AMPERE).slots(HALF_SLOTS);
@@ -49,7 +49,7 @@ const BYTE_B: ModField = one_of!(bit(78); 0 U8, 1 S8);
 const NIBBLE_A: ModField = one_of!(bit(76); 0 U4, 1 S4);
 const NIBBLE_B: ModField = one_of!(bit(78); 0 U4, 1 S4);
 const SATURATE: ModField = flag!(82 SAT);
-const INTEGER_SLOTS: &[Slot] = &[SUM, ROWS, COLUMNS, MATRIX_C, ENABLED, METADATA.reuse(50), SELECTOR];
+const INTEGER_SLOTS: &[Slot] = &[SUM, ROWS, COLUMNS, MATRIX_C, ENABLED, METADATA.reuse(125), SELECTOR];
 const IMMA: Form = form(Op::IMMA, 0x237).fixed(B_IS_COLUMN_MAJOR, 1).slots(INTEGER_SLOTS);
 const NIBBLE_IMMA: Form = IMMA.fixed(bits(83, 84), 3);
 const AMPERE_AND_ADA: crate::field::Targets = SINCE_AMPERE.and(BEFORE_HOPPER);

@@ -19,6 +19,7 @@ const BOUND: ModField = ModField::reserved(bit(59), 0);
 const HALF_RESULT: ModField = one_of!(bits(79, 80); 1 F16.RN, 2 F16.RZ).or(0);
 const OFFSETS: ModField = flag!(76 AOFFI);
 const DEPTH_COMPARE: ModField = flag!(78 DC);
+const BATCH: ModField = one_of!(bits(122, 124); 1 BATCH_START, 4 BATCH_END).or(0).apart();
 const NODEP: ModField = flag!(90 NODEP);
 
 const RESIDENT: Slot = first_predicate_result(2).hidden_at(TRUE);
@@ -57,14 +58,14 @@ macro_rules! fetch {
         [
             form($op, 0xb00 + $opcode)
                 .on(BEFORE_HOPPER)
-                .mods(&[GEOMETRY, $($before,)* BOUND, $($after,)* NODEP])
+                .mods(&[GEOMETRY, $($before,)* BOUND, $($after,)* NODEP, BATCH])
                 .slots(BOUND_SLOTS),
             form($op, 0x301 + $opcode)
-                .mods(&[GEOMETRY, $($before,)* BINDLESS, $($after,)* NODEP])
+                .mods(&[GEOMETRY, $($before,)* BINDLESS, $($after,)* NODEP, BATCH])
                 .slots(BINDLESS_SLOTS),
             form($op, 0x1f00 + $opcode)
                 .on(HOPPER)
-                .mods(&[GEOMETRY, $($before,)* BOUND, $($after,)* NODEP])
+                .mods(&[GEOMETRY, $($before,)* BOUND, $($after,)* NODEP, BATCH])
                 .slots(UNIFORM_SLOTS),
         ]
     };
@@ -75,21 +76,21 @@ const TEX: [Form; 3] = fetch!(
     Op::TEX,
     0x60,
     [SCALAR],
-    [HALF_RESULT, one_of!(LEVEL; 1 LZ, 2 LB, 3 LL).or(0), EVICTION, OFFSETS, DEPTH_COMPARE, flag!(77 NDV)]
+    [HALF_RESULT, one_of!(LEVEL; 1 LZ, 2 LB, 3 LL).or(0), OFFSETS, DEPTH_COMPARE, EVICTION, flag!(77 NDV)]
 );
 const TLD4: [Form; 3] = fetch!(
     Op::TLD4,
     0x63,
     [SCALAR, one_of!(bits(87, 88); 0 R, 1 G, 2 B, 3 A)],
-    [HALF_RESULT, EVICTION, OFFSETS, DEPTH_COMPARE]
+    [HALF_RESULT, OFFSETS, DEPTH_COMPARE, EVICTION]
 );
 const TLD: [Form; 3] = fetch!(
     Op::TLD,
     0x66,
     [SCALAR],
-    [HALF_RESULT, one_of!(LEVEL; 1 LZ, 3 LL), EVICTION, OFFSETS, flag!(78 MS), flag!(77 CL)]
+    [HALF_RESULT, one_of!(LEVEL; 1 LZ, 3 LL), OFFSETS, EVICTION, flag!(78 MS), flag!(77 CL)]
 );
-const TXD: [Form; 3] = fetch!(Op::TXD, 0x6c, [], [HALF_RESULT, EVICTION, OFFSETS]);
+const TXD: [Form; 3] = fetch!(Op::TXD, 0x6c, [], [HALF_RESULT, OFFSETS, EVICTION]);
 
 const QUERY: ModField =
     one_of!(bits(62, 63); 0 TEX_HEADER_DIMENSION, 1 TEX_HEADER_TEXTURE_TYPE, 2 TEX_HEADER_SAMPLER_POS)
@@ -160,29 +161,29 @@ const FORMATTED_SUST: [Form; 3] =
 const SURED: [Form; 3] = surface!(Op::SURED, 0x59f, 0x3a0, SURFACE_REDUCTION, [COORDINATES, DATA]);
 
 const TXQ: [Form; 3] = [
-    form(Op::TXQ, 0xb6f).on(BEFORE_HOPPER).mods(&[QUERY, NODEP]).slots(&[
+    form(Op::TXQ, 0xb6f).on(BEFORE_HOPPER).mods(&[QUERY, NODEP, BATCH]).slots(&[
         OTHER_CHANNELS,
         FIRST_CHANNELS,
         TEXTURE_A,
         keyword(0),
         bound_handle(2),
-        MASK,
+        MASK.or(0xf),
     ]),
-    form(Op::TXQ, 0x370).mods(&[QUERY, BINDLESS, NODEP]).slots(&[
+    form(Op::TXQ, 0x370).mods(&[QUERY, BINDLESS, NODEP, BATCH]).slots(&[
         OTHER_CHANNELS,
         FIRST_CHANNELS,
         TEXTURE_A,
         keyword(0),
-        MASK,
+        MASK.or(0xf),
     ]),
-    form(Op::TXQ, 0x1f6f).on(HOPPER).mods(&[QUERY, NODEP]).slots(&[
+    form(Op::TXQ, 0x1f6f).on(HOPPER).mods(&[QUERY, NODEP, BATCH]).slots(&[
         OTHER_CHANNELS,
         FIRST_CHANNELS,
         TEXTURE_A,
         keyword(0),
         UNIFORM_HANDLE,
         TEXTURE_INDEX,
-        MASK,
+        MASK.or(0xf),
     ]),
 ];
 

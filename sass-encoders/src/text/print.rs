@@ -7,6 +7,7 @@ use super::{FLAG_SUFFIXES, MATRIX_SUFFIXES, hides_packed_types, mnemonic};
 use crate::INSTRUCTION_BYTES;
 use crate::decode::decode_operation;
 use crate::encode::find_form;
+use crate::field::bit;
 use crate::form::Form;
 use crate::slot::{Address, CodeBase, Codec, Decoration, Literal, Position, Slot};
 
@@ -120,7 +121,7 @@ impl Printer<'_> {
         for field in self.form.mods.iter().filter(|field| field.targets.has(self.target)) {
             for &modifier in field.read(self.word).unwrap_or_default() {
                 let is_hidden = match modifier {
-                    Mod::EXPLICIT_DESC => !self.is_full,
+                    Mod::EXPLICIT_DESC | Mod::BATCH_START | Mod::BATCH_END => !self.is_full,
                     Mod::F16 | Mod::F32 => hides_packed_types(self.target, self.inst.op),
                     _ => field.apart,
                 };
@@ -178,11 +179,21 @@ impl Printer<'_> {
             (_, Kind::Absent) if self.is_full && self.precedes_second_carry(slot) => {
                 Reg::constant(self.form.file(File::Predicate)).to_string()
             }
+            (_, Kind::Reg) if self.hides_low_result(slot) => return None,
+            (_, Kind::Absent) if self.inst.op == Op::R2UR && self.inst.has(Mod::OR) => Reg::PT.to_string(),
             (_, Kind::Absent) => return None,
             (_, Kind::Imm(0xff)) if is_predicate_mask => return None,
+            (_, Kind::Imm(bits)) if self.inst.op == Op::P2R && self.target < Target::Sm90 => {
+                hex((bits as i32).into())
+            }
+            (_, Kind::Imm(bits))
+                if self.inst.op == Op::HADD2 && self.target == Target::Sm75 && !self.is_full =>
+            {
+                Notation::new(Literal::HalfPair, Op::HMUL2, &self.inst.mods).print(bits, false)
+            }
             (Codec::Immediate { literal, .. }, Kind::Imm(bits)) => number(*literal, bits),
             (Codec::Flexible(flexible), Kind::Imm(bits)) => number(flexible.literal, bits),
-            (Codec::Flexible(flexible), Kind::Const { .. }) if flexible.literal == Literal::HalfPair => {
+            (Codec::Flexible(_), Kind::Const { .. }) if self.takes_suffix(slot) => {
                 plain_operand(operand).replace("][", "] [")
             }
             (Codec::Constant { index: Some(File::General) }, Kind::Const { bank, offset: 0 })
@@ -206,9 +217,43 @@ impl Printer<'_> {
             }
             _ => plain_operand(operand),
         };
+        // nvdisasm does not show the reuse of a sparse product's metadata.
+        if slot.reuse == bit(125) && !self.is_full {
+            return Some(text);
+        }
+        // Only a general register of a half-precision operation has its selector outside the bars.
+        if operand.flags.contains(Flags::ABS)
+            && (self.converts_float() || operand.file() != Some(File::General))
+        {
+            let outer = operand.flags & (Flags::ABS | Flags::NEG);
+            let inner = with_flags(text, operand.toggled(outer));
+            return Some(with_flags(inner, OperandRef { flags: outer, ..operand }));
+        }
         let decoration = if operand.flags.contains(Flags::COL) { Decoration::None } else { slot.decoration };
         let (before, after) = decoration.text();
         Some(format!("{before}{}{after}", with_flags(text, operand)))
+    }
+
+    /// nvdisasm puts a space in a constant that could have a suffix.
+    fn takes_suffix(&self, slot: &Slot) -> bool {
+        let has_selector = slot.flags.selected.len() > 0;
+        slot.decoration == Decoration::Sign
+            || (has_selector && (self.converts_half() || !self.converts_float()))
+    }
+
+    fn converts_float(&self) -> bool {
+        matches!(self.inst.op, Op::F2F | Op::F2I | Op::FRND | Op::MUFU)
+    }
+
+    fn converts_half(&self) -> bool {
+        matches!(self.inst.mods.iter().rfind(|modifier| modifier.is_ordered()), Some(Mod::F16 | Mod::BF16))
+    }
+
+    fn hides_low_result(&self, slot: &Slot) -> bool {
+        let operand = slot.position.of(self.inst);
+        (self.target, self.inst.op, slot.position) == (Target::Sm75, Op::ISETP, Position::Src(3))
+            && (operand.reg(), operand.flags) == (Some(Reg::PT), Flags::empty())
+            && !self.is_full
     }
 
     fn precedes_second_carry(&self, slot: &Slot) -> bool {
@@ -240,13 +285,19 @@ impl Printer<'_> {
             _ => ".U32",
         };
         let uniform = uniform_base.reg().or((address.shows_zero && descriptor.is_none()).then_some(Reg::URZ));
-        let hides_base =
-            base.reg() == Some(Reg::RZ) && base.flags.is_empty() && uniform.is_some() && size != ".U32";
+        let hides_base = base.reg() == Some(Reg::RZ)
+            && match (base.flags.is_empty(), size) {
+                (false, _) => uniform.is_none() && !offset.is_absent() && !self.is_full,
+                (true, ".U32") => self.target < Target::Sm90 && self.target > Target::Sm75 && !self.is_full,
+                (true, _) => uniform.is_some(),
+            };
         let parts = [
             base.reg().filter(|_| !hides_base).map(|reg| with_flags(format!("{reg}{size}"), base)),
             uniform.map(|reg| reg.to_string()),
-            offset.imm().map(|bits| match base.is_absent() && uniform.is_none() {
-                true if !self.is_full => hex(address.offset.get(self.word) as i64),
+            offset.imm().map(|bits| match (base.is_absent() || hides_base) && uniform.is_none() {
+                true if !self.is_full && !matches!(self.inst.op, Op::LDSM | Op::STSM) => {
+                    hex(address.offset.get(self.word) as i64)
+                }
                 _ => hex((bits as i32).into()),
             }),
         ];

@@ -1,6 +1,7 @@
 //! `warpas-tools`: one subcommand per module, each with an `Args` and a `run`.
 
 mod diff;
+mod disasm;
 mod files;
 mod overlay;
 mod run;
@@ -28,6 +29,8 @@ enum Tool {
     Run(run::Args),
     /// Make a CUDA toolkit of links, with warpas as its ptxas
     Overlay(overlay::Args),
+    /// Print the machine code of a cubin, with its control fields
+    Disasm(disasm::Args),
 }
 
 const COULD_NOT_RUN: u8 = 255;
@@ -44,6 +47,7 @@ fn main() -> ExitCode {
         Tool::Diff(args) => diff::run(args),
         Tool::Run(args) => run::run(args),
         Tool::Overlay(args) => overlay::run(args),
+        Tool::Disasm(args) => disasm::run(args),
     };
     outcome.unwrap_or_else(|error| {
         // A reader that has seen enough, such as `head`, is no failure.

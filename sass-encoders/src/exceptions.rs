@@ -1,0 +1,88 @@
+//! Combinations that every field can hold, but that are illegal together.
+
+use sass::{Flags, Inst, Mod, Op, Reg, SCOREBOARDS, Target};
+
+use crate::error::{Misfit, Problem};
+use crate::slot::Position;
+
+#[inline]
+pub fn check(target: Target, inst: &Inst) -> Result<(), Misfit> {
+    let forbid = |modifier: Mod, applies: bool| match applies && inst.has(modifier) {
+        true => Err(Misfit::Modifier(modifier)),
+        false => Ok(()),
+    };
+    let forbid_source = |index: u8, problem: Problem, applies: bool| match applies {
+        true => Err(Misfit::Operand(Position::Src(index), problem)),
+        false => Ok(()),
+    };
+    let is_zero = |index: usize| inst.src(index).reg() == Some(Reg::RZ);
+    match inst.op {
+        Op::HADD2 | Op::HMUL2 | Op::HFMA2 | Op::HMNMX2 | Op::VHMNMX | Op::HSET2 | Op::HSETP2 => {
+            forbid(Mod::F32, inst.has(Mod::BF16_V2))?;
+            forbid(Mod::SAT, inst.has(Mod::RELU))?;
+            let widens = inst.op == Op::HADD2 && inst.has(Mod::F32) && target > Target::Sm75;
+            forbid_source(
+                0,
+                Problem::Flags,
+                widens && inst.src(0).flags.intersects(Flags::ABS | Flags::REUSE),
+            )?;
+            for index in 0..3 {
+                let may_be_single = target < Target::Sm90 || (inst.op == Op::HFMA2 && index == 1);
+                let is_single = inst.src(index.into()).flags.contains(Flags::F32);
+                forbid_source(index, Problem::Flags, is_single && !may_be_single)?;
+                let negates_high = inst.src(index.into()).flags.contains(Flags::H0_NH1);
+                forbid_source(index, Problem::Flags, negates_high && target < Target::Sm86)?;
+            }
+            Ok(())
+        }
+        Op::F2F | Op::F2I | Op::FRND => {
+            let source_type = inst.mods.iter().rfind(|modifier| modifier.is_ordered());
+            let is_half = matches!(source_type, Some(Mod::F16 | Mod::BF16));
+            forbid_source(0, Problem::Flags, inst.src(0).flags.contains(Flags::H1) && !is_half)
+        }
+        Op::ATOM | Op::ATOMG | Op::RED => {
+            forbid(Mod::MMIO, target == Target::Sm75)?;
+            forbid(Mod::CAST, inst.op == Op::ATOMG)?;
+            let has_no_base = is_zero(0) || inst.src(0).is_absent();
+            forbid_source(0, Problem::Kind, inst.op != Op::RED && has_no_base && !inst.src(3).is_absent())
+        }
+        Op::TEX | Op::TLD | Op::TLD4 | Op::TXD | Op::TXQ => {
+            let lacked: &[Mod] = match inst.op {
+                Op::TLD => &[Mod::CUBE, Mod::ARRAY_CUBE],
+                Op::TLD4 => &[Mod::Dim1, Mod::ARRAY_1D, Mod::Dim3],
+                Op::TXD => &[Mod::Dim3, Mod::CUBE, Mod::ARRAY_CUBE],
+                _ => &[],
+            };
+            forbid_source(1, Problem::Kind, inst.op == Op::TXD && (is_zero(1) || inst.src(1).is_absent()))?;
+            forbid_source(2, Problem::Kind, inst.src(2).reg() == Some(Reg::URZ))?;
+            lacked.iter().try_for_each(|&geometry| forbid(geometry, true))?;
+            forbid_source(0, Problem::Kind, is_zero(0))
+        }
+        Op::SULD | Op::SUST | Op::SURED => {
+            forbid(Mod::PRIVATE, true)?;
+            forbid(Mod::MMIO, inst.op == Op::SURED && target == Target::Sm75)?;
+            forbid_source(0, Problem::Kind, is_zero(0))?;
+            forbid_source(1, Problem::Kind, inst.src(1).reg().is_some_and(Reg::is_constant))
+        }
+        Op::BAR => {
+            forbid(Mod::DEFER_BLOCKING, inst.has(Mod::ARV))?;
+            let counts_all = inst.src(1).is_absent() || inst.src(1).imm() == Some(0);
+            forbid_source(1, Problem::Kind, is_zero(1) || (counts_all && inst.has(Mod::ARV)))
+        }
+        Op::WARPSYNC => forbid(Mod::EXCLUSIVE, inst.src(0).file() != Some(sass::File::General)),
+        Op::DEPBAR => forbid_source(
+            0,
+            Problem::Range,
+            inst.src(0).imm().is_some_and(|number| number >= SCOREBOARDS.into()),
+        ),
+        Op::HMMA if target == Target::Sm75 => {
+            forbid(Mod::STEP2, !inst.has(Mod::F32))?;
+            forbid(Mod::STEP3, !inst.has(Mod::F32))
+        }
+        Op::HMMA | Op::IMMA | Op::BMMA | Op::DMMA if target < Target::Sm89 => {
+            forbid_source(3, Problem::Unexpected, !inst.src(3).is_absent())
+        }
+        Op::BRA => forbid(Mod::ANY, !inst.has(Mod::U)),
+        _ => Ok(()),
+    }
+}
