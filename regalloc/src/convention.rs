@@ -40,6 +40,8 @@ pub struct Call {
 pub struct Convention {
     /// The registers that values may be given.
     pub allowed: RegSet,
+    /// By block, if they differ: how many general registers there are.
+    pub usable_by_block: Vec<u32>,
     /// By the first source of an `INVOKE`.
     pub calls: Vec<Call>,
     /// The registers of the entry's parameters, and of the operands of a `Return`.
@@ -72,6 +74,24 @@ impl Convention {
                 .for_each(|it| *it = Terminator::Exit);
         }
         convention
+    }
+
+    pub fn has_regions(&self) -> bool {
+        !self.usable_by_block.is_empty()
+    }
+
+    pub fn set_regions(&mut self, usable_by_block: Vec<u32>) {
+        let most = usable_by_block.iter().copied().filter(|&usable| usable != u32::MAX).max().unwrap_or(0);
+        self.allowed[File::General] = RegMask::run(0, most) - RegMask::run(Reg::SP.number(), 1);
+        self.usable_by_block = usable_by_block;
+    }
+
+    pub fn allowed_in(&self, block: Block) -> RegSet {
+        let mut allowed = self.allowed;
+        if let Some(&usable) = self.usable_by_block.get(block.as_u32() as usize) {
+            allowed[File::General] = allowed[File::General] & RegMask::run(0, usable);
+        }
+        allowed
     }
 
     pub fn call(&self, invoke: &Inst) -> &Call {

@@ -11,6 +11,7 @@
 //! 6. `frame` adds the prologue and the epilogues.
 
 mod assign;
+mod banks;
 mod check;
 mod convention;
 mod emit;
@@ -22,11 +23,13 @@ mod parallel_copy;
 mod plan;
 mod prepare;
 mod ranges;
+mod regions;
 mod spill;
+mod warpgroup;
 
 use ir::{FunctionId, Pos, Settings, Unsupported};
 use sass::occupancy::{HIDDEN_REGISTERS, MAX_REGISTER_COUNT, MIN_REGISTER_LIMIT};
-use sass::{File, Function, RegSet};
+use sass::{File, Function, Op, Reg, RegSet};
 
 pub use crate::check::check;
 use crate::convention::Convention;
@@ -50,6 +53,8 @@ pub enum Callee {
 pub struct Request<'a> {
     /// The largest register count that the function may declare.
     pub limit: u32,
+    /// A count that costs no more occupancy than the order of the instructions has already accepted.
+    pub goal: Option<u32>,
     /// Calls and returns use absolute addresses, as in an object file.
     pub relocatable: bool,
     /// Some caller will not know [`Allocation::clobbers`], so callee-saved registers must be saved.
@@ -70,6 +75,8 @@ pub struct Allocation {
     pub clobbers: RegSet,
     pub spills: Vec<Spill>,
     pub peak: Peak,
+    /// Where a wait for warpgroup products had to be added, and the register that forced it.
+    pub serialized: Vec<(Pos, Reg)>,
     /// The register copies that allocation added, and those among them that are in a loop and not cold.
     pub copies: u32,
     pub copies_in_loops: u32,
@@ -122,25 +129,51 @@ pub fn allocate_checked(function: &mut Function, request: &Request<'_>) -> Resul
 pub fn allocate(function: &mut Function, request: &Request<'_>) -> Result<Allocation, Error> {
     let usable = request.limit.clamp(MIN_REGISTER_LIMIT, MAX_REGISTER_COUNT) - HIDDEN_REGISTERS;
     let mut allocation = Allocation::default();
+    let (mut has_regions, mut has_products) = (false, false);
+    for inst in
+        function.body.blocks.values().flat_map(|data| &data.insts).take_while(|_| function.target.sm() >= 90)
+    {
+        has_regions |= inst.op == Op::USETMAXREG;
+        has_products |= warpgroup::is_product(inst);
+    }
+    if has_regions {
+        regions::split_blocks(function);
+    }
     let mut flow = Flow::new(&function.body);
     let pins_descriptor = prepare::run(function, &flow);
-    let convention = Convention::lower(function, request, usable, pins_descriptor);
+    let mut convention = Convention::lower(function, request, usable, pins_descriptor);
+    if has_products {
+        warpgroup::reserve(function, &flow);
+    }
 
-    let mut ranges = Ranges::new(function, &flow, &convention.allowed);
+    let measure = |function: &Function, flow: &Flow, convention: &mut Convention| {
+        if has_regions {
+            convention.set_regions(regions::usable_by_block(function, flow, usable));
+        }
+        Ranges::new(function, flow, |block| convention.allowed_in(block))
+    };
+    let mut ranges = measure(function, &flow, &mut convention);
     allocation.peak = ranges.peak(function, &flow);
     // Each file spills into one that comes later.
     for file in [File::UniformPredicate, File::Predicate, File::Uniform, File::General] {
-        let limit = convention.allowed[file].count();
-        if ranges.demand(file) > limit {
-            spill::run(function, &flow, &ranges, file, limit, &mut allocation.spills)?;
+        if ranges.excess(file) > 0 {
+            let limit_in = |block| convention.allowed_in(block)[file].count();
+            spill::run(function, &flow, &ranges, file, &limit_in, &mut allocation.spills)?;
             flow = Flow::new(&function.body);
-            ranges = Ranges::new(function, &flow, &convention.allowed);
+            ranges = measure(function, &flow, &mut convention);
         }
     }
 
     let sets = MergeSets::new(function, &flow, &mut ranges, |_| true);
-    let plan = Plan::new(function, &flow, &ranges, sets, &convention, request.settings);
+    let plan = Plan::new(function, &flow, &ranges, sets, &convention, request);
     assign::run(function, &flow, &ranges, &plan, &convention, &mut allocation)?;
+    if has_products {
+        allocation.serialized = warpgroup::protect(function);
+    }
     frame::finish(function, &convention, request, &mut allocation);
+    if has_regions {
+        // The registers that change hands come out of those that the launch gave.
+        allocation.register_count = usable + HIDDEN_REGISTERS;
+    }
     Ok(allocation)
 }

@@ -3,7 +3,8 @@
 //! A set has one *lane* for each register, and the values of a lane are never live together. Results
 //! of one tuple start as a set. Ties, block parameters and source tuples then join sets, hottest
 //! first, if the narrower one fits into the wider at an aligned place. Where that fails, the lane
-//! keeps a span of one point for the copy that assignment will make.
+//! keeps a span of one point for the copy that assignment will make. A join is also refused if it
+//! would put a value into the wrong bank in a much hotter place.
 
 use std::cmp::Reverse;
 
@@ -11,11 +12,15 @@ use ir::Block;
 use sass::{File, Function, Inst, Op, Reg};
 use smallvec::{SmallVec, smallvec};
 
+use crate::banks;
 use crate::flow::Flow;
 use crate::operands::{
     Tuple, alignment, destinations, floor, index, is_value, source_tuples, updated_in_place, values,
 };
 use crate::ranges::{Ranges, Span, Spans};
+
+/// In quarter cycles.
+const COPY_COST: i64 = 16;
 
 pub struct Set {
     /// Empty once the set has joined another, or if it was never wanted.
@@ -25,10 +30,18 @@ pub struct Set {
     pub floor: u8,
     /// Holds a parameter of a loop header.
     pub carried: bool,
+    /// Of the hottest block that defines a member.
+    pub weight: u32,
+    /// For one lane: how much it gains by being odd rather than even, in quarter cycles times weight.
+    bias: i64,
     size: u32,
 }
 
 impl Set {
+    fn new(file: File, lanes: SmallVec<[Spans; 1]>) -> Self {
+        Self { lanes, file, floor: 0, carried: false, weight: 0, bias: 0, size: 1 }
+    }
+
     /// From the first point of any lane to the last.
     pub fn hull(&self) -> Span {
         let ends = self.lanes.iter().filter_map(|spans| Some((spans.first()?.start, spans.last()?.end)));
@@ -57,6 +70,8 @@ pub struct MergeSets {
     /// Where the first lane of each set went.
     parents: Vec<Place>,
     pub gatherings: Vec<Gathering>,
+    /// What a copy would cost at the place whose wishes are being granted, in the unit of a bias.
+    copy_cost: i64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -64,32 +79,40 @@ enum Wish {
     Ties,
     Edge,
     Tuples,
+    Chains,
+    Banks,
 }
 
 impl MergeSets {
     /// Takes the spans out of `ranges`. Only `wanted` values get a set.
     pub fn new(function: &Function, flow: &Flow, ranges: &mut Ranges, wanted: impl Fn(Reg) -> bool) -> Self {
-        let empty = || Set { lanes: SmallVec::new(), file: File::General, floor: 0, carried: false, size: 1 };
+        let empty = || Set::new(File::General, SmallVec::new());
         let count = function.virtuals.count() as u32;
         let mut merged = Self {
             sets: (0..count).map(|_| empty()).collect(),
             parents: (0..count).map(|set| Place { set, lane: 0 }).collect(),
             gatherings: Vec::new(),
+            copy_cost: 0,
         };
         let mut spans = std::mem::take(&mut ranges.spans);
         let mut wishes = Vec::new();
         for &block in flow.order() {
             let data = &function.body[block];
+            let weight = flow.weight(block);
+            wishes.push((Reverse(weight), Wish::Chains, block, 0));
+            if weight > Flow::ONCE {
+                wishes.push((Reverse(weight), Wish::Banks, block, 0));
+            }
             let carried = flow.cfg.predecessors(block).iter().any(|&from| !flow.comes_before(from, block));
             for param in values(&data.params).filter(|&param| wanted(param)) {
-                merged.start_set(&[param], &mut spans).carried = carried;
+                merged.start_set(&[param], weight, &mut spans).carried = carried;
             }
-            let weight = flow.weight(block);
+
             for (at, inst) in data.insts.iter().enumerate() {
                 for defs in
                     destinations(inst).map(|destination| destination.defs).filter(|defs| wanted(defs[0]))
                 {
-                    merged.start_set(defs, &mut spans).floor = floor(inst, defs) as u8;
+                    merged.start_set(defs, weight, &mut spans).floor = floor(inst, defs) as u8;
                 }
                 if !inst.kept().is_empty() {
                     wishes.push((Reverse(weight), Wish::Ties, block, at));
@@ -112,7 +135,12 @@ impl MergeSets {
         wishes.sort_by_key(|&(weight, wish, ..)| (weight, wish));
         for (Reverse(weight), wish, block, at) in wishes {
             let (data, point) = (&function.body[block], ranges.start(block) + 1 + at as u32);
+            merged.copy_cost = COPY_COST * i64::from(weight);
             match wish {
+                Wish::Chains => merged.join_chains(function, flow, ranges, block, &wanted),
+                Wish::Banks => banks::rivals(&data.insts, |first, second, cost| {
+                    merged.add_bias(first, second, i64::from(cost) * i64::from(weight));
+                }),
                 Wish::Ties => merged.join_ties(&data.insts[at], point, &wanted),
                 Wish::Edge => {
                     let edge = &data.terminator.edges()[at];
@@ -133,9 +161,7 @@ impl MergeSets {
                 }
             }
         }
-        for &block in flow.order() {
-            merged.join_chains(function, flow, ranges, block, &wanted);
-        }
+
         merged.gatherings.sort_unstable_by_key(|gathering| gathering.point);
         merged
     }
@@ -157,9 +183,9 @@ impl MergeSets {
         Place { set: root.set, lane: root.lane + start.lane }
     }
 
-    fn start_set(&mut self, defs: &[Reg], spans: &mut [Spans]) -> &mut Set {
+    fn start_set(&mut self, defs: &[Reg], weight: u32, spans: &mut [Spans]) -> &mut Set {
         let set = &mut self.sets[index(defs[0])];
-        set.file = defs[0].file();
+        (set.file, set.weight) = (defs[0].file(), weight);
         for (lane, &value) in (0..).zip(defs) {
             self.parents[index(value)] = Place { set: defs[0].number(), lane };
             set.lanes.push(std::mem::take(&mut spans[index(value)]));
@@ -188,6 +214,10 @@ impl MergeSets {
         else {
             return false;
         };
+        let bias_against = if shift % 2 == 0 { narrow.bias } else { -narrow.bias };
+        if width == 1 && wide.lanes.len() > 1 && bias_against > self.copy_cost {
+            return false;
+        }
         let Some(lanes) = wide.lanes.get_mut(shift as usize..shift as usize + width) else { return false };
         if wide.file != narrow.file
             || lanes.iter().zip(&narrow.lanes).any(|(ours, theirs)| overlap(ours, theirs))
@@ -199,9 +229,21 @@ impl MergeSets {
         }
         wide.floor = wide.floor.max(narrow.floor.saturating_sub(shift as u8));
         wide.carried |= narrow.carried;
+        wide.weight = wide.weight.max(narrow.weight);
+        wide.bias += narrow.bias;
         wide.size += narrow.size;
         self.parents[inner.set as usize] = Place { set: outer.set, lane: shift };
         true
+    }
+
+    /// A lane of a tuple has its bank already, so a rival that has none should take the other.
+    fn add_bias(&mut self, first: Reg, second: Reg, cost: i64) {
+        let (first, second) = (self.place_of(first), self.place_of(second));
+        for (ours, theirs) in [(first, second), (second, first)] {
+            if self.sets[theirs.set as usize].lanes.len() > 1 {
+                self.sets[ours.set as usize].bias += if theirs.lane % 2 == 0 { cost } else { -cost };
+            }
+        }
     }
 
     fn lane_mut(&mut self, place: Place) -> &mut Spans {
@@ -234,13 +276,7 @@ impl MergeSets {
         let start = Place { set: self.sets.len() as u32, lane: 0 };
         let lanes =
             members.iter().map(|&member| if is_value(member) { smallvec![copy] } else { Spans::new() });
-        self.sets.push(Set {
-            lanes: lanes.collect(),
-            file: members[0].file(),
-            floor: 0,
-            carried: false,
-            size: 0,
-        });
+        self.sets.push(Set::new(members[0].file(), lanes.collect()));
         self.parents.push(start);
 
         // Members that already lie right beside each other come in together, the largest such group first.

@@ -34,15 +34,16 @@ pub struct Ranges {
     dying: Vec<Reg>,
     dying_ends: Vec<u32>,
     block_demands: Vec<PerFile>,
-    demands: PerFile,
+    /// By how much the demand exceeds the limit at worst.
+    excess: PerFile,
     /// The most general values that are live at once, and the first place where they are.
     pub pressure: u32,
     peak_place: (Block, usize),
 }
 
 impl Ranges {
-    /// Demand is exact only where it exceeds the number of `allowed` registers.
-    pub fn new(function: &Function, flow: &Flow, allowed: &RegSet) -> Self {
+    /// Demand is exact only where it exceeds the number of registers that the block is allowed.
+    pub fn new(function: &Function, flow: &Flow, allowed_in: impl Fn(Block) -> RegSet) -> Self {
         let (body, value_count) = (&function.body, function.virtuals.count());
         let mut starts = vec![0; body.blocks.len()];
         let mut point_count = 0;
@@ -58,15 +59,16 @@ impl Ranges {
             dying: Vec::with_capacity(value_count),
             dying_ends: vec![0; point_count as usize + 1],
             block_demands: vec![PerFile::default(); body.blocks.len()],
-            demands: PerFile::default(),
+            excess: PerFile::default(),
             pressure: 0,
             peak_place: (Block::ENTRY, 0),
         };
-        let limits = File::ALL.map(|file| allowed[file].count());
+
         // Where the span that is being traced back ends; 0 for a value that is not live.
         let mut ends = vec![0; value_count];
         for &block in flow.order().iter().rev() {
-            ranges.trace_block(function, block, &limits, &mut ends);
+            let allowed = allowed_in(block);
+            ranges.trace_block(function, block, &File::ALL.map(|file| allowed[file].count()), &mut ends);
         }
         ranges.spans.iter_mut().filter(|spans| spans.len() > 1).for_each(|spans| spans.reverse());
         ranges
@@ -107,7 +109,8 @@ impl Ranges {
             prepend(&mut self.spans[index(value)], start, std::mem::take(&mut ends[index(value)]));
         }
         self.block_demands[block.as_u32() as usize] = demand;
-        self.demands = std::array::from_fn(|file| self.demands[file].max(demand[file]));
+        self.excess =
+            std::array::from_fn(|file| self.excess[file].max(demand[file].saturating_sub(limits[file])));
     }
 
     #[inline]
@@ -151,8 +154,8 @@ impl Ranges {
         &self.dying[self.dying_ends[point as usize + 1] as usize..self.dying_ends[point as usize] as usize]
     }
 
-    pub fn demand(&self, file: File) -> u32 {
-        self.demands[file as usize]
+    pub fn excess(&self, file: File) -> u32 {
+        self.excess[file as usize]
     }
 
     pub fn block_demand(&self, block: Block, file: File) -> u32 {

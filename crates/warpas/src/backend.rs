@@ -39,7 +39,7 @@ pub(crate) struct Unit<'job> {
     /// From selection until scheduling is finished.
     pub machine: sass::Function,
     /// The register count that scheduling aimed at.
-    pub register_goal: u32,
+    pub register_goal: Option<u32>,
     pub allocation: Option<Allocation>,
     pub code: Option<Code>,
 }
@@ -160,7 +160,7 @@ impl<'job> Backend<'job> {
             callee: &|callee| self.callee(id, callee),
             source: Some(source),
             machine: sass::Function::new(String::new(), self.layout.target, declaration.kind),
-            register_goal: self.register_limits[id],
+            register_goal: None,
             allocation: None,
             code: None,
         };

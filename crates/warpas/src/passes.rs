@@ -82,7 +82,7 @@ fn order(unit: &mut Unit) -> Result<(), Problem> {
         let shape = bounds.required_threads.or(bounds.max_threads);
         let block_threads = shape.map(|shape| shape.into_iter().fold(1, u32::saturating_mul));
         let budget = sched::Budget { register_limit: unit.register_limit, block_threads };
-        unit.register_goal = sched::order(&mut unit.machine, unit.settings, budget);
+        unit.register_goal = Some(sched::order(&mut unit.machine, unit.settings, budget));
     }
     Ok(())
 }
@@ -90,6 +90,7 @@ fn order(unit: &mut Unit) -> Result<(), Problem> {
 fn allocate(unit: &mut Unit) -> Result<(), Problem> {
     let request = regalloc::Request {
         limit: unit.register_limit,
+        goal: unit.register_goal,
         relocatable: unit.relocatable,
         keeps_convention: unit.keeps_convention,
         callee: unit.callee,

@@ -25,7 +25,8 @@ impl Walk<'_> {
 
         // The return address is set last, so until then its register serves the files that cannot be stored.
         let temporary = emit::general(abi::RETURN_ADDRESS);
-        let mut havens = (self.plan.cheap - self.occupied - call.clobbers)[File::General].iter();
+        let mut havens =
+            ((self.plan.cheap & self.allowed) - self.occupied - call.clobbers)[File::General].iter();
         let (mut after, mut on_stack) = (ParallelCopy::default(), RegSet::default());
         let (mut converted_saves, mut converted_restores) = (Vec::new(), Vec::new());
         for reg in endangered.iter() {

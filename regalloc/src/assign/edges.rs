@@ -128,6 +128,7 @@ impl Walk<'_> {
             for (at, (to, copies)) in
                 all.iter().enumerate().filter(|(_, (_, copies))| !copies.moves.is_empty())
             {
+                self.allowed = self.convention.allowed_in(from) & self.convention.allowed_in(*to);
                 let mut spare = self.plan.cheap - self.boundary(*to).occupied_on_entry;
                 let is_only_way_in = self.flow.cfg.predecessors(*to).len() == 1;
                 let block = match body[from].terminator {
@@ -143,7 +144,8 @@ impl Walk<'_> {
                             (self.flow.edge_weight(from, *to), self.flow.edge_weight(from, *other));
                         hoisted = (ours > theirs
                             || ours == theirs && copies.moves.len() <= CHEAPER_THAN_A_JUMP)
-                            && (copies.destinations() & needed) == RegSet::default();
+                            && (copies.destinations() & (needed | self.convention.allowed - self.allowed))
+                                == RegSet::default();
                         if hoisted {
                             spare = spare - needed;
                         }

@@ -41,6 +41,7 @@ pub fn run(
         locations: vec![NOWHERE; function.virtuals.count()],
         deaths: vec![u32::MAX; function.virtuals.count()],
         occupied: RegSet::default(),
+        allowed: convention.allowed,
         may_stray: false,
         boundaries: vec![Boundary::default(); body.blocks.len()],
         insertions: Insertions::default(),
@@ -83,6 +84,8 @@ struct Walk<'a> {
     allocation: &'a mut Allocation,
     holders: [[Reg; 256]; File::ALL.len()],
     occupied: RegSet,
+    /// In the present block.
+    allowed: RegSet,
     /// The register of each live value.
     locations: Vec<u8>,
     /// The last point at which each value was seen to die.
@@ -106,6 +109,7 @@ impl Walk<'_> {
             cold: data.cold,
             loop_depth: self.flow.loops.depth(block),
         };
+        self.allowed = self.convention.allowed_in(block);
         self.enter(block, &data.params)?;
         for (at, inst) in data.insts.iter_mut().enumerate() {
             (self.site.point, self.site.at, self.site.pos) = (self.site.point + 1, at, inst.pos);
@@ -222,7 +226,7 @@ impl Walk<'_> {
     /// The planned register if it is free, else the best one that is.
     fn free_register(&self, value: Reg) -> Result<u32, Error> {
         let (file, planned) = (value.file(), self.plan.register(value).into());
-        let free = self.convention.allowed[file] - self.occupied[file];
+        let free = self.allowed[file] - self.occupied[file];
         if free.contains(planned) {
             return Ok(planned);
         }
@@ -239,7 +243,7 @@ impl Walk<'_> {
         if copies.writes(|file| file == File::Barrier) {
             return Err(Error::OutOfRegisters { pos: self.site.pos, file: File::Barrier });
         }
-        let insts = copies.instructions(spare);
+        let insts = copies.instructions(&(*spare & self.allowed));
         self.allocation.copies += insts.len() as u32;
         if self.site.loop_depth > 0 && !self.site.cold {
             self.allocation.copies_in_loops += insts.len() as u32;

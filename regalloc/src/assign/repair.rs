@@ -151,7 +151,7 @@ impl Walk<'_> {
         }
         let survivors = self.rehouse(file, &mut arrangement, tight)?;
         for group in groups.iter_mut().filter(|group| comes_last(group)) {
-            let free = self.convention.allowed[file] - survivors - arrangement.written;
+            let free = self.allowed[file] - survivors - arrangement.written;
             group.base = group.planned.filter(|&planned| free.contains(planned)).or(free.first())?;
             arrangement.claim(group);
         }
@@ -165,7 +165,7 @@ impl Walk<'_> {
         arrangement: &Arrangement,
         tight: bool,
     ) -> Option<u32> {
-        let (allowed, width) = (self.convention.allowed[file], group.width());
+        let (allowed, width) = (self.allowed[file], group.width());
         let align = alignment(width as usize);
         let is_possible = |&base: &u32| {
             let is_readable = |(register, &value): (u32, &Reg)| {
@@ -248,7 +248,7 @@ impl Walk<'_> {
         while let Some(&value) = homeless.get(next) {
             next += 1;
             let dies = self.dies(value);
-            let mut free = self.convention.allowed[file] - read - survivors;
+            let mut free = self.allowed[file] - read - survivors;
             free = if dies { free - dying } else { free - written };
             let vacant = free - dying;
             let planned =

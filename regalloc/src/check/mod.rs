@@ -24,6 +24,10 @@ pub fn check(
     request: &Request<'_>,
     allocation: &Allocation,
 ) -> Result<(), String> {
+    // Allocation starts with the same cuts, which add blocks and change no meaning.
+    let mut before = before.clone();
+    crate::regions::split_blocks(&mut before);
+    let before = &before;
     check_form(before, after, request, allocation)?;
     let mut chooser = Chooser::new(before);
     let frame = Allocated::frame_address(after);
@@ -51,6 +55,9 @@ fn check_form(
     let writes_uniform = |inst: &&Inst| {
         inst.op != Op::ULDC && inst.defs().iter().any(|def| def.file().is_uniform() && !def.is_constant())
     };
+    let all_insts = after.body.blocks.values().flat_map(|data| &data.insts);
+    let granted = all_insts.filter(|inst| inst.op == Op::USETMAXREG).filter_map(|inst| inst.src(0).imm());
+    let end = granted.fold(allocation.register_count, u32::max) - HIDDEN_REGISTERS;
     for (block, data) in after.body.blocks.iter() {
         let fail = |problem: &str| Err(format!("{block}: {problem}"));
         if !data.params.is_empty() || data.terminator.edges().iter().any(|edge| !edge.args.is_empty()) {
@@ -66,7 +73,7 @@ fn check_form(
             if matches!(inst.op, Op::COPY | Op::UNDEF | Op::INVOKE) || regs().any(|reg| reg.is_virtual()) {
                 return fail("a pseudo-operation or a virtual register remains");
             }
-            let end = allocation.register_count - HIDDEN_REGISTERS;
+
             if regs().any(|reg| reg.file() == File::General && !reg.is_constant() && reg.number() >= end) {
                 return fail("a register lies above the declared count");
             }

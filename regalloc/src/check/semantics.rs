@@ -77,6 +77,10 @@ pub fn execute(
     }
     let has_effects =
         !inst.effects().is_empty() && !matches!(inst.op, Op::LDC | Op::ULDC | Op::BMOV | Op::R2UR | Op::LEPC);
+    // Allocation may add fences, waits and empty commits.
+    let is_ordering = matches!(inst.op, Op::WARPGROUP_ARRIVE | Op::WARPGROUP_DEPBAR)
+        || inst.op == Op::HGMMA && inst.defs() == [Reg::RZ];
+    let has_effects = has_effects && !is_ordering;
     let is_open = strict && inputs.contains(&UNDEFINED);
     // A predicate holds if its token is even, so the constant of every file is the token 0.
     let runs = guard

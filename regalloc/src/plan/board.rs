@@ -31,24 +31,19 @@ impl Board {
         self.width as u32
     }
 
-    pub fn trace(&self, lanes: &[Spans], shape: &mut Shape) {
-        self.trace_with(lanes, shape, |span| span);
-    }
-
-    /// Like [`trace`](Self::trace), with each span lengthened at both ends.
-    pub fn trace_padded(&self, lanes: &[Spans], before: u32, after: u32, shape: &mut Shape) {
-        let last = (self.words.len() / self.width * 64) as u32;
-        let pad =
-            |span: Span| Span { start: span.start.saturating_sub(before), end: (span.end + after).min(last) };
-        self.trace_with(lanes, shape, pad);
+    /// Takes the registers from `first` up during the span.
+    pub fn withhold(&mut self, span: Span, first: u32) {
+        let mut shape = Shape::default();
+        self.trace(&[Spans::from_slice(&[span])], &mut shape);
+        (first..self.width()).for_each(|register| self.take(&shape, register));
     }
 
     #[inline]
-    fn trace_with(&self, lanes: &[Spans], shape: &mut Shape, adjust: impl Fn(Span) -> Span) {
+    pub fn trace(&self, lanes: &[Spans], shape: &mut Shape) {
         shape.cells.clear();
         (shape.lanes, shape.align) = (lanes.len() as u32, alignment(lanes.len()));
         for (lane, spans) in (0..).zip(lanes) {
-            for Span { start, end } in spans.iter().map(|&span| adjust(span)) {
+            for &Span { start, end } in spans {
                 let (first_row, last_row) = (start / 64, (end - 1) / 64);
                 for row in first_row..=last_row {
                     let from_start = if row == first_row { u64::MAX << (start % 64) } else { u64::MAX };

@@ -1,38 +1,55 @@
 //! Gives each merge set registers that are free for its whole life.
 //!
-//! Sets are packed first-fit, the wide and the long ones first. A set that does not fit is broken
-//! into its lanes, and a lane that does not fit is left to assignment. The plan never gives one
-//! register to two values that are live together.
+//! Sets are packed first-fit, in another order if the first misses the goal. A set that does not fit
+//! is broken into its lanes, and a lane that does not fit is left to assignment. Registers that the
+//! step of occupancy leaves over then go to avoiding false dependences and bank conflicts. The plan
+//! never gives one register to two values that are live together.
 
 mod board;
+mod packing;
+mod wishes;
 
 use std::cmp::Reverse;
 
-use ir::ssa::Terminator;
-use ir::{Block, Settings};
-use rustc_hash::FxHashMap;
+use ir::FunctionKind;
+use sass::latency::Latencies;
 use sass::occupancy::{HIDDEN_REGISTERS, step_ceiling};
-use sass::{File, Function, Op, Reg, RegMask, RegSet};
+use sass::{File, Function, Reg, RegMask, RegSet};
 
-use self::board::{Board, Shape};
+use self::board::Board;
+use self::packing::{Member, Packing, Strategy};
+use self::wishes::Wishes;
+use crate::Request;
 use crate::convention::Convention;
 use crate::flow::Flow;
-use crate::merge::{MergeSets, Place, Set};
-use crate::operands::{index, is_value};
+use crate::merge::{MergeSets, Place};
+use crate::operands::index;
 use crate::ranges::{Ranges, Span};
 
 /// In place of a register number.
 pub const NOWHERE: u8 = u8::MAX;
-/// A set that lives longer than this many points is packed before the short ones of its width.
-const LONG: u32 = 48;
+/// For how many instructions a register is left alone after a reader that takes its sources late.
+const LATE_READ_REST: u32 = 24;
+/// Spreading takes at most this many registers beyond the packing.
+const SPREAD: u32 = 24;
 
 pub struct Plan {
     registers: Vec<u8>,
     /// The point, the start in the uses and the base of each source tuple that needs a copy.
     gatherings: Vec<(u32, usize, u8)>,
-    boards: [Option<Board>; File::ALL.len()],
+    packings: [Option<Packing>; File::ALL.len()],
     /// The registers whose use costs no occupancy.
     pub cheap: RegSet,
+}
+
+struct Planner<'a> {
+    function: &'a Function,
+    flow: &'a Flow,
+    ranges: &'a Ranges,
+    convention: &'a Convention,
+    request: &'a Request<'a>,
+    sets: MergeSets,
+    wishes: Wishes,
 }
 
 impl Plan {
@@ -42,58 +59,51 @@ impl Plan {
         ranges: &Ranges,
         mut sets: MergeSets,
         convention: &Convention,
-        settings: &Settings,
+        request: &Request<'_>,
     ) -> Self {
-        let _ = settings;
-        let wishes = Wishes::gather(function, flow, ranges, &mut sets, convention);
+        let mut wishes = Wishes::default();
+        wishes.add_calls(function, flow, ranges, &mut sets, convention);
+        let optimizes = request.settings.opt_level > 0;
+        if optimizes {
+            wishes.add_banks(function, flow, &mut sets);
+        }
         let mut members: [Vec<Member>; File::ALL.len()] = Default::default();
         for (id, set) in (0..).zip(&sets.sets).filter(|(_, set)| !set.lanes.is_empty()) {
-            members[set.file as usize].push(Member { id, width: set.lanes.len() as u32, hull: set.hull() });
-        }
-        let ceiling_for =
-            |registers: u32| step_ceiling(function.target, registers + HIDDEN_REGISTERS) - HIDDEN_REGISTERS;
-        let mut placed = Placed { bases: vec![NOWHERE; sets.sets.len()], broken: FxHashMap::default() };
-        let mut cheap = convention.allowed;
-        let boards = File::ALL.map(|file| {
-            let members = &mut members[file as usize];
-            if members.is_empty() {
-                return None;
-            }
-            members.sort_unstable_by_key(|member| {
-                let length = member.hull.end - member.hull.start;
-                let is_wished = wishes.fixed.contains_key(&member.id);
-                (
-                    Reverse(member.width),
-                    !is_wished,
-                    Reverse(if length > LONG { length } else { 0 }),
-                    member.hull.start,
-                    member.id,
-                )
+            let area = set.lanes.iter().flatten().map(|span| span.end - span.start).sum();
+            members[set.file as usize].push(Member {
+                id,
+                width: set.lanes.len() as u32,
+                hull: set.hull(),
+                area,
             });
-            let mut packing = Packing {
-                board: Board::new(ranges.point_count, convention.allowed[file]),
-                shape: Shape::default(),
-                wishes: &wishes,
-                ceiling: if file == File::General { ceiling_for(ranges.pressure + 1) } else { file.size() },
-                end: 0,
-            };
-            for member in members.iter() {
-                packing.place(member, &sets.sets[member.id as usize], &mut placed);
-            }
-            if file == File::General {
-                cheap[file] = cheap[file] & RegMask::run(0, ceiling_for(packing.end));
-            }
-            Some(packing.board)
+        }
+        let planner = Planner { function, flow, ranges, convention, request, sets, wishes };
+        let mut packings = File::ALL.map(|file| planner.pack(file, &mut members[file as usize]));
+        let mut cheap = convention.allowed;
+        let end = packings[File::General as usize].as_ref().map_or(0, |packing| packing.end);
+        cheap[File::General] = cheap[File::General] & RegMask::run(0, planner.ceiling(end));
+        // A device function keeps to few registers, as its callers have to avoid them all.
+        if optimizes && function.kind == FunctionKind::Kernel {
+            planner.spread(&mut packings, &mut members, &cheap);
+        }
+
+        let mut sets = planner.sets;
+        let gatherings = std::mem::take(&mut sets.gatherings);
+        let mut locate = |place: Place| {
+            let place = sets.resolve(place);
+            (packings[sets.sets[place.set as usize].file as usize].as_ref(), place)
+        };
+        let registers = (0..function.virtuals.count() as u32).map(|set| {
+            let (packing, place) = locate(Place { set, lane: 0 });
+            packing.map_or(NOWHERE, |packing| packing.register(place))
         });
-        cheap[File::General] = cheap[File::General] & RegMask::run(0, ceiling_for(placed.end(&sets)));
-        let places = (0..function.virtuals.count() as u32).map(|set| sets.resolve(Place { set, lane: 0 }));
-        let registers = places.map(|place| placed.register(place)).collect();
-        let gatherings = std::mem::take(&mut sets.gatherings).into_iter().map(|gathering| {
-            let place = sets.resolve(gathering.place);
-            let base = placed.bases[place.set as usize];
+        let registers = registers.collect();
+        let gatherings = gatherings.into_iter().map(|gathering| {
+            let (packing, place) = locate(gathering.place);
+            let base = packing.map_or(NOWHERE, |packing| packing.bases[place.set as usize]);
             (gathering.point, gathering.start, base.saturating_add(place.lane as u8))
         });
-        Self { registers, gatherings: gatherings.collect(), boards, cheap }
+        Self { registers, gatherings: gatherings.collect(), packings, cheap }
     }
 
     /// May be [`NOWHERE`].
@@ -112,143 +122,76 @@ impl Plan {
     /// that the plan leaves alone longest.
     pub fn refuge(&self, file: File, candidates: RegMask, point: u32) -> Option<u32> {
         let cheap = candidates & self.cheap[file];
-        let Some(board) = self.boards[file as usize].as_ref().filter(|_| !cheap.is_empty()) else {
+        let Some(packing) = self.packings[file as usize].as_ref().filter(|_| !cheap.is_empty()) else {
             return candidates.first();
         };
-        cheap.iter().min_by_key(|&reg| Reverse(board.free_run(reg, point)))
+        cheap.iter().min_by_key(|&reg| Reverse(packing.board.free_run(reg, point)))
     }
 }
 
-struct Member {
-    id: u32,
-    width: u32,
-    hull: Span,
-}
-
-struct Placed {
-    /// The register of each set's first lane.
-    bases: Vec<u8>,
-    /// The registers of the lanes of sets that did not fit whole.
-    broken: FxHashMap<(u32, u32), u8>,
-}
-
-impl Placed {
-    fn register(&self, place: Place) -> u8 {
-        match self.bases[place.set as usize] {
-            NOWHERE if self.broken.is_empty() => NOWHERE,
-            NOWHERE => self.broken.get(&(place.set, place.lane)).copied().unwrap_or(NOWHERE),
-            base => base + place.lane as u8,
+impl Planner<'_> {
+    /// How many general registers can be had at the occupancy of `end` of them.
+    fn ceiling(&self, end: u32) -> u32 {
+        let all = self.convention.allowed[File::General].end();
+        if self.convention.has_regions() {
+            return all;
         }
+        let count = step_ceiling(self.function.target, end + HIDDEN_REGISTERS);
+        (count.max(self.request.goal.unwrap_or(0)) - HIDDEN_REGISTERS).min(all)
     }
 
-    /// One more than the highest general register.
-    fn end(&self, sets: &MergeSets) -> u32 {
-        let general = sets
-            .sets
-            .iter()
-            .zip(&self.bases)
-            .filter(|(set, _)| set.file == File::General && !set.lanes.is_empty());
-        general.map(|(set, &base)| u32::from(base) + set.lanes.len() as u32).max().unwrap_or(0)
+    fn empty_board(&self, file: File) -> Board {
+        let mut board = Board::new(self.ranges.point_count, self.convention.allowed[file]);
+        for &block in
+            self.flow.order().iter().take_while(|_| file == File::General && self.convention.has_regions())
+        {
+            let start = self.ranges.start(block);
+            let span = Span { start, end: start + self.function.body[block].insts.len() as u32 + 1 };
+            board.withhold(span, self.convention.allowed_in(block)[file].end());
+        }
+        board
     }
-}
 
-/// What calls would like of the plan.
-#[derive(Default)]
-struct Wishes {
-    /// The base that saves a set a copy to or from a register of the convention.
-    fixed: FxHashMap<u32, u32>,
-    /// The point of each call, and the registers that a value which lives across it should avoid.
-    calls: Vec<(u32, RegSet)>,
-}
-
-impl Wishes {
-    fn gather(
-        function: &Function,
-        flow: &Flow,
-        ranges: &Ranges,
-        sets: &mut MergeSets,
-        convention: &Convention,
-    ) -> Self {
-        let mut wishes = Self::default();
-        let mut wish = |regs: &[Reg], numbers: &[u32]| {
-            for (&value, &number) in regs.iter().zip(numbers).filter(|&(&value, _)| is_value(value)) {
-                let place = sets.place_of(value);
-                if let Some(base) = number.checked_sub(place.lane) {
-                    wishes.fixed.entry(place.set).or_insert(base);
-                }
-            }
+    fn pack(&self, file: File, members: &mut [Member]) -> Option<Packing> {
+        if members.is_empty() {
+            return None;
+        }
+        let goal = if file == File::General { self.ceiling(self.ranges.pressure + 1) } else { file.size() };
+        let mut attempt = |strategy| {
+            Packing::new(self.empty_board(file), members, &self.sets.sets, &self.wishes, goal, strategy)
         };
-        wish(&function.body[Block::ENTRY].params, &convention.parameters);
-        for &block in flow.order() {
-            let data = &function.body[block];
-            if let Terminator::Return(results) = &data.terminator {
-                wish(results, &convention.returned);
+        let badness = |packing: &Packing| {
+            (packing.loss, if packing.end > goal { self.ceiling(packing.end) } else { 0 })
+        };
+        let mut best = attempt(Strategy::Banked);
+        for strategy in [Strategy::Largest, Strategy::Earliest, Strategy::Widest] {
+            if badness(&best) == (0, 0) {
+                break;
             }
-            if convention.calls.is_empty() {
-                continue;
-            }
-            for (inst, point) in
-                data.insts.iter().zip(ranges.start(block) + 1..).filter(|it| it.0.op == Op::INVOKE)
-            {
-                let call = convention.call(inst);
-                let mut avoided = call.clobbers;
-                if data.cold {
-                    avoided[File::General] = RegMask::EMPTY;
-                } else {
-                    wish(inst.uses(), &call.arguments);
-                    wish(inst.defs(), &call.results);
-                }
-                wishes.calls.push((point, avoided));
+            let other = attempt(strategy);
+            if badness(&other) < badness(&best) {
+                best = other;
             }
         }
-        wishes
+        Some(best)
     }
 
-    fn avoided(&self, set: &Set) -> RegMask {
-        let mut avoided = RegMask::EMPTY;
-        for span in set.lanes.iter().flatten().take_while(|_| !self.calls.is_empty()) {
-            let later = &self.calls[self.calls.partition_point(|call| call.0 <= span.start)..];
-            later.iter().take_while(|call| call.0 < span.end).for_each(|call| avoided |= call.1[set.file]);
-        }
-        avoided
-    }
-}
-
-struct Packing<'a> {
-    board: Board,
-    shape: Shape,
-    wishes: &'a Wishes,
-    /// A call is avoided only with registers below this.
-    ceiling: u32,
-    /// One more than the highest register given out.
-    end: u32,
-}
-
-impl Packing<'_> {
-    fn place(&mut self, member: &Member, set: &Set, placed: &mut Placed) {
-        let (board, shape, floor) = (&mut self.board, &mut self.shape, u32::from(set.floor));
-        board.trace(&set.lanes, shape);
-        let avoided = self.wishes.avoided(set);
-        let is_safe = |base: u32| (RegMask::run(base, member.width) & avoided).is_empty();
-        let wished = self.wishes.fixed.get(&member.id).copied();
-        let mut base = wished.filter(|&base| {
-            base >= floor && base % shape.align == 0 && is_safe(base) && board.fits(shape, base)
-        });
-        if base.is_none() && !avoided.is_empty() {
-            base = board.first_fit(shape, floor, self.ceiling, is_safe);
-        }
-        if let Some(base) = base.or_else(|| board.first_fit(shape, floor, u32::MAX, |_| true)) {
-            board.take(shape, base);
-            placed.bases[member.id as usize] = base as u8;
-            self.end = self.end.max(base + member.width);
-        } else if member.width > 1 {
-            for (lane, spans) in (0..).zip(&set.lanes).filter(|(_, spans)| !spans.is_empty()) {
-                board.trace(std::slice::from_ref(spans), shape);
-                if let Some(register) = board.first_fit(shape, 0, u32::MAX, |_| true) {
-                    board.take(shape, register);
-                    placed.broken.insert((member.id, lane), register as u8);
-                }
+    fn spread(&self, packings: &mut [Option<Packing>], members: &mut [Vec<Member>], cheap: &RegSet) {
+        let latencies = Latencies::new(self.function.target);
+        let mut reads_late = vec![false; self.ranges.point_count as usize + 1];
+        for &block in self.flow.order() {
+            let points = &mut reads_late[self.ranges.start(block) as usize + 1..];
+            for (inst, reads_late) in self.function.body[block].insts.iter().zip(points) {
+                *reads_late = latencies.is_decoupled(latencies.class(inst));
             }
+        }
+        for file in [File::General, File::Predicate, File::Uniform] {
+            let Some(packing) = &mut packings[file as usize] else { continue };
+            let ceiling = cheap[file].end().min(packing.end + SPREAD);
+            let usual_rest = if file == File::General { 0 } else { 6 };
+            let rest_after =
+                |point: u32| if reads_late[point as usize] { LATE_READ_REST } else { usual_rest };
+            packing.spread(&mut members[file as usize], &self.sets.sets, &self.wishes, ceiling, rest_after);
         }
     }
 }

@@ -12,6 +12,7 @@ mod residency;
 mod rewrite;
 mod slots;
 
+use ir::Block;
 use sass::{File, Function};
 
 use self::recipes::Recipes;
@@ -26,11 +27,11 @@ pub fn run(
     flow: &Flow,
     ranges: &Ranges,
     file: File,
-    limit: u32,
+    limit_in: &dyn Fn(Block) -> u32,
     spills: &mut Vec<Spill>,
 ) -> Result<(), Error> {
     let recipes = Recipes::find(function, file);
-    let residency = Residency::decide(function, flow, ranges, &recipes, file, limit);
+    let residency = Residency::decide(function, flow, ranges, &recipes, file, limit_in);
     let homes = rewrite::run(function, flow, &residency, &recipes, file)?;
     recipes.remove_unused(function);
     if file == File::General && homes.contains(&true) {

@@ -13,6 +13,7 @@ use super::recipes::Recipes;
 use crate::flow::Flow;
 use crate::operands::{extra_demand, index, is_value, values};
 use crate::ranges::Ranges;
+use crate::warpgroup;
 
 #[derive(Clone, Default)]
 pub struct BlockResidency {
@@ -34,7 +35,7 @@ impl Residency {
         ranges: &Ranges,
         recipes: &Recipes,
         file: File,
-        limit: u32,
+        limit_in: &dyn Fn(Block) -> u32,
     ) -> Self {
         let value_count = function.virtuals.count();
         let mut decision = Decision {
@@ -45,6 +46,7 @@ impl Residency {
             places: vec![ABSENT; value_count],
             next_uses: vec![DEAD; value_count],
             was_evicted: vec![false; value_count],
+            is_accumulator: vec![false; value_count],
             defining_weights: vec![0; value_count],
             later_uses: Vec::new(),
             function,
@@ -52,9 +54,12 @@ impl Residency {
             ranges,
             recipes,
             file,
-            limit: limit as usize,
+            limit: 0,
         };
-        flow.order().iter().for_each(|&block| decision.block(block));
+        for &block in flow.order() {
+            decision.limit = limit_in(block) as usize;
+            decision.block(block);
+        }
         decision.done
     }
 
@@ -88,6 +93,7 @@ struct Decision<'a> {
     places: Vec<u32>,
     next_uses: Vec<u32>,
     was_evicted: Vec<bool>,
+    is_accumulator: Vec<bool>,
     defining_weights: Vec<u32>,
     /// For each operand of the block, last first: the use that follows it.
     later_uses: Vec<u32>,
@@ -123,6 +129,7 @@ impl Decision<'_> {
             }
             for value in values(inst.defs()).filter(is_ours) {
                 self.defining_weights[index(value)] = weight;
+                self.is_accumulator[index(value)] = warpgroup::is_product(inst);
                 if self.next_uses[index(value)] != DEAD {
                     self.admit(value);
                 }
@@ -206,7 +213,12 @@ impl Decision<'_> {
                 let distance = u64::from(self.next_uses[index(value)].min(FAR)).saturating_sub(at as u64) + 1;
                 let is_stored =
                     self.was_evicted[index(value)] || self.defining_weights[index(value)] < weight;
-                let score = distance * if self.recipes.has(value) { 16 } else { 1 + u64::from(is_stored) };
+                let score = match value {
+                    _ if self.recipes.has(value) => 32 * distance,
+                    // It may be in flight, and would have to be waited for.
+                    _ if self.is_accumulator[index(value)] => 1,
+                    _ => (2 + 2 * u64::from(is_stored)) * distance,
+                };
                 if score > best.0 && !operands.contains(&value) {
                     best = (score, Some(value));
                 }

@@ -23,7 +23,7 @@ pub fn lower(function: &mut Function, homes: &[bool], spills: &mut Vec<Spill>) {
     let flow = Flow::new(&function.body);
     let mut unlimited = RegSet::default();
     File::ALL.into_iter().for_each(|file| unlimited[file] = RegMask::run(0, 256));
-    let mut sets = MergeSets::new(function, &flow, &mut Ranges::new(function, &flow, &unlimited), is_slot);
+    let mut sets = MergeSets::new(function, &flow, &mut Ranges::new(function, &flow, |_| unlimited), is_slot);
     let align =
         if function.kind == FunctionKind::Kernel { abi::KERNEL_STACK_ALIGN } else { abi::STACK_ALIGN };
     let (offsets, mut end) = lay_out(&sets, function.frame_bytes, align);

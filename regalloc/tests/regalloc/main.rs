@@ -17,7 +17,14 @@ fn callee(id: FunctionId) -> Callee {
 
 fn with_request<T>(limit: u32, keeps_convention: bool, run: impl FnOnce(&Request<'_>) -> T) -> T {
     let settings = Settings::default();
-    run(&Request { limit, relocatable: false, keeps_convention, callee: &callee, settings: &settings })
+    run(&Request {
+        limit,
+        goal: None,
+        relocatable: false,
+        keeps_convention,
+        callee: &callee,
+        settings: &settings,
+    })
 }
 
 fn allocated(original: &Function, limit: u32, keeps_convention: bool) -> (Function, Allocation) {

@@ -1,0 +1,37 @@
+//! Which sources would slow an instruction down by being in the same bank.
+//!
+//! Even registers are one bank and odd ones the other, and each gives one operand a cycle. A source
+//! that the previous instruction read in the same position comes from the reuse cache instead.
+
+use sass::{File, Inst, Op, Reg};
+use smallvec::SmallVec;
+
+use crate::operands::is_value;
+
+/// Calls `visit` with each such pair and its cost in quarters of a cycle.
+pub fn rivals(insts: &[Inst], mut visit: impl FnMut(Reg, Reg, u32)) {
+    let mut cached = [None; 3];
+    for inst in insts {
+        let issues_every_cycle = matches!(inst.op, Op::FFMA | Op::FADD | Op::FMUL);
+        if !issues_every_cycle
+            && !matches!(inst.op, Op::IMAD | Op::IADD3 | Op::LOP3 | Op::SHF | Op::PRMT | Op::HFMA2)
+        {
+            cached = [None; 3];
+            continue;
+        }
+        let mut read: SmallVec<[Reg; 3]> = SmallVec::new();
+        for (position, cached) in cached.iter_mut().enumerate() {
+            let source = inst.src(position).reg().filter(|&reg| is_value(reg) && reg.file() == File::General);
+            if std::mem::replace(cached, source) != source {
+                read.extend(source.filter(|source| !read.contains(source)));
+            }
+        }
+        match read[..] {
+            [first, second] if issues_every_cycle => visit(first, second, 4),
+            [first, second, third] => [(first, second), (first, third), (second, third)]
+                .into_iter()
+                .for_each(|pair| visit(pair.0, pair.1, 2)),
+            _ => {}
+        }
+    }
+}

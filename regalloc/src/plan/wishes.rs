@@ -1,0 +1,122 @@
+//! What calls and register banks would like of the plan.
+
+use ir::Block;
+use ir::ssa::Terminator;
+use rustc_hash::FxHashMap;
+use sass::{File, Function, Op, Reg, RegMask, RegSet};
+
+use super::NOWHERE;
+use crate::banks;
+use crate::convention::Convention;
+use crate::flow::Flow;
+use crate::merge::{MergeSets, Place, Set};
+use crate::operands::is_value;
+use crate::ranges::Ranges;
+
+const END: u32 = u32::MAX;
+
+/// A lane that a set of one lane should not share a bank with.
+struct Rival {
+    place: Place,
+    has_fixed_bank: bool,
+    cost: u64,
+    next: u32,
+}
+
+#[derive(Default)]
+pub struct Wishes {
+    /// The base that saves a set a copy to or from a register of the convention.
+    pub fixed: FxHashMap<u32, u32>,
+    /// The point of each call, and the registers that a value which lives across it should avoid.
+    calls: Vec<(u32, RegSet)>,
+    /// A linked list for each set.
+    first_rivals: Vec<u32>,
+    rivals: Vec<Rival>,
+}
+
+impl Wishes {
+    pub fn add_calls(
+        &mut self,
+        function: &Function,
+        flow: &Flow,
+        ranges: &Ranges,
+        sets: &mut MergeSets,
+        convention: &Convention,
+    ) {
+        let mut wish = |regs: &[Reg], numbers: &[u32]| {
+            for (&value, &number) in regs.iter().zip(numbers).filter(|&(&value, _)| is_value(value)) {
+                let place = sets.place_of(value);
+                if let Some(base) = number.checked_sub(place.lane) {
+                    self.fixed.entry(place.set).or_insert(base);
+                }
+            }
+        };
+        wish(&function.body[Block::ENTRY].params, &convention.parameters);
+        for &block in flow.order() {
+            let data = &function.body[block];
+            if let Terminator::Return(results) = &data.terminator {
+                wish(results, &convention.returned);
+            }
+            if convention.calls.is_empty() {
+                continue;
+            }
+            for (inst, point) in
+                data.insts.iter().zip(ranges.start(block) + 1..).filter(|it| it.0.op == Op::INVOKE)
+            {
+                let call = convention.call(inst);
+                let mut avoided = call.clobbers;
+                if data.cold {
+                    avoided[File::General] = RegMask::EMPTY;
+                } else {
+                    wish(inst.uses(), &call.arguments);
+                    wish(inst.defs(), &call.results);
+                }
+                self.calls.push((point, avoided));
+            }
+        }
+    }
+
+    pub fn add_banks(&mut self, function: &Function, flow: &Flow, sets: &mut MergeSets) {
+        self.first_rivals = vec![END; sets.sets.len()];
+        for &block in flow.order().iter().filter(|&&block| !function.body[block].cold) {
+            banks::rivals(&function.body[block].insts, |first, second, cost| {
+                let (first, second) = (sets.place_of(first), sets.place_of(second));
+                let is_wide = |place: Place| sets.sets[place.set as usize].lanes.len() > 1;
+                let cost = u64::from(cost) * u64::from(flow.weight(block));
+                for (ours, place) in
+                    [(first, second), (second, first)].into_iter().filter(|pair| !is_wide(pair.0))
+                {
+                    let next = std::mem::replace(
+                        &mut self.first_rivals[ours.set as usize],
+                        self.rivals.len() as u32,
+                    );
+                    self.rivals.push(Rival { place, has_fixed_bank: is_wide(place), cost, next });
+                }
+            });
+        }
+    }
+
+    /// The registers that a call would change while the set is live.
+    pub fn avoided(&self, set: &Set) -> RegMask {
+        let mut avoided = RegMask::EMPTY;
+        for span in set.lanes.iter().flatten().take_while(|_| !self.calls.is_empty()) {
+            let later = &self.calls[self.calls.partition_point(|call| call.0 <= span.start)..];
+            later.iter().take_while(|call| call.0 < span.end).for_each(|call| avoided |= call.1[set.file]);
+        }
+        avoided
+    }
+
+    /// The better bank for a set, given the rivals for which `base_of` is not [`NOWHERE`].
+    pub fn bank(&self, set: u32, base_of: impl Fn(u32) -> u8) -> Option<u32> {
+        let mut costs = [0; 2];
+        let mut next = *self.first_rivals.get(set as usize)?;
+        while let Some(rival) = self.rivals.get(next as usize) {
+            let base = if rival.has_fixed_bank { 0 } else { base_of(rival.place.set) };
+            if base != NOWHERE && rival.place.set != set {
+                costs[(u32::from(base) + rival.place.lane) as usize % 2] += rival.cost;
+            }
+            next = rival.next;
+        }
+        (costs[0] != costs[1]).then_some(u32::from(costs[1] < costs[0]))
+    }
+}

@@ -1,0 +1,199 @@
+//! Warpgroup matrix products, which go on using their registers until a wait retires them.
+//!
+//! [`reserve`] keeps those registers occupied. [`protect`] then checks the finished code on every path,
+//! and adds a fence or a wait wherever the program or the allocator has touched one of them.
+
+use ir::{Block, Pos};
+use sass::{File, Flags, Function, Inst, Mod, Op, Operand, Reg, RegMask};
+
+use crate::emit::{self, Insertions};
+use crate::flow::Flow;
+use crate::operands::values;
+
+/// Older commit groups are tracked as one.
+const MAX_GROUPS: usize = 8;
+
+#[inline]
+pub fn is_product(inst: &Inst) -> bool {
+    matches!(inst.op, Op::HGMMA | Op::IGMMA | Op::QGMMA | Op::BGMMA)
+}
+
+fn groups_left_by(wait: &Inst) -> usize {
+    wait.src(0).imm().unwrap_or(0) as usize
+}
+
+/// Makes each wait read the A operands of the products that dominate it and that it retires.
+pub fn reserve(function: &mut Function, flow: &Flow) {
+    // After each block: the operands in flight, and how many commits have happened since.
+    let mut in_flight: Vec<Vec<(Reg, usize)>> = vec![Vec::new(); function.body.blocks.len()];
+    for &block in flow.order() {
+        let inherited =
+            flow.dominators.parent(block).map(|parent| in_flight[parent.as_u32() as usize].clone());
+        let mut operands = inherited.unwrap_or_default();
+        for inst in &mut function.body[block].insts {
+            if is_product(inst) {
+                operands.extend(values(inst.src(0).regs).map(|value| (value, 0)));
+                operands.iter_mut().for_each(|(_, commits)| *commits += usize::from(inst.has(Mod::GSB0)));
+            } else if inst.op == Op::WARPGROUP_DEPBAR && inst.guard().is_none() {
+                let left = groups_left_by(inst);
+                for (value, _) in operands.extract_if(.., |&mut (_, commits)| commits > left || left == 0) {
+                    inst.push_src(Operand::from(value).borrowed());
+                }
+            }
+        }
+        in_flight[block.as_u32() as usize] = operands;
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Group {
+    accumulators: RegMask,
+    operands: RegMask,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct State {
+    /// The products that are not committed, then each commit group, newest first.
+    groups: [Group; MAX_GROUPS + 1],
+    /// Written since the last fence.
+    unfenced: RegMask,
+}
+
+/// What has to come before an instruction.
+enum Remedy {
+    Fence,
+    Wait { register: u32, commits: bool },
+}
+
+impl Group {
+    fn absorb(&mut self, other: Self) {
+        self.accumulators |= other.accumulators;
+        self.operands |= other.operands;
+    }
+}
+
+fn general_mask(regs: &[Reg]) -> RegMask {
+    let mut mask = RegMask::EMPTY;
+    regs.iter()
+        .filter(|reg| reg.file() == File::General && !reg.is_constant())
+        .for_each(|reg| mask.insert(reg.number()));
+    mask
+}
+
+impl State {
+    fn absorb(&mut self, other: &Self) {
+        self.groups.iter_mut().zip(other.groups).for_each(|(ours, theirs)| ours.absorb(theirs));
+        self.unfenced |= other.unfenced;
+    }
+
+    fn all(&self) -> Group {
+        let mut all = Group::default();
+        self.groups.iter().for_each(|&group| all.absorb(group));
+        all
+    }
+
+    /// With `is_final` false, nothing is assumed to be mended, which keeps the flow monotone.
+    fn run(&mut self, insts: &[Inst], is_final: bool, mut mend: impl FnMut(usize, Remedy)) {
+        let mut all = self.all();
+        for (at, inst) in insts.iter().enumerate() {
+            let written = if inst.op == Op::CALL {
+                RegMask::run(0, File::General.size())
+            } else {
+                general_mask(inst.defs())
+            };
+            if is_final && all != Group::default() {
+                let touched = match is_product(inst) {
+                    true => general_mask(inst.src(0).regs) & all.accumulators | written & all.operands,
+                    false => {
+                        (written | general_mask(inst.uses())) & all.accumulators | written & all.operands
+                    }
+                };
+                if let Some(register) = touched.first() {
+                    mend(at, Remedy::Wait { register, commits: self.groups[0] != Group::default() });
+                    (self.groups, all) = Default::default();
+                    self.unfenced = RegMask::run(0, File::General.size());
+                }
+            }
+            if is_product(inst) {
+                if is_final && !((written | general_mask(inst.uses())) & self.unfenced).is_empty() {
+                    mend(at, Remedy::Fence);
+                    self.unfenced = RegMask::EMPTY;
+                }
+                self.groups[0]
+                    .absorb(Group { accumulators: written, operands: general_mask(inst.src(0).regs) });
+                if inst.has(Mod::GSB0) {
+                    self.groups.rotate_right(1);
+                    let oldest = std::mem::take(&mut self.groups[0]);
+                    self.groups[MAX_GROUPS].absorb(oldest);
+                }
+                all = self.all();
+            } else if inst.op == Op::WARPGROUP_ARRIVE {
+                self.unfenced = RegMask::EMPTY;
+            } else if inst.op == Op::WARPGROUP_DEPBAR {
+                self.groups
+                    .iter_mut()
+                    .skip(groups_left_by(inst) + 1)
+                    .for_each(|group| *group = Group::default());
+                all = self.all();
+            } else {
+                self.unfenced |= written;
+            }
+        }
+    }
+}
+
+/// Returns each place where a wait had to be added, with the register that forced it.
+pub fn protect(function: &mut Function) -> Vec<(Pos, Reg)> {
+    for inst in function.body.blocks.values_mut().flat_map(|data| &mut data.insts) {
+        if inst.op == Op::WARPGROUP_DEPBAR && inst.src_count() > 1 {
+            *inst =
+                Inst::new(inst.op).with_mods(inst.mods.iter().copied()).with_src(inst.src(0)).at(inst.pos);
+        }
+    }
+    let cfg = ir::ssa::Cfg::new(&function.body);
+    let mut on_entry = vec![State::default(); function.body.blocks.len()];
+    let mut is_stale = vec![true; on_entry.len()];
+    let place = |block: Block| block.as_u32() as usize;
+    let (mut serialized, mut insertions) = (Vec::new(), Insertions::default());
+    let mut is_final = false;
+    loop {
+        let mut visited = false;
+        for &block in cfg.order() {
+            if !std::mem::take(&mut is_stale[place(block)]) && !is_final {
+                continue;
+            }
+            visited = true;
+            let (mut state, insts) = (on_entry[place(block)], &mut function.body[block].insts);
+            state.run(insts, is_final, |at, remedy| {
+                let pos = insts[at].pos;
+                let Remedy::Wait { register, commits } = remedy else {
+                    return insertions.push(at, pos, Inst::new(Op::WARPGROUP_ARRIVE));
+                };
+                serialized.push((pos, emit::general(register)));
+                insertions.extend(at, pos, commits.then(empty_commit));
+                insertions.push(
+                    at,
+                    pos,
+                    Inst::new(Op::WARPGROUP_DEPBAR).with_mods([Mod::LE, Mod::GSB0]).with_src(0),
+                );
+            });
+            insertions.apply(insts);
+            for &next in cfg.successors(block) {
+                let mut joined = on_entry[place(next)];
+                joined.absorb(&state);
+                is_stale[place(next)] |= std::mem::replace(&mut on_entry[place(next)], joined) != joined;
+            }
+        }
+        if is_final {
+            return serialized;
+        }
+        is_final = !visited;
+    }
+}
+
+/// A product that computes nothing and ends the commit group.
+fn empty_commit() -> Inst {
+    let inst = Inst::new(Op::HGMMA).with_mods([Mod::N8, Mod::K16, Mod::F16, Mod::GSB0]).with_dst(Reg::RZ);
+    let never = Operand::from(Reg::UPT).toggled(Flags::NOT);
+    inst.with_src(Operand::ABSENT).with_src(Reg::URZ).with_src(Reg::RZ).with_src(never)
+}
