@@ -1,1 +1,252 @@
-//! Assembles PTX into cubins from build.rs, with no CUDA toolkit.
+//! Assembles PTX into cubins from a build script, with no CUDA toolkit and no GPU.
+//!
+//! In `build.rs`:
+//!
+//! ```no_run
+//! use warpas_build::Target;
+//!
+//! warpas_build::assemble(["kernels/saxpy.ptx"], [Target::Sm75, Target::Sm80, Target::Sm90]);
+//! ```
+//!
+//! The crate then has a constant for each file, named after it:
+//!
+//! ```text
+//! mod kernels {
+//!     include!(concat!(env!("OUT_DIR"), "/kernels.rs"));
+//! }
+//!
+//! let image: &[u8] = kernels::SAXPY.image(major, minor); // for cuModuleLoadData
+//! ```
+//!
+//! | Method of the constant | Gives |
+//! |---|---|
+//! | `cubin(major, minor)` | The best cubin for a device of that compute capability, if one fits |
+//! | `ptx()` | The PTX, which the driver can compile for any newer device |
+//! | `image(major, minor)` | That cubin, or else the PTX with a NUL at its end |
+//!
+//! The generated code depends on nothing but `core`.
+
+#![warn(missing_docs)]
+
+mod cuda;
+mod generate;
+mod jobs;
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+pub use warpas::{Options, Target};
+
+/// Assembles each file for each target with the default options; see [`Build::run`].
+pub fn assemble(
+    files: impl IntoIterator<Item = impl AsRef<Path>>,
+    targets: impl IntoIterator<Item = Target>,
+) {
+    Build::new(files, targets).run();
+}
+
+/// A set of files to assemble, and how.
+///
+/// ```no_run
+/// use warpas_build::{Build, Target};
+///
+/// Build::new(["kernels/softmax.cu"], [Target::Sm89, Target::Sm90a])
+///     .compiler_arg("--use_fast_math")
+///     .options(|options| options.line_info = true)
+///     .run();
+/// ```
+#[must_use = "nothing happens until `run`"]
+pub struct Build {
+    files: Vec<PathBuf>,
+    /// Oldest first.
+    targets: Vec<Target>,
+    /// All but their target.
+    options: Options,
+    compiler: Option<PathBuf>,
+    compiler_args: Vec<OsString>,
+    out_dir: Option<PathBuf>,
+    output_name: String,
+}
+
+/// Why a build failed. It displays as one or more diagnostics, each with its file and line.
+#[derive(thiserror::Error)]
+#[error("{0}")]
+pub struct Error(String);
+
+/// The same text as `Display`, since this is what a failing `main` shows.
+impl std::fmt::Debug for Error {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str(&self.0)
+    }
+}
+
+impl Error {
+    fn io(action: &str, path: &Path, error: &std::io::Error) -> Self {
+        Self(format!("cannot {action} {}: {error}", path.display()))
+    }
+}
+
+/// One file, assembled for one target.
+struct Artifact {
+    target: Target,
+    cubin: PathBuf,
+    ptx: String,
+    warnings: Vec<String>,
+    /// The headers that a `.cu` file included.
+    dependencies: Vec<String>,
+}
+
+impl Build {
+    /// A file whose name ends in `.cu` is CUDA C++, which needs nvcc or clang; any other is PTX.
+    pub fn new(
+        files: impl IntoIterator<Item = impl AsRef<Path>>,
+        targets: impl IntoIterator<Item = Target>,
+    ) -> Self {
+        let mut targets: Vec<_> = targets.into_iter().collect();
+        targets.sort_unstable();
+        targets.dedup();
+        Self {
+            files: files.into_iter().map(|file| file.as_ref().to_owned()).collect(),
+            targets,
+            options: Options::new(Target::Sm75),
+            compiler: None,
+            compiler_args: Vec::new(),
+            out_dir: None,
+            output_name: "kernels".into(),
+        }
+    }
+
+    /// Changes the assembler's options. The target and the thread count are set for each job afterwards.
+    pub fn options(mut self, change: impl FnOnce(&mut Options)) -> Self {
+        change(&mut self.options);
+        self
+    }
+
+    /// The nvcc or clang that compiles `.cu` files to PTX; it is taken for clang if its name says so.
+    ///
+    /// By default it is `$NVCC`, the nvcc of `$CUDA_HOME` or `$CUDA_PATH`, or else the first of `nvcc` and
+    /// `clang++` that is on `PATH`.
+    pub fn compiler(mut self, program: impl Into<PathBuf>) -> Self {
+        self.compiler = Some(program.into());
+        self
+    }
+
+    /// Adds an argument for that compiler, such as `-Iinclude`.
+    pub fn compiler_arg(mut self, arg: impl Into<OsString>) -> Self {
+        self.compiler_args.push(arg.into());
+        self
+    }
+
+    /// Where the results go, instead of `$OUT_DIR`.
+    pub fn out_dir(mut self, directory: impl Into<PathBuf>) -> Self {
+        self.out_dir = Some(directory.into());
+        self
+    }
+
+    /// Writes `NAME.rs` instead of `kernels.rs`, for a script that makes several builds.
+    pub fn output_name(mut self, name: impl Into<String>) -> Self {
+        self.output_name = name.into();
+        self
+    }
+
+    /// Builds, and on failure has cargo show the errors and ends the build script.
+    pub fn run(self) {
+        if let Err(error) = self.try_run() {
+            error.0.lines().for_each(|line| println!("cargo::error={line}"));
+            std::process::exit(1);
+        }
+    }
+
+    /// Builds, tells cargo what to watch, and passes warnings on to it. Gives the path of the Rust file.
+    ///
+    /// # Errors
+    ///
+    /// If a file cannot be read, compiled or assembled. The errors of all files are gathered.
+    pub fn try_run(self) -> Result<PathBuf, Error> {
+        self.files.iter().for_each(|file| println!("cargo::rerun-if-changed={}", file.display()));
+        let names = generate::constant_names(&self.files)?;
+        if self.targets.is_empty() {
+            return Err(Error("the list of targets is empty".into()));
+        }
+        let directory = self.make_directory()?;
+        let has_cuda = self.files.iter().any(|file| cuda::is_cuda(file));
+        let compiler = has_cuda
+            .then(|| cuda::Compiler::find(self.compiler.as_deref(), &self.compiler_args))
+            .transpose()?;
+        let files = self.files.iter().zip(&names);
+        let work: Vec<_> =
+            files.flat_map(|file| self.targets.iter().map(move |&target| (file, target))).collect();
+        let results = jobs::map(&work, |&((file, name), target), threads| {
+            let stem = directory.join(format!("{}-{target}", name.to_lowercase()));
+            self.build_one(file, target, &stem, compiler.as_ref().filter(|_| cuda::is_cuda(file)), threads)
+        });
+        let artifacts = report(results)?;
+        generate::write(&directory, names.iter().zip(artifacts.chunks(self.targets.len())))
+    }
+
+    fn make_directory(&self) -> Result<PathBuf, Error> {
+        let out_dir = self.out_dir.clone().or_else(|| std::env::var_os("OUT_DIR").map(PathBuf::from));
+        let out_dir = out_dir
+            .ok_or_else(|| Error("OUT_DIR is not set; outside a build script, call `out_dir`".into()))?;
+        let directory = out_dir.join(&self.output_name);
+        std::fs::create_dir_all(&directory)
+            .and_then(|()| std::path::absolute(&directory))
+            .map_err(|error| Error::io("create", &directory, &error))
+    }
+
+    fn build_one(
+        &self,
+        file: &Path,
+        target: Target,
+        stem: &Path,
+        compiler: Option<&cuda::Compiler>,
+        threads: NonZeroUsize,
+    ) -> Result<Artifact, Error> {
+        let (mut ptx_path, mut warnings, mut dependencies) = (file.to_owned(), Vec::new(), Vec::new());
+        if let Some(compiler) = compiler {
+            ptx_path = stem.with_extension("ptx");
+            let compiled = compiler.compile(file, target, &ptx_path)?;
+            warnings.extend(Some(compiled.messages).filter(|text| !text.trim().is_empty()));
+            dependencies = compiled.dependencies;
+        }
+        let bytes = std::fs::read(&ptx_path).map_err(|error| Error::io("read", &ptx_path, &error))?;
+        let ptx = String::from_utf8_lossy(&bytes).into_owned();
+        let mut options = self.options.clone();
+        (options.target, options.threads) = (target, Some(threads));
+        let name = ptx_path.display().to_string();
+        let assembly = warpas::assemble_sources(&[warpas::Source::new(&name, &ptx)], &options)
+            .map_err(|error| Error(describe(&name, &error.diagnostics).collect::<Vec<_>>().join("\n")))?;
+        warnings.extend(describe(&name, &assembly.warnings));
+        let cubin = stem.with_extension("cubin");
+        std::fs::write(&cubin, assembly.cubin).map_err(|error| Error::io("write", &cubin, &error))?;
+        Ok(Artifact { target, cubin, ptx, warnings, dependencies })
+    }
+}
+
+/// Each diagnostic as text that names its file, even where it has no line.
+fn describe<'a>(file: &'a str, diagnostics: &'a [warpas::Diagnostic]) -> impl Iterator<Item = String> + 'a {
+    diagnostics
+        .iter()
+        .map(move |each| if each.location.is_some() { each.to_string() } else { format!("{file}: {each}") })
+}
+
+/// Tells cargo of warnings and dependencies, and gathers the errors; what several targets share is said once.
+fn report(results: Vec<Result<Artifact, Error>>) -> Result<Vec<Artifact>, Error> {
+    let (mut artifacts, mut errors) = (Vec::new(), Vec::new());
+    for result in results {
+        match result {
+            Ok(artifact) => artifacts.push(artifact),
+            Err(Error(text)) if !errors.contains(&text) => errors.push(text),
+            Err(_) => {}
+        }
+    }
+    let mut said = std::collections::HashSet::new();
+    for path in artifacts.iter().flat_map(|each| &each.dependencies).filter(|&path| said.insert(path)) {
+        println!("cargo::rerun-if-changed={path}");
+    }
+    for warning in artifacts.iter().flat_map(|each| &each.warnings).filter(|&text| said.insert(text)) {
+        warning.lines().for_each(|line| println!("cargo::warning={line}"));
+    }
+    if errors.is_empty() { Ok(artifacts) } else { Err(Error(errors.join("\n"))) }
+}

@@ -125,7 +125,7 @@ impl Walk<'_> {
             (self.plan.cheap & abi::caller_saved()) - returned.iter().map(|&it| emit::general(it)).collect();
         self.insert_copies(&self.copies_into(returned, results), &spare)?;
         let (mode, base) = match self.convention.relocatable {
-            true => (Mod::ABS, Operand::from(0)),
+            true => (Mod::ABS, Operand::ABSENT),
             false => (Mod::REL, self.function.refer(Reference::SectionStart)),
         };
         let address = emit::pair(File::General, abi::RETURN_ADDRESS);

@@ -54,11 +54,11 @@ fn facts(cubin: &Cubin) -> Facts {
     for function in &cubin.functions {
         if function.is_kernel {
             facts.insert(format!("kernel {}", function.name), kernel_facts(function).collect());
-        } else if is_exported(function) {
+        } else if cubin.relocatable && is_exported(function) {
             facts.insert(format!("function {}", function.name), [linkage(function.binding)].into());
         }
     }
-    for variable in cubin.variables.iter().filter(|variable| is_interface(variable)) {
+    for variable in cubin.variables.iter().filter(|variable| is_interface(cubin, variable)) {
         let space = match variable.home {
             Home::Constants => ".const",
             Home::ModuleShared => ".shared",
@@ -99,12 +99,12 @@ fn is_exported(function: &Function) -> bool {
 }
 
 /// Variables declared inside a function get names of the assembler's choosing, which start with `$__`.
-fn is_interface(variable: &Variable) -> bool {
+fn is_interface(cubin: &Cubin, variable: &Variable) -> bool {
     match variable.home {
         Home::Constants | Home::InitializedGlobals | Home::ZeroedGlobals | Home::Common => {
             !is_private(&variable.name)
         }
-        Home::ModuleShared => variable.binding != Binding::Local,
+        Home::ModuleShared => cubin.relocatable && variable.binding != Binding::Local,
         Home::Shared(_) | Home::Tables(_) | Home::Bank0(_) => false,
     }
 }
@@ -140,11 +140,15 @@ fn kernel_facts(kernel: &Function) -> impl Iterator<Item = (String, String)> {
 
 /// Compares the initial data of the variables that both cubins have at the same size.
 fn compare_contents(ours: &Cubin, theirs: &Cubin) -> Vec<Difference> {
-    let by_name: BTreeMap<&str, &Variable> =
-        theirs.variables.iter().filter(|each| is_interface(each)).map(|each| (&*each.name, each)).collect();
+    let by_name: BTreeMap<&str, &Variable> = theirs
+        .variables
+        .iter()
+        .filter(|each| is_interface(theirs, each))
+        .map(|each| (&*each.name, each))
+        .collect();
     let functions = [ours, theirs].map(function_pointers);
     let mut differences = Vec::new();
-    for our in ours.variables.iter().filter(|each| is_interface(each)) {
+    for our in ours.variables.iter().filter(|each| is_interface(ours, each)) {
         let Some(their) = by_name.get(&*our.name).filter(|their| their.size == our.size) else { continue };
         let mut report = |property, ours, theirs| {
             differences.push(Difference {
