@@ -231,7 +231,10 @@ impl Loaded<'_> {
                 module.run(&launch)
             }
             Self::Gpu(module) => module.run(launch),
-            Self::Emulator(cubin) => Err(anyhow!("cannot emulate {} yet", cubin.target)),
+            Self::Emulator(cubin) => {
+                let outcome = emulator::run(cubin, launch, &emulator::Settings::default());
+                Ok(outcome.map_err(|fault| anyhow!("{}", fault.to_string().replace('\n', " ")))?.buffers)
+            }
         }
     }
 }
