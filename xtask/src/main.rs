@@ -1,12 +1,14 @@
 //! Development tasks of warpas.
 
 mod assembler;
+mod audit;
 mod cases;
 mod conformance;
 mod emulate;
 mod exhaustive;
 mod fuzz;
 mod gpu;
+mod mutate_code;
 
 use std::process::ExitCode;
 
@@ -14,6 +16,10 @@ use clap::Parser;
 
 #[derive(Parser)]
 enum Task {
+    /// Compares our instruction forms and smallest distances with those in ptxas's output
+    Audit(audit::Arguments),
+    /// Shortens stalls and removes waits, runs the code on the GPU, and expects the checker to report each change of result
+    MutateCode(mutate_code::Arguments),
     /// Assembles a folder of launch files and runs them in the emulator
     Emulate(emulate::Arguments),
     /// Runs random programs beside ptxas, and shrinks those that fail
@@ -27,6 +33,8 @@ enum Task {
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Fuzz(arguments) => fuzz::run(&arguments),
+        Task::Audit(arguments) => audit::run(&arguments),
+        Task::MutateCode(arguments) => mutate_code::run(&arguments),
         Task::Emulate(arguments) => emulate::run(&arguments),
         Task::Conformance(arguments) => conformance::run(&arguments),
         Task::Exhaustive(arguments) => exhaustive::run(&arguments),

@@ -25,6 +25,7 @@ pub(crate) fn pipeline() -> Vec<Pass> {
         required("allocate", Run::Machine(allocate)),
         required("finish", Run::Machine(finish)),
         required("encode", Run::Section(Resolved::encode)),
+        required("hazards", Run::Section(Resolved::check_hazards)),
     ]);
     passes
 }

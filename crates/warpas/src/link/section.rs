@@ -354,6 +354,16 @@ impl Resolved {
         Ok(())
     }
 
+    /// Fails rather than let code that the checker rejects reach a cubin.
+    pub fn check_hazards(&mut self) -> Result<(), Problem> {
+        let found = hazards::check(&hazards::Section::new(self.target, &self.insts, &self.section.function));
+        let Some(first) = found.first() else { return Ok(()) };
+        let print = |index: usize| {
+            sass_encoders::print_with_control(self.target, &self.insts[index], index as u32 * WORD_BYTES)
+        };
+        Err(Problem::internal(Some(self.name()), first.describe(print)).at(self.insts[first.at].pos))
+    }
+
     pub fn into_section(mut self, line_info: bool) -> Section {
         if line_info {
             let runs = &mut self.section.positions.runs;

@@ -1,5 +1,6 @@
 //! `warpas-tools`: one subcommand per module, each with an `Args` and a `run`.
 
+mod check;
 mod diff;
 mod disasm;
 mod files;
@@ -23,6 +24,8 @@ struct CommandLine {
 
 #[derive(Subcommand)]
 enum Tool {
+    /// Find missing stalls and waits, misaligned tuples and registers above the declared count
+    Check(check::Args),
     /// Compare the interfaces and the code of two cubins
     Diff(diff::Args),
     /// Run a kernel on the CPU and compare its results with those of a launch file
@@ -44,6 +47,7 @@ fn main() -> ExitCode {
         }
     };
     let outcome: anyhow::Result<ExitCode> = match command_line.tool {
+        Tool::Check(args) => check::run(args),
         Tool::Diff(args) => diff::run(args),
         Tool::Run(args) => run::run(args),
         Tool::Overlay(args) => overlay::run(args),

@@ -1,0 +1,224 @@
+//! For each rule, code that passes, and the alarm when one stall in it is shortened or one wait removed.
+//!
+//! A line is `control | instruction`. The control is the stall, then `wN` and `rN` for the scoreboards that it
+//! sets and `bN` for those that it awaits. `!` after the stall or a wait marks it as the one to mutate.
+
+use sass::{File, Inst, Reg, Target, Target::*};
+use warpas_hazards::{Dependence::*, Fault, Hazard, Section, check, distances};
+
+fn assemble(target: Target, listing: &str, mutate: bool) -> Vec<Inst> {
+    let lines: Vec<(&str, &str)> =
+        listing.lines().map(|line| line.split_once('|').unwrap()).chain([("5", "EXIT")]).collect();
+    let text: Vec<&str> = lines.iter().map(|line| line.1).collect();
+    let mut insts = sass_encoders::parse_listing(target, &text.join("\n")).unwrap();
+    for (inst, (fields, _)) in insts.iter_mut().zip(lines) {
+        for field in fields.split_whitespace() {
+            let is_mutated = mutate && field.ends_with('!');
+            let number: u8 = field.trim_matches(|letter: char| !letter.is_ascii_digit()).parse().unwrap();
+            match field.as_bytes()[0] {
+                b'w' => inst.control.write_scoreboard = Some(number),
+                b'r' => inst.control.read_scoreboard = Some(number),
+                b'b' => inst.control.wait |= u8::from(!is_mutated) << number,
+                _ => (inst.control.stall, inst.control.yields) = (number - u8::from(is_mutated), true),
+            }
+        }
+    }
+    insts
+}
+
+fn section(target: Target, insts: &[Inst]) -> Section<'_> {
+    Section { target, insts, registers: 64, subroutines: Vec::new(), indirect_branches: Vec::new() }
+}
+
+fn faults(section: &Section) -> Vec<Fault> {
+    check(section).iter().map(|hazard| hazard.fault).collect()
+}
+
+/// The first alarm for the mutated code, after seeing that the original has none.
+fn alarm_with(target: Target, listing: &str, adjust: impl Fn(&mut Section)) -> Hazard {
+    let [original, mutated] = [false, true].map(|mutate| {
+        let insts = assemble(target, listing, mutate);
+        let mut section = section(target, &insts);
+        adjust(&mut section);
+        check(&section)
+    });
+    assert_eq!(original, [], "{listing}");
+    *mutated.first().unwrap_or_else(|| panic!("no alarm for {target}:\n{listing}"))
+}
+
+fn alarm(target: Target, listing: &str) -> Fault {
+    alarm_with(target, listing, |_| {}).fault
+}
+
+fn general(number: u32) -> Reg {
+    Reg::physical(File::General, number)
+}
+
+#[test]
+fn each_figure_is_exact() {
+    let (add, multiply, compare) =
+        ("IADD3 R4, R4, R5, RZ", "FMUL R4, R4, R5", "ISETP.LT.AND P0, PT, R4, R5, PT");
+    let (store, product) = ("STS [R2], R4", "HMMA.16816.F32 R4, R8, R12, R4");
+    let cases = [
+        (Sm90, add, 4, add, ReadAfterWrite),
+        (Sm90, add, 5, multiply, ReadAfterWrite),
+        (Sm89, multiply, 4, multiply, ReadAfterWrite),
+        (Sm89, add, 5, store, ReadAfterWrite),
+        (Sm75, add, 8, store, ReadAfterWrite),
+        (Sm75, "HADD2 R4, R4, R5", 8, add, ReadAfterWrite),
+        (Sm80, "HFMA2.MMA R4, R4, R5, R6", 10, add, ReadAfterWrite),
+        (Sm90, "IMAD.WIDE R4, R2, R3, R4", 6, "IMAD.WIDE R6, R5, R3, R6", ReadAfterWrite),
+        (Sm90, "CS2R R4, SRZ", 6, add, ReadAfterWrite),
+        (Sm90, "DADD R4, R4, R6", 8, "DADD R4, R4, R6", ReadAfterWrite),
+        (Sm86, add, 7, product, ReadAfterWrite),
+        (Sm90, compare, 4, "SEL R6, R6, R7, P0", ReadAfterWrite),
+        (Sm90, compare, 13, "@P0 MOV R6, R7", ReadAfterWrite),
+        (Sm75, compare, 12, "@P0 MOV R6, R7", ReadAfterWrite),
+        (Sm90, compare, 13, "VOTE.ANY R6, PT, P0", ReadAfterWrite),
+        (Sm90, compare, 4, "P2R R6, PR, RZ, 0x1", ReadAfterWrite),
+        (Sm90, "R2P PR, R6, 0x1", 13, "@P0 MOV R6, R7", ReadAfterWrite),
+        (Sm90, "DSETP.LT.AND P0, PT, R4, R6, PT", 14, "@P0 MOV R6, R7", ReadAfterWrite),
+        (Sm90, "UIADD3 UR4, UR4, 0x1, URZ", 6, "MOV R6, UR4", ReadAfterWrite),
+        (Sm90, "UIADD3 UR4, UR4, 0x1, URZ", 9, "LDS R6, [UR4]", ReadAfterWrite),
+        (Sm90, "UMOV UR4, 0x1", 2, "MOV R6, UR4", ReadAfterWrite),
+        (Sm90, "R2UR UR4, R2", 13, "MOV R6, UR4", ReadAfterWrite),
+        (Sm90, "UISETP.LT.AND UP0, UPT, UR4, UR5, UPT", 11, "@UP0 UMOV UR6, 0x1", ReadAfterWrite),
+        (Sm90, "DADD R4, R8, R6", 6, "MOV R4, R7", WriteAfterWrite),
+        (Sm90, add, 6, "LDS R4, [R2]", WriteAfterWrite),
+        (Sm90, "UIADD3 UR4, UR5, 0x1, URZ", 7, "UMOV UR4, 0x1", WriteAfterWrite),
+        (Sm90, product, 7, "MOV R8, R2", WriteAfterRead),
+        (Sm90, "UIADD3 UR4, UR5, 0x1, URZ", 3, "UMOV UR5, 0x1", WriteAfterRead),
+    ];
+    for (target, first, figure, second, kind) in cases {
+        let fault = alarm(target, &format!("{figure}! | {first}\n1 | {second}"));
+        assert!(
+            matches!(fault, Fault::TooClose { dependence, needed, .. } if (dependence, needed) == (kind, figure)),
+            "{first}; {second}: {fault}"
+        );
+    }
+    assert!(matches!(
+        alarm(Sm89, &format!("12 | {product}\n12! | NOP\n1 | {add}")),
+        Fault::TooClose { needed: 24, .. }
+    ));
+}
+
+#[test]
+fn distances_hold_around_a_loop_and_on_the_shorter_of_two_paths() {
+    let around = "1 | top: @P0 MOV R6, R7\n8! | ISETP.LT.AND P0, PT, R4, R5, PT\n5 | @P1 BRA top";
+    assert!(matches!(alarm_with(Sm90, around, |_| {}), Hazard { at: 0, earlier: Some(1), .. }));
+    let shortcut =
+        "8! | ISETP.LT.AND P0, PT, R4, R5, PT\n5 | @P1 BRA join\n9 | NOP\n1 | join: @P0 MOV R6, R7";
+    assert!(matches!(alarm_with(Sm90, shortcut, |_| {}), Hazard { at: 3, earlier: Some(0), .. }));
+}
+
+#[test]
+fn each_kind_of_wait() {
+    let cases = [
+        ("2 w0 | LDS R4, [R2]\n1 b0! | MOV R6, R4", ReadAfterWrite),
+        ("2 w0 | LDS.64 R4, [R2]\n1 b0! | MOV R4, R6", WriteAfterWrite),
+        ("2 r1 | STS [R2], R4\n1 b1! | MOV R4, R6", WriteAfterRead),
+        ("2 w0 | LDS R6, [R4]\n1 b0! | MOV R4, R7", WriteAfterRead),
+        // The wait is on one of two paths only, or comes only after the back edge.
+        ("2 w0 | LDS R4, [R2]\n5 | @P0 BRA join\n1 b0 | NOP\n1 b0! | join: MOV R6, R4", ReadAfterWrite),
+        ("2 b0! | top: MOV R6, R4\n2 w0 | LDS R4, [R2]\n5 | @P0 BRA top", ReadAfterWrite),
+        // Shared loads return in order; global loads do not, and a read scoreboard says nothing of a result.
+        ("1 | LDS R4, [R2]\n2 w0 | LDS R5, [R3]\n1 b0! | MOV R6, R4", ReadAfterWrite),
+        (
+            "1 w1 | LDG.E R4, desc[UR4][R2.64]\n2 w0 | LDG.E R5, desc[UR4][R2.64]\n1 b0 b1! | MOV R6, R4",
+            ReadAfterWrite,
+        ),
+        ("2 w1 r0 | LDS R4, [R2]\n1 b0 b1! | MOV R6, R4", ReadAfterWrite),
+        // Opposite guards exclude each other only until the predicate changes.
+        (
+            "2 w0 | @P0 LDS R4, [R2]\n1 | @!P0 MOV R4, R6\n13 | ISETP.LT.AND P0, PT, R6, R7, PT\n1 b0! | @!P0 MOV R4, R6",
+            WriteAfterWrite,
+        ),
+    ];
+    for (listing, dependence) in cases {
+        assert_eq!(alarm(Sm90, listing), Fault::NotAwaited { register: general(4), dependence }, "{listing}");
+    }
+    assert!(matches!(alarm(Sm89, "10 w0 | DADD R4, R4, R6\n1 b0! | MOV R6, R4"), Fault::NotAwaited { .. }));
+}
+
+#[test]
+fn a_counted_wait_covers_only_the_older_accesses() {
+    let listing = |used: u32| {
+        format!("1 w0 | LDS R4, [R2]\n2 w0 | LDS R5, [R3]\n4 | DEPBAR.LE SB0, 0x1\n1 | MOV R6, R{used}")
+    };
+    let found = [4, 5].map(|used| faults(&section(Sm90, &assemble(Sm90, &listing(used), false))));
+    assert_eq!(found, [vec![], vec![Fault::NotAwaited { register: general(5), dependence: ReadAfterWrite }]]);
+}
+
+#[test]
+fn warpgroup_products() {
+    let listing = |arrive: &str, groups: u32| {
+        format!(
+            "15 | MOV R24, RZ\n15 | {arrive}\n4 | HGMMA.64x8x16.F32 R24, gdesc[UR4], R24\n\
+             4 | HGMMA.64x8x16.F32 R24, gdesc[UR8], R24, gsb0\n2 | WARPGROUP.DEPBAR.LE gsb0, {groups:#x}\n1 | MOV R4, R24"
+        )
+    };
+    let run = |arrive, groups| faults(&section(Sm90a, &assemble(Sm90a, &listing(arrive, groups), false)));
+    assert_eq!(run("WARPGROUP.ARRIVE", 0), []);
+    assert_eq!(
+        run("WARPGROUP.ARRIVE", 1),
+        [Fault::NotAwaited { register: general(24), dependence: ReadAfterWrite }]
+    );
+    assert_eq!(run("NOP", 0), [Fault::NotArrived { register: general(24) }]);
+}
+
+#[test]
+fn calls_and_indirect_branches() {
+    let through_callee = "2 w0 | LDS R4, [R2]\n5 | CALL.REL.NOINC callee\n1 b0! | MOV R6, R4\n5 | EXIT\n5 | callee: RET.REL.NODEC R20 0x0";
+    assert!(matches!(
+        alarm_with(Sm90, through_callee, |section| section.subroutines = vec![0x40]),
+        Hazard { at: 2, earlier: Some(0), .. }
+    ));
+    assert_eq!(
+        alarm(Sm90, "2 w0 | LDS R4, [RZ]\n5 b0! | CALL.ABS.NOINC R8"),
+        Fault::InUseAtCall { register: general(4) }
+    );
+    assert_eq!(
+        alarm(Sm90, "5! | DADD R4, R4, R6\n5 | RET.ABS.NODEC R20 0x0"),
+        Fault::InUseAtCall { register: general(4) }
+    );
+    let switch = "2 w0 | LDS R4, [R2]\n5 | BRX R8 -0x20\n5 | EXIT\n1 b0! | MOV R6, R4";
+    assert_eq!(
+        alarm_with(Sm90, switch, |section| section.indirect_branches = vec![(0x10, &[0x20, 0x30])]).at,
+        3
+    );
+    assert_eq!(faults(&section(Sm90, &assemble(Sm90, switch, false))), [Fault::LeavesSection]);
+}
+
+#[test]
+fn control_fields() {
+    assert_eq!(alarm(Sm90, "2! w0 | LDS R4, [R2]\n1 b0 | MOV R6, R4"), Fault::WaitTooSoon { scoreboard: 0 });
+    assert_eq!(alarm(Sm90, "5! | @P0 EXIT"), Fault::ShortStall { needed: 5 });
+    assert_eq!(alarm(Sm90, "4! | DEPBAR.LE SB0, 0x0"), Fault::ShortStall { needed: 4 });
+    assert!(matches!(alarm(Sm75, "5! | BAR.SYNC 0x0\n1 | STS [R2], R4"), Fault::TooSoonAfterBarrier { .. }));
+    let mut insts = assemble(Sm90, "12 | NOP", false);
+    insts[0].control.yields = false;
+    assert_eq!(faults(&section(Sm90, &insts)), [Fault::StallNeedsYield]);
+}
+
+#[test]
+fn registers() {
+    let highest =
+        |number: u32| faults(&section(Sm90, &assemble(Sm90, &format!("1 | MOV R{number}, RZ"), false)));
+    assert_eq!(
+        [highest(61), highest(62)],
+        [vec![], vec![Fault::AboveCount { register: general(62), declared: 64 }]]
+    );
+    let mut insts = assemble(Sm90, "1 | LDS.64 R4, [R2]", false);
+    insts[0].defs_mut().copy_from_slice(&[general(5), general(6)]);
+    assert_eq!(faults(&section(Sm90, &insts)), [Fault::Misaligned { register: general(5) }]);
+}
+
+#[test]
+fn the_smallest_distance_of_a_pairing() {
+    let insts = assemble(Sm90, "9 | MOV R4, R2\n7 | MOV R5, R4\n1 | MOV R6, R5", false);
+    let found: Vec<_> = distances(&section(Sm90, &insts))
+        .into_iter()
+        .map(|(pairing, closest)| (pairing.needed(Sm90), closest.distance, closest.later))
+        .collect();
+    assert_eq!(found, [(4, 7, 2)]);
+}

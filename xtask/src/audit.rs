@@ -1,0 +1,249 @@
+//! `xtask audit`: holds our code to what ptxas is seen to do on the same target.
+//!
+//! The scheduler and the hazard checker could share a wrong figure, and the emulator has no clock. So every
+//! form that we emit has to occur in ptxas's output, and no distance may be below the smallest that ptxas leaves.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use cubin::Cubin;
+use hazards::{Pairing, Section};
+use rayon::prelude::*;
+use sass::{Flags, Inst, Kind, Mod, Op, OperandRef, Target};
+use sass_encoders::{INSTRUCTION_BYTES, decode, print};
+
+use crate::assembler::{Assembler, Assemblers};
+use crate::cases::parse_target;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Folders that are searched for PTX files, which both assemblers get
+    #[arg(default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures"))]
+    folders: Vec<PathBuf>,
+    #[arg(long, value_delimiter = ',', default_value = "sm_75,sm_89,sm_90", value_parser = parse_target)]
+    target: Vec<Target>,
+    #[command(flatten)]
+    assemblers: Assemblers,
+    /// An option for warpas
+    #[arg(long, allow_hyphen_values = true)]
+    flag: Vec<String>,
+    /// A folder of cubins from ptxas, as further evidence
+    #[arg(long, value_name = "FOLDER")]
+    reference: Vec<PathBuf>,
+    /// Take the evidence from --reference alone, and do not run ptxas
+    #[arg(long, requires = "reference")]
+    reference_only: bool,
+    /// List every form and distance, not only those that fail
+    #[arg(long, short)]
+    verbose: bool,
+}
+
+/// One thing that an instruction's form consists of. Comparisons, types and the like combine freely with the
+/// kinds of operand, so they are audited one by one.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Trait {
+    /// A letter for each operand's kind, and its width in registers.
+    Operands(Vec<(char, usize)>),
+    Modifier(Mod),
+    /// A source's position, and the name of one of its flags.
+    Flag(usize, &'static str),
+}
+
+/// What a body of code contains, each with an example.
+#[derive(Default)]
+struct Inventory {
+    forms: BTreeMap<(Op, Trait), String>,
+    distances: BTreeMap<Pairing, (u8, String)>,
+    instructions: usize,
+}
+
+fn operand_kind(operand: OperandRef) -> (char, usize) {
+    let letter = match (operand.kind, operand.file()) {
+        (_, Some(file)) if file.is_uniform() && !operand.regs[0].is_constant() => {
+            if file.is_predicate() {
+                'Q'
+            } else {
+                'U'
+            }
+        }
+        (Kind::Const { .. }, _) if operand.regs.iter().any(|index| !index.is_constant()) => 'X',
+        (Kind::Const { .. }, _) => 'C',
+        (Kind::Imm(_), _) => 'I',
+        // A register field holds a register, or zero; which of them is no part of the form.
+        _ => '-',
+    };
+    (letter, if letter == 'U' { operand.regs.len() } else { 0 })
+}
+
+fn traits(inst: &Inst) -> impl Iterator<Item = Trait> {
+    let is_offset = |position: usize| inst.op.info().srcs.get(position) == Some(&sass::Role::I);
+    let mut kinds: Vec<_> = inst
+        .srcs()
+        .enumerate()
+        .map(|(position, source)| if is_offset(position) { ('-', 0) } else { operand_kind(source) })
+        .collect();
+    while kinds.pop_if(|kind| kind.0 == '-').is_some() {}
+    let flags =
+        inst.srcs().enumerate().filter(|(_, source)| !source.file().is_some_and(sass::File::is_predicate));
+    let flags = flags.flat_map(|(position, source)| {
+        (source.flags - Flags::REUSE).iter_names().map(move |(name, _)| Trait::Flag(position, name))
+    });
+    [Trait::Operands(kinds)].into_iter().chain(inst.mods.iter().copied().map(Trait::Modifier)).chain(flags)
+}
+
+impl std::fmt::Display for Trait {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Trait::Operands(kinds) => {
+                write!(out, " with sources [{}]", kinds.iter().map(|kind| kind.0).collect::<String>())
+            }
+            Trait::Modifier(modifier) => write!(out, ".{}", modifier.name()),
+            Trait::Flag(position, name) => write!(out, " with {name} on source {position}"),
+        }
+    }
+}
+
+impl Inventory {
+    fn of(cubin: &Cubin, origin: &Path) -> Inventory {
+        let (mut inventory, target) = (Inventory::default(), cubin.target);
+        for function in &cubin.functions {
+            let addresses = (0..).step_by(INSTRUCTION_BYTES as usize);
+            let insts = function.words().zip(addresses).map(|(word, address)| decode(target, word, address));
+            // Our own code always decodes; what we cannot read of ptxas's is no evidence.
+            let Ok(insts) = insts.collect::<Result<Vec<_>, _>>() else { continue };
+            let text = |index: usize| print(target, &insts[index], index as u32 * INSTRUCTION_BYTES);
+            for (index, inst) in insts.iter().enumerate() {
+                for each in traits(inst) {
+                    inventory
+                        .forms
+                        .entry((inst.op, each))
+                        .or_insert_with(|| format!("{} in {}", text(index), origin.display()));
+                }
+            }
+            for (pairing, closest) in hazards::distances(&Section::new(target, &insts, function)) {
+                if inventory.distances.get(&pairing).is_none_or(|known| closest.distance < known.0) {
+                    let example =
+                        format!("{}; {} in {}", text(closest.earlier), text(closest.later), origin.display());
+                    inventory.distances.insert(pairing, (closest.distance, example));
+                }
+            }
+            inventory.instructions += insts.len();
+        }
+        inventory
+    }
+
+    fn merged(mut self, other: Inventory) -> Inventory {
+        for (form, example) in other.forms {
+            self.forms.entry(form).or_insert(example);
+        }
+        for (pairing, found) in other.distances {
+            if self.distances.get(&pairing).is_none_or(|known| found.0 < known.0) {
+                self.distances.insert(pairing, found);
+            }
+        }
+        self.instructions += other.instructions;
+        self
+    }
+
+    /// `make` gives the cubin for a file, or nothing if the target cannot take it.
+    fn collect(
+        files: &[PathBuf],
+        target: Target,
+        make: impl Fn(&Path) -> Result<Option<Vec<u8>>> + Sync,
+    ) -> Result<Inventory> {
+        let of_file = |path: &PathBuf| {
+            let cubin = make(path)?
+                .map(|bytes| Cubin::read(&bytes))
+                .transpose()
+                .with_context(|| path.display().to_string())?;
+            Ok(cubin
+                .filter(|cubin| cubin.target.sm() == target.sm())
+                .map(|cubin| Inventory::of(&cubin, path))
+                .unwrap_or_default())
+        };
+        files.par_iter().map(of_file).try_reduce(Inventory::default, |first, second| Ok(first.merged(second)))
+    }
+
+    fn assembled(
+        files: &[PathBuf],
+        target: Target,
+        assembler: &Assembler,
+        flags: &[String],
+    ) -> Result<Inventory> {
+        let machine = if target == Target::Sm90 { Target::Sm90a } else { target };
+        Inventory::collect(files, target, |path| {
+            Ok(assembler.assemble(&std::fs::read_to_string(path)?, machine, flags)?.ok())
+        })
+    }
+}
+
+pub fn files_in(folders: &[PathBuf], extension: &str) -> Result<Vec<PathBuf>> {
+    let (mut files, mut folders) = (Vec::new(), folders.to_vec());
+    while let Some(folder) = folders.pop() {
+        for entry in folder.read_dir().with_context(|| format!("cannot read {}", folder.display()))? {
+            let path = entry?.path();
+            if path.is_dir() {
+                folders.push(path);
+            } else if path.extension().is_some_and(|own| own == extension) {
+                files.push(path);
+            }
+        }
+    }
+    files.sort();
+    Ok(files)
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let (sources, references) =
+        (files_in(&arguments.folders, "ptx")?, files_in(&arguments.reference, "cubin")?);
+    let mut failures = 0;
+    for &target in &arguments.target {
+        let ours = Inventory::assembled(&sources, target, &arguments.assemblers.ours(), &arguments.flag)?;
+        ensure!(ours.instructions > 0, "warpas assembled nothing for {target}");
+        let mut theirs = Inventory::collect(&references, target, |path| Ok(Some(std::fs::read(path)?)))?;
+        if !arguments.reference_only {
+            theirs =
+                theirs.merged(Inventory::assembled(&sources, target, &arguments.assemblers.theirs(), &[])?);
+        }
+        failures += compare(target, &ours, &theirs, arguments.verbose);
+    }
+    ensure!(failures == 0, "{failures} forms or distances have no precedent");
+    Ok(())
+}
+
+fn compare(target: Target, ours: &Inventory, theirs: &Inventory, verbose: bool) -> usize {
+    let (mut new_forms, mut short, mut unseen) = (0, 0, 0);
+    for (form @ (op, each), example) in &ours.forms {
+        if !theirs.forms.contains_key(form) {
+            new_forms += 1;
+            println!("NEW   {target} {op:?}{each}: {example}");
+        } else if verbose {
+            println!("ok    {target} {op:?}{each}");
+        }
+    }
+    for (pairing, (distance, example)) in &ours.distances {
+        let Pairing { dependence, file, earlier, later } = pairing;
+        let name = format!("{target} {dependence:?} {file:?} {earlier:?} to {later:?}: {distance}");
+        match theirs.distances.get(pairing) {
+            Some((smallest, _)) if distance < smallest => {
+                short += 1;
+                println!("SHORT {name}, ptxas {smallest}: {example}");
+            }
+            Some((smallest, _)) if verbose => println!("ok    {name}, ptxas {smallest}"),
+            Some(_) => {}
+            None => {
+                unseen += 1;
+                println!("ALONE {name}, ptxas has no such pair: {example}");
+            }
+        }
+    }
+    println!(
+        "{target}: {} of our instructions against {} of ptxas's: {new_forms} of {} forms are new; of {} distances, {short} are shorter and {unseen} have no counterpart",
+        ours.instructions,
+        theirs.instructions,
+        ours.forms.len(),
+        ours.distances.len()
+    );
+    new_forms + short
+}
