@@ -58,6 +58,11 @@ impl Selector<'_> {
             "fma" => self.out_of_bounds_fma(inst, intrinsic),
             "private" => self.private_intrinsic(inst, intrinsic)?,
             _ if crate::texture::is_texture(intrinsic) => self.texture(inst, intrinsic)?,
+            "mma" => self.matrix_product(inst, intrinsic)?,
+            "ldmatrix" | "stmatrix" => self.matrix_transfer(inst, intrinsic),
+            "movmatrix" => self.matrix_transpose(inst),
+            "wgmma" => self.warpgroup(inst, intrinsic)?,
+            "setmaxnreg" => self.set_register_budget(inst, intrinsic)?,
             "createpolicy" => self.create_policy(inst, intrinsic),
             "prefetch" | "prefetchu" if !intrinsic.has("tensormap") => self.prefetch(inst, intrinsic),
             // Hints that change no result.

@@ -16,8 +16,9 @@ mod moves;
 mod operands;
 mod selector;
 mod special;
-mod uniform;
+mod tensor;
 mod texture;
+mod uniform;
 mod warp;
 mod word;
 
@@ -27,6 +28,7 @@ use sass::{File, Op, Placement, Target};
 
 pub use crate::expand::share_exchanges;
 use crate::selector::Selector;
+pub use crate::tensor::expand_matrices;
 
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
@@ -41,6 +43,8 @@ pub struct Context<'a> {
 
 /// Divisions and the like must have been replaced by their routines.
 pub fn select(mut function: ir::Function, context: &Context<'_>) -> Result<sass::Function, Unsupported> {
+    expand_matrices(&mut function, context.target);
+    tensor::drop_unusable_register_budgets(&mut function, context.register_limit);
     let convergence = expand::settle(&mut function, context.target);
     let (mut selected, facts) = Selector::new(context, &function, &convergence).select_body()?;
     improve(&mut selected, &facts, context);

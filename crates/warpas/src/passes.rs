@@ -16,6 +16,7 @@ pub(crate) fn pipeline() -> Vec<Pass> {
     let on_ir = |&(name, run): &(&'static str, ir::passes::Pass)| optional(name, Run::Function(run));
 
     let mut passes = vec![optional("inline", Run::Module(inline))];
+    passes.push(optional("matrices", Run::Module(expand_matrices)));
     passes.extend(early.iter().map(on_ir));
     passes.push(required("routines", Run::Module(expand_routines)));
     passes.extend(late.iter().map(on_ir));
@@ -60,6 +61,14 @@ fn position_of(name: &str) -> usize {
 
 fn inline(module: &mut ir::Module, options: &Options, settings: &Settings) -> Result<(), Problem> {
     ir::passes::inline(module, settings, options.relocatable);
+    Ok(())
+}
+
+fn expand_matrices(module: &mut ir::Module, options: &Options, _: &Settings) -> Result<(), Problem> {
+    module
+        .functions
+        .values_mut()
+        .for_each(|function| isel::expand_matrices(function, options.target.machine()));
     Ok(())
 }
 

@@ -1,0 +1,108 @@
+//! The warp-wide matrix instructions that the machine has.
+
+use ir::{Intrinsic, Space, Value};
+use sass::{Mod, Mods, Op, Operand, Reg};
+
+use super::argument_groups;
+use super::product::{Element, Product};
+use crate::selector::{Selected, Selector, build, srcs};
+use crate::word::Word;
+
+impl Selector<'_> {
+    pub(crate) fn matrix_product(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) -> Selected {
+        let product = Product::named(intrinsic).filter(|product| product.is_native(self.target));
+        let machine = product.and_then(|product| self.product_modifiers(&product));
+        let groups = argument_groups(inst, intrinsic);
+        let (Some((op, mods)), [a, b, c, sparse @ ..]) = (machine, &groups[..]) else {
+            return Err(self.unsupported(format_args!("Instruction '{}'", intrinsic.name)));
+        };
+        let mut sources = vec![self.fragment(a), self.fragment(b), self.addend(c)];
+        if let [metadata, selector] = sparse {
+            sources.extend([Operand::ABSENT, self.fragment(metadata), self.sparsity_selector(selector[0])?]);
+        }
+        let sum = self.define_fresh(inst.results());
+        self.emit_guarded(build(op, &mods, &srcs![sum.as_slice()], &sources), inst);
+        Ok(())
+    }
+
+    fn product_modifiers(&self, product: &Product) -> Option<(Op, Mods)> {
+        let is_hopper_double = product.a == Element::F64 && self.target.sm() >= 90;
+        let shape = match (product.rows, product.depth, is_hopper_double) {
+            (8, 4, true) => Mod::D8x8x4,
+            (16, 4, true) => Mod::D16x8x4,
+            (16, 8, true) => Mod::D16x8x8,
+            (16, 16, true) => Mod::D16x8x16,
+            (8, 4, _) => Mod::M8N8K4,
+            (8, 16, _) => Mod::M8N8K16,
+            (8, 32, _) => Mod::M8N8K32,
+            (8, 128, _) => Mod::M8N8K128,
+            (16, 4, _) => Mod::M16N8K4,
+            (16, 8, _) => Mod::M16N8K8,
+            (16, 16, _) => Mod::M16N8K16,
+            (16, 32, _) => Mod::M16N8K32,
+            (16, 64, _) => Mod::M16N8K64,
+            (16, 128, _) => Mod::M16N8K128,
+            (16, 256, _) => Mod::M16N8K256,
+            _ => return None,
+        };
+        let op = match product.a {
+            Element::B1 => Op::BMMA,
+            Element::F64 => Op::DMMA,
+            Element::E4m3 | Element::E5m2 => Op::QMMA,
+            _ if product.d == Element::S32 => Op::IMMA,
+            _ => Op::HMMA,
+        };
+        Some((op, [shape].into_iter().chain(shared_modifiers(product)).collect()))
+    }
+
+    pub(super) fn fragment(&mut self, values: &[Value]) -> Operand {
+        self.tuple(&self.all_words(values))
+    }
+
+    fn addend(&mut self, values: &[Value]) -> Operand {
+        let words = self.all_words(values);
+        if words.iter().all(|&word| word == Word::ZERO) { Reg::RZ.into() } else { self.tuple(&words) }
+    }
+
+    pub(super) fn sparsity_selector(&self, selector: Value) -> Result<Operand, ir::Unsupported> {
+        let selector = self.word(selector).imm().filter(|&selector| selector < 4);
+        selector.map(Operand::from).ok_or_else(|| self.unsupported("A sparsity selector above 3"))
+    }
+
+    /// `ldmatrix` and `stmatrix`.
+    pub(crate) fn matrix_transfer(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) {
+        let (address, stored) = (self.address(inst.args()[0], 0, Space::Shared), &inst.args()[1..]);
+        let layout = if intrinsic.has("trans") { Mod::MT88 } else { Mod::M88 };
+        let count = match stored.len() + inst.results().len() {
+            4 => Some(Mod::Four),
+            2 => Some(Mod::Two),
+            _ => None,
+        };
+        let mods: Mods = [Mod::B16, layout].into_iter().chain(count).collect();
+        let transfer = if stored.is_empty() {
+            build(Op::LDSM, &mods, &srcs![self.define_fresh(inst.results()).as_slice()], &address)
+        } else {
+            build(Op::STSM, &mods, &[], &address).with_src(self.fragment(stored))
+        };
+        self.emit_guarded(transfer, inst);
+    }
+
+    pub(crate) fn matrix_transpose(&mut self, inst: &ir::Inst) {
+        let tile = self.fragment(inst.args());
+        let result = self.define_fresh(inst.results());
+        self.emit_guarded(build(Op::MOVM, &[Mod::B16, Mod::MT88], &srcs![result.as_slice()], &[tile]), inst);
+    }
+}
+
+/// What a warp's and a warpgroup's products both spell out: everything but the shape.
+pub(super) fn shared_modifiers(product: &Product) -> impl Iterator<Item = Mod> {
+    let factors = match product.a {
+        Element::F16 => [None, None],
+        Element::Bf16 | Element::Tf32 => [product.a.modifier(), None],
+        Element::B1 => [Some(if product.is_xor { Mod::XOR } else { Mod::AND }), Some(Mod::POPC)],
+        _ => [product.a.modifier(), product.b.modifier()],
+    };
+    let others =
+        [product.is_sparse.then_some(Mod::SP), product.saturates.then_some(Mod::SAT), product.rounding];
+    [product.d.modifier()].into_iter().chain(factors).chain(others).flatten()
+}
