@@ -1,6 +1,6 @@
 //! Arithmetic on `f16` and `bf16`. The hardware works on pairs; a scalar is computed in both halves.
 
-use ir::{FloatFlags, FloatFormat, FloatMode, FloatOp, Value};
+use ir::{FloatFlags, FloatFormat, FloatMode, FloatOp, Rounding, Value};
 use sass::{Flags, Mod, Op, Operand, Reg};
 
 use super::{arithmetic_op, minus_zero, modifiers};
@@ -20,6 +20,7 @@ pub(super) fn is_brain(format: FloatFormat) -> bool {
 impl Selector<'_> {
     pub(super) fn half(&mut self, op: FloatOp, mode: FloatMode, args: &[Value]) -> Option<Reg> {
         Some(match op {
+            _ if mode.rounding != Rounding::NearestEven => return None,
             // Before sm_90, `bf16` has only the fused operation.
             FloatOp::Add | FloatOp::Mul if is_brain(mode.format) && self.target.sm() < 90 => {
                 let [first, second] = [args[0], args[1]].map(|arg| self.float_source(arg, mode));

@@ -1,4 +1,7 @@
 //! The video instructions, as ordinary arithmetic on values that are wide enough not to overflow.
+//!
+//! No target has the scalar ones in hardware. Where ptxas's expansion departs from the PTX manual, this
+//! one follows ptxas, whose results programs have been getting.
 
 use super::operands::name_at;
 use super::{Lowerer, Values};
@@ -22,14 +25,10 @@ struct Selected {
     selector: Option<Selector>,
 }
 
-/// The signs of the result and of the two sources; `vset` names only the latter.
+/// The signs of the result and of the two sources; `vset` names only the latter, and the first stands for its result's.
 fn signs(form: &Form) -> [Sign; 3] {
     let count = form.types.len();
-    [
-        if count == 3 { form.ty().sign() } else { Unsigned },
-        form.types[count - 2].sign(),
-        form.types[count - 1].sign(),
-    ]
+    [form.ty().sign(), form.types[count - 2].sign(), form.types[count - 1].sign()]
 }
 
 impl Lowerer<'_, '_> {
@@ -116,8 +115,11 @@ impl Lowerer<'_, '_> {
                 if shift == "vshr" {
                     return self.binary(Op::Shr(Signed), left, amount);
                 }
-                // The intermediate result has 34 bits.
                 let shifted = self.binary(Op::Shl, left, amount);
+                if !form.saturates() {
+                    return shifted;
+                }
+                // What is saturated has 34 bits.
                 let at_top = self.binary_with(Op::Shl, shifted, 30);
                 self.binary_with(Op::Shr(Signed), at_top, 30)
             }
@@ -125,7 +127,8 @@ impl Lowerer<'_, '_> {
     }
 
     pub(super) fn video(&mut self, form: &Form, operands: &[Operand]) -> Checked {
-        let second = form.pick(&[("add", Op::Add), ("min", Op::Min(Signed)), ("max", Op::Max(Signed))]);
+        let order = signs(form)[0];
+        let second = form.pick(&[("add", Op::Add), ("min", Op::Min(order)), ("max", Op::Max(order))]);
         let ([destination, left, right], third) =
             self.arity_with(operands, second.is_some() || operands.len() > 3)?;
         let [destination, left, right] =
@@ -134,22 +137,28 @@ impl Lowerer<'_, '_> {
         if bits < 32 && (second.is_some() || third.is_none()) {
             return Err(self.bad_selector(&destination));
         }
-        let wraps = matches!(form.opcode(), "vadd" | "vsub")
-            && !form.saturates()
-            && matches!(second, None | Some(Op::Add));
+        let wraps = matches!(form.opcode(), "vadd" | "vsub") && !form.saturates();
         let ty = if wraps { B32 } else { B64 };
         let (left, right) = (self.read_part(&left, left_sign, ty)?, self.read_part(&right, right_sign, ty)?);
         let mut result = self.video_operation(form, left, right);
-        if form.saturates() {
+        if form.saturates() && bits < 32 {
+            let largest = (1 << (bits - u32::from(sign == Signed))) - 1;
+            result = self.binary_with(Op::Min(Unsigned), result, largest);
+        } else if form.saturates() && sign == Unsigned && form.opcode() != "vshl" {
+            result = self.binary_with(Op::Max(Signed), result, 0);
+        } else if form.saturates() {
             result = self.saturate(result, Signed, sign, bits);
         }
         let third = third.map(|third| self.read(third, Type::B32)).transpose()?;
         if let Some((op, third)) = second.zip(third) {
-            let third = self.resize(third, ty, sign);
-            result = self.binary(op, result, third);
+            let (wide, third) = (self.resize(result, B64, Signed), self.resize(third, B64, sign));
+            result = self.binary(op, wide, third);
         }
         result = self.resize(result, B32, Unsigned);
         if let Some(third) = third.filter(|_| bits < 32) {
+            if (start, bits) == (16, 16) {
+                result = self.binary_with(Op::Shr(Unsigned), result, 16);
+            }
             let args = [result, third, self.word(start), self.word(bits)];
             result = self.emit(Op::InsertBits, B32, &args);
         }
@@ -163,9 +172,9 @@ impl Lowerer<'_, '_> {
         let ([_, left_sign, right_sign], negates_product) = (signs(form), left.negated != right.negated);
         let is_signed = left_sign == Signed || right_sign == Signed || negates_product || addend.negated;
         let sign = if is_signed { Signed } else { Unsigned };
-        let (left, right) =
-            (self.read_part(&left, left_sign, B64)?, self.read_part(&right, right_sign, B64)?);
-        let (product, third) = (self.binary(Op::Mul, left, right), self.read_part(&addend, sign, B64)?);
+        let factors = [self.read_part(&left, left_sign, B32)?, self.read_part(&right, right_sign, B32)?];
+        let (product, third) =
+            (self.emit(Op::MulWide(Signed), B64, &factors), self.read_part(&addend, Signed, B64)?);
         let mut result = match (negates_product, addend.negated) {
             (true, _) => self.binary(Op::Sub, third, product),
             (false, true) => self.binary(Op::Sub, product, third),
@@ -177,7 +186,7 @@ impl Lowerer<'_, '_> {
         result =
             self.binary_with(Op::Shr(sign), result, form.pick(&[("shr7", 7), ("shr15", 15)]).unwrap_or(0));
         if form.saturates() {
-            result = self.saturate(result, sign, sign, 32);
+            result = self.saturate(result, Signed, sign, 32);
         }
         let result = self.resize(result, B32, Unsigned);
         self.write(destination, Type::B32, result)

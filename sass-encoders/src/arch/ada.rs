@@ -39,7 +39,10 @@ pub const FORMS: &[Form] = &[
     F2FP.fixed(bit(89), 1)
         .fixed(UNUSED_A.then(bits(64, 71)), 0xffff)
         .mods(&[RELU, always!(F16), one_of!(bits(73, 74); 2 E5M2, 3 E4M3), always!(UNPACK_B)])
-        .slots(&[RESULT, b(1).only(CONST | UR).flags(FlagFields::NONE.select(Selector::HighHalf, bit(88)))]),
+        .slots(&[
+            RESULT,
+            b(1).literal(Literal::F32).flags(FlagFields::NONE.select(Selector::HighHalf, bit(88))),
+        ]),
     QMMA.mods(&[one_of!(bits(75, 76); 0 M16N8K16, 1 M16N8K32), SUM_TYPE, A_TYPE, B_TYPE]),
     QMMA.mods(&[
         one_of!(bit(80); 1 SP),

@@ -49,7 +49,8 @@ pub const FORMS: &[Form] = &[
             FTZ,
             one_of!(BOTH_FLOATS; 0x11 F16.F32).on(TURING),
             one_of!(BOTH_FLOATS; 0x11 F16.F32, 0x14 BF16.F32).on(SINCE_AMPERE.and(BEFORE_HOPPER)),
-            one_of!(BOTH_FLOATS; 0x11 F16.F32, 0x14 BF16.F32, 0x21 F16.BF16, 0x0c BF16.F16).on(HOPPER),
+            one_of!(BOTH_FLOATS; 0x11 F16.F32, 0x14 BF16.F32, 0x21 F16.BF16, 0x22 F32.BF16, 0x0c BF16.F16)
+                .on(HOPPER),
             ROUNDING,
         ])
         .slots(OF_FLOAT),

@@ -81,7 +81,7 @@ const TEX: [Form; 3] = fetch!(
 const TLD4: [Form; 3] = fetch!(
     Op::TLD4,
     0x63,
-    [SCALAR, one_of!(bits(87, 88); 0 R, 1 G, 2 B, 3 A)],
+    [SCALAR, one_of!(bits(87, 88); 0 R, 1 G, 3 A, 2 B)],
     [HALF_RESULT, OFFSETS, DEPTH_COMPARE, EVICTION]
 );
 const TLD: [Form; 3] = fetch!(

@@ -73,7 +73,7 @@ enum Loaded<'a> {
 }
 
 enum Outcome {
-    /// ptxas does not take the form for this target, or it assembles and needs the GPU's texture unit.
+    /// ptxas does not take the form for this target, or it assembles and needs what only the GPU has.
     Skipped,
     Identical,
     Equivalent(String),
@@ -208,7 +208,7 @@ struct Assembled<'k> {
 
 fn compare(kernel: &Kernel, ours: &Loaded, theirs: &Loaded) -> Result<Outcome> {
     let (launch, textured) = (kernel.launch(), kernel.form.uses_textures());
-    if textured && matches!(ours, Loaded::Emulator(_)) {
+    if (textured || kernel.form.text.contains(".oob")) && matches!(ours, Loaded::Emulator(_)) {
         return Ok(Outcome::Skipped);
     }
     let want = theirs.run(&launch, textured).context("ptxas's code")?;

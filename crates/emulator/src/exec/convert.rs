@@ -115,7 +115,10 @@ pub fn float_to_integer(cx: &mut Context) -> Exec {
 pub fn integer_to_float(cx: &mut Context) -> Exec {
     let (result, source, rounding) = (float_types(&cx.step.inst.mods).0, cx.integer_type(), cx.rounding());
     let (shift, format) = (selected_byte(cx), format_of(result));
+    // An immediate is the high word of a 64-bit source.
+    let high_word = cx.step.inst.src(0).imm().filter(|_| source.bits == 64);
     cx.produce_pair(&cx.raw_pair(0).map(|bits| {
+        let bits = high_word.map_or(bits, |high| u64::from(high) << 32);
         let value = match source {
             Integer { bits: 64, signed: true } => i128::from(bits as i64),
             Integer { bits: 64, signed: false } => i128::from(bits),
