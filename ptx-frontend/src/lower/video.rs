@@ -137,8 +137,8 @@ impl Lowerer<'_, '_> {
         if bits < 32 && (second.is_some() || third.is_none()) {
             return Err(self.bad_selector(&destination));
         }
-        let wraps = matches!(form.opcode(), "vadd" | "vsub") && !form.saturates();
-        let ty = if wraps { B32 } else { B64 };
+        let wraps = matches!(form.opcode(), "vadd" | "vsub");
+        let ty = if wraps && !form.saturates() { B32 } else { B64 };
         let (left, right) = (self.read_part(&left, left_sign, ty)?, self.read_part(&right, right_sign, ty)?);
         let mut result = self.video_operation(form, left, right);
         if form.saturates() && bits < 32 {
@@ -151,6 +151,7 @@ impl Lowerer<'_, '_> {
         }
         let third = third.map(|third| self.read(third, Type::B32)).transpose()?;
         if let Some((op, third)) = second.zip(third) {
+            result = if wraps { self.resize(result, B32, Signed) } else { result };
             let (wide, third) = (self.resize(result, B64, Signed), self.resize(third, B64, sign));
             result = self.binary(op, wide, third);
         }
