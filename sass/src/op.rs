@@ -321,6 +321,7 @@ ops! {
     BRA [] [L P U] FENCE;
     /// `pair, base`: jumps to their sum.
     BRX [] [R L] FENCE;
+    BRXU [] [U L] FENCE;
     /// `target, pair`: calls their sum.
     CALL [] [L R] FENCE;
     /// `pair, base`: returns to their sum.

@@ -51,6 +51,9 @@ macro_rules! transfers {
                 .on($targets.and(SINCE_AMPERE))
                 .mods(&[one_of!(BRANCH_MODE; 1 U), flag!(84 ANY).on(HOPPER)])
                 .slots(&[taken_if(1), uniform_predicate(2, 24), TARGET]),
+            unconditional(Op::BRXU, 0x1958)
+                .on($targets)
+                .slots(&[uniform(0, 24).pair(), after_pair(1, CodeBase::NextShownAsDistance)]),
             unconditional(Op::BRX, 0x949)
                 .on($targets)
                 .slots(&[general(0, 24).pair(), after_pair(1, CodeBase::NextShownAsDistance)]),

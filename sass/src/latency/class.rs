@@ -109,7 +109,7 @@ impl Class {
             LDGDEPBAR => Self::Commit,
             BAR => Self::Barrier,
             INVOKE | CCTL | MEMBAR | ERRBAR | CGAERRBAR | DEPBAR | WARPSYNC | ENDCOLLECTIVE | BSSY
-            | BSYNC | BREAK | YIELD | NANOSLEEP | BRA | BRX | CALL | RET | EXIT | BPT | NOP | ACQBULK
+            | BSYNC | BREAK | YIELD | NANOSLEEP | BRA | BRX | BRXU | CALL | RET | EXIT | BPT | NOP | ACQBULK
             | PREEXIT | PMTRIG | UCGABAR_ARV | UCGABAR_WAIT => Self::Control,
         }
     }

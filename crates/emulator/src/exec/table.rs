@@ -127,7 +127,7 @@ pub fn handler(inst: &Inst) -> Result<Handler, String> {
         Op::DMMA => (matrix::multiply_doubles, &[matrix::SHAPES, ROUNDINGS]),
 
         Op::BRA => (control::branch, &[&[DIV, CONV, U, ANY]]),
-        Op::BRX | Op::CALL | Op::RET => (control::jump, &[&[REL, ABS, NOINC, NODEC]]),
+        Op::BRX | Op::BRXU | Op::CALL | Op::RET => (control::jump, &[&[REL, ABS, NOINC, NODEC]]),
         Op::RPCMOV => (control::move_return_address, &[&[B32, RpcLow, RpcHigh]]),
         Op::LEPC => (control::code_address, &[]),
         Op::EXIT => (control::exit, &[&[KEEPREFCOUNT]]),

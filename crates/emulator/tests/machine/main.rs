@@ -1,0 +1,123 @@
+//! The emulator is of use only if it stops on bad code. These run small pieces of SASS, good and bad.
+
+use cubin::{Cubin, Extent, Function, Parameter};
+use emulator::launch::{self, Buffer};
+use emulator::{Launch, Settings};
+use sass::Target;
+
+const TARGET: Target = Target::Sm89;
+/// R0 is the thread's index, and R2 and R3 are the address of its result.
+const PROLOGUE: &str = "
+    MOV R1, c[0x0][0x28]
+    ULDC.64 UR4, c[0x0][0x118]
+    S2R R0, SR_TID.X
+    MOV R2, 0x4
+    IMAD.WIDE R2, R0, R2, c[0x0][0x160]
+    ISETP.LT.AND P0, PT, R0, 0x10, PT
+";
+const EPILOGUE: &str = "
+    STG.E desc[UR4][R2.64], R4
+    EXIT
+";
+
+/// R4 of each of 64 threads after `body`, or the fault.
+fn run_with(body: &str, settings: &Settings) -> Result<Vec<u32>, String> {
+    let insts = sass_encoders::parse_listing(TARGET, &format!("{PROLOGUE}{body}{EPILOGUE}")).unwrap();
+    let mut kernel = Function { name: "test".into(), is_kernel: true, registers: 16, barriers: 2, ..Function::default() };
+    for (address, mut inst) in (0..).step_by(16).zip(insts) {
+        inst.control.stall = 1;
+        kernel.code.bytes.extend(sass_encoders::encode(TARGET, &inst, address).unwrap().to_le_bytes());
+    }
+    kernel.parameters.push(Parameter { size: 8, ..Parameter::default() });
+    kernel.shared = Some(Extent { size: 256, align: 16 });
+    let cubin = Cubin { functions: vec![kernel], ..Cubin::new(TARGET, 89, false) };
+    let launch = Launch {
+        entry: "test".into(),
+        grid: [1; 3],
+        block: [64, 1, 1],
+        parameters: vec![launch::Parameter::pointer_to(0)],
+        buffers: vec![Buffer { initial: vec![7; 256], ..Buffer::default() }],
+        ..Launch::default()
+    };
+    let outcome = emulator::run(&cubin, &launch, settings).map_err(|fault| fault.to_string())?;
+    Ok(outcome.buffers[0].as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)).collect())
+}
+
+/// The different outcomes over many seeds.
+fn outcomes(body: &str, preempts: bool) -> Vec<Result<Vec<u32>, String>> {
+    let settings = |seed| Settings { seed, preempts, instruction_limit: 20_000, ..Settings::default() };
+    let mut outcomes: Vec<_> = (0..40).map(|seed| run_with(body, &settings(seed))).collect();
+    outcomes.sort();
+    outcomes.dedup();
+    outcomes
+}
+
+#[test]
+fn bad_code_stops_with_its_reason() {
+    let rows = [
+        ("MOV R14, 0x1", "R14 is beyond the 14 registers"),
+        ("LDG.E R4, desc[UR4][R2.64+0x100]", "outside buffer 0"),
+        ("LDG.E.64 R4, desc[UR4][R2.64]", "not aligned to 8 bytes"),
+        ("UMOV UR5, 0x0\nUMOV UR4, 0x0", "descriptor"),
+        ("STS [RZ+0x100], R0", "shared address 0x100"),
+        ("STL [R1], R0", "local address"),
+        ("LDC R4, c[0x3][0x0]", "outside its bank"),
+        ("BAR.SYNC 0x2", "beyond the 2 that the kernel declares"),
+        ("BAR.SYNC 0x1, 0x60", "deadlock"),
+        ("@P0 BRA `(join)\nNOP\njoin:\nBAR.SYNC 0x0", "without having converged"),
+        ("WARPSYNC 0xffff", "not in its own mask"),
+        ("@P0 LDSM.16.M88 R4, [RZ]", "all 32 lanes"),
+        ("again:\nBRA `(again)", "still running"),
+        ("BPT.TRAP 0x1", "trapped"),
+    ];
+    for (body, reason) in rows {
+        for outcome in outcomes(body, false) {
+            assert!(outcome.as_ref().is_err_and(|fault| fault.contains(reason)), "{body}: {outcome:?}");
+        }
+    }
+}
+
+#[test]
+fn what_was_never_written_is_garbage() {
+    for body in ["NOP", "LDS R4, [RZ]", "LDL R4, [R1+-0x4]", "@P0 SHFL.IDX PT, R4, R0, 0x1f, 0x1f\n@!P0 MOV R4, RZ"] {
+        assert!(outcomes(body, false).len() > 30, "{body}");
+    }
+}
+
+#[test]
+fn paths_meet_only_where_an_instruction_makes_them() {
+    let ballot = |before: &str, at_join: &str| {
+        outcomes(&format!("{before}\n@P0 BRA `(join)\nNOP\njoin:\n{at_join}\nafter:\nVOTE.ANY R4, PT, PT"), true)
+    };
+    let apart = [[0xffff; 16], [0xffff_0000; 16], [u32::MAX; 16], [u32::MAX; 16]].concat();
+    assert_eq!(ballot("NOP", "NOP"), [Ok(apart)]);
+    assert_eq!(ballot("BSSY B0, `(after)", "BSYNC B0"), [Ok(vec![u32::MAX; 64])]);
+    assert_eq!(ballot("NOP", "WARPSYNC 0xffffffff"), [Ok(vec![u32::MAX; 64])]);
+}
+
+#[test]
+fn preempted_paths_overwrite_each_others_uniform_registers() {
+    let wait = "NOP\n".repeat(40);
+    let body = format!("@P0 BRA `(other)\nUMOV UR6, 0x1\nBRA `(use)\nother:\nUMOV UR6, 0x2\nuse:\n{wait}MOV R4, UR6");
+    assert_eq!(outcomes(&body, false).len(), 1);
+    assert!(outcomes(&body, true).len() > 1);
+}
+
+#[test]
+fn a_missing_barrier_shows() {
+    let exchange = |between: &str| {
+        outcomes(&format!("STS [R0.X4], R0\n{between}\nLOP3.LUT R5, R0, 0x20, RZ, 0x3c, !PT\nLDS R4, [R5.X4]"), false)
+    };
+    assert_eq!(exchange("BAR.SYNC 0x0"), [Ok((0..64).map(|thread| thread ^ 32).collect())]);
+    assert!(exchange("NOP").len() > 1);
+}
+
+#[test]
+fn an_asynchronous_copy_lands_only_when_it_is_awaited() {
+    let copy = |wait: &str| {
+        let commit = "[B------:R-:W0:-:S01] LDGDEPBAR";
+        outcomes(&format!("IMAD R5, R0, 0x4, RZ\nLDGSTS.E [R5], desc[UR4][R2.64]\n{commit}\n{wait}\nLDS R4, [R5]"), false)
+    };
+    assert_eq!(copy("DEPBAR.LE SB0, 0x0"), [Ok(vec![0x0707_0707; 64])]);
+    assert!(copy("DEPBAR.LE SB0, 0x1").len() > 30);
+}

@@ -1,0 +1,85 @@
+//! `xtask evidence`: checks the tools against ptxas's cubins, and then warpas's cubins with those tools.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use emulator::Launch;
+use rayon::prelude::*;
+use sass::Target;
+
+use crate::assembler::{Assembler, Assemblers};
+use crate::cases::{Case, Selection, parse_target, ptx_of};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    selection: Selection,
+    /// sm_90a takes only the cases that need it, and does not run them
+    #[arg(long, value_delimiter = ',', default_value = "sm_75,sm_89,sm_90", value_parser = parse_target)]
+    target: Vec<Target>,
+    /// warpas-tools is expected beside warpas
+    #[command(flatten)]
+    assemblers: Assemblers,
+    #[arg(long, default_value = "nvdisasm")]
+    nvdisasm: PathBuf,
+    /// Keep the cubins, as FOLDER/{ptxas,warpas}/TARGET/NAME.cubin
+    #[arg(long, value_name = "FOLDER")]
+    keep: Option<PathBuf>,
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let (cases, scratch, mut failures) = (arguments.selection.cases()?, tempfile::tempdir()?, 0);
+    let folder = arguments.keep.as_deref().unwrap_or(scratch.path());
+    for &target in &arguments.target {
+        let verdicts: Vec<_> = cases.par_iter().map(|case| arguments.examine(case, target, folder)).collect();
+        let passed = verdicts.iter().filter(|verdict| matches!(verdict, Ok(true))).count();
+        let failed = verdicts.iter().filter(|verdict| verdict.is_err()).count();
+        for (case, verdict) in cases.iter().zip(verdicts) {
+            verdict.inspect_err(|error| println!("FAIL {target} {}: {error:#}", case.name)).ok();
+        }
+        println!("{target}: {passed} passed, {failed} failed, {} are for other targets", cases.len() - passed - failed);
+        failures += failed;
+    }
+    ensure!(failures == 0, "{failures} cases failed");
+    Ok(())
+}
+
+/// Fails unless the program succeeds and has no complaint.
+fn call(program: &Path, words: &[&str], files: &[&OsStr]) -> Result<()> {
+    let output = Command::new(program).args(words).args(files).output();
+    let output = output.with_context(|| format!("cannot run {}", program.display()))?;
+    let said = String::from_utf8_lossy(if output.stderr.is_empty() { &output.stdout } else { &output.stderr });
+    let excerpt: Vec<_> = said.lines().take(4).collect();
+    ensure!(output.status.success() && output.stderr.is_empty(), "{}: {}", words.join(" "), excerpt.join("\n  "));
+    Ok(())
+}
+
+impl Arguments {
+    /// Whether the case is for this target.
+    fn examine(&self, case: &Case, target: Target, folder: &Path) -> Result<bool> {
+        let launch = Launch::read(&case.path)?;
+        if launch.target > Some(target) || (target == Target::Sm90a && launch.target != Some(target)) {
+            return Ok(false);
+        }
+        let (ptx, tools) = (ptx_of(&launch)?, self.assemblers.ours().path().with_file_name("warpas-tools"));
+        let checked_cubin = |assembler: Assembler, name: &str, run: &[&str]| -> Result<PathBuf> {
+            let cubin = assembler.assemble(&ptx, target, &[])?.map_err(|refusal| anyhow!(refusal.summary()))?;
+            let path = folder.join(format!("{name}/{target}/{}.cubin", case.name));
+            path.parent().map(std::fs::create_dir_all).transpose()?;
+            std::fs::write(&path, cubin)?;
+            call(&tools, &["disasm", "--verify", "--quiet"], &[path.as_ref()])?;
+            call(&tools, &["check"], &[path.as_ref()])?;
+            if target != Target::Sm90a && !launch.is_benchmark {
+                call(&tools, run, &[case.path.as_ref(), "--cubin".as_ref(), path.as_ref()])?;
+            }
+            Ok(path)
+        };
+        let theirs = checked_cubin(self.assemblers.theirs(), "ptxas", &["run"]).context("ptxas's cubin")?;
+        let ours = checked_cubin(self.assemblers.ours(), "warpas", &["run", "--preempt"]).context("warpas's cubin")?;
+        call(&tools, &["diff"], &[ours.as_ref(), theirs.as_ref()])?;
+        call(&self.nvdisasm, &["--print-code"], &[ours.as_ref()]).context("nvdisasm")?;
+        Ok(true)
+    }
+}
