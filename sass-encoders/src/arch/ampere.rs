@@ -77,7 +77,7 @@ pub const FORMS: &[Form] = &[
     form(Op::ATOMS, 0x1f8c)
         .on(SINCE_AMPERE)
         .mods(&[
-            one_of!(bits(73, 75).then(bits(87, 90)); 80 POPC.INC.B32).on(BEFORE_HOPPER),
+            one_of!(bits(73, 75).then(bits(87, 90)); 74 ARRIVE.B64, 80 POPC.INC.B32).on(BEFORE_HOPPER),
             one_of!(bits(73, 75).then(bits(87, 90)); 88 POPC.INC.B32).on(HOPPER),
         ])
         .slots(&[LOADED, address(0, BARRIER_ADDRESS).flags(SCALED)]),

@@ -33,6 +33,9 @@ pub struct Arguments {
     /// Run on the GPU
     #[arg(long)]
     gpu: bool,
+    /// Test the emulator instead of warpas: run ptxas's code in it, beside the GPU
+    #[arg(long, requires = "gpu")]
+    test_emulator: bool,
     /// Only the forms that contain this text, or whose family does
     #[arg(long, default_value = "")]
     only: String,
@@ -123,8 +126,12 @@ impl<'a> Machine<'a> {
         for theirs in self.assemble(&arguments.assemblers.theirs(), &[], all, &mut |_, _| {})? {
             let mut refuse =
                 |index: usize, message: &str| outcomes[index] = Outcome::Refused(message.to_owned());
-            let modules =
-                self.assemble(&arguments.assemblers.ours(), &arguments.flag, theirs.kernels, &mut refuse)?;
+            let modules = match arguments.test_emulator {
+                true => vec![Assembled { kernels: theirs.kernels, cubin: theirs.cubin.clone() }],
+                false => {
+                    self.assemble(&arguments.assemblers.ours(), &arguments.flag, theirs.kernels, &mut refuse)?
+                }
+            };
             let reference = self.load(&theirs.cubin)?;
             for ours in modules {
                 if let Some(folder) = &arguments.keep {
@@ -134,7 +141,8 @@ impl<'a> Machine<'a> {
                     std::fs::write(stem.with_extension("warpas.cubin"), &ours.cubin)?;
                     std::fs::write(stem.with_extension("ptxas.cubin"), &theirs.cubin)?;
                 }
-                let loaded = self.load(&ours.cubin)?;
+                let loaded =
+                    Self { gpu: self.gpu.filter(|_| !arguments.test_emulator), ..self }.load(&ours.cubin)?;
                 for (index, kernel) in ours.kernels {
                     let outcome = compare(kernel, &loaded, &reference);
                     outcomes[index] = outcome.unwrap_or_else(|error| Outcome::Failed(format!("{error:#}")));

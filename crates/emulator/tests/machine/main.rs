@@ -23,7 +23,8 @@ const EPILOGUE: &str = "
 /// R4 of each of 64 threads after `body`, or the fault.
 fn run_with(body: &str, settings: &Settings) -> Result<Vec<u32>, String> {
     let insts = sass_encoders::parse_listing(TARGET, &format!("{PROLOGUE}{body}{EPILOGUE}")).unwrap();
-    let mut kernel = Function { name: "test".into(), is_kernel: true, registers: 16, barriers: 2, ..Function::default() };
+    let mut kernel =
+        Function { name: "test".into(), is_kernel: true, registers: 16, barriers: 2, ..Function::default() };
     for (address, mut inst) in (0..).step_by(16).zip(insts) {
         inst.control.stall = 1;
         kernel.code.bytes.extend(sass_encoders::encode(TARGET, &inst, address).unwrap().to_le_bytes());
@@ -64,10 +65,10 @@ fn bad_code_stops_with_its_reason() {
         ("LDC R4, c[0x3][0x0]", "outside its bank"),
         ("BAR.SYNC 0x2", "beyond the 2 that the kernel declares"),
         ("BAR.SYNC 0x1, 0x60", "deadlock"),
-        ("@P0 BRA `(join)\nNOP\njoin:\nBAR.SYNC 0x0", "without having converged"),
+        ("@P0 BRA join\nNOP\njoin:\nBAR.SYNC 0x0", "without having converged"),
         ("WARPSYNC 0xffff", "not in its own mask"),
         ("@P0 LDSM.16.M88 R4, [RZ]", "all 32 lanes"),
-        ("again:\nBRA `(again)", "still running"),
+        ("again:\nBRA again", "still running"),
         ("BPT.TRAP 0x1", "trapped"),
     ];
     for (body, reason) in rows {
@@ -79,7 +80,9 @@ fn bad_code_stops_with_its_reason() {
 
 #[test]
 fn what_was_never_written_is_garbage() {
-    for body in ["NOP", "LDS R4, [RZ]", "LDL R4, [R1+-0x4]", "@P0 SHFL.IDX PT, R4, R0, 0x1f, 0x1f\n@!P0 MOV R4, RZ"] {
+    for body in
+        ["NOP", "LDS R4, [RZ]", "LDL R4, [R1+-0x4]", "@P0 SHFL.IDX PT, R4, R0, 0x1f, 0x1f\n@!P0 MOV R4, RZ"]
+    {
         assert!(outcomes(body, false).len() > 30, "{body}");
     }
 }
@@ -87,18 +90,19 @@ fn what_was_never_written_is_garbage() {
 #[test]
 fn paths_meet_only_where_an_instruction_makes_them() {
     let ballot = |before: &str, at_join: &str| {
-        outcomes(&format!("{before}\n@P0 BRA `(join)\nNOP\njoin:\n{at_join}\nafter:\nVOTE.ANY R4, PT, PT"), true)
+        outcomes(&format!("{before}\n@P0 BRA join\nNOP\njoin:\n{at_join}\nafter:\nVOTE.ANY R4, PT, PT"), true)
     };
     let apart = [[0xffff; 16], [0xffff_0000; 16], [u32::MAX; 16], [u32::MAX; 16]].concat();
     assert_eq!(ballot("NOP", "NOP"), [Ok(apart)]);
-    assert_eq!(ballot("BSSY B0, `(after)", "BSYNC B0"), [Ok(vec![u32::MAX; 64])]);
+    assert_eq!(ballot("BSSY B0, after", "BSYNC B0"), [Ok(vec![u32::MAX; 64])]);
     assert_eq!(ballot("NOP", "WARPSYNC 0xffffffff"), [Ok(vec![u32::MAX; 64])]);
 }
 
 #[test]
 fn preempted_paths_overwrite_each_others_uniform_registers() {
     let wait = "NOP\n".repeat(40);
-    let body = format!("@P0 BRA `(other)\nUMOV UR6, 0x1\nBRA `(use)\nother:\nUMOV UR6, 0x2\nuse:\n{wait}MOV R4, UR6");
+    let body =
+        format!("@P0 BRA other\nUMOV UR6, 0x1\nBRA use\nother:\nUMOV UR6, 0x2\nuse:\n{wait}MOV R4, UR6");
     assert_eq!(outcomes(&body, false).len(), 1);
     assert!(outcomes(&body, true).len() > 1);
 }
@@ -106,7 +110,10 @@ fn preempted_paths_overwrite_each_others_uniform_registers() {
 #[test]
 fn a_missing_barrier_shows() {
     let exchange = |between: &str| {
-        outcomes(&format!("STS [R0.X4], R0\n{between}\nLOP3.LUT R5, R0, 0x20, RZ, 0x3c, !PT\nLDS R4, [R5.X4]"), false)
+        outcomes(
+            &format!("STS [R0.X4], R0\n{between}\nLOP3.LUT R5, R0, 0x20, RZ, 0x3c, !PT\nLDS R4, [R5.X4]"),
+            false,
+        )
     };
     assert_eq!(exchange("BAR.SYNC 0x0"), [Ok((0..64).map(|thread| thread ^ 32).collect())]);
     assert!(exchange("NOP").len() > 1);
@@ -116,7 +123,10 @@ fn a_missing_barrier_shows() {
 fn an_asynchronous_copy_lands_only_when_it_is_awaited() {
     let copy = |wait: &str| {
         let commit = "[B------:R-:W0:-:S01] LDGDEPBAR";
-        outcomes(&format!("IMAD R5, R0, 0x4, RZ\nLDGSTS.E [R5], desc[UR4][R2.64]\n{commit}\n{wait}\nLDS R4, [R5]"), false)
+        outcomes(
+            &format!("IMAD R5, R0, 0x4, RZ\nLDGSTS.E [R5], desc[UR4][R2.64]\n{commit}\n{wait}\nLDS R4, [R5]"),
+            false,
+        )
     };
     assert_eq!(copy("DEPBAR.LE SB0, 0x0"), [Ok(vec![0x0707_0707; 64])]);
     assert!(copy("DEPBAR.LE SB0, 0x1").len() > 30);
