@@ -55,8 +55,9 @@ impl Assembler {
 impl Refusal {
     /// The first lines of what was printed, from the first error on.
     pub fn summary(&self) -> String {
-        let is_chatter =
-            |line: &&str| line.is_empty() || line.trim() == "|" || line.contains("ptxas info") || line.contains("warning :");
+        let is_chatter = |line: &&str| {
+            line.is_empty() || line.trim() == "|" || line.contains("ptxas info") || line.contains("warning :")
+        };
         let lines = self.0.lines().filter(|line| !is_chatter(line)).take(2);
         lines.map(|line| line.chars().take(240).collect::<String>()).collect::<Vec<_>>().join(" | ")
     }

@@ -39,7 +39,10 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         for (case, verdict) in cases.iter().zip(verdicts) {
             verdict.inspect_err(|error| println!("FAIL {target} {}: {error:#}", case.name)).ok();
         }
-        println!("{target}: {passed} passed, {failed} failed, {} are for other targets", cases.len() - passed - failed);
+        println!(
+            "{target}: {passed} passed, {failed} failed, {} are for other targets",
+            cases.len() - passed - failed
+        );
         failures += failed;
     }
     ensure!(failures == 0, "{failures} cases failed");
@@ -50,9 +53,15 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 fn call(program: &Path, words: &[&str], files: &[&OsStr]) -> Result<()> {
     let output = Command::new(program).args(words).args(files).output();
     let output = output.with_context(|| format!("cannot run {}", program.display()))?;
-    let said = String::from_utf8_lossy(if output.stderr.is_empty() { &output.stdout } else { &output.stderr });
+    let said =
+        String::from_utf8_lossy(if output.stderr.is_empty() { &output.stdout } else { &output.stderr });
     let excerpt: Vec<_> = said.lines().take(4).collect();
-    ensure!(output.status.success() && output.stderr.is_empty(), "{}: {}", words.join(" "), excerpt.join("\n  "));
+    ensure!(
+        output.status.success() && output.stderr.is_empty(),
+        "{}: {}",
+        words.join(" "),
+        excerpt.join("\n  ")
+    );
     Ok(())
 }
 
@@ -65,7 +74,8 @@ impl Arguments {
         }
         let (ptx, tools) = (ptx_of(&launch)?, self.assemblers.ours().path().with_file_name("warpas-tools"));
         let checked_cubin = |assembler: Assembler, name: &str, run: &[&str]| -> Result<PathBuf> {
-            let cubin = assembler.assemble(&ptx, target, &[])?.map_err(|refusal| anyhow!(refusal.summary()))?;
+            let cubin =
+                assembler.assemble(&ptx, target, &[])?.map_err(|refusal| anyhow!(refusal.summary()))?;
             let path = folder.join(format!("{name}/{target}/{}.cubin", case.name));
             path.parent().map(std::fs::create_dir_all).transpose()?;
             std::fs::write(&path, cubin)?;
@@ -77,7 +87,8 @@ impl Arguments {
             Ok(path)
         };
         let theirs = checked_cubin(self.assemblers.theirs(), "ptxas", &["run"]).context("ptxas's cubin")?;
-        let ours = checked_cubin(self.assemblers.ours(), "warpas", &["run", "--preempt"]).context("warpas's cubin")?;
+        let ours = checked_cubin(self.assemblers.ours(), "warpas", &["run", "--preempt"])
+            .context("warpas's cubin")?;
         call(&tools, &["diff"], &[ours.as_ref(), theirs.as_ref()])?;
         call(&self.nvdisasm, &["--print-code"], &[ours.as_ref()]).context("nvdisasm")?;
         Ok(true)

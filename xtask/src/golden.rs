@@ -41,8 +41,10 @@ impl Arguments {
         let folder = case.path.parent().context("a launch file has a folder")?;
         let mut file: Value = serde_json::from_slice(&std::fs::read(&case.path)?)?;
         let buffers = file["buffers"].as_array_mut().into_iter().flatten();
-        let recordings: Vec<_> = buffers.map(|buffer| Some(folder.join(buffer["expect"].take().as_str()?))).collect();
-        let launch = Launch::parse(file.to_string().as_bytes(), folder).map_err(|problem| anyhow!(problem))?;
+        let recordings: Vec<_> =
+            buffers.map(|buffer| Some(folder.join(buffer["expect"].take().as_str()?))).collect();
+        let launch =
+            Launch::parse(file.to_string().as_bytes(), folder).map_err(|problem| anyhow!(problem))?;
         let oldest = launch.target.unwrap_or(Target::Sm75);
         if let Some(nvcc) = &self.nvcc
             && case.path.with_extension("cu").exists()
@@ -50,7 +52,9 @@ impl Arguments {
             compile(nvcc, &case.path.with_extension("cu"), oldest)?;
         }
         let mut newest = Vec::new();
-        for target in Target::ALL.into_iter().filter(|&target| (oldest..=oldest.max(Target::Sm90)).contains(&target)) {
+        for target in
+            Target::ALL.into_iter().filter(|&target| (oldest..=oldest.max(Target::Sm90)).contains(&target))
+        {
             let cubin = self.assemblers.theirs().assemble(&ptx_of(&launch)?, target, &[])?;
             newest = cubin.map_err(|refusal| anyhow!(refusal.summary()))?;
             write(&self.selection.folder.join(format!("golden/{target}/{}.cubin", case.name)), &newest)?;

@@ -47,32 +47,48 @@ impl Gpu {
     }
 
     /// False once a kernel has faulted.
-pub fn is_usable(&self) -> bool { self.context.synchronize().is_ok() }
+    pub fn is_usable(&self) -> bool {
+        self.context.synchronize().is_ok()
+    }
 
-/// The microseconds that each module takes, for each of `rounds` rounds, always from fresh buffers.
-pub fn time_in_turns(&self, modules: [&Module; 2], launch: &Launch, rounds: usize) -> Result<Vec<[f64; 2]>> {
-/// Restoring the buffers this often keeps the GPU busy, which hides the latency of the launch.
-const COPIES: usize = 8;
-let upload = || launch.buffers.iter().map(|buffer| Allocation::of(&buffer.initial)).collect::<Result<Vec<_>>>();
-let (working, pristine, stream) = (upload()?, upload()?, self.context.default_stream());
-let addresses: Vec<u64> = working.iter().map(Allocation::address).collect();
-let event = || self.context.new_event(Some(sys::CUevent_flags::CU_EVENT_DEFAULT));
-let (start, end) = (event()?, event()?);
-let time = |module: &Module| -> Result<f64> {
-let pairs = addresses.iter().zip(&pristine).zip(&launch.buffers);
-for ((&target, source), buffer) in pairs.cycle().take(COPIES * addresses.len()) {
-// SAFETY: both allocations were made from this buffer.
-unsafe { result::memcpy_dtod_async(target, source.address(), buffer.initial.len(), stream.cu_stream())? };
-}
-start.record(&stream)?;
-module.launch(launch, &addresses)?;
-end.record(&stream)?;
-Ok(f64::from(start.elapsed_ms(&end)?) * 1000.0)
-};
-(0..rounds).map(|_| Ok([time(modules[0])?, time(modules[1])?])).collect()
-}
+    /// The microseconds that each module takes, for each of `rounds` rounds, always from fresh buffers.
+    pub fn time_in_turns(
+        &self,
+        modules: [&Module; 2],
+        launch: &Launch,
+        rounds: usize,
+    ) -> Result<Vec<[f64; 2]>> {
+        /// Restoring the buffers this often keeps the GPU busy, which hides the latency of the launch.
+        const COPIES: usize = 8;
+        let upload = || {
+            launch.buffers.iter().map(|buffer| Allocation::of(&buffer.initial)).collect::<Result<Vec<_>>>()
+        };
+        let (working, pristine, stream) = (upload()?, upload()?, self.context.default_stream());
+        let addresses: Vec<u64> = working.iter().map(Allocation::address).collect();
+        let event = || self.context.new_event(Some(sys::CUevent_flags::CU_EVENT_DEFAULT));
+        let (start, end) = (event()?, event()?);
+        let time = |module: &Module| -> Result<f64> {
+            let pairs = addresses.iter().zip(&pristine).zip(&launch.buffers);
+            for ((&target, source), buffer) in pairs.cycle().take(COPIES * addresses.len()) {
+                // SAFETY: both allocations were made from this buffer.
+                unsafe {
+                    result::memcpy_dtod_async(
+                        target,
+                        source.address(),
+                        buffer.initial.len(),
+                        stream.cu_stream(),
+                    )?
+                };
+            }
+            start.record(&stream)?;
+            module.launch(launch, &addresses)?;
+            end.record(&stream)?;
+            Ok(f64::from(start.elapsed_ms(&end)?) * 1000.0)
+        };
+        (0..rounds).map(|_| Ok([time(modules[0])?, time(modules[1])?])).collect()
+    }
 
-pub fn load(&self, cubin: &[u8]) -> Result<Module<'_>> {
+    pub fn load(&self, cubin: &[u8]) -> Result<Module<'_>> {
         self.context.bind_to_thread()?;
         ensure!(cubin.starts_with(b"\x7fELF"), "not a cubin");
         // SAFETY: the driver reads an ELF image, whose headers give its size.

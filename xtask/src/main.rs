@@ -25,12 +25,12 @@ enum Task {
     MutateCode(mutate_code::Arguments),
     /// Assembles a folder of launch files and runs them in the emulator
     Emulate(emulate::Arguments),
-/// Decodes, checks, runs and compares both assemblers' cubins of a folder of launch files
-Evidence(evidence::Arguments),
-/// Runs a folder of launch files on the GPU, and times them beside ptxas
-Replay(replay::Arguments),
-/// Remakes the golden cubins and the expected results of the fixtures
-Golden(golden::Arguments),
+    /// Decodes, checks, runs and compares both assemblers' cubins of a folder of launch files
+    Evidence(evidence::Arguments),
+    /// Runs a folder of launch files on the GPU, and times them beside ptxas
+    Replay(replay::Arguments),
+    /// Remakes the golden cubins and the expected results of the fixtures
+    Golden(golden::Arguments),
     /// Runs random programs beside ptxas, and shrinks those that fail
     Fuzz(fuzz::Arguments),
     /// Runs every instruction form on edge and random values, beside ptxas
@@ -46,8 +46,8 @@ fn main() -> ExitCode {
         Task::MutateCode(arguments) => mutate_code::run(&arguments),
         Task::Emulate(arguments) => emulate::run(&arguments),
         Task::Replay(arguments) => replay::run(&arguments),
-Task::Golden(arguments) => golden::run(&arguments),
-Task::Evidence(arguments) => evidence::run(&arguments),
+        Task::Golden(arguments) => golden::run(&arguments),
+        Task::Evidence(arguments) => evidence::run(&arguments),
         Task::Conformance(arguments) => conformance::run(&arguments),
         Task::Exhaustive(arguments) => exhaustive::run(&arguments),
     };

@@ -84,9 +84,12 @@ impl Arguments {
         };
         let ptx = ptx_of(&launch)?;
         let with = |assembler: Assembler, flags: &[String]| {
-            assembler.assemble(&ptx, target, flags)?.map_err(|refusal| anyhow!("not assembled: {}", refusal.summary()))
+            assembler
+                .assemble(&ptx, target, flags)?
+                .map_err(|refusal| anyhow!("not assembled: {}", refusal.summary()))
         };
-        let theirs = (self.time || launch.is_benchmark).then(|| with(self.assemblers.theirs(), &[])).transpose()?;
+        let theirs =
+            (self.time || launch.is_benchmark).then(|| with(self.assemblers.theirs(), &[])).transpose()?;
         Ok(Some(Assembled { ours: with(self.assemblers.ours(), &self.flag)?, theirs }))
     }
 }
@@ -110,5 +113,9 @@ fn replay(gpu: &Gpu, case: &Case, cubins: &Assembled) -> Result<Option<Timing>> 
         values.sort_by(f64::total_cmp);
         values[values.len() / 2]
     };
-    Ok(Some(Timing { ours: median(|pair| pair[0]), theirs: median(|pair| pair[1]), ratio: median(|pair| pair[0] / pair[1]) }))
+    Ok(Some(Timing {
+        ours: median(|pair| pair[0]),
+        theirs: median(|pair| pair[1]),
+        ratio: median(|pair| pair[0] / pair[1]),
+    }))
 }
