@@ -5,23 +5,26 @@
 //! scheduler spends what that count leaves over on hiding latency.
 
 use ir::Settings;
-use ir::ssa::{Block, Cfg, Liveness, SsaValue, Terminator};
+use ir::ssa::{Block, Cfg, Dominators, Liveness, Loops, SsaValue, Terminator};
 use sass::latency::{Class, Latencies, Pipe, Read};
+use sass::occupancy::step_ceiling;
 use sass::{File, Function, Inst, Op, Reg};
 
 use crate::balance;
 use crate::graph::{Graph, Lists, NodeId, permute, reset};
 use crate::lazy::Lazy;
-use crate::list::Scheduler;
+use crate::list::{Scheduler, Timing};
 use crate::ordering::Ordering;
 use crate::pressure::{Counts, GENERAL, Profile, Value, ValueId, Values};
-use crate::target::{self, Budget, Demand};
+use crate::target::{self, Budget, Cost, Steps};
 
 /// The limits of the predicates, the uniform registers and the uniform predicates, a little below their sizes.
 const SMALL_FILE_LIMITS: [i32; 3] = [6, 52, 5];
-/// A load gains nothing from issuing more instructions than this before its first reader.
-const GLOBAL_LOAD_REACH: usize = 256;
-const OTHER_LOAD_REACH: usize = 24;
+/// How many times as often a loop's body is assumed to run as the code around it.
+const LOOP_WEIGHT: f32 = 8.0;
+/// The most steps of occupancy that are tried, and the share of the time that a higher one must save.
+const MAX_STEPS: usize = 4;
+const MIN_GAIN: f32 = 0.02;
 
 /// A block, ready for the list scheduler.
 #[derive(Default)]
@@ -53,28 +56,74 @@ pub fn order(function: &mut Function, _settings: &Settings, budget: Budget) -> u
         locals: vec![(None, 0, 0); function.virtuals.count()],
     };
     let mut scratch = Scratch::default();
-    let mut demand = Demand::default();
+    let loops = Loops::new(&cfg, &Dominators::new(&cfg));
+    let (mut least, mut has_products) = (0, false);
     let mut regions = Vec::new();
     for &block in cfg.order() {
         let mut region = builder.build(block);
-        let own = scratch.choose_base(&mut region);
-        demand.least = demand.least.max(own.least);
-        demand.eager = demand.eager.max(if function.body[block].cold { own.least } else { own.eager });
+        let own =
+            scratch.choose_base(&mut region, least.max(target::usable(step_ceiling(function.target, 1))));
+        least = least.max(own);
+        has_products |=
+            region.graph.nodes.iter().any(|node| node.class.is_mma() || node.class == Class::GroupMma);
         if region.base.len() > 1 {
-            regions.push((block, region));
+            scratch.add_handover_edges(&mut region);
+            let depth = loops.depth(block).min(4);
+            let weight = (0..depth)
+                .fold(if function.body[block].cold { 0.0 } else { 1.0 }, |weight, _| weight * LOOP_WEIGHT);
+            regions.push((block, weight, region));
         }
     }
-    let count = target::choose(function.target, budget, demand);
-    let [predicates, uniforms, uniform_predicates] = SMALL_FILE_LIMITS;
-    let limits = [target::usable(count) as i32, predicates, uniforms, uniform_predicates];
-    let (mut scheduler, mut profile, mut order) = (Scheduler::default(), Profile::default(), Vec::new());
-    for (block, mut region) in regions {
-        scratch.add_handover_edges(&mut region);
-        let mut limit = profile.start(&region.values, &region.base, limits);
-        scheduler.run(&region.graph, &region.base, &mut limit, &mut order);
+    // The tiles of matrix products fill shared memory long before the registers run out.
+    let steps = Steps { target: function.target, budget, most_warps: if has_products { 4 } else { 16 } };
+    let (count, orders) = search(&regions, &steps, least);
+    for ((block, ..), mut order) in regions.into_iter().zip(orders) {
         permute(&mut function.body[block].insts, &mut order);
     }
     count
+}
+
+/// One block as scheduled for some register count.
+#[derive(Clone, Default)]
+struct Attempt {
+    order: Vec<NodeId>,
+    timing: Timing,
+    /// More registers would have changed nothing.
+    is_final: bool,
+}
+
+/// Schedules for one step of occupancy after another, while the model says that this can pay.
+fn search(regions: &[(Block, f32, Region)], steps: &Steps, least: u32) -> (u32, Vec<Vec<NodeId>>) {
+    let (mut scheduler, mut profile) = (Scheduler::default(), Profile::default());
+    let mut attempts = vec![Attempt::default(); regions.len()];
+    let mut best: (f32, u32, Vec<Vec<NodeId>>) = (f32::INFINITY, 0, Vec::new());
+    let counts = std::iter::successors(Some(steps.first(least)), |&count| steps.after(count));
+    for (round, count) in counts.take(MAX_STEPS).enumerate() {
+        let [predicates, uniforms, uniform_predicates] = SMALL_FILE_LIMITS;
+        let limits = [target::usable(count) as i32, predicates, uniforms, uniform_predicates];
+        let (mut cost, mut hope) = (Cost::default(), Cost::default());
+        for ((_, weight, region), attempt) in regions.iter().zip(&mut attempts) {
+            if !attempt.is_final {
+                let mut limit = profile.start(&region.values, &region.base, limits);
+                attempt.timing = scheduler.run(&region.graph, &region.base, &mut limit, &mut attempt.order);
+                attempt.is_final = !limit.has_run_out() || *weight == 0.0;
+            }
+            let Timing { cycles, throughput, critical_path } = attempt.timing;
+            cost.latency += weight * cycles as f32;
+            cost.throughput += weight * throughput as f32;
+            hope.latency +=
+                weight * if attempt.is_final { cycles } else { critical_path.max(throughput) } as f32;
+        }
+        hope.throughput = cost.throughput;
+        let time = steps.time(count, cost);
+        if round == 0 || time < best.0 * (1.0 - MIN_GAIN) {
+            best = (time, count, attempts.iter().map(|attempt| attempt.order.clone()).collect());
+        }
+        if steps.after(count).is_none_or(|next| steps.time(next, hope) >= best.0 * (1.0 - 2.0 * MIN_GAIN)) {
+            break;
+        }
+    }
+    (best.1, best.2)
 }
 
 impl Builder<'_> {
@@ -187,10 +236,10 @@ impl Builder<'_> {
 #[derive(Default)]
 struct Scratch {
     lazy: Lazy,
-    written: Vec<NodeId>,
+    rival: Vec<NodeId>,
     readers: Vec<u32>,
     places: Vec<u32>,
-    live: Vec<i32>,
+
     users: Lists<NodeId>,
 }
 
@@ -200,45 +249,28 @@ fn weight([general, predicates, ..]: Counts) -> i32 {
 }
 
 impl Scratch {
-    fn choose_base(&mut self, region: &mut Region) -> Demand {
+    /// Returns the general registers that it needs. It is no use to get below `enough`.
+    fn choose_base(&mut self, region: &mut Region, enough: u32) -> u32 {
         let Region { graph, values, base, .. } = region;
-        self.written.clear();
-        self.written.extend(0..graph.nodes.len() as NodeId);
-        self.lazy.run(graph, values, base);
-        let as_written = values.walk(&self.written, &mut self.readers, |_, _| {});
-        if weight(as_written) < weight(values.walk(base, &mut self.readers, |_, _| {})) {
-            base.copy_from_slice(&self.written);
+        self.lazy.run(graph, values, false, base);
+        let mut peak = values.walk(base, &mut self.readers, |_, _| {});
+        for is_written in [true, false] {
+            if is_written {
+                self.rival.clear();
+                self.rival.extend(0..base.len() as NodeId);
+            } else if weight(peak) > (enough as i32).max(values.live_in[GENERAL] + 4) {
+                self.lazy.run(graph, values, true, &mut self.rival);
+            } else {
+                break;
+            }
+            let rival_peak = values.walk(&self.rival, &mut self.readers, |_, _| {});
+            if weight(rival_peak) < weight(peak) {
+                std::mem::swap(base, &mut self.rival);
+                peak = rival_peak;
+            }
         }
-        self.live.clear();
-        let peak = values.walk(base, &mut self.readers, |_, live| self.live.push(live[GENERAL]));
-
-        // Lengthen the life of each load's result as far as its latency reaches, and find the new peak.
-        let mut steps = vec![0; base.len() + 1];
-        let mut floor = 0;
-        for (place, &node) in base.iter().enumerate() {
-            let reach = match graph.class(node) {
-                Class::Global => GLOBAL_LOAD_REACH,
-                Class::Shared | Class::Shuffle | Class::Local => OTHER_LOAD_REACH,
-                Class::Barrier => {
-                    floor = place;
-                    continue;
-                }
-                _ => continue,
-            };
-            let size = values.defs(node).len() as i32;
-            steps[place.saturating_sub(reach).max(floor)] += size;
-            steps[place] -= size;
-        }
-        let early = steps.iter().scan(0, |sum, step| {
-            *sum += step;
-            Some(*sum)
-        });
-        let eager = early.zip(&self.live).map(|(early, live)| early + live).fold(peak[GENERAL], i32::max);
-        let spilled_predicates = (peak[File::Predicate as usize] - File::Predicate.size() as i32).max(0);
-        Demand {
-            least: (peak[GENERAL] + spilled_predicates) as u32,
-            eager: (eager + spilled_predicates) as u32,
-        }
+        let [general, predicates, ..] = peak;
+        (general + (predicates - File::Predicate.size() as i32).max(0)) as u32
     }
 
     /// Where the base order lets a value die before its successor is born, the final order must too:

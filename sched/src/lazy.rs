@@ -3,14 +3,20 @@
 //! The written order is followed, but an instruction is put off until another needs it, unless it has an
 //! effect or is the last reader of a live value. Code written one operation at a time over many elements,
 //! as tile compilers write it, thereby becomes one element at a time.
+//!
+//! That alone computes one result after another, and keeps their common inputs alive meanwhile. The thorough
+//! mode therefore also looks at the *cone* of a value: its remaining readers and what they still need. A
+//! small cone that frees as many registers as it takes is emitted at once.
 
 use sass::latency::Class;
 
-use crate::graph::{Graph, NodeId, reset};
-use crate::pressure::Values;
+use crate::graph::{Graph, Lists, NodeId, reset};
+use crate::pressure::{Counts, ValueId, Values};
 
 /// With more inputs than this, a node is a wall, and its inputs keep their order.
 const MAX_SORTED_INPUTS: usize = 12;
+const MAX_CONE: usize = 10;
+const MAX_CONE_READERS: u32 = 5;
 
 #[derive(Default)]
 pub struct Lazy {
@@ -22,11 +28,22 @@ pub struct Lazy {
     /// Nodes to emit, and whether their inputs have been pushed.
     stack: Vec<(NodeId, bool)>,
     eager: Vec<NodeId>,
+    is_thorough: bool,
+    users: Lists<NodeId>,
+    /// The values whose cones are worth a look.
+    touched: Vec<ValueId>,
+    cone: Vec<NodeId>,
 }
 
 impl Lazy {
-    pub fn run(&mut self, graph: &Graph, values: &Values, order: &mut Vec<NodeId>) {
+    pub fn run(&mut self, graph: &Graph, values: &Values, is_thorough: bool, order: &mut Vec<NodeId>) {
         let count = graph.nodes.len();
+        self.is_thorough = is_thorough;
+        if is_thorough {
+            let reads = (0..count as NodeId)
+                .flat_map(|node| values.uses(node).iter().map(move |&value| (value, node)));
+            self.users.fill(values.values.len(), reads);
+        }
         reset(&mut self.is_emitted, count, false);
         reset(&mut self.last_readers, values.values.len(), 0);
         values.count_readers(&mut self.readers);
@@ -57,6 +74,13 @@ impl Lazy {
             }
             if is_expanded {
                 self.emit(graph, values, node, root, order);
+                while let Some(value) = self.touched.pop() {
+                    if self.find_cone(graph, values, value) && self.cone_pays(values) {
+                        self.cone.sort_unstable();
+                        (0..self.cone.len())
+                            .for_each(|index| self.emit(graph, values, self.cone[index], root, order));
+                    }
+                }
                 continue;
             }
             self.stack.push((node, true));
@@ -73,9 +97,50 @@ impl Lazy {
         }
     }
 
+    /// Whether the cone is small, and made of arithmetic alone.
+    fn find_cone(&mut self, graph: &Graph, values: &Values, value: ValueId) -> bool {
+        let users = self.users.get(value);
+        if values.get(value).is_live_out || users.len() > 4 * MAX_CONE {
+            return false;
+        }
+        self.cone.clear();
+        self.cone.extend(users.iter().filter(|&&user| !self.is_emitted[user as usize]));
+        let mut visited = 0;
+        while let Some(&node) = self.cone.get(visited) {
+            let inputs = graph.predecessors(node);
+            if self.cone.len() > MAX_CONE
+                || inputs.len() > MAX_SORTED_INPUTS
+                || graph.class(node) > Class::Transcendental
+            {
+                return false;
+            }
+            for input in inputs.iter().map(|edge| edge.from) {
+                if !self.is_emitted[input as usize] && !self.cone.contains(&input) {
+                    self.cone.push(input);
+                }
+            }
+            visited += 1;
+        }
+        visited > 0
+    }
+
+    fn cone_pays(&mut self, values: &Values) -> bool {
+        let mut total = Counts::default();
+        for &node in &self.cone {
+            total.iter_mut().zip(values.change(node, &self.readers)).for_each(|(sum, change)| *sum += change);
+            values.uses(node).iter().for_each(|&value| self.readers[value as usize] -= 1);
+        }
+        self.cone
+            .iter()
+            .flat_map(|&node| values.uses(node))
+            .for_each(|&value| self.readers[value as usize] += 1);
+        let [general, predicates, ..] = total;
+        general + predicates <= 0 && predicates <= 1
+    }
+
     /// Emits a node, and then those put off earlier that now take no more registers than they free.
     fn emit(&mut self, graph: &Graph, values: &Values, first: NodeId, root: NodeId, order: &mut Vec<NodeId>) {
-        let mut next = Some(first);
+        let mut next = Some(first).filter(|_| !self.is_emitted[first as usize]);
         while let Some(node) = next {
             self.is_emitted[node as usize] = true;
             order.push(node);
@@ -86,6 +151,9 @@ impl Lazy {
             for &value in values.uses(node).iter().chain(values.defs(node)) {
                 if self.readers[value as usize] == 1 && !values.get(value).is_live_out {
                     self.eager.push(self.last_readers[value as usize]);
+                }
+                if self.is_thorough && (1..=MAX_CONE_READERS).contains(&self.readers[value as usize]) {
+                    self.touched.push(value);
                 }
             }
             next = None;

@@ -30,14 +30,14 @@ pub struct Move {
 /// What can forbid a move. The first unscheduled instruction of the base order is never asked about.
 pub trait Limit {
     /// If the move is not allowed, the frontier from which it is worth asking again.
-    fn refuses(&self, step: Move) -> Option<u32>;
+    fn refuses(&mut self, step: Move) -> Option<u32>;
     fn commit(&mut self, step: Move);
 }
 
 pub struct Unlimited;
 
 impl Limit for Unlimited {
-    fn refuses(&self, _: Move) -> Option<u32> {
+    fn refuses(&mut self, _: Move) -> Option<u32> {
         None
     }
 
@@ -48,6 +48,7 @@ impl Limit for Unlimited {
 struct Progress {
     place: u32,
     deadline: i32,
+    height: u32,
     ready_at: u32,
     unscheduled_inputs: u32,
     feeds_load: bool,
@@ -77,6 +78,15 @@ impl Heap {
     }
 }
 
+/// In cycles, for one warp.
+#[derive(Clone, Copy, Default)]
+pub struct Timing {
+    pub cycles: u32,
+    /// What no order could beat: the load of the fullest pipe, and the longest chain of latencies.
+    pub throughput: u32,
+    pub critical_path: u32,
+}
+
 /// The work space, kept from block to block.
 #[derive(Default)]
 pub struct Scheduler {
@@ -92,15 +102,15 @@ pub struct Scheduler {
 }
 
 impl Scheduler {
-    /// Writes the new order to `order`, and returns the cycles that it takes by the model.
+    /// Writes the new order to `order`, and returns what it takes by the model.
     pub fn run(
         &mut self,
         graph: &Graph,
         base: &[NodeId],
         limit: &mut impl Limit,
         order: &mut Vec<NodeId>,
-    ) -> u32 {
-        self.prepare(graph, base);
+    ) -> Timing {
+        let mut timing = self.prepare(graph, base);
         order.clear();
         for &node in base {
             if self.progress[node as usize].unscheduled_inputs == 0 {
@@ -140,12 +150,13 @@ impl Scheduler {
                 pipes_free_at[pipe] = now + u32::from(info.busy);
             }
             self.release_successors(graph, node, now);
+            timing.cycles = timing.cycles.max(now + u32::from(info.lead.max(1)));
             now += u32::from(info.stall);
             while base.get(frontier as usize).is_some_and(|&node| self.progress[node as usize].is_scheduled) {
                 frontier += 1;
             }
         }
-        now
+        timing
     }
 
     /// The pipe and the place of the most urgent instruction that can issue, or the next time to look.
@@ -191,7 +202,7 @@ impl Scheduler {
         }
     }
 
-    fn prepare(&mut self, graph: &Graph, base: &[NodeId]) {
+    fn prepare(&mut self, graph: &Graph, base: &[NodeId]) -> Timing {
         self.successors.fill(base.len(), graph.edges.iter().map(|edge| (edge.from, (edge.to, edge.latency))));
         reset(&mut self.progress, base.len(), Progress::default());
         graph.edges.iter().for_each(|edge| self.progress[edge.to as usize].unscheduled_inputs += 1);
@@ -199,14 +210,17 @@ impl Scheduler {
         graph.nodes.iter().for_each(|node| loads[node.pipe as usize] += i64::from(node.busy));
         let count = base.len() as i64;
         let end = loads.into_iter().fold(count, i64::max) * TICKS;
+        let mut critical_path = 0;
         let mut pipes_needed_at = [i64::MAX; Pipe::COUNT];
         for (place, &node) in base.iter().enumerate().rev() {
             let info = graph.nodes[node as usize];
             let mut deadline = (end * place as i64 / count).min(end - i64::from(info.lead) * TICKS);
+            let mut height = u32::from(info.lead);
             let mut feeds_load = info.class == Class::Global && info.lead > 0;
             for &(next, latency) in self.successors.get(node) {
                 let next = &self.progress[next as usize];
                 deadline = deadline.min(i64::from(next.deadline) - i64::from(latency) * TICKS);
+                height = height.max(next.height + latency);
                 feeds_load |= next.feeds_load || (info.class == Class::Global && latency > 100);
             }
             // The memory pipe is left out: one urgent load says nothing about the stores before it.
@@ -217,7 +231,9 @@ impl Scheduler {
             }
             let progress = &mut self.progress[node as usize];
             progress.deadline = deadline.clamp(i32::MIN.into(), i32::MAX.into()) as i32;
-            (progress.place, progress.feeds_load) = (place as u32, feeds_load);
+            (progress.place, progress.feeds_load, progress.height) = (place as u32, feeds_load, height);
+            critical_path = critical_path.max(height);
         }
+        Timing { cycles: 0, throughput: (end / TICKS) as u32, critical_path }
     }
 }

@@ -123,6 +123,14 @@ pub struct Bounded<'a> {
     profile: &'a mut Profile,
     values: &'a Values,
     limits: Counts,
+    has_run_out: bool,
+}
+
+impl Bounded<'_> {
+    /// Whether a move was refused for lack of general registers.
+    pub fn has_run_out(&self) -> bool {
+        self.has_run_out
+    }
 }
 
 impl Profile {
@@ -144,7 +152,7 @@ impl Profile {
         self.reader_ends.extend(values.values.iter().map(|value| value.user_count));
         reset(&mut self.is_scheduled, base.len(), false);
         self.live_now = values.live_in;
-        Bounded { profile: self, values, limits }
+        Bounded { profile: self, values, limits, has_run_out: false }
     }
 
     #[inline]
@@ -158,7 +166,7 @@ impl Profile {
 
 impl Limit for Bounded<'_> {
     #[inline]
-    fn refuses(&self, Move { node, place, frontier, feeds_load }: Move) -> Option<u32> {
+    fn refuses(&mut self, Move { node, place, frontier, feeds_load }: Move) -> Option<u32> {
         let change = self.values.change(node, &self.profile.readers);
         let distance = place - frontier;
         for file in (0..FILES).filter(|&file| change[file] > 0) {
@@ -171,6 +179,7 @@ impl Limit for Bounded<'_> {
             if self.profile.live_now[file] > most
                 || i32::from(crossed.iter().copied().fold(0, i16::max)) > most
             {
+                self.has_run_out |= file == GENERAL;
                 let last_full = crossed.iter().rposition(|&count| i32::from(count) > most + reserve);
                 // Backing off by a share of the distance bounds the number of attempts.
                 return Some(frontier + last_full.map_or(0, |offset| offset as u32 + 1).max(distance / 8));

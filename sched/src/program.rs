@@ -63,7 +63,7 @@ impl Program {
             builder.insts.append(&mut std::mem::take(&mut data.insts));
             builder.end_block(&data.terminator, data.end_pos, order.get(place + 1).copied());
         }
-        let Builder { mut insts, spans, starts, .. } = builder;
+        let Builder { insts, spans, starts, .. } = builder;
         let spans = spans.into_iter().enumerate().map(|(index, (insts, targets, falls))| {
             let jumps = targets.iter().filter_map(|target| starts[target.index()]);
             Span { insts, successors: jumps.chain(falls.then_some(index + 1)).collect() }

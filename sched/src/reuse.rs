@@ -2,7 +2,7 @@
 //! operand cache and leaves the register banks alone.
 
 use sass::latency::Class;
-use sass::{File, Flags, Inst, Op};
+use sass::{File, Flags, Inst, Op, Reg};
 
 use crate::program::Program;
 use crate::stalls::Gaps;
@@ -30,38 +30,63 @@ fn cached_sources(inst: &Inst) -> usize {
     }
 }
 
+/// The instruction whose sources could come from the cache: the next one, or the one after an access to
+/// memory or a uniform operation, which leave the cache alone.
+fn next_reader(program: &Program, place: usize, end: usize) -> Option<usize> {
+    let is_bystander = |class| {
+        matches!(
+            class,
+            Class::Shared | Class::Global | Class::AsyncCopy | Class::Uniform | Class::UniformMove
+        )
+    };
+    let next = place + 1 + usize::from(place + 1 < end && is_bystander(program.classes[place + 1]));
+    (next < end).then_some(next)
+}
+
+/// How many leading sources both read through the same entries of the cache.
+fn common_sources(first: &Inst, second: &Inst, classes: [Class; 2]) -> usize {
+    let count = cached_sources(first).min(cached_sources(second));
+    if count == 0 || first.guard().is_some() || second.guard().is_some() {
+        return 0;
+    }
+    // Where a later source travels depends on the operation, and on which source is not a register.
+    let in_registers = |inst: &Inst| inst.srcs().take(count).all(|src| src.file() == Some(File::General));
+    match first.op == second.op {
+        true if in_registers(first) && in_registers(second) => count,
+        false if classes.iter().any(|&class| class > Class::Multiply) => 0,
+        _ => 1,
+    }
+}
+
 pub fn mark(program: &mut Program, gaps: &mut Gaps) {
-    for span in &program.spans {
-        for place in span.insts.start..span.insts.end.saturating_sub(1) {
+    for span in 0..program.spans.len() {
+        let places = program.spans[span].insts.clone();
+        for place in places.clone() {
+            let Some(next) = next_reader(program, place, places.end) else { continue };
             let class = program.classes[place];
-            let [first, second] = &mut program.insts[place..place + 2] else { continue };
-            let count = cached_sources(first).min(cached_sources(second));
-            let gap = if class.is_mma() { MAX_MMA_GAP } else { MAX_GAP };
-            let is_guarded = first.guard().is_some() || second.guard().is_some();
-            if count == 0 || gaps.after[place] > gap || is_guarded || program.latencies.is_decoupled(class) {
+            let longest = if class.is_mma() { MAX_MMA_GAP } else { MAX_GAP * (next - place) as u32 };
+            let shares = || {
+                program
+                    .accesses
+                    .operands(place)
+                    .iter()
+                    .any(|cell| program.accesses.operands(next).contains(cell))
+            };
+            if gaps.after[place..next].iter().sum::<u32>() > longest
+                || program.latencies.is_decoupled(class)
+                || !shares()
+            {
                 continue;
             }
-            // Where a later source travels depends on the operation, and on which source is not a register.
-            let in_registers =
-                |inst: &Inst| inst.srcs().take(count).all(|src| src.file() == Some(File::General));
-            let count = match first.op == second.op {
-                true if in_registers(first) && in_registers(second) => count,
-                false
-                    if class.is_mma()
-                        || class == Class::Double
-                        || program.classes[place + 1] > Class::Multiply =>
-                {
-                    0
-                }
-                _ => 1,
-            };
-            for index in 0..count {
-                let (ours, theirs) = (first.src(index), second.src(index));
+            let (before, [second, ..]) = program.insts[place..].split_at_mut(next - place) else { continue };
+            for index in 0..common_sources(&before[0], second, [class, program.classes[next]]) {
+                let (ours, theirs) = (before[0].src(index), second.src(index));
                 let is_shared =
                     ours.file() == Some(File::General) && theirs.reg().is_some() && ours.regs == theirs.regs;
-                if is_shared && ours.regs.iter().all(|reg| !reg.is_constant() && !first.defs().contains(reg))
-                {
-                    first.src_flags_mut(index).insert(Flags::REUSE);
+                let survives =
+                    |reg: &Reg| !reg.is_constant() && before.iter().all(|inst| !inst.defs().contains(reg));
+                if is_shared && ours.regs.iter().all(survives) {
+                    before[0].src_flags_mut(index).insert(Flags::REUSE);
                     gaps.yields[place] = false;
                 }
             }
