@@ -4,6 +4,7 @@
 //! diverged paths of a warp interleave by a seed, and whatever the hardware would fault on or leave
 //! undefined stops the run. It has no clock: stalls and scoreboards are the hazard checker's business.
 
+pub mod accesses;
 mod block;
 mod device;
 mod exec;

@@ -153,8 +153,10 @@ impl Context<'_, '_> {
             units.dedup();
             units
         };
+        let is_global = |lane: usize| self.resolve(addresses[lane]).0 == Space::Global;
+        let is_global = space == Space::Global || (space == Space::Generic && lanes(active).all(is_global));
         let cost = &mut self.device.access_costs[self.path.at as usize];
-        if space == Space::Global {
+        if is_global {
             cost.actual += touched(active, 32).len() as u64;
             cost.ideal += touched(active, 1).len().div_ceil(32) as u64;
         } else if space == Space::Shared {

@@ -24,7 +24,7 @@ pub fn read(cx: &mut Context) -> Exec {
         SpecialReg::ZERO => [0; 32],
         _ if (SpecialReg::PM0.0..=SpecialReg::PM7_HIGH.0).contains(&register.0) => [0; 32],
         SpecialReg::LOCAL_HIGH_OFFSET => [(STACK_TOP - cx.device.stack_bytes).into(); 32],
-SpecialReg::LOCAL_WINDOW_HIGH => [LOCAL_WINDOW >> 32; 32],
+        SpecialReg::LOCAL_WINDOW_HIGH => [LOCAL_WINDOW >> 32; 32],
         SpecialReg::LANE_ID => per_lane(|lane| lane as u64),
         SpecialReg::TID_X => thread(0),
         SpecialReg::TID_Y => thread(1),

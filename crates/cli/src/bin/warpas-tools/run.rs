@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use emulator::accesses::{Origin, Waste, wasteful_accesses};
 use emulator::{Launch, Outcome, Settings, Trace};
 
 use crate::files::read_cubin;
@@ -31,6 +32,9 @@ pub struct Args {
     /// Print how often each instruction ran
     #[arg(long)]
     profile: bool,
+    /// Report uncoalesced global accesses and shared-memory bank conflicts, by PTX line with -lineinfo
+    #[arg(long)]
+    accesses: bool,
     /// Print the contents of this buffer afterwards
     #[arg(long, value_name = "BUFFER")]
     print: Vec<usize>,
@@ -48,7 +52,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         preempts: args.preempt,
         instruction_limit: args.limit,
         trace: args.trace,
-        ..Settings::default()
+        measure_accesses: args.accesses,
     };
     let mut out = std::io::stdout().lock();
     let outcome = match emulator::run(&cubin, &launch, &settings) {
@@ -64,6 +68,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
         let text = sass_encoders::print(cubin.target, &executed.inst, executed.offset);
         writeln!(out, "{:>10} /*{:04x}*/ {text}", executed.count, executed.offset)?;
     }
+    if args.accesses {
+        print_wastes(&mut out, &wasteful_accesses(&cubin, &launch.entry, &outcome))?;
+    }
     for &index in &args.print {
         print_buffer(&mut out, &launch, &outcome, index)?;
     }
@@ -74,6 +81,24 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let verdict = if launch.is_benchmark { "ran, with no results to compare" } else { "the results match" };
     writeln!(out, "{}: {verdict} ({} warp instructions)", launch.entry, outcome.instructions())?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn print_wastes(out: &mut impl Write, wastes: &[Waste]) -> Result<()> {
+    for Waste { origin, is_shared, cost } in wastes {
+        match origin {
+            Origin::Line(line, text) => writeln!(out, "line {line}: {text}")?,
+            Origin::Instruction(offset, text) => writeln!(out, "/*{offset:04x}*/ {text}")?,
+        }
+        let (problem, unit) =
+            if *is_shared { ("bank conflicts", "passes") } else { ("uncoalesced", "sectors") };
+        writeln!(out, "  {problem}: {} {unit} where {} would do", cost.actual, cost.ideal)?;
+    }
+    match wastes.first().map(|waste| &waste.origin) {
+        None => writeln!(out, "no uncoalesced access and no bank conflict")?,
+        Some(Origin::Instruction(..)) => writeln!(out, "assemble with -lineinfo to see the PTX lines")?,
+        Some(Origin::Line(..)) => {}
+    }
+    Ok(())
 }
 
 fn print_buffer(out: &mut impl Write, launch: &Launch, outcome: &Outcome, index: usize) -> Result<()> {
