@@ -12,6 +12,7 @@ mod golden;
 mod gpu;
 mod mutate_code;
 mod replay;
+mod mutate_inputs;
 
 use std::process::ExitCode;
 
@@ -23,6 +24,8 @@ enum Task {
     Audit(audit::Arguments),
     /// Shortens stalls and removes waits, runs the code on the GPU, and expects the checker to report each change of result
     MutateCode(mutate_code::Arguments),
+    /// Feeds damaged PTX, cubins and launch files to both programs, and expects no crash and no hang
+    MutateInputs(mutate_inputs::Arguments),
     /// Assembles a folder of launch files and runs them in the emulator
     Emulate(emulate::Arguments),
     /// Decodes, checks, runs and compares both assemblers' cubins of a folder of launch files
@@ -44,6 +47,7 @@ fn main() -> ExitCode {
         Task::Fuzz(arguments) => fuzz::run(&arguments),
         Task::Audit(arguments) => audit::run(&arguments),
         Task::MutateCode(arguments) => mutate_code::run(&arguments),
+        Task::MutateInputs(arguments) => mutate_inputs::run(&arguments),
         Task::Emulate(arguments) => emulate::run(&arguments),
         Task::Replay(arguments) => replay::run(&arguments),
         Task::Golden(arguments) => golden::run(&arguments),

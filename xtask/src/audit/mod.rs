@@ -3,14 +3,17 @@
 //! The scheduler and the hazard checker could share a wrong figure, and the emulator has no clock. So every
 //! form that we emit has to occur in ptxas's output, and no distance may be below the smallest that ptxas leaves.
 
+mod precedent;
+mod probes;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use cubin::Cubin;
 use hazards::{Pairing, Section};
 use rayon::prelude::*;
-use sass::{Flags, Inst, Kind, Mod, Op, OperandRef, Target};
+use sass::{Flags, Inst, Kind, Mod, Op, OperandRef, Role, Target};
 use sass_encoders::{INSTRUCTION_BYTES, decode, print};
 
 use crate::assembler::{Assembler, Assemblers};
@@ -31,7 +34,7 @@ pub struct Arguments {
     /// A folder of cubins from ptxas, as further evidence
     #[arg(long, value_name = "FOLDER")]
     reference: Vec<PathBuf>,
-    /// Take the evidence from --reference alone, and do not run ptxas
+    /// Do not give the PTX files to ptxas: --reference holds their cubins
     #[arg(long, requires = "reference")]
     reference_only: bool,
     /// List every form and distance, not only those that fail
@@ -77,12 +80,13 @@ fn operand_kind(operand: OperandRef) -> (char, usize) {
 }
 
 fn traits(inst: &Inst) -> impl Iterator<Item = Trait> {
-    let is_offset = |position: usize| inst.op.info().srcs.get(position) == Some(&sass::Role::I);
-    let mut kinds: Vec<_> = inst
-        .srcs()
-        .enumerate()
-        .map(|(position, source)| if is_offset(position) { ('-', 0) } else { operand_kind(source) })
-        .collect();
+    let is_uniform = inst.op.info().dsts.first().is_some_and(|role| matches!(role, Role::U | Role::Up));
+    let kind = |(source, role): (OperandRef, &Role)| match operand_kind(source) {
+        _ if *role == Role::I => ('-', 0),
+        ('U' | 'Q', _) if is_uniform => ('-', 0),
+        kind => kind,
+    };
+    let mut kinds: Vec<_> = inst.srcs().zip(inst.op.info().srcs).map(kind).collect();
     while kinds.pop_if(|kind| kind.0 == '-').is_some() {}
     let flags =
         inst.srcs().enumerate().filter(|(_, source)| !source.file().is_some_and(sass::File::is_predicate));
@@ -202,6 +206,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         let ours = Inventory::assembled(&sources, target, &arguments.assemblers.ours(), &arguments.flag)?;
         ensure!(ours.instructions > 0, "warpas assembled nothing for {target}");
         let mut theirs = Inventory::collect(&references, target, |path| Ok(Some(std::fs::read(path)?)))?;
+        let probes = arguments.assemblers.theirs().assemble(&probes::module(target), target, &[])?;
+        let probes = probes.map_err(|refusal| anyhow!("ptxas refuses the probes: {}", refusal.summary()))?;
+        theirs = theirs.merged(Inventory::of(&Cubin::read(&probes)?, Path::new("the probes")));
         if !arguments.reference_only {
             theirs =
                 theirs.merged(Inventory::assembled(&sources, target, &arguments.assemblers.theirs(), &[])?);
@@ -215,7 +222,10 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 fn compare(target: Target, ours: &Inventory, theirs: &Inventory, verbose: bool) -> usize {
     let (mut new_forms, mut short, mut unseen) = (0, 0, 0);
     for (form @ (op, each), example) in &ours.forms {
-        if !theirs.forms.contains_key(form) {
+        if !theirs.forms.contains_key(form) && target.sm() == 90 {
+            // The conformance suite and the recorded launches run this target's code on the GPU.
+            println!("note  {target} {op:?}{each} rests on the GPU tests");
+        } else if !theirs.forms.contains_key(form) {
             new_forms += 1;
             println!("NEW   {target} {op:?}{each}: {example}");
         } else if verbose {
@@ -225,7 +235,11 @@ fn compare(target: Target, ours: &Inventory, theirs: &Inventory, verbose: bool) 
     for (pairing, (distance, example)) in &ours.distances {
         let Pairing { dependence, file, earlier, later } = pairing;
         let name = format!("{target} {dependence:?} {file:?} {earlier:?} to {later:?}: {distance}");
-        match theirs.distances.get(pairing) {
+        let precedents = theirs.distances.iter().filter(|(known, _)| precedent::implies(**known, *pairing));
+        match precedents.map(|(_, found)| found).min() {
+            Some((smallest, _)) if distance < smallest && precedent::is_safe_at_once(*pairing) => {
+                println!("note  {name}, ptxas {smallest} for the rate of the unit");
+            }
             Some((smallest, _)) if distance < smallest => {
                 short += 1;
                 println!("SHORT {name}, ptxas {smallest}: {example}");

@@ -1,0 +1,95 @@
+//! Kernels that make ptxas show how close it dares to go.
+//!
+//! Real code seldom has a rare pair of instructions back to back, or a rare mix of operands. These kernels are
+//! chains in which each statement takes the result of the one before, for every ordered pair of statements.
+
+use std::fmt::Write;
+
+use sass::Target;
+
+/// Each turns `v` into a new `v`, with the oldest target that has it. `a` and `b` differ by thread.
+const LINKS: &[(u32, &str)] = &[
+    (75, "shf.l.wrap.b32 v, v, a, b;"),
+    (75, "fma.rn.f32 v, v, a, b;"),
+    (75, "mov.b64 x, {v, a}; mad.wide.u32 x, a, b, x; mov.b64 {v, a}, x;"),
+    (75, "mov.b64 x, {a, v}; mad.wide.u32 x, a, b, x; mov.b64 {a, v}, x;"),
+    (75, "mul.wide.u32 x, v, b; mov.b64 {v, a}, x;"),
+    (75, "mul.hi.u32 v, v, b;"),
+    (75, "fma.rn.f16x2 v, v, a, b;"),
+    (75, "add.rn.f16x2 v, v, a;"),
+    (75, "set.lt.f16x2.f16x2 v, v, a;"),
+    (75, "setp.lt.f16x2 p|q, v, a; selp.b32 v, a, b, p;"),
+    (75, "mov.b64 x, {v, a}; add.rn.f64 x, x, x; mov.b64 {v, a}, x;"),
+    (75, "mov.b64 x, {v, a}; setp.lt.f64 p, x, 1.0; selp.b32 v, a, b, p;"),
+    (75, "mov.b64 x, {v, a}; cvt.rn.f32.f64 v, x;"),
+    (75, "ex2.approx.ftz.f32 v, v;"),
+    (75, "setp.lt.u32 p, v, a; vote.sync.ballot.b32 v, p, -1;"),
+    (75, "setp.lt.u32 p, v, a; @p ld.volatile.shared.u32 v, [b];"),
+    (75, "shfl.sync.up.b32 v|p, v, 1, 0, -1; selp.b32 a, a, b, p;"),
+    (75, "match.any.sync.b32 v, v, -1;"),
+    (75, "mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {v, a}, {v, a}, {b}, {v, a};"),
+    (75, "mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {v, a}, {v}, {b}, {v, a};"),
+    (80, "mma.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16 {v, a}, {v, a, b, b}, {v, a}, {v, a};"),
+    (80, "redux.sync.add.u32 v, v, -1;"),
+];
+
+/// Unary steps on `t`, applied to each source of the instructions below in turn.
+const MODIFIED: &[&str] = &["", "neg.T t, t;", "abs.T t, t;", "abs.T t, t; neg.T t, t;"];
+
+/// `S` is the modified source, and `O` is a register, a parameter or a constant.
+const FLOAT_USES: &[&str] = &[
+    "add.rn.T d, S, O;",
+    "mul.rn.T d, S, O;",
+    "mul.rn.T d, S, S;",
+    "fma.rn.T d, S, O, o;",
+    "fma.rn.T d, o, S, O;",
+    "fma.rn.T d, o, O, S;",
+    "min.T d, S, O;",
+    "min.T d, O, S;",
+    "setp.lt.T p, S, O; selp.T d, o, S, p;",
+    "setp.lt.T p, O, S; selp.T d, S, O, p;",
+    "rcp.approx.ftz.T d, S;",
+    "div.rn.T d, S, O;",
+    "div.rn.T d, O, S;",
+    "cvt.rni.T.T d, S;",
+    "cvt.rzi.s32.T v, S; cvt.rn.T.s32 d, v;",
+    "cvt.rn.f16.T h, S; cvt.T.f16 d, h;",
+];
+
+const COMPARISONS: [&str; 14] =
+    ["eq", "ne", "lt", "le", "gt", "ge", "equ", "neu", "ltu", "leu", "gtu", "geu", "num", "nan"];
+
+const PROLOGUE: &str = "(.param .u64 data, .param .f32 f32, .param .f64 f64) {
+    .reg .b32 v, a, b; .reg .b64 x, own; .reg .b16 h; .reg .pred p, q;
+    ld.param.u64 own, [data]; mov.u32 v, %tid.x; mad.wide.u32 own, v, 64, own;
+    ld.global.v4.u32 {v, a, b, _}, [own];\n";
+
+pub fn module(target: Target) -> String {
+    let mut text = format!(".version 8.0\n.target sm_{}\n.address_size 64\n", target.sm());
+    let links = || LINKS.iter().filter(|link| link.0 <= target.sm()).map(|link| link.1);
+    for (index, first) in links().enumerate() {
+        let chain: String = links().map(|second| format!("{first}\n{second}\n")).collect();
+        let _ = writeln!(text, ".entry chain{index}{PROLOGUE}{chain}st.global.v2.u32 [own], {{v, a}};\n}}");
+    }
+    for ty in ["f32", "f64"] {
+        let comparisons = COMPARISONS.map(|name| format!("setp.{name}.T p, S, O; selp.T d, o, S, p; vote.sync.all.pred q, p, -1; @q st.global.b32 [own], a;"));
+        let uses = FLOAT_USES
+            .iter()
+            .map(|each| (*each, MODIFIED))
+            .chain(comparisons.iter().map(|each| (each.as_str(), &MODIFIED[..1])));
+        let mut body = String::from(".reg .T d, t, o, k; ld.param.T k, [T];\n");
+        for (template, modifiers) in uses {
+            for (modified, other) in
+                modifiers.iter().flat_map(|each| ["o", "k", "1.5"].map(|other| (each, other)))
+            {
+                let used = template.replace('S', "t").replace('O', other);
+                let _ = writeln!(
+                    body,
+                    "ld.volatile.global.v2.T {{t, o}}, [own]; {modified} {used} st.volatile.global.T [own], d;"
+                );
+            }
+        }
+        let _ = writeln!(text, ".entry operands_{ty}{PROLOGUE}{}}}", body.replace('T', ty));
+    }
+    text
+}
