@@ -225,6 +225,8 @@ fn compare(target: Target, ours: &Inventory, theirs: &Inventory, verbose: bool) 
         if !theirs.forms.contains_key(form) && target.sm() == 90 {
             // The conformance suite and the recorded launches run this target's code on the GPU.
             println!("note  {target} {op:?}{each} rests on the GPU tests");
+        } else if !theirs.forms.contains_key(form) && precedent::is_mirror_image(*op, each) {
+            println!("note  {target} {op:?}{each} occurs only as its mirror image");
         } else if !theirs.forms.contains_key(form) {
             new_forms += 1;
             println!("NEW   {target} {op:?}{each}: {example}");

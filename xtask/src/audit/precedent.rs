@@ -1,13 +1,16 @@
-//! Which of ptxas's distances vouches for one of ours.
+//! Which of ptxas's distances vouches for one of ours, and the few things that are accepted without precedent.
 
 use hazards::{Class, Class::*, Dependence, Pairing};
+use sass::{Mod, Op};
+
+use super::Trait;
 
 /// Orders classes by when their results arrive; classes of one rank are not compared.
 fn arrival(class: Class) -> u8 {
     match class {
         UniformMove => 0,
-        Alu | Fma | Wide | WideLow | UniformAlu => 1,
-        Half | HalfCompare | Clock => 2,
+        Alu | Fma | UniformAlu => 1,
+        Wide | WideLow | Half | HalfCompare | Clock => 2,
         HalfMma | Fp64 | ToUniform => 3,
         Mma4 | Mma8 | Mma16 => 4,
         _ => 5,
@@ -39,4 +42,19 @@ pub fn is_safe_at_once(pairing: Pairing) -> bool {
     pairing.dependence == Dependence::WriteAfterRead
         && ((is_plain(pairing.earlier) && is_plain(pairing.later))
             || (pairing.earlier, pairing.later) == (UniformAlu, UniformAlu))
+}
+
+/// Of two ways to say one thing ptxas uses only one: it puts a sign on the other factor of a product, and writes
+/// the opposite comparison. Both ways use fields that it does fill, and that the GPU tests cover on sm_90.
+pub(super) fn is_mirror_image(op: Op, each: &Trait) -> bool {
+    match (op, each) {
+        (
+            Op::FMUL | Op::DMUL | Op::HMUL2 | Op::FFMA | Op::DFMA | Op::HFMA2,
+            Trait::Flag(0 | 1, "NEG" | "ABS"),
+        ) => true,
+        (Op::FSETP | Op::FSET | Op::DSETP | Op::HSETP2 | Op::HSET2, Trait::Modifier(modifier)) => {
+            (Mod::LT..=Mod::GEU).contains(modifier)
+        }
+        _ => false,
+    }
 }
