@@ -24,6 +24,7 @@ mod plan;
 mod prepare;
 mod ranges;
 mod regions;
+mod repeated;
 mod spill;
 mod warpgroup;
 
@@ -59,6 +60,8 @@ pub struct Request<'a> {
     pub relocatable: bool,
     /// Some caller will not know [`Allocation::clobbers`], so callee-saved registers must be saved.
     pub keeps_convention: bool,
+    /// Fill in [`Allocation::peak`].
+    pub explains: bool,
     pub callee: &'a dyn Fn(FunctionId) -> Callee,
     pub settings: &'a Settings,
 }
@@ -75,8 +78,7 @@ pub struct Allocation {
     pub clobbers: RegSet,
     pub spills: Vec<Spill>,
     pub peak: Peak,
-    /// Where a wait for warpgroup products had to be added, and the register that forced it.
-    pub serialized: Vec<(Pos, Reg)>,
+    pub serializations: Vec<Serialization>,
     /// The register copies that allocation added, and those among them that are in a loop and not cold.
     pub copies: u32,
     pub copies_in_loops: u32,
@@ -89,6 +91,18 @@ pub struct Spill {
     pub is_store: bool,
     pub bytes: u32,
     pub loop_depth: u32,
+}
+
+/// A wait for warpgroup products that had to be added.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Serialization {
+    /// The instruction that needs `register`, and a product that uses it.
+    pub pos: Pos,
+    pub product: Pos,
+    pub register: Reg,
+    /// Its place in the product's accumulator, or else in its A operand.
+    pub lane: usize,
+    pub is_accumulator: bool,
 }
 
 /// Where most general registers are live, before spilling.
@@ -142,6 +156,9 @@ pub fn allocate(function: &mut Function, request: &Request<'_>) -> Result<Alloca
     let mut flow = Flow::new(&function.body);
     let pins_descriptor = prepare::run(function, &flow);
     let mut convention = Convention::lower(function, request, usable, pins_descriptor);
+    if request.settings.opt_level > 0 {
+        repeated::share_tuples(function);
+    }
     if has_products {
         warpgroup::reserve(function, &flow);
     }
@@ -153,7 +170,9 @@ pub fn allocate(function: &mut Function, request: &Request<'_>) -> Result<Alloca
         Ranges::new(function, flow, |block| convention.allowed_in(block))
     };
     let mut ranges = measure(function, &flow, &mut convention);
-    allocation.peak = ranges.peak(function, &flow);
+    if request.explains {
+        allocation.peak = ranges.peak(function, &flow);
+    }
     // Each file spills into one that comes later.
     for file in [File::UniformPredicate, File::Predicate, File::Uniform, File::General] {
         if ranges.excess(file) > 0 {
@@ -164,11 +183,20 @@ pub fn allocate(function: &mut Function, request: &Request<'_>) -> Result<Alloca
         }
     }
 
+    if let Some(goal) = request.goal.filter(|&goal| goal < request.limit && !has_regions) {
+        // The stack pointer takes one register, and aligned tuples leave gaps.
+        let (limit, slack) = (goal.max(MIN_REGISTER_LIMIT) - HIDDEN_REGISTERS - 1, 1 + goal / 40);
+        if ranges.pressure + slack > limit && spill::rematerialize(function, &flow, &ranges, limit, slack)? {
+            flow = Flow::new(&function.body);
+            ranges = measure(function, &flow, &mut convention);
+        }
+    }
+
     let sets = MergeSets::new(function, &flow, &mut ranges, |_| true);
     let plan = Plan::new(function, &flow, &ranges, sets, &convention, request);
     assign::run(function, &flow, &ranges, &plan, &convention, &mut allocation)?;
     if has_products {
-        allocation.serialized = warpgroup::protect(function);
+        allocation.serializations = warpgroup::protect(function);
     }
     frame::finish(function, &convention, request, &mut allocation);
     if has_regions {

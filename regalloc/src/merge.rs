@@ -19,8 +19,8 @@ use crate::operands::{
 };
 use crate::ranges::{Ranges, Span, Spans};
 
-/// In quarter cycles.
-const COPY_COST: i64 = 16;
+/// In quarter cycles. One conflict in each round of a loop is not worth a copy after it; two are.
+const COPY_COST: i64 = 40;
 
 pub struct Set {
     /// Empty once the set has joined another, or if it was never wanted.
@@ -346,7 +346,7 @@ impl MergeSets {
     }
 }
 
-fn overlap(first: &[Span], second: &[Span]) -> bool {
+pub fn overlap(first: &[Span], second: &[Span]) -> bool {
     let (short, long) = if first.len() <= second.len() { (first, second) } else { (second, first) };
     short.iter().any(|span| {
         let next = long.partition_point(|other| other.end <= span.start);

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use crate::Peak;
 use crate::flow::Flow;
-use crate::operands::{extra_demand, index, values};
+use crate::operands::{extra_demand, index, is_value, values};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Span {
@@ -165,22 +165,36 @@ impl Ranges {
     pub fn peak(&self, function: &Function, flow: &Flow) -> Peak {
         let (peak_block, at) = self.peak_place;
         let point = self.start(peak_block) + at as u32;
-        let mut definitions = Vec::with_capacity(self.pressure as usize);
-        let mut note = |defs: &[Reg], pos: Pos| {
-            for value in values(defs).filter(|value| value.file() == File::General) {
-                if self.spans[index(value)].iter().any(|span| (span.start..span.end).contains(&point)) {
-                    definitions.push(pos);
-                }
-            }
-        };
         let pos_at = |block: Block, at: usize| {
             let data = &function.body[block];
             data.insts.get(at.saturating_sub(1)).map_or(data.end_pos, |inst| inst.pos)
         };
-        for block in std::iter::successors(Some(peak_block), |&block| flow.dominators.parent(block)) {
-            note(&function.body[block].params, pos_at(block, 0));
-            function.body[block].insts.iter().for_each(|inst| note(inst.defs(), inst.pos));
+        let mut origins: Vec<Option<Pos>> = vec![None; function.virtuals.count()];
+        for &block in flow.order() {
+            let data = &function.body[block];
+            for param in values(&data.params).filter(|param| param.file() == File::General) {
+                origins[index(param)].get_or_insert(if block == Block::ENTRY {
+                    function.pos
+                } else {
+                    pos_at(block, 0)
+                });
+            }
+            for inst in &data.insts {
+                let defs = values(inst.defs()).filter(|def| def.file() == File::General);
+                defs.for_each(|def| origins[index(def)] = Some(inst.pos));
+            }
+            // A parameter goes by its last argument, which in a loop is the one that the body computes.
+            for edge in data.terminator.edges() {
+                for (&param, &arg) in
+                    function.body[edge.target].params.iter().zip(&edge.args).filter(|it| is_value(*it.1))
+                {
+                    origins[index(param)] = origins[index(arg)];
+                }
+            }
         }
+        let is_live = |spans: &Spans| spans.iter().any(|span| (span.start..span.end).contains(&point));
+        let live = origins.into_iter().zip(&self.spans).filter(|(_, spans)| is_live(spans));
+        let definitions = live.filter_map(|(origin, _)| origin).collect();
         Peak { pos: pos_at(peak_block, at), pressure: self.pressure, definitions }
     }
 }

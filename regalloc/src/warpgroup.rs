@@ -6,6 +6,7 @@
 use ir::{Block, Pos};
 use sass::{File, Flags, Function, Inst, Mod, Op, Operand, Reg, RegMask};
 
+use crate::Serialization;
 use crate::emit::{self, Insertions};
 use crate::flow::Flow;
 use crate::operands::values;
@@ -142,8 +143,8 @@ impl State {
     }
 }
 
-/// Returns each place where a wait had to be added, with the register that forced it.
-pub fn protect(function: &mut Function) -> Vec<(Pos, Reg)> {
+/// Returns the waits that had to be added.
+pub fn protect(function: &mut Function) -> Vec<Serialization> {
     for inst in function.body.blocks.values_mut().flat_map(|data| &mut data.insts) {
         if inst.op == Op::WARPGROUP_DEPBAR && inst.src_count() > 1 {
             *inst =
@@ -185,10 +186,29 @@ pub fn protect(function: &mut Function) -> Vec<(Pos, Reg)> {
             }
         }
         if is_final {
-            return serialized;
+            return serialized.into_iter().map(|(pos, register)| blame(function, pos, register)).collect();
         }
         is_final = !visited;
     }
+}
+
+/// Finds the product that uses the register and is written last before `pos`, or else first after it.
+fn blame(function: &Function, pos: Pos, register: Reg) -> Serialization {
+    let products = function.body.blocks.values().flat_map(|data| &data.insts).filter(|inst| is_product(inst));
+    let users = products.filter_map(|inst| {
+        let lane_in = |regs: &[Reg]| regs.iter().position(|&reg| reg == register);
+        let in_accumulator = lane_in(inst.defs());
+        let lane = in_accumulator.or(lane_in(inst.src(0).regs))?;
+        Some(Serialization {
+            pos,
+            product: inst.pos,
+            register,
+            lane,
+            is_accumulator: in_accumulator.is_some(),
+        })
+    });
+    let nearest = users.min_by_key(|user| (user.product >= pos, user.product.0.abs_diff(pos.0)));
+    nearest.unwrap_or(Serialization { pos, product: pos, register, lane: 0, is_accumulator: true })
 }
 
 /// A product that computes nothing and ends the commit group.

@@ -1,6 +1,7 @@
 //! Takes the optimised functions to code sections: device functions first, callees before callers, so
 //! that a caller knows which registers a call changes; then the kernels.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
@@ -13,6 +14,7 @@ use crate::Resources;
 use crate::bounds::Limits;
 use crate::diagnostic::{Failed, Log, Problem};
 use crate::driver::{Program, take_definition};
+use crate::explain::Details;
 use crate::layout::Layout;
 use crate::link::{self, Linked};
 use crate::runner::{Runner, guarded};
@@ -31,6 +33,7 @@ pub(crate) struct Unit<'job> {
     pub relocatable: bool,
     /// Whether a pass that has a checker of its own should run it.
     pub verifies: bool,
+    pub explains: bool,
     /// Whether some caller knows only the calling convention, and not what this function changes.
     pub keeps_convention: bool,
     pub callee: &'job dyn Fn(FunctionId) -> Callee,
@@ -156,6 +159,7 @@ impl<'job> Backend<'job> {
             register_limit: self.register_limits[id],
             relocatable: self.layout.relocatable,
             verifies: self.runner.debugging.verify_each,
+            explains: self.runner.debugging.explain,
             keeps_convention: self.keeps_convention[id],
             callee: &|callee| self.callee(id, callee),
             source: Some(source),
@@ -176,6 +180,16 @@ impl<'job> Backend<'job> {
             spill_store_bytes: allocation.spill_store_bytes,
             spill_load_bytes: allocation.spill_load_bytes,
             compile_time: start.elapsed(),
+            serializations: allocation.serializations.clone(),
+            details: self.runner.debugging.explain.then(|| {
+                Arc::new(Details {
+                    allocation: allocation.clone(),
+                    code: code.clone(),
+                    target: self.layout.target,
+                    register_limit: self.register_limits[id],
+                    block_threads: sass::occupancy::block_threads(&declaration.bounds),
+                })
+            }),
             ..Resources::default()
         };
         Ok(Compiled { code, clobbers: allocation.clobbers, resources })

@@ -12,7 +12,7 @@ use crate::link::{Linker, bank_sizes};
 use crate::passes::{Pass, Run};
 use crate::runner::{Runner, guarded};
 use crate::workers::Workers;
-use crate::{Assembly, Diagnostic, Error, Options, Resources, Source, Target, prepare};
+use crate::{Assembly, Diagnostic, Error, Options, Resources, Source, Target, explain, prepare};
 
 pub(crate) fn assemble(
     sources: &[Source],
@@ -152,6 +152,10 @@ fn compile(
         let (cubin, functions) = linker.link(sections)?;
         Ok(Assembly {
             cubin: cubin.write().map_err(|error| Problem::error(error.to_string()))?,
+            explanation: runner
+                .debugging
+                .explain
+                .then(|| explain::explain(&functions, sources, &program.module.debug)),
             functions,
             global_bytes: layout.initialized_globals.extent.size + layout.zeroed_globals.extent.size,
             constant_banks: bank_sizes([(3, &cubin.constants), (4, &cubin.addresses)]),
@@ -160,6 +164,7 @@ fn compile(
     });
     let assembly = assembly.map_err(|problem| log.fail(problem))?;
     warn_on_resources(&assembly.functions, options, log);
+    warn_on_serialized_products(&assembly.functions, sources, log);
     Ok(assembly)
 }
 
@@ -195,6 +200,31 @@ fn run_on_functions(
         workers.map(functions, size, |(_, function)| runner.on_function(passes, function, &context));
     results.into_iter().filter_map(Result::err).for_each(|problem| log.add(problem));
     log.check()
+}
+
+/// Once for each function: the first cause usually brings the others about.
+fn warn_on_serialized_products(functions: &[Resources], sources: &[Source], log: &mut Log) {
+    for function in functions.iter().flat_map(|function| std::iter::once(function).chain(&function.callees)) {
+        let Some(cause) = function.serializations.first() else { continue };
+        let name = explain::register_in_group(
+            sources,
+            cause.product,
+            usize::from(!cause.is_accumulator),
+            cause.lane,
+        );
+        let register =
+            name.map_or_else(|| cause.register.to_string(), |name| format!("'{name}' ({})", cause.register));
+        let message = format!(
+            "Potential Performance Loss: wgmma.mma_async instructions are serialized in function '{}', because \
+             register {register} is needed here while one of them still uses it",
+            function.name
+        );
+        log.add(
+            Problem::warning(message)
+                .at(cause.pos)
+                .hint("use it after a wgmma.wait_group, or allow more registers"),
+        );
+    }
 }
 
 fn warn_on_resources(functions: &[Resources], options: &Options, log: &mut Log) {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+pub use crate::explain::Explanation;
 use crate::{Assembly, Error, Options, Source};
 
 /// Switches for finding faults in warpas itself.
@@ -14,6 +15,8 @@ pub struct Debugging {
     pub time_passes: bool,
     pub verify_each: bool,
     pub serialize: bool,
+    /// Keep what [`explanation`] gives.
+    pub explain: bool,
     /// Refuse PTX old enough for `--legacy-bar-warp-wide-behavior` to matter.
     pub legacy_barriers: bool,
 }
@@ -34,4 +37,9 @@ pub fn assemble(
     observer: &dyn Observer,
 ) -> Result<Assembly, Error> {
     crate::driver::assemble(sources, options, debugging, observer)
+}
+
+/// Present if [`Debugging::explain`] was set.
+pub fn explanation(assembly: &Assembly) -> Option<&Explanation> {
+    assembly.explanation.as_ref()
 }

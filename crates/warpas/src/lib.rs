@@ -30,6 +30,7 @@ mod backend;
 mod bounds;
 mod diagnostic;
 mod driver;
+mod explain;
 mod graph;
 #[doc(hidden)]
 pub mod internal;

@@ -101,6 +101,7 @@ fn allocate(unit: &mut Unit) -> Result<(), Problem> {
     let request = regalloc::Request {
         limit: unit.register_limit,
         goal: unit.register_goal,
+        explains: unit.explains,
         relocatable: unit.relocatable,
         keeps_convention: unit.keeps_convention,
         callee: unit.callee,

@@ -1,8 +1,10 @@
 //! What a successful compile gives back.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::Diagnostic;
+use crate::explain::{Details, Explanation};
 
 /// A cubin, and what is known about it.
 #[derive(Clone, Debug)]
@@ -18,6 +20,7 @@ pub struct Assembly {
     pub constant_banks: Vec<(u8, u32)>,
     /// Warnings, in an order that does not depend on the number of threads.
     pub warnings: Vec<Diagnostic>,
+    pub(crate) explanation: Option<Explanation>,
 }
 
 impl Assembly {
@@ -55,4 +58,6 @@ pub struct Resources {
     pub callees: Vec<Resources>,
     /// How long it took to compile.
     pub compile_time: Duration,
+    pub(crate) serializations: Vec<regalloc::Serialization>,
+    pub(crate) details: Option<Arc<Details>>,
 }

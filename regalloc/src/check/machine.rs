@@ -225,7 +225,7 @@ impl<'a> Allocated<'a> {
             match word {
                 Word::Register(number) => self.registers.write(general(number), token_of(at)),
                 Word::Memory(offset) => {
-                    drop(self.stack.0.insert(memory.wrapping_add(offset.into()), token_of(at)))
+                    self.stack.0.insert(memory.wrapping_add(offset.into()), token_of(at));
                 }
             }
         }

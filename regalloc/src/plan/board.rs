@@ -6,6 +6,7 @@ use crate::operands::alignment;
 use crate::ranges::{Span, Spans};
 
 /// One bit for each register and point. A row holds 64 points of every register.
+#[derive(Clone)]
 pub struct Board {
     words: Vec<u64>,
     width: usize,

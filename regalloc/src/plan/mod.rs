@@ -1,9 +1,9 @@
 //! Gives each merge set registers that are free for its whole life.
 //!
-//! Sets are packed first-fit, in another order if the first misses the goal. A set that does not fit
-//! is broken into its lanes, and a lane that does not fit is left to assignment. Registers that the
-//! step of occupancy leaves over then go to avoiding false dependences and bank conflicts. The plan
-//! never gives one register to two values that are live together.
+//! Sets are packed first-fit below the ceiling of a step of occupancy, and those left over negotiate
+//! by evicting others. If some still have no place, the ceiling rises, unless they are cheap to leave
+//! to assignment. Registers that the step leaves over then go to avoiding false dependences and bank
+//! conflicts. The plan never gives one register to two values that are live together.
 
 mod board;
 mod packing;
@@ -17,7 +17,7 @@ use sass::occupancy::{HIDDEN_REGISTERS, step_ceiling};
 use sass::{File, Function, Reg, RegMask, RegSet};
 
 use self::board::Board;
-use self::packing::{Member, Packing, Strategy};
+use self::packing::{Member, Packing, Strategy, Task};
 use self::wishes::Wishes;
 use crate::Request;
 use crate::convention::Convention;
@@ -29,7 +29,12 @@ use crate::ranges::{Ranges, Span};
 /// In place of a register number.
 pub const NOWHERE: u8 = u8::MAX;
 /// For how many instructions a register is left alone after a reader that takes its sources late.
-const LATE_READ_REST: u32 = 24;
+const LATE_READ_REST: u8 = 24;
+const MATRIX_READ_REST: u8 = 3;
+/// Predicates and uniform registers are slow to arrive, so their writers need room to move up.
+const SMALL_FILE_REST: u8 = 6;
+/// A step of occupancy is worth one copy for this many instructions.
+const INSTRUCTIONS_PER_COPY: u64 = 40;
 /// Spreading takes at most this many registers beyond the packing.
 const SPREAD: u32 = 24;
 
@@ -78,14 +83,14 @@ impl Plan {
             });
         }
         let planner = Planner { function, flow, ranges, convention, request, sets, wishes };
-        let mut packings = File::ALL.map(|file| planner.pack(file, &mut members[file as usize]));
-        let mut cheap = convention.allowed;
-        let end = packings[File::General as usize].as_ref().map_or(0, |packing| packing.end);
-        cheap[File::General] = cheap[File::General] & RegMask::run(0, planner.ceiling(end));
         // A device function keeps to few registers, as its callers have to avoid them all.
-        if optimizes && function.kind == FunctionKind::Kernel {
-            planner.spread(&mut packings, &mut members, &cheap);
-        }
+        let rests = (optimizes && function.kind == FunctionKind::Kernel).then(|| planner.rests());
+        let packings =
+            File::ALL.map(|file| planner.pack(file, &mut members[file as usize], rests.as_deref()));
+        let mut cheap = convention.allowed;
+        let general = packings[File::General as usize].as_ref();
+        let ceiling = general.map_or(planner.ceiling(0), |packing| packing.ceiling);
+        cheap[File::General] = cheap[File::General] & RegMask::run(0, ceiling);
 
         let mut sets = planner.sets;
         let gatherings = std::mem::take(&mut sets.gatherings);
@@ -152,46 +157,52 @@ impl Planner<'_> {
         board
     }
 
-    fn pack(&self, file: File, members: &mut [Member]) -> Option<Packing> {
+    fn pack(&self, file: File, members: &mut [Member], rests: Option<&[u8]>) -> Option<Packing> {
         if members.is_empty() {
             return None;
         }
-        let goal = if file == File::General { self.ceiling(self.ranges.pressure + 1) } else { file.size() };
-        let mut attempt = |strategy| {
-            Packing::new(self.empty_board(file), members, &self.sets.sets, &self.wishes, goal, strategy)
-        };
-        let badness = |packing: &Packing| {
-            (packing.loss, if packing.end > goal { self.ceiling(packing.end) } else { 0 })
-        };
-        let mut best = attempt(Strategy::Banked);
-        for strategy in [Strategy::Largest, Strategy::Earliest, Strategy::Widest] {
-            if badness(&best) == (0, 0) {
-                break;
+        members.sort_by_key(|member| member.hull.start);
+        let blank = self.empty_board(file);
+        let task = Task { members, sets: &self.sets.sets, wishes: &self.wishes, blank: &blank };
+        let ceiling =
+            if file == File::General { self.ceiling(self.ranges.pressure + 1) } else { blank.width() };
+        let mut packing = Packing::new(task, ceiling, Strategy::Widest);
+        if packing.loss(task) > 0 {
+            let other = Packing::new(task, ceiling, Strategy::Largest);
+            if other.loss(task) < packing.loss(task) {
+                packing = other;
             }
-            let other = attempt(strategy);
-            if badness(&other) < badness(&best) {
-                best = other;
+            let work = |&block: &ir::Block| {
+                u64::from(self.flow.weight(block)) * self.function.body[block].insts.len() as u64
+            };
+            let tolerance = self.flow.order().iter().map(work).sum::<u64>() / INSTRUCTIONS_PER_COPY;
+            while packing.loss(task) > tolerance && packing.ceiling < blank.width() {
+                packing.raise_ceiling(task, self.ceiling(packing.ceiling + 1));
             }
+            packing.break_up(task);
         }
-        Some(best)
+        if let Some(rests) = rests.filter(|_| matches!(file, File::General | File::Predicate | File::Uniform))
+        {
+            let least = if file == File::General { 0 } else { SMALL_FILE_REST };
+            packing.spread(task, SPREAD, |point| rests[point as usize].max(least).into());
+        }
+        Some(packing)
     }
 
-    fn spread(&self, packings: &mut [Option<Packing>], members: &mut [Vec<Member>], cheap: &RegSet) {
+    /// For each point, how long the sources of its instruction should stay as they are.
+    fn rests(&self) -> Vec<u8> {
         let latencies = Latencies::new(self.function.target);
-        let mut reads_late = vec![false; self.ranges.point_count as usize + 1];
+        let mut rests = vec![0; self.ranges.point_count as usize + 1];
         for &block in self.flow.order() {
-            let points = &mut reads_late[self.ranges.start(block) as usize + 1..];
-            for (inst, reads_late) in self.function.body[block].insts.iter().zip(points) {
-                *reads_late = latencies.is_decoupled(latencies.class(inst));
+            let points = &mut rests[self.ranges.start(block) as usize + 1..];
+            for (inst, rest) in self.function.body[block].insts.iter().zip(points) {
+                *rest = match latencies.class(inst) {
+                    class if class.is_mma() => MATRIX_READ_REST,
+                    class if latencies.is_decoupled(class) => LATE_READ_REST,
+                    _ => 0,
+                };
             }
         }
-        for file in [File::General, File::Predicate, File::Uniform] {
-            let Some(packing) = &mut packings[file as usize] else { continue };
-            let ceiling = cheap[file].end().min(packing.end + SPREAD);
-            let usual_rest = if file == File::General { 0 } else { 6 };
-            let rest_after =
-                |point: u32| if reads_late[point as usize] { LATE_READ_REST } else { usual_rest };
-            packing.spread(&mut members[file as usize], &self.sets.sets, &self.wishes, ceiling, rest_after);
-        }
+        rests
     }
 }

@@ -1,18 +1,22 @@
 //! Packs the sets of one file into its registers, and then spreads them out.
 
-use std::cmp::Reverse;
-
 use rustc_hash::FxHashMap;
 use sass::RegMask;
 
 use super::NOWHERE;
 use super::board::{Board, Shape};
 use super::wishes::Wishes;
-use crate::merge::{Place, Set};
+use crate::merge::{Place, Set, overlap};
 use crate::ranges::Span;
 
 /// A set that lives longer than this many points is packed before the short ones.
 const LONG: u32 = 48;
+/// A wider set is never evicted, and evicts nothing.
+const MOST_EVICTED_LANES: u32 = 8;
+/// The wrong bank is as bad as a register that would have rested for this many more instructions.
+const BANK_PENALTY: u32 = 8;
+/// How many neighbours negotiation may look at: at least, and for each set of the file.
+const EFFORT: (usize, usize) = (20_000, 40);
 
 #[derive(Clone, Copy)]
 pub struct Member {
@@ -29,58 +33,91 @@ impl Member {
     }
 }
 
-/// The orders in which sets can be packed. None is always the tightest.
+/// The orders in which sets can be packed. Neither is always the tighter.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Strategy {
     /// Wide sets first, and long ones in the bank that they prefer.
-    Banked,
     Widest,
     Largest,
-    Earliest,
+}
+
+/// What is to be packed.
+#[derive(Clone, Copy)]
+pub struct Task<'a> {
+    /// In the order in which they start.
+    pub members: &'a [Member],
+    pub sets: &'a [Set],
+    pub wishes: &'a Wishes,
+    /// With no set on it.
+    pub blank: &'a Board,
+}
+
+impl Task<'_> {
+    fn set(&self, member: &Member) -> &Set {
+        &self.sets[member.id as usize]
+    }
 }
 
 pub struct Packing {
     pub board: Board,
     /// By set: the register of its first lane.
     pub bases: Vec<u8>,
+    /// Every set lies below this register.
+    pub ceiling: u32,
+    /// The members that have no place, by their index.
+    homeless: Vec<u32>,
     /// The registers of the lanes of sets that did not fit whole.
     broken: FxHashMap<(u32, u32), u8>,
-    /// One more than the highest register given out.
-    pub end: u32,
-    /// The weight of the sets that did not fit whole.
-    pub loss: u64,
     shape: Shape,
 }
 
 impl Packing {
-    /// Wishes are granted only with registers below `ceiling`.
-    pub fn new(
-        board: Board,
-        members: &mut [Member],
-        sets: &[Set],
-        wishes: &Wishes,
-        ceiling: u32,
-        strategy: Strategy,
-    ) -> Self {
-        members.sort_by_cached_key(|member| {
-            let is_free = wishes.fixed.is_empty() || !wishes.fixed.contains_key(&member.id);
-            let area = Reverse(if member.is_long() { member.area } else { 0 });
+    pub fn new(task: Task<'_>, ceiling: u32, strategy: Strategy) -> Self {
+        const MOST_AREA: u32 = (1 << 23) - 1;
+        let key = |(at, member): (u32, &Member)| {
             let (width, area) = match strategy {
-                Strategy::Banked | Strategy::Widest => (member.width, area),
-                Strategy::Largest => (member.width.saturating_sub(4), Reverse(member.area)),
-                Strategy::Earliest => (member.width, Reverse(0)),
+                Strategy::Widest => (member.width, if member.is_long() { member.area } else { 0 }),
+                Strategy::Largest => (member.width.saturating_sub(4), member.area),
             };
-            (Reverse(width as u8), is_free, area, member.hull.start, member.id)
-        });
-        let (bases, broken, shape) = (vec![NOWHERE; sets.len()], FxHashMap::default(), Shape::default());
-        let mut packing = Self { board, bases, broken, end: 0, loss: 0, shape };
-        for member in members {
-            let is_banked = strategy == Strategy::Banked && member.is_long();
-            let bank =
-                is_banked.then(|| wishes.bank(member.id, |rival| packing.bases[rival as usize])).flatten();
-            packing.place(member, &sets[member.id as usize], wishes, ceiling, bank);
+            let urgency =
+                width << 24 | u32::from(task.wishes.fixed(member.id).is_some()) << 23 | area.min(MOST_AREA);
+            u64::from(!urgency) << 32 | u64::from(at)
+        };
+        let mut order: Vec<u64> = (0..).zip(task.members).map(key).collect();
+        order.sort_unstable();
+        let mut packing = Self {
+            board: task.blank.clone(),
+            bases: vec![NOWHERE; task.sets.len()],
+            ceiling,
+            homeless: Vec::new(),
+            broken: FxHashMap::default(),
+            shape: Shape::default(),
+        };
+        for at in order.into_iter().map(|key| key as u32) {
+            let member = &task.members[at as usize];
+            let is_banked = strategy == Strategy::Widest && member.is_long();
+            let bank = is_banked.then(|| task.wishes.bank(member.id, |rival| packing.bases[rival as usize]));
+            if !packing.place(task, member, bank.flatten()) {
+                packing.homeless.push(at);
+            }
         }
+        packing.negotiate(task);
         packing
+    }
+
+    /// Roughly how many copies will run for the sets that have no place.
+    pub fn loss(&self, task: Task<'_>) -> u64 {
+        let members = self.homeless.iter().map(|&at| &task.members[at as usize]);
+        members
+            .map(|member| {
+                u64::from(task.set(member).weight) * u64::from(member.width * (2 + member.area / LONG))
+            })
+            .sum()
+    }
+
+    pub fn raise_ceiling(&mut self, task: Task<'_>, ceiling: u32) {
+        self.ceiling = ceiling;
+        self.negotiate(task);
     }
 
     pub fn register(&self, place: Place) -> u8 {
@@ -91,79 +128,207 @@ impl Packing {
         }
     }
 
-    fn place(&mut self, member: &Member, set: &Set, wishes: &Wishes, ceiling: u32, bank: Option<u32>) {
-        let (board, shape, floor) = (&mut self.board, &mut self.shape, u32::from(set.floor));
+    /// Leaves the set's shape in `self.shape`.
+    #[inline]
+    fn place(&mut self, task: Task<'_>, member: &Member, bank: Option<u32>) -> bool {
+        let (board, shape, set, ceiling) = (&mut self.board, &mut self.shape, task.set(member), self.ceiling);
         board.trace(&set.lanes, shape);
-        let avoided = wishes.avoided(set);
+        let (floor, avoided) = (u32::from(set.floor), task.wishes.avoided(set));
         let is_safe =
             |base: u32| avoided.is_empty() || (RegMask::run(base, member.width) & avoided).is_empty();
-        let wished = wishes.fixed.get(&member.id).copied();
-        let mut base = wished.filter(|&base| {
-            base >= floor && base % shape.align == 0 && is_safe(base) && board.fits(shape, base)
+        let mut base = task.wishes.fixed(member.id).filter(|&base| {
+            base >= floor
+                && base % shape.align == 0
+                && base + member.width <= ceiling
+                && is_safe(base)
+                && board.fits(shape, base)
         });
         if base.is_none() && (!avoided.is_empty() || bank.is_some()) {
             base = board.first_fit(shape, floor, ceiling, |base| {
                 is_safe(base) && bank.is_none_or(|bank| base % 2 == bank)
             });
         }
-        if let Some(base) = base.or_else(|| board.first_fit(shape, floor, u32::MAX, |_| true)) {
-            board.take(shape, base);
-            self.bases[member.id as usize] = base as u8;
-            self.end = self.end.max(base + member.width);
+        let Some(base) = base.or_else(|| board.first_fit(shape, floor, ceiling, |_| true)) else {
+            return false;
+        };
+        board.take(shape, base);
+        self.bases[member.id as usize] = base as u8;
+        true
+    }
+
+    /// Lets each homeless set take the place where it evicts least. A set that was evicted before
+    /// counts for more, which drives the search out of cycles. Ends in the best state that it has seen.
+    fn negotiate(&mut self, task: Task<'_>) {
+        if self.homeless.is_empty() {
             return;
         }
-        self.loss += u64::from(set.weight) * u64::from(member.width);
-        self.end = board.width();
-        for (lane, spans) in (0..).zip(&set.lanes).filter(|(_, spans)| member.width > 1 && !spans.is_empty())
+        let members = task.members;
+        let long: Vec<u32> =
+            (0..).zip(members).filter(|(_, member)| member.is_long()).map(|(at, _)| at).collect();
+        let mut evictions = vec![0u32; members.len()];
+        let mut effort = EFFORT.0 + EFFORT.1 * members.len();
+        let mut best = (self.loss(task), self.homeless.clone());
+        // Each change since then: the member and its former base.
+        let mut journal: Vec<(u32, u8)> = Vec::new();
+        let mut clashes: Vec<(u32, u32)> = Vec::new();
+        while !self.homeless.is_empty() && effort > 0 {
+            let at = self.homeless.remove(0);
+            let member = &members[at as usize];
+            effort = effort.saturating_sub(16 + self.homeless.len());
+            journal.push((at, NOWHERE));
+            if !self.place(task, member, None) {
+                let first = members.partition_point(|other| other.hull.start + LONG < member.hull.start);
+                let short =
+                    first as u32..members.partition_point(|other| other.hull.start < member.hull.end) as u32;
+                effort = effort.saturating_sub(short.len() + long.len());
+                let neighbours =
+                    short.filter(|&other| !members[other as usize].is_long()).chain(long.iter().copied());
+                self.find_clashes(task, member, neighbours, &mut clashes);
+                let Some(base) = self.cheapest_base(task, member, &clashes, &evictions) else {
+                    self.homeless.push(at);
+                    continue;
+                };
+                for &(_, other) in clashes.iter().filter(|clash| clash.0 == base) {
+                    let former = self.move_to(task, other, NOWHERE);
+                    if former != NOWHERE {
+                        journal.push((other, former));
+                        evictions[other as usize] += 1;
+                        self.homeless.insert(0, other);
+                    }
+                }
+                self.move_to(task, at, base as u8);
+            }
+            let loss = self.loss(task);
+            if loss < best.0 {
+                best = (loss, self.homeless.clone());
+                journal.clear();
+            }
+        }
+        for (at, base) in journal.into_iter().rev() {
+            self.move_to(task, at, base);
+        }
+        self.homeless = best.1;
+    }
+
+    /// Lists each base for `member` at which one of the neighbours is in its way, with that neighbour.
+    fn find_clashes(
+        &self,
+        task: Task<'_>,
+        member: &Member,
+        neighbours: impl Iterator<Item = u32>,
+        clashes: &mut Vec<(u32, u32)>,
+    ) {
+        clashes.clear();
+        for at in neighbours.take_while(|_| member.width <= MOST_EVICTED_LANES) {
+            let other = &task.members[at as usize];
+            let base = self.bases[other.id as usize];
+            if base == NOWHERE || other.hull.end <= member.hull.start || member.hull.end <= other.hull.start {
+                continue;
+            }
+            for (register, theirs) in (u32::from(base)..).zip(&task.set(other).lanes) {
+                let lane = register % self.shape.align;
+                if task.set(member).lanes.get(lane as usize).is_some_and(|ours| overlap(ours, theirs)) {
+                    clashes.push((register - lane, at));
+                }
+            }
+        }
+    }
+
+    fn cheapest_base(
+        &mut self,
+        task: Task<'_>,
+        member: &Member,
+        clashes: &[(u32, u32)],
+        evictions: &[u32],
+    ) -> Option<u32> {
+        let mut costs = [0u32; 256];
+        for &(base, at) in clashes {
+            let other = &task.members[at as usize];
+            let cost = (1 + evictions[at as usize]) * (4 + other.area.min(1024).isqrt());
+            costs[base as usize] = costs[base as usize].saturating_add(if other.width > MOST_EVICTED_LANES {
+                u32::MAX
+            } else {
+                cost
+            });
+        }
+        let floor = u32::from(task.set(member).floor).next_multiple_of(self.shape.align);
+        let bases =
+            (floor..(self.ceiling + 1).saturating_sub(member.width)).step_by(self.shape.align as usize);
+        let possible = bases.filter(|&base| {
+            (1..u32::MAX).contains(&costs[base as usize]) && task.blank.fits(&mut self.shape, base)
+        });
+        possible.min_by_key(|&base| costs[base as usize])
+    }
+
+    /// Returns the former base.
+    fn move_to(&mut self, task: Task<'_>, at: u32, base: u8) -> u8 {
+        let member = &task.members[at as usize];
+        self.board.trace(&task.set(member).lanes, &mut self.shape);
+        let former = std::mem::replace(&mut self.bases[member.id as usize], base);
+        if former != NOWHERE {
+            self.board.release(&self.shape, former.into());
+        }
+        if base != NOWHERE {
+            self.board.take(&self.shape, base.into());
+        }
+        former
+    }
+
+    /// Places the lanes of the homeless sets one by one, as far as they fit.
+    pub fn break_up(&mut self, task: Task<'_>) {
+        for member in
+            self.homeless.iter().map(|&at| &task.members[at as usize]).filter(|member| member.width > 1)
         {
-            board.trace(std::slice::from_ref(spans), shape);
-            if let Some(register) = board.first_fit(shape, 0, u32::MAX, |_| true) {
-                board.take(shape, register);
-                self.broken.insert((member.id, lane), register as u8);
+            for (lane, spans) in (0..).zip(&task.set(member).lanes).filter(|(_, spans)| !spans.is_empty()) {
+                self.board.trace(std::slice::from_ref(spans), &mut self.shape);
+                if let Some(register) = self.board.first_fit(&mut self.shape, 0, self.ceiling, |_| true) {
+                    self.board.take(&self.shape, register);
+                    self.broken.insert((member.id, lane), register as u8);
+                }
             }
         }
     }
 
     /// Moves each set, in program order, away from a register that has only just been given up, and
-    /// into the bank that it prefers. `rest_after` says how long a register rests after a last use at a point.
-    pub fn spread(
-        &mut self,
-        members: &mut [Member],
-        sets: &[Set],
-        wishes: &Wishes,
-        ceiling: u32,
-        rest_after: impl Fn(u32) -> u32,
-    ) {
-        members.sort_unstable_by_key(|member| u64::from(member.hull.start) << 32 | u64::from(member.id));
+    /// into the bank that it prefers, with at most `room` further registers. `rest_after` says how long
+    /// a register rests after a last use at a point.
+    pub fn spread(&mut self, task: Task<'_>, room: u32, rest_after: impl Fn(u32) -> u32) {
+        let ends = task.members.iter().map(|member| u32::from(self.bases[member.id as usize]) + member.width);
+        let ceiling = self.ceiling.min(ends.max().unwrap_or(0) + room);
         let mut rested_from = [0u32; 256];
-        for member in members {
-            let (set, start) = (&sets[member.id as usize], member.hull.start);
+        for member in task.members {
+            let (set, start) = (task.set(member), member.hull.start);
             let mut base = match self.bases[member.id as usize] {
                 NOWHERE => continue,
                 base => u32::from(base),
             };
-            let bank = wishes.bank(member.id, |rival| {
+            let bank = task.wishes.bank(member.id, |rival| {
                 let is_settled =
-                    sets[rival as usize].lanes[0].first().is_some_and(|span| span.start <= start);
+                    task.sets[rival as usize].lanes[0].first().is_some_and(|span| span.start <= start);
                 if is_settled { self.bases[rival as usize] } else { NOWHERE }
             });
-            let is_rested = |base: u32| {
-                rested_from[base as usize..][..member.width as usize].iter().all(|&from| from <= start)
+            let delay = |base: u32| {
+                let lanes = rested_from[base as usize..].iter().zip(&set.lanes);
+                lanes
+                    .map(|(from, spans)| spans.first().map_or(0, |span| from.saturating_sub(span.start)))
+                    .max()
+                    .unwrap_or(0)
             };
-            let is_in_bank = |base: u32| bank.is_none_or(|bank| base % 2 == bank);
-            if !(is_rested(base) && is_in_bank(base))
-                && !wishes.fixed.contains_key(&member.id)
-                && wishes.avoided(set).is_empty()
-            {
-                let (board, shape, floor) = (&mut self.board, &mut self.shape, u32::from(set.floor));
+            let penalty =
+                |base: u32| delay(base) + BANK_PENALTY * u32::from(bank.is_some_and(|bank| base % 2 != bank));
+            if penalty(base) > 0 && task.wishes.fixed(member.id).is_none() {
+                let (board, shape, avoided) = (&mut self.board, &mut self.shape, task.wishes.avoided(set));
+                let is_safe =
+                    |base: u32| avoided.is_empty() || (RegMask::run(base, member.width) & avoided).is_empty();
                 board.trace(&set.lanes, shape);
                 board.release(shape, base);
-                let mut better =
-                    board.first_fit(shape, floor, ceiling, |base| is_in_bank(base) && is_rested(base));
-                if better.is_none() && bank.is_some() && !is_in_bank(base) {
-                    better = board.first_fit(shape, floor, ceiling, is_in_bank);
+                let (mut from, mut least) = (u32::from(set.floor), penalty(base));
+                while least > 0
+                    && let Some(better) =
+                        board.first_fit(shape, from, ceiling, |base| penalty(base) < least && is_safe(base))
+                {
+                    (base, from, least) = (better, better + 1, penalty(better));
                 }
-                base = better.unwrap_or(base);
                 board.take(shape, base);
                 self.bases[member.id as usize] = base as u8;
             }

@@ -3,7 +3,7 @@
 use ir::Block;
 use ir::ssa::Terminator;
 use rustc_hash::FxHashMap;
-use sass::{File, Function, Op, Reg, RegMask, RegSet};
+use sass::{Function, Op, Reg, RegMask, RegSet};
 
 use super::NOWHERE;
 use crate::banks;
@@ -26,7 +26,7 @@ struct Rival {
 #[derive(Default)]
 pub struct Wishes {
     /// The base that saves a set a copy to or from a register of the convention.
-    pub fixed: FxHashMap<u32, u32>,
+    fixed: FxHashMap<u32, u32>,
     /// The point of each call, and the registers that a value which lives across it should avoid.
     calls: Vec<(u32, RegSet)>,
     /// A linked list for each set.
@@ -64,14 +64,11 @@ impl Wishes {
                 data.insts.iter().zip(ranges.start(block) + 1..).filter(|it| it.0.op == Op::INVOKE)
             {
                 let call = convention.call(inst);
-                let mut avoided = call.clobbers;
-                if data.cold {
-                    avoided[File::General] = RegMask::EMPTY;
-                } else {
+                if !data.cold {
                     wish(inst.uses(), &call.arguments);
                     wish(inst.defs(), &call.results);
                 }
-                self.calls.push((point, avoided));
+                self.calls.push((point, call.clobbers));
             }
         }
     }
@@ -94,6 +91,11 @@ impl Wishes {
                 }
             });
         }
+    }
+
+    #[inline]
+    pub fn fixed(&self, set: u32) -> Option<u32> {
+        if self.fixed.is_empty() { None } else { self.fixed.get(&set).copied() }
     }
 
     /// The registers that a call would change while the set is live.

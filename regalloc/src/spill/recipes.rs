@@ -14,7 +14,7 @@ pub struct Recipes {
 }
 
 impl Recipes {
-    pub fn find(function: &Function, file: File) -> Self {
+    pub fn find(function: &Function, file: File, is_cheap: impl Fn(&Inst) -> bool) -> Self {
         let mut recipes = Self { numbers: vec![0; function.virtuals.count()], insts: Vec::new() };
         for inst in function.body.blocks.values().flat_map(|data| &data.insts) {
             let Some(&first) = inst.defs().first().filter(|&&first| is_value(first) && first.file() == file)
@@ -24,6 +24,7 @@ impl Recipes {
             if inst.uses().iter().any(|reg| reg.is_virtual())
                 || inst.guard().is_some()
                 || !inst.effects().is_empty()
+                || !is_cheap(inst)
             {
                 continue;
             }

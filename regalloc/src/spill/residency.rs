@@ -24,6 +24,13 @@ pub struct BlockResidency {
     pub reloads: Vec<(usize, Reg)>,
 }
 
+pub struct Policy<'a> {
+    pub file: File,
+    pub limit_in: &'a dyn Fn(Block) -> u32,
+    /// If not, only values with a recipe give way, and the limit may be exceeded.
+    pub may_store: bool,
+}
+
 pub struct Residency {
     blocks: Vec<BlockResidency>,
 }
@@ -34,9 +41,9 @@ impl Residency {
         flow: &Flow,
         ranges: &Ranges,
         recipes: &Recipes,
-        file: File,
-        limit_in: &dyn Fn(Block) -> u32,
+        policy: Policy<'_>,
     ) -> Self {
+        let Policy { file, limit_in, may_store } = policy;
         let value_count = function.virtuals.count();
         let mut decision = Decision {
             distances: Distances::new(function, flow, ranges, file),
@@ -55,6 +62,7 @@ impl Residency {
             recipes,
             file,
             limit: 0,
+            may_store,
         };
         for &block in flow.order() {
             decision.limit = limit_in(block) as usize;
@@ -85,6 +93,7 @@ struct Decision<'a> {
     recipes: &'a Recipes,
     file: File,
     limit: usize,
+    may_store: bool,
     distances: Distances,
     incoming: Incoming,
     done: Residency,
@@ -215,6 +224,7 @@ impl Decision<'_> {
                     self.was_evicted[index(value)] || self.defining_weights[index(value)] < weight;
                 let score = match value {
                     _ if self.recipes.has(value) => 32 * distance,
+                    _ if !self.may_store => 0,
                     // It may be in flight, and would have to be waited for.
                     _ if self.is_accumulator[index(value)] => 1,
                     _ => (2 + 2 * u64::from(is_stored)) * distance,
@@ -263,6 +273,10 @@ impl Decision<'_> {
             if candidates.len() > room {
                 candidates.sort_by_key(|candidate| candidate.distance);
             }
+        }
+        if !self.may_store {
+            candidates.sort_by_key(|candidate| self.recipes.has(candidate.value));
+            room = room.max(candidates.partition_point(|candidate| !self.recipes.has(candidate.value)));
         }
         // One register stays free to carry the parameters that arrive in their homes.
         if candidates.iter().take(room).filter(|candidate| candidate.is_param).count() < param_count {

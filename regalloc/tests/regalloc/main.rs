@@ -19,7 +19,8 @@ fn with_request<T>(limit: u32, keeps_convention: bool, run: impl FnOnce(&Request
     let settings = Settings::default();
     run(&Request {
         limit,
-        goal: None,
+        goal: Some(32),
+        explains: true,
         relocatable: false,
         keeps_convention,
         callee: &callee,

@@ -73,6 +73,14 @@ fn assemble(
     if verbose {
         messages.resources(&assembly, request.options.target);
     }
+    if let Some(explanation) = warpas::internal::explanation(&assembly) {
+        if request.prints_explanation {
+            let _ = std::io::stdout().write_all(explanation.text.as_bytes());
+        }
+        if let Some(page) = &request.explanation_page {
+            files::write_output(page, explanation.html.as_bytes())?;
+        }
+    }
     files::write_output(output, &assembly.cubin)
 }
 

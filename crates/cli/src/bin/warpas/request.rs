@@ -14,6 +14,8 @@ pub struct Request {
     pub debugging: Debugging,
     /// None for a virtual architecture, which asks only for a check.
     pub output: Option<PathBuf>,
+    pub prints_explanation: bool,
+    pub explanation_page: Option<PathBuf>,
 }
 
 impl Request {
@@ -32,7 +34,10 @@ impl Request {
         read_optimisation(arguments, &mut options, messages)?;
         read_limits(arguments, &mut options)?;
         read_caching(arguments, &mut options, messages)?;
+        let prints_explanation = arguments.has("explain");
+        let explanation_page = arguments.all("explain-html").last().map(PathBuf::from);
         let debugging = Debugging {
+            explain: prints_explanation || explanation_page.is_some(),
             dump_after: arguments.texts("dump-after"),
             skip: arguments.texts("skip"),
             time_passes: arguments.has("time-passes"),
@@ -41,7 +46,13 @@ impl Request {
             legacy_barriers: arguments.has("legacy-bar-warp-wide-behavior"),
         };
         let output = arguments.all("output-file").last().map_or("elf.o".into(), PathBuf::from);
-        Ok(Self { options, debugging, output: (!is_virtual).then_some(output) })
+        Ok(Self {
+            options,
+            debugging,
+            output: (!is_virtual).then_some(output),
+            prints_explanation,
+            explanation_page,
+        })
     }
 }
 

@@ -83,6 +83,8 @@ pub const OPTIONS: &[Spec] = &[
     spec(Acts, "list-version", "version-ls", Nothing, "Print the PTX versions that are accepted"),
     spec(Acts, "help", "h", Nothing, "Print this text"),
 
+    spec(Extra, "explain", "", Nothing, "Print the reasons for the registers, spills and stalls"),
+    spec(Extra, "explain-html", "", Value("FILE"), "Write them as a page, beside the PTX and the SASS"),
     spec(Extra, "dump-after", "", List("PASS|all"), "Print each function after these passes"),
     spec(Extra, "skip", "", List("PASS"), "Leave out these optional passes"),
     spec(Extra, "time-passes", "", Nothing, "Print the time that each pass took"),

@@ -1,0 +1,178 @@
+//! The explanation as one page. Everything that comes from the input goes through [`Escaped`].
+
+use std::collections::BTreeSet;
+use std::fmt::{self, Write};
+
+use ir::Pos;
+use sass::Op;
+use sass_encoders::{INSTRUCTION_BYTES, print};
+
+use super::liveness::registers_in_use;
+use super::{Places, Report, Table};
+
+/// Lines of PTX that made no code are shown if they lie in a gap no longer than this.
+const LONGEST_GAP: usize = 12;
+/// A table with more rows starts folded.
+const MOST_OPEN_ROWS: usize = 12;
+
+struct Escaped<'a>(&'a str);
+
+impl fmt::Display for Escaped<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.chars().try_for_each(|letter| match letter {
+            '<' | '>' | '&' | '"' | '\'' => write!(out, "&#{};", u32::from(letter)),
+            '\t' => out.write_str("  "),
+            _ if letter.is_control() => out.write_char(char::REPLACEMENT_CHARACTER),
+            _ => out.write_char(letter),
+        })
+    }
+}
+
+/// The attribute by which everything about one line of PTX finds the rest.
+fn link(places: &Places<'_>, pos: Pos) -> String {
+    places.line_index(pos).map(|index| format!(" data-line=\"{index}\"")).unwrap_or_default()
+}
+
+pub(super) fn render(reports: &[Report<'_>], places: &Places<'_>) -> String {
+    let mut page = String::new();
+    // Writing to a string cannot fail.
+    let _ = write_page(&mut page, reports, places);
+    page
+}
+
+fn write_page(page: &mut String, reports: &[Report<'_>], places: &Places<'_>) -> fmt::Result {
+    page.push_str(concat!(
+        "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n",
+        "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n",
+        "<meta http-equiv=\"Content-Security-Policy\" ",
+        "content=\"default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'\">\n",
+        "<title>warpas: registers, spills and stalls</title>\n<style>\n",
+        include_str!("page.css"),
+        "</style>\n"
+    ));
+    if reports.is_empty() {
+        page.push_str("<p>The module has no function to explain.</p>\n");
+    }
+    for (number, report) in reports.iter().enumerate() {
+        let open = if number == 0 { " open" } else { "" };
+        writeln!(
+            page,
+            "<details class=\"function\"{open}><summary>{}</summary>\n<dl>",
+            Escaped(&report.title())
+        )?;
+        for (label, value) in report.summary(places) {
+            writeln!(page, "<dt>{label}</dt><dd>{}</dd>", Escaped(&value))?;
+        }
+        page.push_str("</dl>\n");
+        let in_use = registers_in_use(&report.details.code);
+        write_plot(page, report, &in_use)?;
+        page.push_str("<div class=\"panes\">\n<h2>PTX</h2><h2>Registers in use, stall cycles, SASS</h2>\n");
+        write_ptx(page, report, places)?;
+        write_sass(page, report, places, &in_use)?;
+        page.push_str("</div>\n");
+        report.tables(places).iter().try_for_each(|table| write_table(page, table, places))?;
+        page.push_str("</details>\n");
+    }
+    page.push_str(concat!("<script>\n", include_str!("page.js"), "</script>\n</html>\n"));
+    Ok(())
+}
+
+fn scale(in_use: &[u32]) -> u32 {
+    in_use.iter().copied().max().unwrap_or(0).max(1)
+}
+
+fn write_plot(page: &mut String, report: &Report<'_>, in_use: &[u32]) -> fmt::Result {
+    let (count, most) = (in_use.len().max(1), scale(in_use));
+    writeln!(
+        page,
+        "<h2>Registers in use along the {count} instructions: at most {most}. Loops are shaded, spills marked.</h2>"
+    )?;
+    write!(
+        page,
+        "<svg role=\"img\" aria-label=\"Registers in use\" viewBox=\"0 0 {count} {most}\" preserveAspectRatio=\"none\">"
+    )?;
+    for cost in &report.loops {
+        let start = u64::from(cost.code.start) / INSTRUCTION_BYTES as u64;
+        write!(
+            page,
+            "<rect class=\"loop\" x=\"{start}\" width=\"{}\" height=\"{most}\"/>",
+            cost.instructions
+        )?;
+    }
+    write!(page, "<path d=\"M0 {most}")?;
+    in_use
+        .chunk_by(|first, second| first == second)
+        .try_for_each(|run| write!(page, "V{}h{}", most - run[0], run.len()))?;
+    write!(page, "V{most}z\"/>")?;
+    let is_spill = spill_test(report);
+    for (place, _) in report.details.code.insts.iter().enumerate().filter(|(_, inst)| is_spill(inst)) {
+        write!(page, "<rect class=\"spill\" x=\"{place}\" y=\"85%\" width=\"1\" height=\"15%\"/>")?;
+    }
+    writeln!(page, "</svg>")
+}
+
+fn spill_test(report: &Report<'_>) -> impl Fn(&sass::Inst) -> bool + use<> {
+    let spills: BTreeSet<_> =
+        report.details.allocation.spills.iter().map(|spill| (spill.pos, spill.is_store)).collect();
+    move |inst| matches!(inst.op, Op::LDL | Op::STL) && spills.contains(&(inst.pos, inst.op == Op::STL))
+}
+
+fn write_ptx(page: &mut String, report: &Report<'_>, places: &Places<'_>) -> fmt::Result {
+    let (details, peak) = (report.details, &report.details.allocation.peak);
+    let positions = details.code.insts.iter().map(|inst| inst.pos).chain(peak.definitions.iter().copied());
+    let used: BTreeSet<usize> =
+        positions.chain([peak.pos]).filter_map(|pos| places.line_index(pos)).collect();
+    let spilling: BTreeSet<usize> =
+        report.spills.iter().filter_map(|row| places.line_index(row.pos)).collect();
+    page.push_str("<div class=\"pane ptx\">\n");
+    let mut next = None;
+    for &index in &used {
+        let first = next.filter(|&next| index - next <= LONGEST_GAP).unwrap_or(index);
+        if next.is_some_and(|next| next != first) {
+            page.push_str("<div class=\"idle\"><b></b>&#8942;</div>\n");
+        }
+        for shown in first..=index {
+            let class = match shown {
+                _ if places.line_index(peak.pos) == Some(shown) => " class=\"peak\"",
+                _ if spilling.contains(&shown) => " class=\"spill\"",
+                _ if shown != index => " class=\"idle\"",
+                _ => "",
+            };
+            let line = &places.lines[shown];
+            writeln!(
+                page,
+                "<div{class} data-line=\"{shown}\"><b>{}</b>{}</div>",
+                line.number,
+                Escaped(line.text)
+            )?;
+        }
+        next = Some(index + 1);
+    }
+    writeln!(page, "</div>")
+}
+
+fn write_sass(page: &mut String, report: &Report<'_>, places: &Places<'_>, in_use: &[u32]) -> fmt::Result {
+    let (details, most, is_spill) = (report.details, scale(in_use), spill_test(report));
+    page.push_str("<div class=\"pane sass\">\n");
+    for ((inst, &count), offset) in
+        details.code.insts.iter().zip(in_use).zip((0..).step_by(INSTRUCTION_BYTES as usize))
+    {
+        let class = if is_spill(inst) { " class=\"spill\"" } else { "" };
+        let (share, stall, text) =
+            (100 * count / most, inst.control.stall, print(details.target, inst, offset));
+        write!(page, "<div{class}{}><b>{offset:04x}</b>", link(places, inst.pos))?;
+        writeln!(page, "<i style=\"--share:{share}%\">{count}</i><u>{stall}</u>{}</div>", Escaped(&text))?;
+    }
+    writeln!(page, "</div>")
+}
+
+fn write_table(page: &mut String, table: &Table, places: &Places<'_>) -> fmt::Result {
+    let open = if table.rows.len() <= MOST_OPEN_ROWS { " open" } else { "" };
+    write!(page, "<details{open}><summary>{} ({})</summary><table>\n<tr>", table.title, table.rows.len())?;
+    table.heads.iter().try_for_each(|head| write!(page, "<th>{head}</th>"))?;
+    for (pos, cells) in &table.rows {
+        write!(page, "</tr>\n<tr{}>", link(places, *pos))?;
+        cells.iter().try_for_each(|cell| write!(page, "<td>{}</td>", Escaped(cell)))?;
+    }
+    writeln!(page, "</tr>\n</table></details>")
+}
