@@ -17,13 +17,17 @@ pub struct Form {
 
 pub fn all() -> Vec<Form> {
     let (mut family, mut types, mut forms) = ("", "", Vec::new());
-    for line in include_str!("forms.txt").lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
+    let lines = [include_str!("forms.txt"), include_str!("matrices.txt")].into_iter().flat_map(str::lines);
+    for line in lines.filter(|line| !line.is_empty() && !line.starts_with('#')) {
         if let Some(name) = line.strip_prefix('[') {
             family = name.trim_end_matches(']');
         } else if let Some(list) = line.strip_prefix("T = ") {
             types = list;
         } else {
-            let texts = types.split(' ').flat_map(|ty| choices(&line.replace('T', ty)));
+            let texts = types
+                .split(' ')
+                .take(if line.contains('T') { usize::MAX } else { 1 })
+                .flat_map(|ty| choices(&line.replace('T', ty)));
             forms.extend(texts.map(|text| Form::new(family, &text)));
         }
     }
@@ -62,6 +66,10 @@ impl Form {
         form
     }
 
+    pub fn is_matrix(&self) -> bool {
+        self.family.starts_with("Matrix")
+    }
+
     pub fn uses_textures(&self) -> bool {
         self.family.starts_with("Textures")
     }
@@ -74,7 +82,7 @@ impl Form {
                 if self.uses_textures() {
                     opcode.starts_with(['t', 's']) && opcode != "shl"
                 } else {
-                    opcode != "st"
+                    opcode != "st" && !opcode.starts_with('@')
                 }
             })
             .unwrap_or_default()

@@ -10,6 +10,7 @@ use emulator::launch::{Buffer, Launch, Parameter};
 use fastrand::Rng;
 
 use super::forms::{Form, OPERANDS, RESULTS};
+use super::matrices;
 use super::values::{Agreement, Type};
 use crate::gpu::textures::SHAPES;
 
@@ -67,6 +68,9 @@ impl<'a> Kernel<'a> {
 
     /// One line, so that an error's line number names the form.
     pub fn ptx(&self) -> String {
+        if self.form.is_matrix() {
+            return matrices::ptx(&self.name, &self.form.text);
+        }
         let handles = if self.form.uses_textures() { ", .param .align 8 .b8 handles[128]" } else { "" };
         let mut ptx = format!(
             ".entry {}(.param .u64 inputs, .param .u64 outputs, .param .u64 cells, .param .align 8 .b8 uniform[32]{handles}) {{ \
@@ -169,6 +173,9 @@ impl<'a> Kernel<'a> {
 
     /// Pairs of edge values for the first two operands, all of them if they fit, then random values.
     pub fn launch(&self) -> Launch {
+        if self.form.is_matrix() {
+            return matrices::launch(&self.name, &self.form.text, self.seed);
+        }
         let mut random = Rng::with_seed(self.seed);
         let edges = self.form.operands.map(|ty| ty.map_or(vec![0], Type::edges));
         let mut pairs: Vec<[u64; 2]> =
@@ -207,6 +214,9 @@ impl<'a> Kernel<'a> {
     }
 
     pub fn compare(&self, ours: &[Vec<u8>], theirs: &[Vec<u8>]) -> Verdict {
+        if self.form.is_matrix() {
+            return matrices::compare(ours, theirs);
+        }
         let word = |buffer: &[u8], index: usize| u64::from_le_bytes(buffer.as_chunks().0[index]);
         let mut verdict = Verdict { agreement: Agreement::Identical, example: String::new() };
         if ours[1] == theirs[1] {

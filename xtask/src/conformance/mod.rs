@@ -3,6 +3,7 @@
 
 mod forms;
 mod kernel;
+mod matrices;
 mod report;
 mod values;
 
@@ -105,7 +106,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             .enumerate()
             .map(|(number, form)| Kernel::new(form, number, threads, arguments.seed))
             .collect();
-        let modules = kernels.par_chunks(KERNELS_PER_MODULE).map(|kernels| machine.test(kernels, arguments));
+        let modules = kernels
+            .par_chunks(KERNELS_PER_MODULE)
+            .map(|kernels| machine.suited_to(kernels).test(kernels, arguments));
         let outcomes = modules.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
         let place = machine.gpu.map_or(Ok("emulator".into()), Gpu::name)?;
         let column = report::Column { title: format!("{}, {place}", machine.target), outcomes };
@@ -120,6 +123,13 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 }
 
 impl<'a> Machine<'a> {
+    /// Only the GPU can run `wgmma`, and only as sm_90a.
+    fn suited_to(self, kernels: &[Kernel]) -> Self {
+        let has_wgmma = kernels.iter().any(|kernel| kernel.form.opcode() == "wgmma");
+        let is_hopper = self.gpu.is_some() && self.target == Target::Sm90;
+        if has_wgmma && is_hopper { Self { target: Target::Sm90a, ..self } } else { self }
+    }
+
     fn test(self, kernels: &[Kernel], arguments: &Arguments) -> Result<Vec<Outcome>> {
         let mut outcomes: Vec<_> = kernels.iter().map(|_| Outcome::Skipped).collect();
         let all: Vec<_> = kernels.iter().enumerate().collect();
