@@ -22,7 +22,7 @@ impl Default for Settings {
             opt_level: 3,
             contract: true,
             serialize: false,
-            if_conversion_limit: 12,
+            if_conversion_limit: 16,
             full_unroll_limit: 320,
             partial_unroll_limit: 320,
         }

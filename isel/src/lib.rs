@@ -14,6 +14,7 @@ mod lut;
 mod memory;
 mod moves;
 mod operands;
+mod recompute;
 mod selector;
 mod special;
 mod tensor;
@@ -51,6 +52,7 @@ pub fn select(mut function: ir::Function, context: &Context<'_>) -> Result<sass:
     moves::make_real(&mut selected);
     if context.settings.opt_level > 0 {
         uniform::promote(&mut selected, &facts);
+        recompute::run(&mut selected, context.register_limit);
     }
     Ok(selected)
 }

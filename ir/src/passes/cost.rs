@@ -1,6 +1,6 @@
 //! A rough count of the machine instructions that an instruction becomes.
 
-use crate::{FloatFormat, FloatOp, Function, Inst, Op, Space, Type, Value, Values};
+use crate::{FloatFlags, FloatFormat, FloatOp, Function, Inst, Op, Space, Type, Value, Values};
 
 pub(super) fn cost(inst: &Inst, values: &Values) -> u32 {
     let is_wide = |value: &Value| values.ty(*value) == Type::B64;
@@ -16,6 +16,7 @@ pub(super) fn cost(inst: &Inst, values: &Values) -> u32 {
         Op::Float(FloatOp::Add | FloatOp::Mul | FloatOp::Fma | FloatOp::Min | FloatOp::Max, mode) => {
             1 + u32::from(mode.format == FloatFormat::F64)
         }
+        Op::Float(_, mode) if mode.flags.contains(FloatFlags::FTZ) => 2,
         Op::Float(..) => 4,
         Op::Convert(_) | Op::Special(_) | Op::Intrinsic(..) => 2,
         Op::Call(_) => 20,

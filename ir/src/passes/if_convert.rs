@@ -7,20 +7,26 @@
 use cranelift_entity::EntityRef;
 
 use super::cost::{cost, registers};
+use super::divergence::Divergence;
 use crate::ssa::{BlockData, Cfg, Edge, Instruction, Terminator};
 use crate::{Block, Effects, Function, Inst, Op, Pos, Settings, Type, Value, Values};
 
 struct Converter<'a> {
     function: &'a mut Function,
     limit: u32,
+    divergence: Divergence,
     edge_counts: Vec<u32>,
 }
 
 /// Returns whether anything changed.
 pub(super) fn run(function: &mut Function, settings: &Settings) -> bool {
+    if function.body.blocks.len() < 2 {
+        return false;
+    }
     let cfg = Cfg::new(&function.body);
     let edge_counts = function.body.blocks.keys().map(|block| cfg.predecessors(block).len() as u32).collect();
-    let mut converter = Converter { function, limit: settings.if_conversion_limit, edge_counts };
+    let divergence = Divergence::guess(function, &cfg);
+    let mut converter = Converter { function, limit: settings.if_conversion_limit, divergence, edge_counts };
     let mut changed = false;
     for &block in cfg.order().iter().rev() {
         while converter.convert_arms(block).or_else(|| converter.combine_branches(block)).is_some() {
@@ -86,10 +92,11 @@ impl Converter<'_> {
         let join = first.2.target;
         // Loads that leave their branches can overlap, which is worth some wasted instructions.
         let limit = if first.1.loads || second.1.loads { self.limit * 2 } else { self.limit };
+        // A branch that diverges runs both arms anyway, and has to reconverge.
+        let (longer, both) = (first.1.cost.max(second.1.cost), first.1.cost + second.1.cost);
+        let waste = if self.divergence.varies(*tested) { longer } else { both + both / 2 };
         let is_early_exit = body[join].insts.is_empty() && body[join].terminator == Terminator::Exit;
-        if first.1.cost + second.1.cost + self.select_cost([first.2, second.2]) / 2 > limit
-            || (is_early_exit && first.1.cost + second.1.cost > 2)
-        {
+        if waste + self.select_cost([first.2, second.2]) / 2 > limit || (is_early_exit && both > 2) {
             return None;
         }
         let (tested, arms) = (*tested, [first.0, second.0]);

@@ -5,10 +5,12 @@
 mod contract;
 mod cost;
 mod demanded;
+mod divergence;
 mod if_convert;
 mod inline;
 mod loops;
 mod memory;
+mod products;
 mod promote;
 mod reconstruct;
 mod simplify;
@@ -42,6 +44,7 @@ pub const PIPELINE: &[(&str, Pass)] = &[
     ("unroll", unroll_partly),
     ("forward", forward_loads),
     ("vectorize", vectorize),
+    ("products", join_products),
 ];
 
 /// Folds, simplifies and merges instructions, and cleans up the control flow.
@@ -112,7 +115,18 @@ pub fn forward_loads(function: &mut Function, context: &Context) {
 /// Widens neighbouring accesses, and narrows loads that are partly unused.
 pub fn vectorize(function: &mut Function, context: &Context) {
     memory::vectorize::narrow(function);
-    memory::vectorize::merge(function, context);
+    if memory::vectorize::merge(function, context) {
+        // Bytes and halves have become words, which can merge in turn.
+        simplify(function, context);
+        memory::vectorize::merge(function, context);
+    }
+}
+
+/// Computes the two halves of a product, and of a sum with it, as one.
+pub fn join_products(function: &mut Function, _: &Context) {
+    if products::run(function) {
+        ssa::remove_dead_code(&mut function.body, function.values.count());
+    }
 }
 
 /// Gives generic accesses their spaces, and drops the bits of values that nothing reads.

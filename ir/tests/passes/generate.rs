@@ -245,6 +245,35 @@ impl Generator {
         }
     }
 
+    /// Compares several neighbours of an index with one bound.
+    fn bounds_checks(&mut self) {
+        let (ty, sign, cond) =
+            (self.pick(&["b32", "b64"]), self.pick(&SIGNS), self.pick(&["lt", "le", "gt", "ge"]));
+        let (bound, source, amount) = (self.value(ty), self.value(ty), self.rng.u8(1..3));
+        let op = self.pick(&["shl", "shr.signed", "shr.unsigned"]);
+        let base = self.define(ty, &format!("{op} {source}, {amount}:b32"));
+        let bound = if self.rng.bool() { bound } else { self.define(ty, &format!("xor {base}, 3:{ty}")) };
+        for offset in 0..4 {
+            let op = self.pick(&["add", "or"]);
+            let index = self.define(ty, &format!("{op} {base}, {offset}:{ty}"));
+            let holds = self.define("pred", &format!("compare.{cond}.{sign} {index}, {bound}"));
+            self.line(&format!("store.global.1 {}:b64, 1:b32 if {holds}", 0xa0_0000 + self.names));
+        }
+    }
+
+    /// Adds both halves of a product in a carry chain.
+    fn carry_chain(&mut self) {
+        let (left, right, sign) = (self.value("b32"), self.operand("b32"), self.pick(&SIGNS));
+        for op in ["mul".to_string(), format!("mul_high.{sign}")] {
+            let (carry, addend) = (self.value("pred"), self.operand("b32"));
+            let half = self.define("b32", &format!("{op} {left}, {right}"));
+            let sum = format!("sum{}", self.names);
+            self.text.push_str(&format!("{sum}:b32, "));
+            self.define("pred", &format!("add_carry {half}, {addend}, {carry}"));
+            self.scope.push((sum, "b32"));
+        }
+    }
+
     /// Makes a value, or some of its bits, part of the program's result.
     fn observe(&mut self) {
         let (ty, size) = self.pick(&[("b32", 4), ("b32", 4), ("b32", 2), ("b32", 1), ("b64", 8)]);
@@ -260,6 +289,8 @@ impl Generator {
                 2 if depth < 2 => self.counted_loop(depth),
                 3..7 => self.access(),
                 7..10 => self.observe(),
+                10 if self.rng.u8(0..4) == 0 => self.bounds_checks(),
+                11 if self.rng.u8(0..4) == 0 => self.carry_chain(),
                 _ => drop(self.expression()),
             }
         }

@@ -69,6 +69,11 @@ impl Machine<'_> {
                 .zip(inst.fallbacks())
                 .for_each(|(&def, &kept)| self.set(def, self.get(kept)));
         }
+        if let (Op::AddCarry, &[sum, carry]) = (inst.op, inst.results()) {
+            let total: u128 = inst.args().iter().map(|&arg| u128::from(self.get(arg))).sum();
+            self.set(sum, total as u64);
+            return self.set(carry, (total >> self.function.values.ty(sum).bits()) as u64);
+        }
         let Some(access) = inst.op.access() else {
             return self.set(inst.results()[0], self.compute(inst));
         };

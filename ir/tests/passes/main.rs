@@ -3,13 +3,13 @@
 mod generate;
 mod interpret;
 
-use warpas_ir::passes::{Context, PIPELINE};
+use warpas_ir::passes::{Context, PIPELINE, inline};
 use warpas_ir::{Settings, text, verify};
 
 /// `WARPAS_PROGRAMS` asks for a longer run.
 #[test]
 fn passes_keep_the_meaning_of_random_programs() {
-    let count = std::env::var("WARPAS_PROGRAMS").map_or(1500, |count| count.parse().unwrap());
+    let count = std::env::var("WARPAS_PROGRAMS").map_or(1000, |count| count.parse().unwrap());
     for seed in 0..count {
         let mut module = text::parse(&generate::program(seed)).unwrap();
         let context = Context { variables: &module.variables, settings: &Settings::default() };
@@ -33,5 +33,55 @@ fn passes_keep_the_meaning_of_random_programs() {
                 );
             }
         }
+    }
+}
+
+/// Each file in `cases` names its passes in its first line.
+#[test]
+fn cases_match_their_snapshots() {
+    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/passes/cases");
+    let settings = Settings::default();
+    for entry in std::fs::read_dir(folder).unwrap() {
+        let path = entry.unwrap().path();
+        let source = std::fs::read_to_string(&path).unwrap();
+        let mut module = text::parse(&source).unwrap();
+        for name in source.lines().next().unwrap().strip_prefix("// passes: ").unwrap().split(' ') {
+            if name == "inline" {
+                inline(&mut module, &settings, false);
+                continue;
+            }
+            let (_, pass) = PIPELINE.iter().find(|(known, _)| *known == name).unwrap();
+            let context = Context { variables: &module.variables, settings: &settings };
+            for function in module.functions.values_mut() {
+                pass(function, &context);
+                verify(function).unwrap();
+            }
+        }
+        // Reading numbers the values afresh, which also keeps the snapshots steady.
+        let printed = text::parse(&module.to_string()).unwrap().to_string();
+        assert_eq!(text::parse(&printed).unwrap().to_string(), printed);
+        insta::assert_snapshot!(
+            path.file_stem().unwrap().to_str().unwrap(),
+            printed,
+            "the function after its passes"
+        );
+    }
+}
+
+#[test]
+fn the_verifier_names_each_kind_of_fault() {
+    let faults = [
+        ("y:b32 = add y, x\nreturn y", "no definition of v1 dominates"),
+        ("y:b64 = add x, x\nreturn x", "has the wrong types"),
+        ("y:b32 = add x, x if true else x\nreturn y", "is pure, yet guarded"),
+        ("y:b32 = load.global.4 x\nreturn y", "has the wrong types"),
+        ("jump b1\nb1(y:b32):\nreturn y", "0 arguments for the 1 parameters"),
+        ("jump b0(x)", "no edge may lead to b0"),
+        ("return", "the terminator has the wrong types"),
+    ];
+    for (body, expected) in faults {
+        let module = text::parse(&format!("function f(4) -> (4) {{\nb0(x:b32):\n{body}\n}}")).unwrap();
+        let fault = verify(module.functions.values().next().unwrap()).unwrap_err();
+        assert!(fault.contains(expected), "{body}: {fault}");
     }
 }

@@ -166,6 +166,9 @@ impl Selector<'_> {
     pub(super) fn add_with_carry(&mut self, inst: &ir::Inst) -> [Word; 2] {
         let &[a, mut b, carry_in] = inst.args() else { return [Word::ZERO; 2] };
         let ty = self.ty(a);
+        if let Some(product) = self.def(a).filter(|def| def.op == ir::Op::MulWide(Sign::Unsigned)) {
+            return self.multiply_wide_with_carry(product, b, carry_in, inst.results()[1]);
+        }
         let complement =
             self.def(b).filter(|def| def.op == ir::Op::Xor && self.bits(def.args()[1]) == Some(ty.mask()));
         if let Some(def) = complement {

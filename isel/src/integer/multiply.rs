@@ -21,6 +21,27 @@ impl Selector<'_> {
         self.compute_pair(Op::IMAD_WIDE, unsigned_mod(sign), srcs![a, b, addend]).map(Word::Reg)
     }
 
+    /// Adds `addend` and a carry to an unsigned wide product, and defines the carry out.
+    pub(super) fn multiply_wide_with_carry(
+        &mut self,
+        product: &ir::Inst,
+        addend: ir::Value,
+        carry_in: ir::Value,
+        carry_out: ir::Value,
+    ) -> [Word; 2] {
+        let (a, b, addend) = (self.word(product.args()[0]), self.word(product.args()[1]), self.words(addend));
+        let (addend, carry) = (self.pair(addend), self.fresh(File::Predicate));
+        let sum = [self.fresh(File::General), self.fresh(File::General)];
+        match self.word(carry_in) {
+            Word::FALSE => self.op(Op::IMAD_WIDE, &[Mod::U32], &srcs![sum, carry], srcs![a, b, addend]),
+            carry_in => {
+                self.op(Op::IMAD_WIDE, &[Mod::U32, Mod::X], &srcs![sum, carry], srcs![a, b, addend, carry_in])
+            }
+        };
+        self.define(carry_out, Word::Reg(carry));
+        sum.map(Word::Reg)
+    }
+
     /// `IMAD.WIDE` costs what `IMAD.HI` costs, and value numbering can share it with the low product.
     pub(super) fn multiply_high(&mut self, a: Word, b: Word, sign: Sign) -> Word {
         self.multiply_wide(a, b, [Word::ZERO; 2], sign)[1]

@@ -57,6 +57,19 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
+    /// Gives each shared variable the alignment that it has in every kernel, so that more accesses can be merged.
+    pub fn raise_alignments(&self, module: &mut ir::Module) {
+        const WIDEST_ACCESS: u32 = 16;
+        let mut offset_bits = BTreeMap::new();
+        for (&id, &offset) in self.shared.values().flat_map(|layout| &layout.offsets) {
+            *offset_bits.entry(id).or_insert(WIDEST_ACCESS) |= offset;
+        }
+        for (id, bits) in offset_bits {
+            let align = &mut module.variables[id].align;
+            *align = (*align).max(1 << bits.trailing_zeros());
+        }
+    }
+
     /// Places the variables. `graph` is that of the unoptimised module.
     pub fn new(
         module: &ir::Module,

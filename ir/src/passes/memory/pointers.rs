@@ -99,6 +99,11 @@ impl Pointers {
         value.index().and_then(|index| *self.0.get(index)?).map_or(Object::Plain, |pointer| pointer.object)
     }
 
+    /// The largest power of two, up to 16, modulo which the value is known.
+    pub fn known_alignment(&self, value: Value, values: &Values) -> u8 {
+        self.get(value, values).map_or(1, |pointer| 1 << pointer.known)
+    }
+
     /// Whether `base + offset` is a multiple of `size`, which is at most 16.
     pub fn is_aligned(&self, base: Value, offset: i32, size: i32, values: &Values) -> bool {
         self.get(base, values).is_some_and(|base| {

@@ -5,7 +5,7 @@
 use super::{Location, Pointers, is_plain};
 use crate::passes::Context;
 use crate::ssa::{Cfg, Instruction, SsaValue, use_counts};
-use crate::{Access, Effects, Function, Inst, Op, Space, Value, Values};
+use crate::{Access, Effects, Function, Inst, Op, Sign, Space, Type, Value, Values};
 
 /// The most groups that are open at once.
 const MAX_GROUPS: usize = 32;
@@ -14,7 +14,7 @@ const MAX_DISTANCE: usize = 400;
 
 /// Accesses that differ only in their offsets and sizes, and that nothing between them keeps apart.
 struct Group {
-    /// With no offset and no size.
+    /// With no offset, and a size that only tells whole words from parts of one.
     kind: Op,
     guard: Option<Value>,
     /// The positions in the block.
@@ -26,48 +26,72 @@ fn data(inst: &Inst) -> &[Value] {
 }
 
 /// The access with its offset and size left out, if it can be merged.
-fn kind(inst: &Inst) -> Option<Op> {
-    let access = inst.op.access().filter(|access| matches!(access.size, 4 | 8) && is_plain(inst))?;
+fn kind(inst: &Inst, values: &Values) -> Option<Op> {
+    let access = inst.op.access().filter(|access| access.size < 16 && is_plain(inst))?;
     let is_wide_space = matches!(access.space, Space::Global | Space::Shared | Space::Local);
-    // The fallbacks of a later load would have to exist at the place of the first.
-    let mut kind =
-        Some(inst.op).filter(|_| is_wide_space && inst.fallbacks().iter().all(|kept| kept.is_constant()))?;
-    *kind.access_mut()? = Access { offset: 0, size: 0, ..access };
+    // The fallbacks of a later load would have to exist at the place of the first, and fit their part of a word.
+    let can_move = |&kept: &Value| values.bits(kept).is_some_and(|bits| access.size >= 4 || bits < 0x80);
+    let mut kind = Some(inst.op).filter(|_| is_wide_space && inst.fallbacks().iter().all(can_move))?;
+    *kind.access_mut()? = Access { offset: 0, size: u8::from(access.size < 4), signed: false, ..access };
     Some(kind)
 }
 
-pub(in crate::passes) fn merge(function: &mut Function, context: &Context) {
+/// Returns whether parts of words were merged, which leaves work for the simplifier.
+pub(in crate::passes) fn merge(function: &mut Function, context: &Context) -> bool {
     if !has_neighbours(function) {
-        return;
+        return false;
     }
+    let mut merged_parts = false;
     let cfg = Cfg::new(&function.body);
     let pointers = Pointers::new(function, &cfg, context);
     for &block in cfg.order() {
         let insts = &mut function.body[block].insts;
-        let mut merged_away = Vec::new();
+        let mut replacements = Vec::new();
         for mut group in groups(insts, &pointers, &function.values) {
             group.members.sort_by_key(|(place, _)| place.access.offset);
+            let is_parts = group.members[0].0.access.size < 4;
+            let sizes: &[i32] = if is_parts { &[4] } else { &[16, 8] };
             let mut rest = &group.members[..];
             while !rest.is_empty() {
-                let count =
-                    [16, 8].into_iter().find_map(|size| run_of(rest, size, &pointers, &function.values));
-                if let Some(count) = count {
-                    fuse(insts, &rest[..count], &mut merged_away);
+                let count = sizes.iter().find_map(|&size| run_of(rest, size, &pointers, &function.values));
+                if let Some(members) = count.map(|count| &rest[..count]) {
+                    let parts: Vec<&Inst> = members.iter().map(|&(_, position)| &insts[position]).collect();
+                    let mut fused = if is_parts {
+                        fuse_parts(&parts, &mut function.values)
+                    } else {
+                        vec![fuse_words(&parts)]
+                    };
+                    let mut positions: Vec<usize> = members.iter().map(|&(_, position)| position).collect();
+                    positions.sort_unstable();
+                    if matches!(group.kind, Op::Store(_)) {
+                        positions.reverse();
+                    }
+                    replacements
+                        .extend(positions.into_iter().map(|position| (position, std::mem::take(&mut fused))));
+                    merged_parts |= is_parts;
                 }
                 rest = &rest[count.unwrap_or(1)..];
             }
         }
-        merged_away.sort_unstable();
-        let (mut positions, mut merged_away) = (0.., merged_away.into_iter().peekable());
-        insts
-            .retain(|_| positions.next().is_some_and(|position| merged_away.next_if_eq(&position).is_none()));
+        if replacements.is_empty() {
+            continue;
+        }
+        replacements.sort_unstable_by_key(|&(position, _)| position);
+        let mut replacements = replacements.into_iter().peekable();
+        for (position, inst) in std::mem::take(insts).into_iter().enumerate() {
+            match replacements.next_if(|&(replaced, _)| replaced == position) {
+                Some((_, fused)) => insts.extend(fused),
+                None => insts.push(inst),
+            }
+        }
     }
+    merged_parts
 }
 
 /// A cheap test that spares most functions the analysis.
 fn has_neighbours(function: &Function) -> bool {
     let mut seen = rustc_hash::FxHashSet::default();
-    function.insts().filter(|inst| kind(inst).is_some()).any(|inst| {
+    function.insts().filter(|inst| kind(inst, &function.values).is_some()).any(|inst| {
         let Some(Access { offset, size, .. }) = inst.op.access() else { return false };
         let key = |offset: i32| (inst.args()[0], inst.results().is_empty(), offset);
         seen.insert(key(offset));
@@ -83,9 +107,9 @@ fn groups(insts: &[Inst], pointers: &Pointers, values: &Values) -> Vec<Group> {
             continue;
         }
         let place = Location::of(inst, pointers);
-        let own_kind = kind(inst)
-            .zip(place)
-            .filter(|(_, place)| [0, 4].iter().any(|&skew| pointers.is_aligned(place.base, skew, 8, values)));
+        let own_kind = kind(inst, values).zip(place).filter(|(_, place)| {
+            pointers.known_alignment(place.base, values) >= (2 * place.access.size).max(4)
+        });
         let is_own = |group: &Group| {
             own_kind.is_some_and(|(kind, place)| {
                 (kind, inst.guard(), place.base) == (group.kind, group.guard, group.members[0].0.base)
@@ -141,28 +165,55 @@ fn run_of(members: &[(Location, usize)], size: i32, pointers: &Pointers, values:
     .then_some(count)
 }
 
-fn fuse(insts: &mut [Inst], members: &[(Location, usize)], merged_away: &mut Vec<usize>) {
-    let parts = || members.iter().map(|&(_, position)| &insts[position]);
-    let (first, model) = (members[0].0, &insts[members[0].1]);
-    let access = Access { size: members.iter().map(|(place, _)| place.access.size).sum(), ..first.access };
-    let moved: Vec<Value> = parts().flat_map(data).copied().collect();
-    let positions = members.iter().map(|&(_, position)| position);
-    let (mut fused, kept) = match model.op {
-        Op::Load(_) => {
-            (Inst::new(Op::Load(access), &moved, &[first.base], model.pos), positions.clone().min())
-        }
-        _ => (
-            Inst::new(Op::Store(access), &[], &[&[first.base], &moved[..]].concat(), model.pos),
-            positions.clone().max(),
-        ),
+/// An access like `first`, of `size` bytes, that moves `data`.
+fn widened(first: &Inst, size: u8, data: &[Value], fallbacks: &[Value]) -> Inst {
+    let (mut op, base) = (first.op, first.args()[0]);
+    if let Some(access) = op.access_mut() {
+        (access.size, access.signed) = (size, false);
+    }
+    let mut inst = match op {
+        Op::Load(_) => Inst::new(op, data, &[base], first.pos),
+        _ => Inst::new(op, &[], &[&[base], data].concat(), first.pos),
     };
-    if let Some(guard) = model.guard() {
-        fused.set_guard(guard, &parts().flat_map(Inst::fallbacks).copied().collect::<Vec<_>>());
+    if let Some(guard) = first.guard() {
+        inst.set_guard(guard, fallbacks);
     }
-    merged_away.extend(positions.filter(|&position| Some(position) != kept));
-    if let Some(kept) = kept {
-        insts[kept] = fused;
+    inst
+}
+
+fn fuse_words(parts: &[&Inst]) -> Inst {
+    let size = parts.iter().filter_map(|part| part.op.access()).map(|access| access.size).sum();
+    let moved: Vec<Value> = parts.iter().flat_map(|part| data(part)).copied().collect();
+    let fallbacks: Vec<Value> = parts.iter().flat_map(|part| part.fallbacks()).copied().collect();
+    widened(parts[0], size, &moved, &fallbacks)
+}
+
+/// One access of a word, with the instructions that take it apart or put it together.
+fn fuse_parts(parts: &[&Inst], values: &mut Values) -> Vec<Inst> {
+    let is_load = matches!(parts[0].op, Op::Load(_));
+    let mut word = if is_load { values.fresh(Type::B32) } else { values.constant(Type::B32, 0) };
+    let (mut out, mut start, mut fallback) = (Vec::new(), 0, 0);
+    for (part, access) in parts.iter().filter_map(|part| Some((part, part.op.access()?))) {
+        let length = 8 * u64::from(access.size);
+        let field = [start, length].map(|bits| values.constant(Type::B32, bits));
+        if is_load {
+            let sign = if access.signed { Sign::Signed } else { Sign::Unsigned };
+            out.push(Inst::new(Op::ExtractBits(sign), part.results(), &[word, field[0], field[1]], part.pos));
+            fallback |= part.fallbacks().first().and_then(|&kept| values.bits(kept)).unwrap_or(0) << start;
+        } else {
+            word = values.emit(
+                &mut out,
+                Op::InsertBits,
+                Type::B32,
+                &[data(part)[0], word, field[0], field[1]],
+                part.pos,
+            );
+        }
+        start += length;
     }
+    let fallbacks = Vec::from_iter(is_load.then(|| values.constant(Type::B32, fallback)));
+    out.insert(if is_load { 0 } else { out.len() }, widened(parts[0], 4, &[word], &fallbacks));
+    out
 }
 
 /// Halves a vector load for as long as one half is unused.

@@ -42,10 +42,21 @@ impl Simplifier<'_> {
                     }
                     _ => 0,
                 };
+                let checks = match (inst.op, inst.args(), result) {
+                    (Op::Compare(_), &[left, right], _) => {
+                        u32::from(!left.is_constant() && !right.is_constant())
+                    }
+                    (Op::Add | Op::Or, &[_, addend], Some(index)) if addend.is_constant() => {
+                        self.usage[index].bounds_checks
+                    }
+                    (Op::Widen(_), _, Some(index)) => self.usage[index].bounds_checks,
+                    _ => 0,
+                };
                 for (position, value) in inst.uses().iter().enumerate() {
                     if let Some(index) = value.index() {
                         self.usage[index].count += 1;
                         self.usage[index].feeds_address |= position < address_count;
+                        self.usage[index].bounds_checks += checks;
                     }
                 }
                 if let (Op::Add | Op::Xor | Op::Compare(_), Some(index)) = (inst.op, result) {

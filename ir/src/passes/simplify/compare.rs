@@ -2,6 +2,7 @@
 
 use super::fold::{compare, number};
 use super::{Args, Simplifier};
+use crate::ssa::SsaValue;
 use crate::{Cond, Op, Sign, Type, Value};
 
 impl Simplifier<'_> {
@@ -22,7 +23,11 @@ impl Simplifier<'_> {
         {
             return Some(narrowed);
         }
-        let bound = self.bits(right)?;
+        let Some(bound) = self.bits(right) else {
+            return self
+                .compare_with_room(cond, left, right)
+                .or_else(|| self.compare_with_room(cond.swapped(), right, left));
+        };
         match (cond.sign(), self.def(left)) {
             (None, (Op::Sub | Op::Xor, [first, second, _])) if bound == 0 && self.is_used_once(left) => {
                 Some(self.compared(cond, first, second))
@@ -42,6 +47,22 @@ impl Simplifier<'_> {
                 Some(self.compared(cond, base, moved))
             }
         }
+    }
+
+    /// Bounds checks of `x + 1`, `x + 2` and so on against one `bound` share the room that is left after `x`,
+    /// which spares the sums.
+    fn compare_with_room(&mut self, cond: Cond, index: Value, bound: Value) -> Option<Value> {
+        const MANY: u32 = 4;
+        let (sign, (base, offset)) = (cond.sign()?, self.as_sum(index)?);
+        let is_popular =
+            |value: Value| value.index().is_some_and(|index| self.usage[index].bounds_checks >= MANY);
+        if offset <= 0 || !is_popular(bound) || !is_popular(base) || !self.adds_exactly(base, offset, sign) {
+            return None;
+        }
+        let end = self.binary(Op::Max(sign), bound, base);
+        let room = self.binary(Op::Sub, end, base);
+        let offset = self.constant(self.ty(base), offset as u64);
+        Some(self.compared(cond.with_sign(Sign::Unsigned), offset, room))
     }
 
     fn compare_halves(&mut self, cond: Cond, left: Value, right: Value) -> Option<Value> {

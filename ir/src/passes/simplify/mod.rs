@@ -56,6 +56,8 @@ struct Usage {
     /// A predicate's value in the blocks that this one dominates.
     assumed: Option<(Block, bool)>,
     feeds_address: bool,
+    /// How many comparisons of variables read the value, or it plus a constant.
+    bounds_checks: u32,
 }
 
 struct Simplifier<'a> {
@@ -113,7 +115,13 @@ impl Simplifier<'_> {
     fn declare(&mut self, value: Value) {
         let facts = Facts::unknown(self.ty(value));
         self.nodes.push(Node { op: Op::Copy, args: [self.padding; 3], block: self.block, facts });
-        self.usage.push(Usage { replacement: value, count: 0, assumed: None, feeds_address: false });
+        self.usage.push(Usage {
+            replacement: value,
+            count: 0,
+            assumed: None,
+            feeds_address: false,
+            bounds_checks: 0,
+        });
     }
 
     #[inline]
@@ -179,6 +187,7 @@ impl Simplifier<'_> {
         let Some(index) = old.index().filter(|_| old != new) else { return };
         self.usage[index].replacement = new;
         if let Some(new_index) = new.index() {
+            self.usage[new_index].bounds_checks += self.usage[index].bounds_checks;
             // Usually one use of `new` goes away with `old`.
             self.usage[new_index].count =
                 self.usage[new_index].count.saturating_sub(1) + self.usage[index].count;
