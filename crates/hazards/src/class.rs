@@ -9,7 +9,7 @@ macro_rules! classes {
         pub enum Class { $($(#[$doc])* $name),* }
 
         impl Class {
-            pub(crate) const ALL: &[Self] = &[$(Self::$name),*];
+            pub const ALL: &[Self] = &[$(Self::$name),*];
         }
     };
 }

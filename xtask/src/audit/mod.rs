@@ -5,23 +5,25 @@
 
 mod precedent;
 mod probes;
+mod record;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use cubin::Cubin;
-use hazards::{Pairing, Section};
+use hazards::{Class, Pairing, Section};
 use rayon::prelude::*;
 use sass::{Flags, Inst, Kind, Mod, Op, OperandRef, Role, Target};
 use sass_encoders::{INSTRUCTION_BYTES, decode, print};
 
 use crate::assembler::{Assembler, Assemblers};
 use crate::cases::parse_target;
+use record::Record;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Folders that are searched for PTX files, which both assemblers get
+    /// Folders that are searched for PTX files
     #[arg(default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures"))]
     folders: Vec<PathBuf>,
     #[arg(long, value_delimiter = ',', default_value = "sm_75,sm_89,sm_90", value_parser = parse_target)]
@@ -31,12 +33,15 @@ pub struct Arguments {
     /// An option for warpas
     #[arg(long, allow_hyphen_values = true)]
     flag: Vec<String>,
-    /// A folder of cubins from ptxas, as further evidence
-    #[arg(long, value_name = "FOLDER")]
+    /// What ptxas has been seen to do
+    #[arg(long, value_name = "FILE", default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/src/audit/ptxas.txt"))]
+    evidence: PathBuf,
+    /// Audit nothing: add ptxas's output for the PTX files and for generated probes to the evidence
+    #[arg(long)]
+    record: bool,
+    /// Also record the cubins in this folder, which must be ptxas's
+    #[arg(long, value_name = "FOLDER", requires = "record")]
     reference: Vec<PathBuf>,
-    /// Do not give the PTX files to ptxas: --reference holds their cubins
-    #[arg(long, requires = "reference")]
-    reference_only: bool,
     /// List every form and distance, not only those that fail
     #[arg(long, short)]
     verbose: bool,
@@ -198,68 +203,95 @@ pub fn files_in(folders: &[PathBuf], extension: &str) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
+fn name_of(pairing: Pairing) -> String {
+    format!("{:?} {:?} {:?} to {:?}", pairing.dependence, pairing.file, pairing.earlier, pairing.later)
+}
+
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let (sources, references) =
-        (files_in(&arguments.folders, "ptx")?, files_in(&arguments.reference, "cubin")?);
+    let (sources, mut record) = (files_in(&arguments.folders, "ptx")?, Record::read(&arguments.evidence)?);
+    if arguments.record {
+        for &target in &arguments.target {
+            let theirs = observe(arguments, &sources, target)?;
+            theirs.forms.keys().for_each(|(op, each)| record.add(format!("{op:?}{each}"), target, 0));
+            theirs
+                .distances
+                .iter()
+                .for_each(|(&pairing, found)| record.add(name_of(pairing), target, found.0));
+            println!("{target}: {} instructions recorded", theirs.instructions);
+        }
+        return record.write(&arguments.evidence);
+    }
     let mut failures = 0;
     for &target in &arguments.target {
         let ours = Inventory::assembled(&sources, target, &arguments.assemblers.ours(), &arguments.flag)?;
         ensure!(ours.instructions > 0, "warpas assembled nothing for {target}");
-        let mut theirs = Inventory::collect(&references, target, |path| Ok(Some(std::fs::read(path)?)))?;
-        let probes = arguments.assemblers.theirs().assemble(&probes::module(target), target, &[])?;
-        let probes = probes.map_err(|refusal| anyhow!("ptxas refuses the probes: {}", refusal.summary()))?;
-        theirs = theirs.merged(Inventory::of(&Cubin::read(&probes)?, Path::new("the probes")));
-        if !arguments.reference_only {
-            theirs =
-                theirs.merged(Inventory::assembled(&sources, target, &arguments.assemblers.theirs(), &[])?);
-        }
-        failures += compare(target, &ours, &theirs, arguments.verbose);
+        let (new, short) = (
+            new_forms(target, &ours, &record, arguments.verbose),
+            short_distances(target, &ours, &record, arguments.verbose),
+        );
+        let (forms, distances) = (ours.forms.len(), ours.distances.len());
+        println!(
+            "{target}: {} instructions; {new} of {forms} forms are new, {short} of {distances} distances short",
+            ours.instructions
+        );
+        failures += new + short;
     }
     ensure!(failures == 0, "{failures} forms or distances have no precedent");
     Ok(())
 }
 
-fn compare(target: Target, ours: &Inventory, theirs: &Inventory, verbose: bool) -> usize {
-    let (mut new_forms, mut short, mut unseen) = (0, 0, 0);
-    for (form @ (op, each), example) in &ours.forms {
-        if !theirs.forms.contains_key(form) && target.sm() == 90 {
-            // The conformance suite and the recorded launches run this target's code on the GPU.
-            println!("note  {target} {op:?}{each} rests on the GPU tests");
-        } else if !theirs.forms.contains_key(form) && precedent::is_mirror_image(*op, each) {
-            println!("note  {target} {op:?}{each} occurs only as its mirror image");
-        } else if !theirs.forms.contains_key(form) {
-            new_forms += 1;
-            println!("NEW   {target} {op:?}{each}: {example}");
-        } else if verbose {
-            println!("ok    {target} {op:?}{each}");
-        }
-    }
-    for (pairing, (distance, example)) in &ours.distances {
-        let Pairing { dependence, file, earlier, later } = pairing;
-        let name = format!("{target} {dependence:?} {file:?} {earlier:?} to {later:?}: {distance}");
-        let precedents = theirs.distances.iter().filter(|(known, _)| precedent::implies(**known, *pairing));
-        match precedents.map(|(_, found)| found).min() {
-            Some((smallest, _)) if distance < smallest && precedent::is_safe_at_once(*pairing) => {
-                println!("note  {name}, ptxas {smallest} for the rate of the unit");
-            }
-            Some((smallest, _)) if distance < smallest => {
-                short += 1;
-                println!("SHORT {name}, ptxas {smallest}: {example}");
-            }
-            Some((smallest, _)) if verbose => println!("ok    {name}, ptxas {smallest}"),
+fn observe(arguments: &Arguments, sources: &[PathBuf], target: Target) -> Result<Inventory> {
+    let ptxas = arguments.assemblers.theirs();
+    let probes = ptxas.assemble(&probes::module(target), target, &[])?;
+    let probes = probes.map_err(|refusal| anyhow!("ptxas refuses the probes: {}", refusal.summary()))?;
+    let stored = Inventory::collect(&files_in(&arguments.reference, "cubin")?, target, |path| {
+        Ok(Some(std::fs::read(path)?))
+    })?;
+    let assembled = Inventory::assembled(sources, target, &ptxas, &[])?;
+    Ok(Inventory::of(&Cubin::read(&probes)?, Path::new("the probes")).merged(stored).merged(assembled))
+}
+
+fn new_forms(target: Target, ours: &Inventory, record: &Record, verbose: bool) -> usize {
+    let mut failures = 0;
+    for ((op, each), example) in &ours.forms {
+        let name = format!("{op:?}{each}");
+        match record.get(&name, target) {
+            Some(_) if verbose => println!("ok    {target} {name}"),
             Some(_) => {}
+            // The conformance suite and the recorded launches run this target's code on the GPU.
+            None if target.sm() == 90 => println!("note  {target} {name} rests on the GPU tests"),
+            None if precedent::is_mirror_image(*op, each) => {
+                println!("note  {target} {name} occurs only as its mirror image")
+            }
             None => {
-                unseen += 1;
-                println!("ALONE {name}, ptxas has no such pair: {example}");
+                failures += 1;
+                println!("NEW   {target} {name}: {example}");
             }
         }
     }
-    println!(
-        "{target}: {} of our instructions against {} of ptxas's: {new_forms} of {} forms are new; of {} distances, {short} are shorter and {unseen} have no counterpart",
-        ours.instructions,
-        theirs.instructions,
-        ours.forms.len(),
-        ours.distances.len()
-    );
-    new_forms + short
+    failures
+}
+
+fn short_distances(target: Target, ours: &Inventory, record: &Record, verbose: bool) -> usize {
+    let mut failures = 0;
+    for (&pairing, &(distance, ref example)) in &ours.distances {
+        let precedents = Class::ALL
+            .iter()
+            .map(|&later| Pairing { later, ..pairing })
+            .filter(|&known| precedent::implies(known, pairing));
+        let line = format!("{target} {}: {distance}", name_of(pairing));
+        match precedents.filter_map(|known| record.get(&name_of(known), target)).min() {
+            Some(smallest) if distance >= smallest && verbose => println!("ok    {line}, ptxas {smallest}"),
+            Some(smallest) if distance >= smallest => {}
+            Some(smallest) if precedent::is_safe_at_once(pairing) => {
+                println!("note  {line}, ptxas {smallest} for the rate of the unit")
+            }
+            Some(smallest) => {
+                failures += 1;
+                println!("SHORT {line}, ptxas {smallest}: {example}");
+            }
+            None => println!("ALONE {line}, ptxas has no such pair: {example}"),
+        }
+    }
+    failures
 }

@@ -22,6 +22,12 @@ const LINKS: &[(u32, &str)] = &[
     (75, "mov.b64 x, {v, a}; add.rn.f64 x, x, x; mov.b64 {v, a}, x;"),
     (75, "mov.b64 x, {v, a}; setp.lt.f64 p, x, 1.0; selp.b32 v, a, b, p;"),
     (75, "mov.b64 x, {v, a}; cvt.rn.f32.f64 v, x;"),
+    (
+        75,
+        "mov.b64 x, {v, a}; setp.gt.f64 p, x, 1.0; setp.gt.or.f64 p, x, 3.0, p; setp.lt.and.f64 q, x, 2.0, p; selp.b32 v, a, b, q;",
+    ),
+    (75, "mad.lo.cc.u32 v, v, b, a; madc.hi.cc.u32 a, v, b, b; addc.cc.u32 v, v, a; addc.u32 a, a, 0;"),
+    (75, "atom.global.add.f32 v, [own], v; atom.global.max.u32 a, [own+4], a;"),
     (75, "ex2.approx.ftz.f32 v, v;"),
     (75, "setp.lt.u32 p, v, a; vote.sync.ballot.b32 v, p, -1;"),
     (75, "setp.lt.u32 p, v, a; @p ld.volatile.shared.u32 v, [b];"),
