@@ -63,6 +63,7 @@ impl Selector<'_> {
             "movmatrix" => self.matrix_transpose(inst),
             "wgmma" => self.warpgroup(inst, intrinsic)?,
             "setmaxnreg" => self.set_register_budget(inst, intrinsic)?,
+            _ if crate::memory::stack::changes_stack(intrinsic) => self.dynamic_stack(inst, intrinsic)?,
             "createpolicy" => self.create_policy(inst, intrinsic),
             "prefetch" | "prefetchu" if !intrinsic.has("tensormap") => self.prefetch(inst, intrinsic),
             // Hints that change no result.

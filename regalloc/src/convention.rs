@@ -109,8 +109,13 @@ impl Convention {
                 let results_start = layout.argument_bytes.next_multiple_of(layout.align);
                 let stack_bytes = (results_start + layout.result_bytes).next_multiple_of(layout.align);
                 let below = |offset: u32| offset as i32 - stack_bytes as i32;
+                let mut end = Reg::SP;
                 if stack_bytes > 0 {
                     function.frame_align = function.frame_align.max(layout.align);
+                    if let Some(slot) = function.stack_end_slot {
+                        end = function.virtuals.fresh(File::General);
+                        insertions.push(at, inst.pos, emit::load(&[end], Reg::SP, slot as i32));
+                    }
                 }
                 let mut call = Call::new(site, request, caller_saved, stack_bytes);
                 let mut lowered = Inst::new(Op::INVOKE).at(inst.pos);
@@ -122,7 +127,7 @@ impl Convention {
                             lowered = lowered.with_dst(result);
                         }
                         Word::Memory(offset) => {
-                            loads.push(emit::load(&[result], Reg::SP, below(results_start + offset)))
+                            loads.push(emit::load(&[result], end, below(results_start + offset)))
                         }
                     }
                 }
@@ -137,13 +142,13 @@ impl Convention {
                     match word {
                         Word::Register(number) => in_registers.push((number, argument)),
                         Word::Memory(offset) => {
-                            insertions.push(at, inst.pos, emit::store(Reg::SP, below(offset), &[argument]));
+                            insertions.push(at, inst.pos, emit::store(end, below(offset), &[argument]));
                         }
                     }
                 }
                 if layout.result_bytes > 0 {
                     let address = function.virtuals.fresh(File::General);
-                    insertions.push(at, inst.pos, emit::add(address, Reg::SP, below(results_start)));
+                    insertions.push(at, inst.pos, emit::add(address, end, below(results_start)));
                     in_registers.push((abi::FIRST_ARGUMENT, address));
                 }
                 for (number, argument) in in_registers {

@@ -23,6 +23,9 @@ pub struct Function {
     /// The stack slots are at `[SP, SP + frame_bytes)`; allocation adds what it needs.
     pub frame_bytes: u32,
     pub frame_align: u32,
+    /// In a function with `alloca`, the offset of the slot that says where the stack ends. The word at that
+    /// end holds the frame's address, so a call moves the stack pointer there and back with two loads.
+    pub stack_end_slot: Option<u32>,
     pub calls: PrimaryMap<CallSiteId, CallSite>,
     pub references: Vec<Reference>,
 }
@@ -39,6 +42,7 @@ impl Function {
             virtuals: VirtualRegs::default(),
             frame_bytes: 0,
             frame_align: 1,
+            stack_end_slot: None,
             calls: PrimaryMap::new(),
             references: Vec::new(),
         }

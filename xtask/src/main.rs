@@ -10,7 +10,9 @@ mod exhaustive;
 mod fuzz;
 mod golden;
 mod gpu;
+mod integration;
 mod mutate_code;
+mod package;
 mod replay;
 mod mutate_inputs;
 
@@ -36,6 +38,10 @@ enum Task {
     Golden(golden::Arguments),
     /// Runs random programs beside ptxas, and shrinks those that fail
     Fuzz(fuzz::Arguments),
+    /// Builds and runs programs through nvcc, clang, sccache, Triton, PyTorch and JAX, with warpas as their ptxas
+    Integration(integration::Arguments),
+    /// Installs from git and from the packages, and builds a new crate with warpas-build
+    Package(package::Arguments),
     /// Runs every instruction form on edge and random values, beside ptxas
     Conformance(conformance::Arguments),
     /// Runs division and roots on all or billions of inputs on the GPU, beside ptxas
@@ -52,6 +58,8 @@ fn main() -> ExitCode {
         Task::Replay(arguments) => replay::run(&arguments),
         Task::Golden(arguments) => golden::run(&arguments),
         Task::Evidence(arguments) => evidence::run(&arguments),
+        Task::Integration(arguments) => integration::run(&arguments),
+        Task::Package(arguments) => package::run(&arguments),
         Task::Conformance(arguments) => conformance::run(&arguments),
         Task::Exhaustive(arguments) => exhaustive::run(&arguments),
     };

@@ -54,7 +54,7 @@ impl<'a> Device<'a> {
         })?;
         let cluster = launch.cluster.or(kernel.launch.cluster_shape).unwrap_or([1; 3]);
         check_shape(cubin.target, kernel, launch, cluster)?;
-        let instructions = kernel.words().len();
+        let instructions = code_sections(cubin, kernel).map(|(_, function)| function.words().len()).sum();
         let mut device = Self {
             launch,
             settings,
@@ -99,8 +99,14 @@ impl<'a> Device<'a> {
         }
         let mut place =
             |name: &str, size, writable| self.memory.allocate(name.into(), vec![0; size], writable);
+        let mut starts = vec![0; cubin.functions.len()];
+        code_sections(cubin, self.kernel).fold(0, |start, (index, function)| {
+            starts[index] = start;
+            start + function.code.bytes.len() as u64
+        });
         let homes = Homes {
             cubin,
+            starts,
             constants: place("the constant bank", cubin.constants.bytes.len(), false),
             initialized: place("the initialised variables", cubin.initialized_globals.bytes.len(), true),
             zeroed: place("the zeroed variables", zeroed_bytes as usize, true),
@@ -128,7 +134,9 @@ impl<'a> Device<'a> {
         }
         let tables = homes.relocated(&self.kernel.tables)?;
         let banks = Banks([bank0, Vec::new(), tables, constants, homes.relocated(&cubin.addresses)?]);
-        Ok(Program::new(self.target, &homes.relocated(&self.kernel.code)?, banks, self.kernel.registers))
+        let code = code_sections(cubin, self.kernel).map(|(_, function)| homes.relocated(&function.code));
+        let code = code.collect::<Result<Vec<_>, _>>()?.concat();
+        Ok(Program::new(self.target, &code, banks, self.kernel.registers))
     }
 
     fn parameters(&self) -> Result<Vec<u8>, String> {
@@ -233,6 +241,8 @@ fn shared_bytes(target: Target, kernel: &Function, launch: &Launch) -> Result<u3
 /// Where the module's sections were placed.
 struct Homes<'a> {
     cubin: &'a Cubin,
+    /// The offset of each function's section in the code.
+    starts: Vec<u64>,
     constants: u64,
     initialized: u64,
     zeroed: u64,
@@ -252,7 +262,7 @@ impl Homes<'_> {
                 };
                 Some(base.wrapping_add(variable.offset))
             }
-            Symbol::Function(_) => Some(memory::CODE_BASE),
+            Symbol::Function(index) => Some(memory::CODE_BASE + self.starts.get(index)?),
             Symbol::Subroutine { function, index } => {
                 let subroutine = self.cubin.functions.get(function)?.subroutines.get(index)?;
                 Some(memory::CODE_BASE + u64::from(subroutine.offset))
@@ -265,12 +275,26 @@ impl Homes<'_> {
         }
     }
 
+    /// An operand has 32 bits, so the target of a direct `CALL.ABS` is given from the start of the code.
+    fn aim_call(&self, code: &mut [u8], relocation: &cubin::Relocation) -> Option<()> {
+        let Symbol::Function(callee) = relocation.symbol else { return None };
+        let word = code.get_mut(relocation.offset as usize..)?.first_chunk_mut()?;
+        let mut call = sass_encoders::decode(self.cubin.target, u128::from_le_bytes(*word), 0).ok()?;
+        call.set_src(0, sass::Operand::from(sass::Kind::Code(*self.starts.get(callee)? as u32)).borrowed());
+        *word = sass_encoders::encode(self.cubin.target, &call, 0).ok()?.to_le_bytes();
+        Some(())
+    }
+
     fn relocated(&self, data: &Data) -> Result<Vec<u8>, String> {
         let mut bytes = data.bytes.clone();
         for relocation in &data.relocations {
             let name = self.cubin.name_of(relocation.symbol);
             let unsupported = || format!("relocation {:#x} of `{name}` is not supported", relocation.kind.0);
             let (generic, at, value_bytes) = match relocation.kind {
+                RelocationKind::CALL | RelocationKind::CALL_SM90 => {
+                    self.aim_call(&mut bytes, relocation).ok_or_else(unsupported)?;
+                    continue;
+                }
                 RelocationKind::ADDRESS => (false, 0, 0..8),
                 RelocationKind::GENERIC_ADDRESS => (true, 0, 0..8),
                 RelocationKind::ADDRESS_32 => (false, 0, 0..4),
@@ -288,4 +312,10 @@ impl Homes<'_> {
         }
         Ok(bytes)
     }
+}
+
+/// The kernel, then the device functions that nvlink left in sections of their own.
+fn code_sections<'a>(cubin: &'a Cubin, kernel: &'a Function) -> impl Iterator<Item = (usize, &'a Function)> {
+    let all = || cubin.functions.iter().enumerate();
+    all().filter(|(_, each)| std::ptr::eq(*each, kernel)).chain(all().filter(|(_, each)| !each.is_kernel))
 }

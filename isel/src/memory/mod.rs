@@ -5,6 +5,7 @@ mod atomic;
 mod constant;
 mod hints;
 mod order;
+pub(crate) mod stack;
 mod window;
 
 use ir::{Access, Space, Value};

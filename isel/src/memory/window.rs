@@ -20,7 +20,7 @@ pub(crate) struct ComputedOnce {
 }
 
 impl Selector<'_> {
-    fn in_prologue<T>(&mut self, emit: impl FnOnce(&mut Self) -> T) -> T {
+    pub(super) fn in_prologue<T>(&mut self, emit: impl FnOnce(&mut Self) -> T) -> T {
         std::mem::swap(&mut self.insts, &mut self.prologue);
         let result = emit(self);
         std::mem::swap(&mut self.insts, &mut self.prologue);

@@ -59,6 +59,8 @@ impl Walk<'_> {
         self.insert(converted_saves);
         self.insert(converted.iter().flat_map(|save| save.store(temporary)));
         let adjust = |bytes: i32| (bytes != 0).then(|| emit::add(Reg::SP, Reg::SP, bytes));
+        let end_slot = self.function.stack_end_slot;
+        self.insert(end_slot.map(|slot| emit::load(&[Reg::SP], Reg::SP, slot as i32)));
         self.insert(adjust(-(call.stack_bytes as i32)));
         let jump = self.jump_to_callee(call).at(inst.pos);
 
@@ -72,6 +74,7 @@ impl Walk<'_> {
         *inst = jump;
         self.site.at += 1;
         self.insert(adjust(call.stack_bytes as i32));
+        self.insert(end_slot.map(|_| emit::load(&[Reg::SP], Reg::SP, 0)));
         let loses_descriptor = !(call.clobbers[File::Uniform] - RegMask::run(abi::DESCRIPTOR, 2)).is_empty();
         if self.convention.pins_descriptor && loses_descriptor {
             self.insert(crate::frame::load_descriptor(self.function.target));

@@ -296,6 +296,8 @@ impl<'file> Reader<'file> {
                 (Ok(symbol), _) => symbol,
                 // Full debug information refers to local labels and stack slots, which the model lacks.
                 (Err(_), Role::Debug(_)) => continue,
+                // With no symbol, it lets the linker exchange an instruction for another.
+                (Err(_), _) if info >> 32 == 0 => continue,
                 (Err(error), _) => return Err(error),
             };
             if offset >= size {

@@ -273,12 +273,15 @@ impl Resolver<'_> {
             Reference::AddressLow(symbol) => (RelocationKind::IMMEDIATE_LOW, symbol),
             Reference::AddressHigh(symbol) => (RelocationKind::IMMEDIATE_HIGH, symbol),
             Reference::Offset(variable) => {
-                let kind = match (self.module.variables[variable].space, op) {
-                    (Space::Const, _) => RelocationKind::CONSTANT_OFFSET,
-                    (_, Op::LDS | Op::STS | Op::ATOMS | Op::LDSM | Op::STSM) => RelocationKind::ACCESS_OFFSET,
+                let is_shared = self.module.variables[variable].space == Space::Shared;
+                // nvlink counts shared offsets from the end of the reserved bytes.
+                let addend = if is_shared { self.layout.target.reserved_shared_bytes() } else { 0 };
+                let kind = match op {
+                    _ if !is_shared => RelocationKind::CONSTANT_OFFSET,
+                    Op::LDS | Op::STS | Op::ATOMS | Op::LDSM | Op::STSM => RelocationKind::ACCESS_OFFSET,
                     _ => RelocationKind::IMMEDIATE,
                 };
-                (kind, Symbol::Variable(variable))
+                return (kind, Referent::Symbol(Symbol::Variable(variable)), addend);
             }
             _ => unreachable!("{reference:?} is resolved the same way in every mode"),
         };

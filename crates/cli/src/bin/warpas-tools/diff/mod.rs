@@ -9,6 +9,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use cubin::Cubin;
+use emulator::Launch;
 use serde::Serialize;
 
 use self::code::{Comparison, Summary};
@@ -21,6 +23,9 @@ use crate::files::read_cubin;
 pub struct Args {
     ours: PathBuf,
     theirs: PathBuf,
+    /// Run this launch file on both in the emulator, and also exit with 1 if the results differ
+    #[arg(long, value_name = "FILE")]
+    launch: Option<PathBuf>,
     /// Show the instructions side by side
     #[arg(long)]
     listing: bool,
@@ -35,13 +40,26 @@ struct Report {
     equal: bool,
     interface: Vec<Difference>,
     functions: Vec<Comparison>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    launch: Option<Runs>,
+}
+
+#[derive(Serialize)]
+struct Runs {
+    /// The first thing that was not the same, a fault included.
+    difference: Option<String>,
+    /// Executed by all warps together: ours, then theirs.
+    instructions: Option<[u64; 2]>,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let (ours, theirs) = (read_cubin(&args.ours)?, read_cubin(&args.theirs)?);
     let interface = interface::compare(&ours, &theirs);
     let functions = code::compare(&ours, &theirs, args.listing);
-    let report = Report { equal: interface.is_empty(), interface, functions };
+    let launch = args.launch.as_deref().map(Launch::read).transpose()?;
+    let launch = launch.map(|launch| run_both(&launch, [&ours, &theirs]));
+    let equal = interface.is_empty() && launch.as_ref().is_none_or(|runs| runs.difference.is_none());
+    let report = Report { equal, interface, functions, launch };
     let mut out = io::BufWriter::new(io::stdout().lock());
     let printed = match args.json {
         true => writeln!(out, "{}", serde_json::to_string_pretty(&report)?),
@@ -54,9 +72,36 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
 }
 
+fn run_both(launch: &Launch, cubins: [&Cubin; 2]) -> Runs {
+    let failed = |side, fault| Runs { difference: Some(format!("{side} did not finish: {fault}")), instructions: None };
+    let (ours, theirs) = match cubins.map(|cubin| emulator::run(cubin, launch, &emulator::Settings::default())) {
+        [Ok(ours), Ok(theirs)] => (ours, theirs),
+        [Err(fault), _] => return failed("ours", fault),
+        [_, Err(fault)] => return failed("theirs", fault),
+    };
+    // Threads print in any order.
+    let [our_lines, their_lines] = [&ours, &theirs].map(|outcome| {
+        let mut lines: Vec<_> = outcome.printed.lines().collect();
+        lines.sort_unstable();
+        lines
+    });
+    let printed = (our_lines != their_lines).then(|| "they print different lines".to_owned());
+    Runs {
+        difference: launch.compare(&ours.buffers, &theirs.buffers).err().or(printed),
+        instructions: Some([ours.instructions(), theirs.instructions()]),
+    }
+}
+
 fn print(out: &mut impl Write, report: &Report) -> io::Result<()> {
     for function in &report.functions {
         print_function(out, function)?;
+    }
+    match &report.launch {
+        Some(Runs { difference: Some(difference), .. }) => writeln!(out, "The results differ: {difference}")?,
+        Some(Runs { instructions: Some([ours, theirs]), .. }) => {
+            writeln!(out, "The results are equal, after {ours} warp instructions of ours and {theirs} of theirs.")?;
+        }
+        _ => {}
     }
     if report.interface.is_empty() {
         return writeln!(out, "The interfaces are equal.");

@@ -1,0 +1,90 @@
+//! `warpas-tools diff`.
+
+use crate::support::*;
+
+const MODULE: &str = "
+.const .u32 weights[2] = {1, 2};
+.visible .global .u32 cells[2];
+.global .u64 pointer = generic(cells) + 4;
+.func (.param .b32 r) one() { st.param.b32 [r], 1; ret; }
+.func (.param .b32 r) two() { st.param.b32 [r], 2; ret; }
+.global .u64 table[2] = {one, two};
+.visible .entry k(.param .u64 p, .param .u32 n, .param .align 64 .b8 map[128]) .maxntid 128 {
+    .shared .align 4 .b8 tile[64];
+    .reg .b64 %a, %f;
+    .reg .b32 %r;
+    ld.param.u64 %a, [p];
+    ld.global.u64 %f, [table+8];
+    { .param .b32 r; shape: .callprototype (.param .b32 _) _ (); call (r), %f, (), shape; ld.param.b32 %r, [r]; }
+    st.volatile.shared.u32 [tile], %r;
+    st.global.u32 [%a], %r;
+    ret;
+}";
+
+fn module(folder: &Folder, ptx: &str, options: &str, output: &str) {
+    folder.write("in.ptx", HEADER.to_owned() + ptx);
+    folder.assemble(&format!("{options} in.ptx -o {output}")).is_silent();
+}
+
+#[test]
+fn other_code_is_no_difference() {
+    let folder = Folder::new();
+    module(&folder, MODULE, "", "a");
+    module(&folder, MODULE, "-O0 -lineinfo", "b");
+    let outcome = folder.run(TOOLS, "diff a b --listing").exits(0).prints("The interfaces are equal.");
+    outcome.prints("registers").prints("    STG ").prints("0000  ");
+}
+
+#[test]
+fn each_part_of_the_interface_counts() {
+    let folder = Folder::new();
+    module(&folder, MODULE, "", "a");
+    let changes = [
+        (".entry k", ".entry j", "kernel j, definition: absent | present"),
+        (".u32 n", ".u64 n", "kernel k, parameter 1: 4 bytes at offset 8 | 8 bytes at offset 8"),
+        ("tile[64]", "tile[68]", "kernel k, shared bytes: 64 | 68"),
+        (".maxntid 128", ".maxntid 64", "kernel k, .maxntid: [128, 1, 1] | [64, 1, 1]"),
+        ("{1, 2}", "{1, 3}", "variable weights, initial byte 4: 0x02 | 0x03"),
+        ("cells[2]", "cells[3]", "variable cells, size: 8 | 12"),
+        (".visible .global", ".global", "variable cells, linkage: global | local"),
+        (") + 4", ") + 0", "variable pointer, initial pointer at byte 0: cells+4"),
+        ("{one, two}", "{one, one}", "variable table, initial byte 8"),
+    ];
+    for (from, to, finding) in changes {
+        module(&folder, &MODULE.replace(from, to), "", "b");
+        folder.run(TOOLS, "diff a b").exits(1).prints(finding);
+    }
+}
+
+#[test]
+fn the_interface_is_that_of_ptxas() {
+    let Some(ptxas) = nvidia("ptxas") else { return };
+    let folder = Folder::new();
+    for options in ["-arch=sm_75", "-arch=sm_86", "-arch=sm_90a", "-arch=sm_89 -c", "-arch=sm_90 -c"] {
+        module(&folder, MODULE, options, "ours");
+        folder.run(&ptxas, &format!("{options} in.ptx -o theirs")).exits(0);
+        folder.run(TOOLS, "diff ours theirs").exits(0);
+    }
+}
+
+#[test]
+fn a_launch_compares_results() {
+    let folder = Folder::new();
+    module(&folder, &kernel("k"), "", "a");
+    module(&folder, &kernel("k"), "-O0", "b");
+    module(&folder, &kernel("k").replace("%r0, 1", "%r0, 2"), "", "c");
+    let launch = r#"{"entry": "k", "grid": 1, "block": 1, "params": [{"buffer": 0}],
+                     "buffers": [{"type": "u32", "count": 2, "init": 40}]}"#;
+    folder.write("launch.json", launch);
+    folder.run(TOOLS, "diff a b --launch launch.json").exits(0).prints("The results are equal");
+    folder.run(TOOLS, "diff a c").exits(0);
+    let json = folder.run(TOOLS, "diff a c --launch launch.json --json").exits(1).stdout;
+    let report: serde_json::Value = serde_json::from_slice(&json).unwrap();
+    assert_eq!((&report["equal"], &report["functions"][0]["ours"]["mix"]["STG"]), (&false.into(), &1.into()));
+    assert!(report["launch"]["difference"].as_str().unwrap().starts_with("buffer 0"));
+}
+
+#[test]
+fn what_is_no_cubin_is_an_error() {
+    Folder::new().run(TOOLS, "diff k.ptx k.ptx").fails("k.ptx: not a cubin");
+}

@@ -1,0 +1,10 @@
+//! The two programs, run as their users run them.
+
+mod diff;
+mod inputs;
+mod lines;
+mod objects;
+mod options;
+mod overlay;
+mod support;
+mod text;

@@ -1,0 +1,73 @@
+//! Calls of every kind, within one module and between objects that nvlink joins.
+
+use cubin::Cubin;
+use emulator::{Launch, Settings};
+
+use crate::support::*;
+
+const LAUNCH: &str = r#"{"entry": "program", "grid": 1, "block": 32, "params": [{"buffer": 0}],
+                         "buffers": [{"type": "u32", "count": 384}]}"#;
+
+fn folder() -> Folder {
+    let folder = Folder::new();
+    folder.write("program.ptx", include_str!("ptx/program.ptx"));
+    folder.write("library.ptx", include_str!("ptx/library.ptx"));
+    folder
+}
+
+fn expected(thread: u32) -> [u32; 12] {
+    [
+        (thread + 1) % 32 * 3,
+        [10, 3, 2 * thread, 1000 + thread][thread as usize % 4],
+        (0..=thread % 8).sum(),
+        100 + thread,
+        6,
+        500 - thread,
+        if thread % 2 == 1 { thread + 5 } else { 2 * thread },
+        thread / 2,
+        [2, 3, 5, 7][thread as usize % 4] + 20,
+        1042,
+        77,
+        (0x2_1000_0000_0000 / (0x3_0000_0000 + u64::from(thread))) as u32,
+    ]
+}
+
+fn check(cubin: &Cubin, what: &str) {
+    let launch = Launch::parse(LAUNCH.as_bytes(), "".as_ref()).unwrap();
+    let outcome = emulator::run(cubin, &launch, &Settings::default()).unwrap_or_else(|fault| panic!("{what}: {fault}"));
+    let words: Vec<u32> = outcome.buffers[0].as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)).collect();
+    for (thread, got) in (0..).zip(words.chunks(12)) {
+        assert_eq!(got, expected(thread), "{what}, thread {thread}");
+    }
+}
+
+#[test]
+fn two_files_call_each_other_in_one_module() {
+    let folder = folder();
+    for target in ["sm_75", "sm_80", "sm_89", "sm_90"] {
+        for options in ["-O0", "-O3", "--skip=inline", "-maxrregcount=24"] {
+            folder.assemble(&format!("-arch={target} {options} --verify-each library.ptx program.ptx")).is_silent();
+            check(&folder.cubin("elf.o"), &format!("{target} {options}"));
+        }
+    }
+}
+
+#[test]
+fn objects_link_with_each_other_and_with_those_of_ptxas() {
+    let (Some(ptxas), Some(nvlink)) = (nvidia("ptxas"), nvidia("nvlink")) else { return };
+    let folder = folder();
+    for target in ["sm_75", "sm_89", "sm_90"] {
+        for part in ["program", "library"] {
+            folder.assemble(&format!("-arch={target} -c -lineinfo {part}.ptx -o our_{part}.cubin")).is_silent();
+            folder.run(&ptxas, &format!("-arch={target} -c {part}.ptx -o their_{part}.cubin")).exits(0);
+            folder.run(TOOLS, &format!("diff our_{part}.cubin their_{part}.cubin")).exits(0);
+        }
+        for (program, library) in [("our", "our"), ("our", "their"), ("their", "our")] {
+            let objects = format!("{program}_program.cubin {library}_library.cubin");
+            folder.run(&nvlink, &format!("-arch={target} {objects} -o linked.cubin")).exits(0);
+            let linked = folder.cubin("linked.cubin");
+            assert_eq!(linked.kernel("program").unwrap().barriers, 3);
+            check(&linked, &format!("{target} {objects}"));
+        }
+    }
+}
