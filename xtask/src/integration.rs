@@ -72,7 +72,10 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             println!("{name}: not checked, since {program} is not on PATH");
             return std::env::var_os("CI").is_none();
         }
-        let (start, job) = (Instant::now(), Job { arguments, folder: root.join(name), sources: &sources, variables: &variables });
+        let (start, job) = (
+            Instant::now(),
+            Job { arguments, folder: root.join(name), sources: &sources, variables: &variables },
+        );
         let outcome = std::fs::create_dir(&job.folder).map_err(Into::into).and_then(|()| check(&job));
         let success = if arguments.compile_only { "built" } else { "passed" };
         let verdict = outcome.as_ref().map_or_else(|error| format!("FAILED: {error:#}"), |()| success.into());
@@ -153,7 +156,11 @@ fn separate_compilation(job: &Job) -> Result<()> {
 
 fn clang(job: &Job, level: &str) -> Result<()> {
     let device = format!("--cuda-gpu-arch=sm_{} --no-cuda-include-ptx=all", job.arguments.sm);
-    job.overlaid(&format!(r#"clang {level} {device} -fPIC -c "$SOURCES/histogram.cu" -o histogram.o"#))?;
+    // clang includes this header of cuRAND's unasked, and a toolkit made of Python wheels may lack it.
+    std::fs::write(job.folder.join("curand_mtgp32_kernel.h"), "")?;
+    job.overlaid(&format!(
+        r#"clang {level} {device} -idirafter . -fPIC -c "$SOURCES/histogram.cu" -o histogram.o"#
+    ))?;
     job.prove("histogram.o")?;
     job.overlaid(&format!("nvcc --no-device-link histogram.o {LIBRARIES} -o histogram"))?;
     job.execute("histogram", "device says 77")
@@ -162,8 +169,11 @@ fn clang(job: &Job, level: &str) -> Result<()> {
 /// Uses a server and a cache of its own. The cache is first filled by NVIDIA's ptxas, which must not count.
 fn sccache(job: &Job) -> Result<()> {
     let port = std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
-    let server = format!(r#"export SCCACHE_SERVER_PORT={port} SCCACHE_DIR="$PWD/cache" SCCACHE_IDLE_TIMEOUT=300; "#);
-    let compile = |output| format!(r#"{server} sccache "$(command -v nvcc)" $CODE -c "$SOURCES/histogram.cu" -o {output}"#);
+    let server =
+        format!(r#"export SCCACHE_SERVER_PORT={port} SCCACHE_DIR="$PWD/cache" SCCACHE_IDLE_TIMEOUT=300; "#);
+    let compile = |output| {
+        format!(r#"{server} sccache "$(command -v nvcc)" $CODE -c "$SOURCES/histogram.cu" -o {output}"#)
+    };
     let build_twice = || {
         job.plain(&compile("their.o"))?;
         job.overlaid(&compile("first.o"))?;
@@ -176,7 +186,10 @@ fn sccache(job: &Job) -> Result<()> {
     job.plain(&format!("{server} sccache --stop-server"))?;
     let statistics: serde_json::Value = serde_json::from_str(&statistics?)?;
     let kinds = |name: &str| statistics["stats"][name]["counts"].as_object().map_or(0, |counts| counts.len());
-    ensure!(kinds("cache_hits") > 0 && kinds("cache_misses") == 0, "the second build missed the cache: {statistics}");
+    ensure!(
+        kinds("cache_hits") > 0 && kinds("cache_misses") == 0,
+        "the second build missed the cache: {statistics}"
+    );
     job.prove("first.o")?;
     job.prove("second.o")
 }
@@ -184,5 +197,6 @@ fn sccache(job: &Job) -> Result<()> {
 /// The script checks its results, and who made its code.
 fn python(job: &Job, script: &str) -> Result<()> {
     let fresh = r#"TRITON_CACHE_DIR="$PWD/triton" TORCHINDUCTOR_CACHE_DIR="$PWD/inductor""#;
-    job.overlaid(&format!(r#"{fresh} XLA_PYTHON_CLIENT_PREALLOCATE=false {PYTHON} "$SOURCES/{script}""#)).map(drop)
+    job.overlaid(&format!(r#"{fresh} XLA_PYTHON_CLIENT_PREALLOCATE=false {PYTHON} "$SOURCES/{script}""#))
+        .map(drop)
 }

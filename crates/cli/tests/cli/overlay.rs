@@ -27,6 +27,7 @@ fn only_ptxas_is_replaced_and_the_variables_lead_to_it() {
     assert!(folder.cubin("elf.o").kernel("k").is_some());
     assert_eq!(folder.read("it's here/include/cuda.h"), b"header");
     assert!(!folder.path("it's here/bin/ptxas").is_symlink());
+    assert_ne!(folder.read("it's here/bin/nvcc"), folder.read("cuda/bin/nvcc"), "a cache would confuse them");
     folder.run(folder.path("it's here/bin/ptxas"), "-arch=sm_100 k.ptx").fails("is not defined for option");
 }
 

@@ -46,8 +46,16 @@ pub fn run(args: Args) -> Result<ExitCode> {
     // A copy, since clang follows a link to ptxas in order to find the toolkit around it.
     let copy = bin.join(program(if args.pass_through { "warpas" } else { "ptxas" }));
     fs::copy(&warpas, &copy).with_context(|| format!("cannot copy warpas to {}", copy.display()))?;
+    let version = Command::new(&warpas).arg("--version").output()?.stdout;
+    let version = String::from_utf8_lossy(&version).lines().next().unwrap_or_default().to_owned();
     if args.pass_through {
-        write_dispatcher(&bin.join("ptxas"), &copy, &theirs)?;
+        write_script(&bin.join("ptxas"), &version, &dispatcher(&copy, &theirs)?)?;
+    }
+    if cfg!(unix) && bin.join("nvcc").is_symlink() {
+        // nvcc finds its tools by the path that it is run under, so the link stays in this folder.
+        let link = bin.join("nvcc.toolkit");
+        fs::rename(bin.join("nvcc"), &link)?;
+        write_script(&bin.join("nvcc"), &version, &format!("exec {} \"$@\"\n", quoted(unicode(&link)?)))?;
     }
     eprintln!("{} is {}, with warpas as its ptxas", overlay.display(), toolkit.display());
     std::io::stdout().write_all(variables(&overlay)?.as_bytes())?;
@@ -93,7 +101,9 @@ fn prepare(directory: &Path, toolkit: &Path) -> Result<PathBuf> {
     remove_links(&overlay)?;
     fs::create_dir_all(&bin)?;
     remove_links(&bin)?;
-    for ours in ["ptxas", "warpas"].map(|name| bin.join(program(name))).iter().filter(|path| path.exists()) {
+    for ours in
+        ["ptxas", "warpas", "nvcc"].map(|name| bin.join(program(name))).iter().filter(|path| path.exists())
+    {
         fs::remove_file(ours)?;
     }
     Ok(overlay)
@@ -132,18 +142,22 @@ fn symlink(original: &Path, link: &Path) -> std::io::Result<()> {
     if original.is_dir() { symlink_dir(original, link) } else { symlink_file(original, link) }
 }
 
+/// Compiler caches tell compilers apart by the contents of their files. Were nvcc a plain link, sccache
+/// would answer with objects that NVIDIA's ptxas made; so each script names the build of warpas.
+fn write_script(path: &Path, version: &str, commands: &str) -> Result<()> {
+    fs::write(path, format!("#!/bin/sh\n# For {version}\n{commands}"))?;
+    #[cfg(unix)]
+    fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
+    Ok(())
+}
+
 /// A script that picks the assembler by the architecture alone, never because warpas refused the PTX.
-fn write_dispatcher(path: &Path, ours: &Path, theirs: &Path) -> Result<()> {
+fn dispatcher(ours: &Path, theirs: &Path) -> Result<String> {
     let numbers = warpas::Target::ALL.iter().map(|target| target.name().replace("sm", "*"));
     let supported = numbers.collect::<Vec<_>>().join(" | ");
-    // Caches tell assemblers apart by the contents of this file, so it must change with the build.
-    let version = Command::new(ours).arg("--version").output()?.stdout;
-    let version = String::from_utf8_lossy(&version).lines().next().unwrap_or_default().to_owned();
     let (ours, theirs) = (quoted(unicode(ours)?), quoted(unicode(theirs)?));
-    let script = format!(
-        r#"#!/bin/sh
-# {version}
-arch= previous=
+    Ok(format!(
+        r#"arch= previous=
 for word; do
     case $previous in -arch | --gpu-name) arch=$word ;; esac
     case $word in -arch=* | --gpu-name=*) arch=${{word#*=}} ;; esac
@@ -153,11 +167,7 @@ case $arch in '' | {supported}) exec {ours} "$@" ;; esac
 echo "ptxas info    : warpas lacks $arch, so the toolkit's ptxas assembles this" >&2
 exec {theirs} "$@"
 "#
-    );
-    fs::write(path, script)?;
-    #[cfg(unix)]
-    fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
-    Ok(())
+    ))
 }
 
 fn variables(overlay: &Path) -> Result<String> {
