@@ -14,7 +14,7 @@ pub const DESCRIPTOR: u32 = 4;
 /// What a device function may assume of the stack pointer, and what a kernel may.
 pub const STACK_ALIGN: u32 = 8;
 pub const KERNEL_STACK_ALIGN: u32 = 16;
-/// The constant bank of jump tables.
+/// The constant bank of jump tables and 64-bit literals.
 pub const JUMP_TABLE_BANK: u8 = 2;
 
 /// The registers that a function of which nothing else is known may change.

@@ -49,6 +49,8 @@ pub enum Reference {
     Offset(ir::VariableId),
     /// An immediate: where in bank 2 this entry of [`Code::jump_tables`](crate::Code::jump_tables) is.
     JumpTable(u32),
+    /// 64 bits that linking puts into bank 2. Until then they are `c[2][8 * index of this reference]`.
+    Literal(u64),
 }
 
 bitflags::bitflags! {

@@ -1,7 +1,7 @@
 //! Floating-point sources, with negation, absolute value and the choice of a half as their modifiers.
 
-use ir::{FloatFlags, FloatFormat, FloatMode, FloatOp, Op, Value};
-use sass::{Flags, Kind, Operand, Reg};
+use ir::{FloatFlags, FloatFormat, FloatMode, FloatOp, FunctionKind, Op, Value};
+use sass::{Flags, Kind, Operand, Reference, Reg};
 use smallvec::SmallVec;
 
 use super::half;
@@ -10,6 +10,9 @@ use crate::word::Word;
 
 /// How many definitions one source looks through, so that a long chain costs no quadratic time.
 const DEPTH: usize = 4;
+/// More would not stay in the constant cache, and a kernel shares the bank with all that it calls.
+const KERNEL_LITERALS: usize = 512;
+const FUNCTION_LITERALS: usize = 64;
 
 /// The `width` bytes of `value` that start at `byte`.
 #[derive(Clone, Copy)]
@@ -58,28 +61,64 @@ impl Selector<'_> {
         mode: FloatMode,
     ) -> (Value, Flags) {
         for _ in 0..DEPTH {
-            let Some(def) = self.def(value) else { break };
-            let Op::Float(op @ (FloatOp::Neg | FloatOp::Abs), inner) = def.op else { break };
-            let loses_flush = inner.flags.contains(FloatFlags::FTZ) && !mode.flags.contains(FloatFlags::FTZ);
-            if inner.format != mode.format || loses_flush {
-                break;
-            }
+            let Some((op, operand)) = self.sign_change(value, mode) else { break };
             if op == FloatOp::Abs {
                 signs |= Flags::ABS;
             } else if !signs.contains(Flags::ABS) {
                 signs ^= Flags::NEG;
             }
-            value = def.args()[0];
+            value = operand;
         }
         (value, signs)
     }
 
-    /// An immediate holds only the high word.
+    /// The `Neg` or `Abs` that makes `value`, and its operand. CUDA's math library writes them on the bits.
+    fn sign_change(&self, value: Value, mode: FloatMode) -> Option<(FloatOp, Value)> {
+        let def = self.def(value)?;
+        match (def.op, mode.format) {
+            (Op::Float(op @ (FloatOp::Neg | FloatOp::Abs), inner), _) => {
+                let keeps_flush = mode.flags.contains(inner.flags & FloatFlags::FTZ);
+                (inner.format == mode.format && keeps_flush).then_some((op, def.args()[0]))
+            }
+            (Op::Pack, FloatFormat::F64) => {
+                let (op, high) = self.sign_bit_change(self.def(def.args()[1])?)?;
+                let (low, high) = (self.def(def.args()[0])?, self.def(high)?);
+                (low.op == Op::Low && high.op == Op::High && low.args() == high.args())
+                    .then(|| (op, low.args()[0]))
+            }
+            (_, FloatFormat::F32 | FloatFormat::F64) => self.sign_bit_change(def),
+            _ => None,
+        }
+    }
+
+    fn sign_bit_change(&self, def: &ir::Inst) -> Option<(FloatOp, Value)> {
+        let (Op::And | Op::Xor, &[operand, mask]) = (def.op, def.args()) else { return None };
+        let sign = 1 << (self.ty(operand).bits() - 1);
+        let (op, expected) = if def.op == Op::And { (FloatOp::Abs, sign - 1) } else { (FloatOp::Neg, sign) };
+        (self.bits(mask)? == expected).then_some((op, operand))
+    }
+
+    /// An immediate holds only the high word. Any other number is read from bank 2, which costs no instruction.
     pub(super) fn double_operand(&mut self, words: [Word; 2]) -> Operand {
         match words {
             [Word::ZERO, Word::Imm(high)] if high != 0 => high.into(),
+            [Word::Imm(low @ 1..), Word::Imm(high)] => {
+                self.literal(u64::from(high) << 32 | u64::from(low)).unwrap_or_else(|| self.pair(words))
+            }
             _ => self.pair(words),
         }
+    }
+
+    fn literal(&mut self, bits: u64) -> Option<Operand> {
+        // In an object, only the linker knows where in the bank a function's part is.
+        let bank = self.context.placement.function_table?;
+        let room = if self.source.kind == FunctionKind::Kernel { KERNEL_LITERALS } else { FUNCTION_LITERALS };
+        let (literal, known) = (Reference::Literal(bits), &self.out.references);
+        if known.len() >= room && !known[..room].contains(&literal) {
+            return None;
+        }
+        let Kind::Reference(index) = self.out.refer(literal).kind else { return None };
+        Some(Operand::constant(bank, 8 * index as i32))
     }
 
     pub(super) fn half_operand(&self, value: Value, format: FloatFormat) -> Operand {

@@ -6,6 +6,7 @@
 use cubin::{IndirectBranch, RelocationKind, Subroutine};
 use ir::{FunctionId, Space, Symbol};
 use rustc_hash::FxHashMap;
+use sass::abi::JUMP_TABLE_BANK;
 use sass::{Code, File, Inst, Kind, Mod, Op, Operand, Place, Reference, Role};
 
 use super::lines::Positions;
@@ -61,6 +62,8 @@ struct Resolver<'module> {
     relocations: Vec<PendingRelocation>,
     /// The offset of the last LEPC that was passed.
     last_anchor: u32,
+    /// The offset of each literal in bank 2.
+    literals: FxHashMap<u64, i32>,
 }
 
 /// The function whose instructions are being resolved.
@@ -70,6 +73,8 @@ struct Member<'code> {
     jump_tables: &'code [Vec<u32>],
     /// Where each of those is in bank 2.
     table_offsets: Vec<u32>,
+    /// Where each reference that is a literal is in bank 2.
+    literal_offsets: Vec<i32>,
 }
 
 pub(crate) fn resolve(
@@ -89,6 +94,7 @@ pub(crate) fn resolve(
         function: cubin::Function { name: name.clone(), ..cubin::Function::default() },
         relocations: Vec::new(),
         last_anchor: 0,
+        literals: FxHashMap::default(),
     };
     let mut members = vec![(owner, &code, 0..insts.len())];
     for &(callee, code) in callees {
@@ -111,7 +117,7 @@ pub(crate) fn resolve(
     let Resolver { mut function, mut relocations, .. } = resolver;
     if function.tables.bytes.len() as u64 > BANK_BYTES {
         return Err(Problem::error(format!(
-            "Function '{name}' has too many branch targets and function pointers"
+            "Function '{name}' has too many branch targets, function pointers and f64 constants"
         )));
     }
     relocations.sort_by_key(|relocation| relocation.offset);
@@ -148,7 +154,27 @@ impl Resolver<'_> {
             table_offsets.push(bank.len() as u32);
             bank.extend(table.iter().flat_map(|target| (start + target).to_le_bytes()));
         }
-        Member { start, references: &code.references, jump_tables: &code.jump_tables, table_offsets }
+        let literal_offsets =
+            code.references.iter().map(|&reference| self.place_literal(reference)).collect();
+        Member {
+            start,
+            references: &code.references,
+            jump_tables: &code.jump_tables,
+            table_offsets,
+            literal_offsets,
+        }
+    }
+
+    fn place_literal(&mut self, reference: Reference) -> i32 {
+        let Reference::Literal(bits) = reference else { return 0 };
+        let tables = &mut self.function.tables;
+        *self.literals.entry(bits).or_insert_with(|| {
+            let offset = tables.bytes.len().next_multiple_of(8);
+            tables.bytes.resize(offset, 0);
+            tables.bytes.extend(bits.to_le_bytes());
+            tables.align = 8;
+            offset as i32
+        })
     }
 
     fn resolve_member(&mut self, member: &Member, insts: &mut [Inst]) -> Result<(), String> {
@@ -158,6 +184,12 @@ impl Resolver<'_> {
             for position in 0..insts[index].src_count() {
                 let kind = match insts[index].src(position).kind {
                     Kind::Code(target) if member.start != 0 => Kind::Code(member.start + target),
+                    Kind::Const { bank: bank @ JUMP_TABLE_BANK, offset }
+                        if insts[index].src(position).regs.is_empty() =>
+                    {
+                        let Some(place) = member.literal_offsets.get(offset as usize / 8) else { continue };
+                        Kind::Const { bank, offset: place + offset % 8 }
+                    }
                     Kind::Reference(reference) => {
                         let reference = member.references[reference as usize];
                         if let Reference::JumpTable(table) = reference {
@@ -234,7 +266,7 @@ impl Resolver<'_> {
                 Some(Place::Offset(offset)) => Some(offset),
                 _ => None,
             },
-            Reference::AddressLow(_) | Reference::AddressHigh(_) => None,
+            Reference::AddressLow(_) | Reference::AddressHigh(_) | Reference::Literal(_) => None,
         };
         known.ok_or_else(|| format!("{reference:?} has no place"))
     }
