@@ -114,6 +114,10 @@ impl Module<'_> {
 
     fn launch(&self, launch: &Launch, addresses: &[u64]) -> Result<()> {
         use sys::CUlaunchAttributeID::*;
+        let stack = sys::CUlimit::CU_LIMIT_STACK_SIZE;
+        if launch.stack_bytes > 0 && result::ctx::get_limit(stack)? < launch.stack_bytes as usize {
+            result::ctx::set_limit(stack, launch.stack_bytes as usize)?;
+        }
         let name = CString::new(launch.entry.as_str())?;
         let mut values: Vec<Vec<u8>> =
             launch.parameters.iter().map(|each| each.resolved(addresses)).collect();

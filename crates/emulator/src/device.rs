@@ -62,7 +62,11 @@ impl<'a> Device<'a> {
             kernel,
             cluster,
             shared_bytes: shared_bytes(cubin.target, kernel, launch)?,
-            stack_bytes: kernel.stack_bytes.clamp(DEFAULT_STACK_BYTES, MAX_STACK_BYTES).next_multiple_of(16),
+            stack_bytes: kernel
+                .stack_bytes
+                .max(launch.stack_bytes)
+                .clamp(DEFAULT_STACK_BYTES, MAX_STACK_BYTES)
+                .next_multiple_of(16),
             memory: GlobalMemory::default(),
             heap: BTreeMap::new(),
             heap_bytes: 0,

@@ -27,6 +27,8 @@ struct Place {
     converged: bool,
     /// Labels that any lane may jump to.
     escapes: Vec<String>,
+    /// Labels that the whole block may jump to together, each with the counter of its loop.
+    uniform_escapes: Vec<(String, String)>,
 }
 
 impl Place {
@@ -35,7 +37,7 @@ impl Place {
     }
 
     fn diverged(&self) -> Self {
-        Self { mask: None, converged: false, ..self.inside() }
+        Self { mask: None, converged: false, uniform_escapes: Vec::new(), ..self.inside() }
     }
 }
 
@@ -44,6 +46,8 @@ impl Place {
 struct Callee {
     name: String,
     parameters: Vec<(char, &'static str)>,
+    /// Whether it has warp operations, and so must be told which lanes call it.
+    needs_mask: bool,
 }
 
 struct Generator {
@@ -120,7 +124,7 @@ impl Generator {
             Variables::new(counts, readable.chain((0..2).map(|depth| format!("%c{depth}"))).collect());
         let mut text = format!(
             ".local .align 16 .b8 frame[{SLICE_BYTES}]; .reg .b32 %t<4>, %c<{COUNTERS}>, %n<{COUNTERS}>, %m<{COUNTERS}>;
-             .reg .b32 %thread, %group, %first, %second, %sum, %depth; .reg .b16 %s<2>; .reg .pred %q<2>;
+             .reg .b32 %thread, %group, %first, %second, %sum, %depth, %lanes; .reg .b16 %s<2>; .reg .pred %q<2>;
              .reg .b64 %w<2>, %v<{COUNTERS}>, %a, %results, %input, %scratch, %totals, %local, %shared, %generic;"
         );
         for ((letter, name), count) in KINDS.iter().zip(counts) {
@@ -222,7 +226,7 @@ impl Generator {
             .last()
             .filter(|_| self.random.bool())
             .map_or(parameters, |last| last.parameters.clone());
-        let callee = Callee { name, parameters };
+        let callee = Callee { name, parameters, needs_mask: self.random.u8(..4) == 0 };
         let noinline = if self.random.bool() { "\n.pragma \"noinline\";" } else { "" };
         let mut pieces = vec![Fixed(format!(".func {}\n{{{noinline}", callee.signature(&callee.name)))];
         let pressure = [1, 1, 3][self.random.usize(..3)];
@@ -231,6 +235,7 @@ impl Generator {
             pieces
                 .push(setup(&format!("%{name}"), format!("ld.param.b64 %{name}, [pointers+{}];", 8 * index)));
         }
+        pieces.push(setup("%lanes", "ld.param.b32 %lanes, [lanes];".into()));
         pieces
             .push(Fixed("ld.param.b32 %depth, [depth]; mov.b32 %first, %depth; mov.b32 %second, 9;".into()));
         pieces.extend(self.initial_values());
@@ -243,14 +248,17 @@ impl Generator {
             );
         }
         let [end, skip] = self.labels();
-        let place =
-            Place { depth: 1, repeats: MAX_REPEATS / 8, escapes: vec![end.clone()], ..Place::default() };
+        let mut place = Place { depth: 1, repeats: MAX_REPEATS / 8, ..Place::default() };
+        match callee.needs_mask {
+            true => place.mask = Some("%lanes".into()),
+            false => place.escapes.push(end.clone()),
+        }
         self.budget = self.random.u32(2..14);
         while self.budget > 0 {
             statements.push(self.statement(&place));
         }
-        if self.random.u8(..3) == 0 {
-            let call = self.call(&callee, &callee.name, "sub.s32 %t0, %depth, 1;");
+        if !callee.needs_mask && self.random.u8(..3) == 0 {
+            let call = self.call(&callee, &callee.name, "sub.s32 %t0, %depth, 1;", &place);
             let recursion = format!("setp.eq.s32 %q0, %depth, 0; @%q0 bra {skip}; {call}\n{skip}:");
             statements.insert(self.random.usize(..=statements.len()), recursion.into());
         }
@@ -261,13 +269,15 @@ impl Generator {
     }
 
     /// `depth` leaves the depth of recursion in `%t0`.
-    fn call(&mut self, callee: &Callee, through: &str, depth: &str) -> String {
+    fn call(&mut self, callee: &Callee, through: &str, depth: &str, place: &Place) -> String {
+        let mask = place.mask.as_deref().unwrap_or("0");
         let mut text = format!(
             "{{\n.param .align 8 .b8 passed[32]; .param .b32 levels; .param .align 8 .b8 returned[16];
              st.param.b64 [passed], %input; st.param.b64 [passed+8], %totals; st.param.b64 [passed+16], %scratch;
-             st.param.b64 [passed+24], %shared; {depth} st.param.b32 [levels], %t0;"
+             st.param.b64 [passed+24], %shared; {depth} st.param.b32 [levels], %t0;
+             .param .b32 callers; st.param.b32 [callers], {mask};"
         );
-        let mut list = String::from("passed, levels");
+        let mut list = String::from("passed, levels, callers");
         for (index, (letter, name)) in callee.parameters.iter().enumerate() {
             text += &format!(".param .{name} argument{index}; st.param.{name} [argument{index}], ${letter};");
             list += &format!(", argument{index}");
@@ -286,22 +296,27 @@ impl Generator {
         ))
     }
 
-    fn any_call(&mut self) -> Statement {
+    fn any_call(&mut self, place: &Place) -> Statement {
         let callee = self.callees[self.random.usize(..self.callees.len())].clone();
+        if callee.needs_mask && place.mask.is_none() {
+            return self.simple(place);
+        }
         let depth = "and.b32 %t0, <$r|1>, <1|2>;";
-        let twin = self
-            .callees
-            .iter()
-            .find(|other| other.name != callee.name && other.parameters == callee.parameters);
+        let twin = self.callees.iter().find(|other| {
+            other.name != callee.name
+                && other.parameters == callee.parameters
+                && !other.needs_mask
+                && !callee.needs_mask
+        });
         match twin.map(|twin| twin.name.clone()).filter(|_| self.random.bool()) {
             Some(twin) => {
                 let choose = self.fill(&format!(
                     "mov.u64 %w0, {twin}; mov.u64 %w1, {}; selp.b64 %w0, %w0, %w1, $p;",
                     callee.name
                 ));
-                format!("{choose} {}", self.call(&callee, "%w0", depth)).into()
+                format!("{choose} {}", self.call(&callee, "%w0", depth, place)).into()
             }
-            None => self.call(&callee, &callee.name, depth).into(),
+            None => self.call(&callee, &callee.name, depth, place).into(),
         }
     }
 
@@ -325,8 +340,12 @@ impl Generator {
                 let label = &place.escapes[self.random.usize(..place.escapes.len())];
                 self.fill(&format!("@$q bra {label};")).into()
             }
-            5 | 6 if !self.callees.is_empty() && place.repeats <= MAX_REPEATS / 8 => self.any_call(),
-            7 if self.exits_early && place.escapes.is_empty() => {
+            5 | 6 if !self.callees.is_empty() && place.repeats <= MAX_REPEATS / 8 => self.any_call(place),
+            9..12 if !place.uniform_escapes.is_empty() => {
+let (label, counter) = &place.uniform_escapes[self.random.usize(..place.uniform_escapes.len())];
+self.fill(&format!("add.s32 %t0, {counter}, <%group|%first>; and.b32 %t0, %t0, 3; setp.eq.s32 %q0, %t0, 1; @%q0 bra {label};")).into()
+}
+7 if self.exits_early => {
                 self.fill("and.b32 %t0, $r, 7; setp.eq.s32 %q0, %t0, 3; @%q0 st.global.b32 [%scratch+60], $r; @%q0 exit;").into()
             }
             8 if self.nesting > 0 => self.fill("setp.gt.u32 %q0, %thread, 5000; @%q0 trap;").into(),
@@ -446,6 +465,9 @@ impl Generator {
             false => self.narrowed(place),
         };
         inside.repeats *= most + 1;
+        if inside.converged {
+            inside.uniform_escapes.extend([&next, &end].map(|label| (label.clone(), counter.clone())));
+        }
         inside.escapes.extend([next.clone(), end.clone()].into_iter().filter(|_| jumps_out));
         // Each form gives the start, the step and the test that goes on; all of them end even from the middle.
         let (start, step, test) = match self.random.u8(..6) {
@@ -524,7 +546,7 @@ impl Callee {
             .map(|(index, (_, name))| format!(", .param .{name} value{index}"));
         let values: String = values.collect();
         format!(
-            "(.param .align 8 .b8 result[16]) {name}(.param .align 8 .b8 pointers[32], .param .b32 depth{values})"
+            "(.param .align 8 .b8 result[16]) {name}(.param .align 8 .b8 pointers[32], .param .b32 depth, .param .b32 lanes{values})"
         )
     }
 }

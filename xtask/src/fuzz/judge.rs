@@ -11,7 +11,7 @@ use super::program::{Program, module};
 use crate::assembler::Assembler;
 use crate::gpu::{Gpu, Module};
 
-const INSTRUCTION_LIMIT: u64 = 20_000_000;
+const INSTRUCTION_LIMIT: u64 = 2_000_000;
 
 type Buffers = Vec<Vec<u8>>;
 
@@ -22,9 +22,9 @@ pub enum Kind {
     /// Its code stopped the emulator.
     Faulted,
     Wrong,
-    /// Right in the emulator only, which points to a hazard or to a fault of the emulator.
+    /// The GPU agrees with neither the emulator nor the reference, which points to a hazard.
     WrongOnGpu,
-    /// The emulator and the GPU disagree on the reference's code.
+    /// Right on the GPU, and wrong in the emulator.
     EmulatorWrong,
     /// There are no reference results, so the generator or the emulator is at fault.
     NoReference,
@@ -83,11 +83,10 @@ impl Code<'_> {
         Ok(emulator::run(&self.cubin, &program.launch(), &settings)?.buffers)
     }
 
-    /// On the GPU if there is one.
+    /// On the GPU if there is one. The emulator goes first, since a fault or a hang would end the GPU's context.
     fn run(&self, program: &Program) -> Result<Buffers> {
-        self.loaded
-            .as_ref()
-            .map_or_else(|| Ok(self.emulate(program, false)?), |loaded| loaded.run(&program.launch()))
+        let emulated = self.emulate(program, false)?;
+        self.loaded.as_ref().map_or(Ok(emulated), |loaded| loaded.run(&program.launch()))
     }
 }
 
@@ -147,26 +146,25 @@ impl Judge<'_> {
         theirs: &Result<Code, String>,
     ) -> Result<(), Finding> {
         let launch = program.launch();
-        let own = blame(Kind::Refused, ours.as_ref());
-        let theirs = blame(Kind::NoReference, theirs.as_ref());
-        let (ours, theirs) =
-            if self.reference_is_ours { (own?, theirs?) } else { (theirs.clone().and(own)?, theirs?) };
+        let ours = blame(Kind::Refused, ours.as_ref())?;
         let got = blame(Kind::Faulted, ours.emulate(program, true))?;
-        let want = blame(Kind::NoReference, theirs.run(program))?;
-        if self.gpu.is_some() {
-            let emulated = blame(Kind::EmulatorWrong, theirs.emulate(program, false))?;
-            blame(Kind::EmulatorWrong, launch.compare(&emulated, &want))?;
+        if let Some(loaded) = &ours.loaded {
+            let on_gpu = blame(Kind::WrongOnGpu, loaded.run(&launch))?;
+            if let Err(difference) = launch.compare(&on_gpu, &got) {
+                let gpu_is_right =
+                    theirs.as_ref().is_ok_and(|theirs| theirs.run(program).is_ok_and(|want| want == on_gpu));
+                return blame(
+                    if gpu_is_right { Kind::EmulatorWrong } else { Kind::WrongOnGpu },
+                    Err(difference),
+                );
+            }
         }
-        if let Err(difference) = launch.compare(&got, &want) {
-            let vindicated =
-                !self.reference_is_ours && self.unoptimised(&self.theirs, program).as_ref() == Some(&got);
-            return blame(if vindicated { Kind::ReferenceWrong } else { Kind::Wrong }, Err(difference));
-        }
-        if self.gpu.is_some() {
-            let got = blame(Kind::WrongOnGpu, ours.run(program))?;
-            blame(Kind::WrongOnGpu, launch.compare(&got, &want))?;
-        }
-        Ok(())
+        let want = blame(Kind::NoReference, theirs.as_ref())
+            .and_then(|theirs| blame(Kind::NoReference, theirs.run(program)));
+        want.and_then(|want| blame(Kind::Wrong, launch.compare(&got, &want))).map_err(|finding| {
+            let vindicated = !self.reference_is_ours && self.unoptimised(&self.theirs, program) == Some(got);
+            Finding { kind: if vindicated { Kind::ReferenceWrong } else { finding.kind }, ..finding }
+        })
     }
 
     /// A test for smaller programs that fail as `finding` does. It spares ptxas, which is slow, where it can.

@@ -51,6 +51,9 @@ pub struct Arguments {
     /// Shrink this many failures, and write them to --out
     #[arg(long, default_value_t = 0)]
     shrink: usize,
+    /// The longest time to spend on shrinking one
+    #[arg(long, default_value_t = 60.0)]
+    shrink_seconds: f64,
     #[arg(long, default_value = "target/fuzz")]
     out: PathBuf,
     /// Print the programs instead of running them
@@ -125,7 +128,10 @@ impl Arguments {
 
     fn save_shrunk(&self, judge: &Judge, program: Program, finding: &Finding) -> Result<()> {
         let options = options_for(program.seed);
-        let program = shrink::shrink(program, judge.reproducer(finding, &options));
+        let (started, mut fails) = (Instant::now(), judge.reproducer(finding, &options));
+        let program = shrink::shrink(program, |smaller| {
+            started.elapsed().as_secs_f64() < self.shrink_seconds && fails(smaller)
+        });
         let (name, ptx) = (
             format!("{}_{}", program.entry(), judge.target),
             program::module(std::slice::from_ref(&program), judge.target),
@@ -163,6 +169,7 @@ fn write_launch(path: &Path, program: &Program, expected: &[Vec<u8>]) -> Result<
         "entry": launch.entry,
         "grid": launch.grid,
         "block": launch.block,
+    "stack_bytes": launch.stack_bytes,
         "params": pointers.chain(program.arguments.map(|value| json!({"u32": value}))).collect::<Vec<_>>(),
         "buffers": launch.buffers.iter().zip(expected).map(buffer).collect::<Vec<_>>(),
     });

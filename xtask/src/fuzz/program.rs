@@ -61,8 +61,11 @@ impl Statement {
         let mut text = String::new();
         self.render(&mut text, &|_| false);
         loop {
-            let words: std::collections::HashSet<&str> =
-                text.split(|symbol: char| !symbol.is_alphanumeric() && symbol != '%').collect();
+            let words: std::collections::HashSet<&str> = text
+                .lines()
+                .filter(|line| !line.contains(".reg "))
+                .flat_map(|line| line.split(|symbol: char| !symbol.is_alphanumeric() && symbol != '%'))
+                .collect();
             let mut fuller = String::new();
             self.render(&mut fuller, &|register| words.contains(register));
             if fuller.len() == text.len() {
@@ -107,12 +110,13 @@ impl Program {
             entry: self.entry(),
             grid: [BLOCKS, 1, 1],
             block: [BLOCK_THREADS, 1, 1],
+            stack_bytes: 8192,
             parameters: (0..4).map(Parameter::pointer_to).chain(scalars).collect(),
             buffers: vec![
                 zeros(8 * THREADS * self.results),
                 buffer(input()),
                 zeros(SLICE_BYTES * THREADS),
-                zeros(24),
+                zeros(32),
             ],
             ..Launch::default()
         }

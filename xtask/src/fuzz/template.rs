@@ -13,7 +13,7 @@ pub struct Group {
 
 pub static GROUPS: LazyLock<Vec<Group>> = LazyLock::new(|| {
     let group = |text: &'static str| {
-        let mut lines = text.lines().filter(|line| !line.is_empty());
+        let mut lines = text.lines().filter(|line| !line.is_empty() && !line.starts_with("//"));
         let mut heading = lines.next().unwrap_or("").split(' ').skip(1);
         let weight = heading.next().and_then(|weight| weight.parse().ok()).expect("a group has a weight");
         Group { weight, needs: heading.collect(), templates: lines.collect() }

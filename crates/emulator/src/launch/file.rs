@@ -35,6 +35,8 @@ struct LaunchFile {
     #[serde(default)]
     shared_bytes: u32,
     #[serde(default)]
+    stack_bytes: u32,
+    #[serde(default)]
     params: Vec<Value>,
     #[serde(default)]
     buffers: Vec<BufferFile>,
@@ -116,6 +118,7 @@ impl Launch {
             cluster: file.cluster.map(|value| shape("cluster", &value)).transpose()?,
             cooperative: file.cooperative,
             shared_bytes: file.shared_bytes,
+            stack_bytes: file.stack_bytes,
             parameters: parameters.collect::<Result<_, _>>()?,
             buffers: buffers.collect::<Result<_, _>>()?,
             entry: file.entry,

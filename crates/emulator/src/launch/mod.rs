@@ -24,6 +24,8 @@ pub struct Launch {
     pub cooperative: bool,
     /// Dynamic shared memory.
     pub shared_bytes: u32,
+    /// The stack that recursion needs, if that is more than the driver gives by default.
+    pub stack_bytes: u32,
     pub parameters: Vec<Parameter>,
     pub buffers: Vec<Buffer>,
     /// The lines that the kernel must print, in any order.
