@@ -33,6 +33,8 @@ pub struct Call {
     pub results: Vec<u32>,
     /// What the callee and the calling sequence change.
     pub clobbers: RegSet,
+    /// Whether those are a finished callee's own, rather than the convention's.
+    pub is_known: bool,
     pub stack_bytes: u32,
 }
 
@@ -40,7 +42,8 @@ pub struct Call {
 pub struct Convention {
     /// The registers that values may be given.
     pub allowed: RegSet,
-    /// By block, if they differ: how many general registers there are.
+    /// If `USETMAXREG` changes how many general registers there are: at first, and by block.
+    pub usable_at_launch: Option<u32>,
     pub usable_by_block: Vec<u32>,
     /// By the first source of an `INVOKE`.
     pub calls: Vec<Call>,
@@ -77,7 +80,7 @@ impl Convention {
     }
 
     pub fn has_regions(&self) -> bool {
-        !self.usable_by_block.is_empty()
+        self.usable_at_launch.is_some()
     }
 
     pub fn set_regions(&mut self, usable_by_block: Vec<u32>) {
@@ -227,10 +230,11 @@ impl Call {
                 Callee::External { bank, offset } => (Destination::Slot { bank, offset }, caller_saved),
             },
         };
+        let is_known = clobbers[File::General].end() < caller_saved[File::General].end();
         clobbers[File::General] |= RegMask::run(abi::RETURN_ADDRESS, 2);
         if !matches!(destination, Destination::Direct(_)) {
             clobbers[File::General] |= RegMask::run(CALLEE_ADDRESS, 2);
         }
-        Self { destination, arguments: Vec::new(), results: Vec::new(), clobbers, stack_bytes }
+        Self { destination, arguments: Vec::new(), results: Vec::new(), clobbers, is_known, stack_bytes }
     }
 }

@@ -15,12 +15,16 @@ impl Flow {
     /// The weight of a block that runs once.
     pub const ONCE: u32 = 1 << 7;
 
+    pub fn weight_at_depth(loop_depth: u32) -> u32 {
+        Self::ONCE << (3 * loop_depth.min(8))
+    }
+
     pub fn new(body: &Body<Inst>) -> Self {
         let cfg = Cfg::new(body);
         let dominators = Dominators::new(&cfg);
         let loops = Loops::new(&cfg, &dominators);
         let weigh = |(block, data): (Block, &ir::ssa::BlockData<Inst>)| {
-            (if data.cold { 1 } else { Self::ONCE }) << (3 * loops.depth(block).min(8))
+            Self::weight_at_depth(loops.depth(block)) / if data.cold { Self::ONCE } else { 1 }
         };
         let weights = body.blocks.iter().map(weigh).collect();
         Self { cfg, dominators, loops, weights }

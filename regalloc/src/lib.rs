@@ -15,6 +15,7 @@ mod banks;
 mod check;
 mod convention;
 mod emit;
+mod fit;
 mod flow;
 mod frame;
 mod merge;
@@ -34,10 +35,8 @@ use sass::{File, Function, Op, Reg, RegSet};
 
 pub use crate::check::check;
 use crate::convention::Convention;
+use crate::fit::Fit;
 use crate::flow::Flow;
-use crate::merge::MergeSets;
-use crate::plan::Plan;
-use crate::ranges::Ranges;
 
 /// What is known of a function that is called by name.
 #[derive(Clone, Copy, Debug)]
@@ -157,9 +156,10 @@ pub fn allocate(function: &mut Function, request: &Request<'_>) -> Result<Alloca
     if has_regions {
         regions::split_blocks(function);
     }
-    let mut flow = Flow::new(&function.body);
+    let flow = Flow::new(&function.body);
     let pins_descriptor = prepare::run(function, &flow);
     let mut convention = Convention::lower(function, request, usable, pins_descriptor);
+    convention.usable_at_launch = has_regions.then_some(usable);
     if request.settings.opt_level > 0 {
         repeated::share_tuples(function);
     }
@@ -167,37 +167,9 @@ pub fn allocate(function: &mut Function, request: &Request<'_>) -> Result<Alloca
         warpgroup::reserve(function, &flow);
     }
 
-    let measure = |function: &Function, flow: &Flow, convention: &mut Convention| {
-        if has_regions {
-            convention.set_regions(regions::usable_by_block(function, flow, usable));
-        }
-        Ranges::new(function, flow, |block| convention.allowed_in(block))
-    };
-    let mut ranges = measure(function, &flow, &mut convention);
-    if request.explains {
-        allocation.peak = ranges.peak(function, &flow);
-    }
-    // Each file spills into one that comes later.
-    for file in [File::UniformPredicate, File::Predicate, File::Uniform, File::General] {
-        if ranges.excess(file) > 0 {
-            let limit_in = |block| convention.allowed_in(block)[file].count();
-            spill::run(function, &flow, &ranges, file, &limit_in, &mut allocation.spills)?;
-            flow = Flow::new(&function.body);
-            ranges = measure(function, &flow, &mut convention);
-        }
-    }
-
-    if let Some(goal) = request.goal.filter(|&goal| goal < request.limit && !has_regions) {
-        // The stack pointer takes one register, and aligned tuples leave gaps.
-        let (limit, slack) = (goal.max(MIN_REGISTER_LIMIT) - HIDDEN_REGISTERS - 1, 1 + goal / 40);
-        if ranges.pressure + slack > limit && spill::rematerialize(function, &flow, &ranges, limit, slack)? {
-            flow = Flow::new(&function.body);
-            ranges = measure(function, &flow, &mut convention);
-        }
-    }
-
-    let sets = MergeSets::new(function, &flow, &mut ranges, |_| true);
-    let plan = Plan::new(function, &flow, &ranges, sets, &convention, request);
+    let Fit { flow, ranges, plan, spills } =
+        fit::run(function, flow, &mut convention, request, &mut allocation.peak)?;
+    allocation.spills = spills;
     assign::run(function, &flow, &ranges, &plan, &convention, &mut allocation)?;
     if has_products {
         allocation.serializations = warpgroup::protect(function);

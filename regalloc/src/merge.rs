@@ -9,6 +9,7 @@
 use std::cmp::Reverse;
 
 use ir::Block;
+use rustc_hash::FxHashMap;
 use sass::{File, Function, Inst, Op, Reg};
 use smallvec::{SmallVec, smallvec};
 
@@ -21,6 +22,9 @@ use crate::ranges::{Ranges, Span, Spans};
 
 /// In quarter cycles. One conflict in each round of a loop is not worth a copy after it; two are.
 const COPY_COST: i64 = 40;
+
+/// For how many points a copy is kept for another reader.
+const COPY_REACH: u32 = 32;
 
 pub struct Set {
     /// Empty once the set has joined another, or if it was never wanted.
@@ -72,6 +76,8 @@ pub struct MergeSets {
     pub gatherings: Vec<Gathering>,
     /// What a copy would cost at the place whose wishes are being granted, in the unit of a bias.
     copy_cost: i64,
+    /// The lane and the point of each value's latest copy into a tuple.
+    last_copies: FxHashMap<Reg, (Place, u32)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -93,6 +99,7 @@ impl MergeSets {
             parents: (0..count).map(|set| Place { set, lane: 0 }).collect(),
             gatherings: Vec::new(),
             copy_cost: 0,
+            last_copies: FxHashMap::default(),
         };
         let mut spans = std::mem::take(&mut ranges.spans);
         let mut wishes = Vec::new();
@@ -289,7 +296,7 @@ impl MergeSets {
         let mut groups: SmallVec<[_; 4]> =
             groups.chunk_by(|ours, theirs| (ours.0, ours.1) == (theirs.0, theirs.1)).collect();
         groups.sort_by_key(|group| (Reverse(group.len()), self.sets[group[0].0 as usize].lanes.len()));
-        let mut complete = true;
+        let mut missing: SmallVec<[u32; 4]> = SmallVec::new();
         for group in groups {
             let base = self.resolve(start);
             let place_at = |lane: u32| Place { set: base.set, lane: base.lane + lane };
@@ -297,11 +304,28 @@ impl MergeSets {
             let member = self.place_of(members[group[0].2 as usize]);
             if !self.join(place_at(group[0].2), member) {
                 group.iter().for_each(|&(.., lane)| insert(self.lane_mut(place_at(lane)), copy));
-                complete = false;
+                missing.extend(group.iter().map(|&(.., lane)| lane));
             }
         }
-        if !complete || members.iter().any(|&member| !is_value(member)) {
+        for &lane in &missing {
+            let member = members[lane as usize];
+            self.keep_earlier_copy(member, Place { set: start.set, lane }, point);
+        }
+        if !missing.is_empty() || members.iter().any(|&member| !is_value(member)) {
             self.gatherings.push(Gathering { point, start: tuple.start, place: start });
+        }
+    }
+
+    /// If the value was copied into this lane a little earlier, holds the lane so that one copy serves both.
+    fn keep_earlier_copy(&mut self, value: Reg, place: Place, point: u32) {
+        let place = self.resolve(place);
+        let Some((earlier, since)) = self.last_copies.insert(value, (place, point)) else { return };
+        let between = Span { start: since, end: point - 1 };
+        if self.resolve(earlier) == place && (since + 1..since + COPY_REACH).contains(&between.end) {
+            let lane = self.lane_mut(place);
+            if !overlap(lane, &[between]) {
+                insert(lane, between);
+            }
         }
     }
 

@@ -6,7 +6,7 @@
 
 use ir::ssa::Liveness;
 use ir::{Block, Pos};
-use sass::{File, Function, Reg, RegSet};
+use sass::{File, Function, Op, Reg, RegSet};
 use smallvec::SmallVec;
 
 use crate::Peak;
@@ -39,6 +39,8 @@ pub struct Ranges {
     /// The most general values that are live at once, and the first place where they are.
     pub pressure: u32,
     peak_place: (Block, usize),
+    /// The point of each call, last first, and how many general values live across it.
+    pub across_calls: Vec<(u32, u32)>,
 }
 
 impl Ranges {
@@ -62,6 +64,7 @@ impl Ranges {
             excess: PerFile::default(),
             pressure: 0,
             peak_place: (Block::ENTRY, 0),
+            across_calls: Vec::new(),
         };
 
         // Where the span that is being traced back ends; 0 for a value that is not live.
@@ -85,6 +88,9 @@ impl Ranges {
         for (at, inst) in data.insts.iter().enumerate().rev() {
             let point = start + 1 + at as u32;
             self.define(inst.defs(), point, ends, &mut live, &mut demand, (block, at + 1));
+            if inst.op == Op::INVOKE {
+                self.across_calls.push((point, live[File::General as usize]));
+            }
             for value in values(inst.uses()) {
                 if ends[index(value)] == 0 {
                     ends[index(value)] = point;

@@ -5,6 +5,7 @@ use ir::ssa::{BlockData, Edge, Terminator};
 use sass::occupancy::{HIDDEN_REGISTERS, MAX_REGISTER_COUNT, MIN_REGISTER_LIMIT};
 use sass::{Function, Inst, Mod, Op};
 
+use crate::convention::Convention;
 use crate::flow::Flow;
 
 fn usable_after(inst: &Inst) -> Option<u32> {
@@ -34,8 +35,15 @@ pub fn split_blocks(function: &mut Function) {
     }
 }
 
+/// Brings the convention up to date with the blocks of the function.
+pub fn update(function: &Function, flow: &Flow, convention: &mut Convention) {
+    if let Some(at_launch) = convention.usable_at_launch {
+        convention.set_regions(usable_by_block(function, flow, at_launch));
+    }
+}
+
 /// For each block, how many registers may be used throughout it. Where paths meet, the fewest.
-pub fn usable_by_block(function: &Function, flow: &Flow, at_launch: u32) -> Vec<u32> {
+fn usable_by_block(function: &Function, flow: &Flow, at_launch: u32) -> Vec<u32> {
     let place = |block: Block| block.as_u32() as usize;
     let changes = |block: Block| function.body[block].insts.iter().filter_map(usable_after);
     let last_changes: Vec<_> = function.body.blocks.keys().map(|block| changes(block).next_back()).collect();

@@ -37,6 +37,11 @@ impl Walk<'_> {
         for value in self.ranges.liveness.live_in(block).chain(params.iter().copied()) {
             match self.plan.register(value) {
                 NOWHERE => unplanned.push(value),
+                // Only a faulty plan could do this, and it should then cost a copy and not a value.
+                register if self.holder(value.file(), register.into()).is_some() => {
+                    debug_assert!(false, "{value} is planned into a register that is taken");
+                    unplanned.push(value);
+                }
                 register => self.occupy(value, register.into()),
             }
         }

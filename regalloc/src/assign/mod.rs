@@ -43,6 +43,7 @@ pub fn run(
         occupied: RegSet::default(),
         allowed: convention.allowed,
         may_stray: false,
+        leftovers: Vec::new(),
         boundaries: vec![Boundary::default(); body.blocks.len()],
         insertions: Insertions::default(),
         site: Site::default(),
@@ -92,6 +93,8 @@ struct Walk<'a> {
     deaths: Vec<u32>,
     /// Some value in this block has been away from its planned register.
     may_stray: bool,
+    /// Registers that still have the copy of a value that was made for a tuple, with that value.
+    leftovers: Vec<(Reg, Reg)>,
     boundaries: Vec<Boundary>,
     insertions: Insertions,
     site: Site,
@@ -118,6 +121,7 @@ impl Walk<'_> {
             }
             if inst.op == Op::INVOKE {
                 self.call(inst)?;
+                self.leftovers.clear();
             } else if self.fits_plan(inst) {
                 self.follow_plan(inst);
             } else {
@@ -131,6 +135,7 @@ impl Walk<'_> {
             _ => {}
         }
         self.leave(block);
+        self.leftovers.clear();
         self.insertions.apply(&mut data.insts);
         Ok(())
     }
@@ -173,12 +178,20 @@ impl Walk<'_> {
     /// Returns the register to write.
     #[inline]
     fn define(&mut self, value: Reg, register: u32) -> Reg {
+        self.overwrite(Reg::physical(value.file(), register));
         if !self.dies(value) {
             self.occupy(value, register);
         } else if value.file().is_predicate() {
             return Reg::constant(value.file());
         }
         Reg::physical(value.file(), register)
+    }
+
+    #[inline]
+    fn overwrite(&mut self, reg: Reg) {
+        if !self.leftovers.is_empty() {
+            self.leftovers.retain(|leftover| leftover.0 != reg);
+        }
     }
 
     #[inline]
@@ -258,6 +271,7 @@ impl Walk<'_> {
     fn insert_copies(&mut self, copies: &ParallelCopy, spare: &RegSet) -> Result<(), Error> {
         if !copies.moves.is_empty() {
             let insts = self.realize(copies, spare)?;
+            insts.iter().flat_map(Inst::defs).for_each(|&def| self.overwrite(def));
             self.insert(insts);
         }
         Ok(())

@@ -71,6 +71,7 @@ impl Walk<'_> {
     pub(super) fn repair(&mut self, inst: &mut Inst) -> Result<(), Error> {
         let mut groups = self.groups(inst);
         let mut copies = ParallelCopy::default();
+        let mut made: SmallVec<[(Reg, Reg); 8]> = SmallVec::new();
         let mut spare = self.plan.cheap - self.occupied;
         let file_of = |group: &Group| group.after.first().unwrap_or_else(|| &group.before[0]).file();
         groups.sort_by_key(|group| (file_of(group), Reverse(group.width()), !group.after.is_empty()));
@@ -82,13 +83,19 @@ impl Walk<'_> {
                 arrangement.moved.iter().filter(|moved| !arrangement.read.contains(moved.1));
             for (register, value) in moved_elsewhere.map(|moved| (moved.1, moved.0)).chain(arrangement.inputs)
             {
-                copies.add(Reg::physical(file, register), self.physical(value));
+                let (to, from) = (Reg::physical(file, register), self.physical(value));
+                if to != from && !self.leftovers.contains(&(to, value)) {
+                    copies.add(to, from);
+                    made.push((to, value));
+                }
             }
             spare[file] = spare[file] - arrangement.read;
+            arrangement.moved.iter().for_each(|&(_, register)| spare[file].remove(register));
             arrangement.moved.iter().for_each(|&(value, _)| self.release(value));
             arrangement.moved.iter().for_each(|&(value, register)| self.occupy(value, register));
         }
         self.insert_copies(&copies, &spare)?;
+        self.leftovers.extend(made);
 
         let base_where = |test: &dyn Fn(&Group) -> bool| {
             groups.iter().find(|group| test(group)).map_or(0, |group| group.base)
@@ -201,16 +208,23 @@ impl Walk<'_> {
             let present = values(group.before).next().map(|first| u32::from(self.locations[index(first)]));
             let present =
                 present.filter(|base| group.after.is_empty() && is_possible(base) && cost(*base) == 0);
-            if let Some(base) = present.or(group.planned.filter(is_possible)) {
-                return Some(base);
-            }
-            if group.before.is_empty() && width == 1 {
-                let free = allowed.iter().filter(|base| is_possible(base) && cost(*base) == 0);
+            let planned = group.planned.filter(is_possible);
+            // A result that stays in its block and stands in no tuple has no reason to evict anything.
+            let is_easy = group.before.is_empty() && width == 1;
+            let is_loose = is_easy
+                && planned.is_some_and(|base| cost(base) > 0)
+                && self.plan.is_loose(group.after[0])
+                && !self.ranges.liveness.leaves_its_block(group.after[0]);
+            if is_easy && (planned.is_none() || is_loose) {
                 let mut candidates = RegMask::EMPTY;
+                let free = allowed.iter().filter(|base| cost(*base) == 0 && is_possible(base));
                 free.for_each(|register| candidates.insert(register));
                 if let Some(register) = self.plan.refuge(file, candidates, self.site.point) {
                     return Some(register);
                 }
+            }
+            if let Some(base) = present.or(planned) {
+                return Some(base);
             }
         }
         (0..allowed.end()).step_by(align as usize).filter(is_possible).min_by_key(|&base| cost(base))

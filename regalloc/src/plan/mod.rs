@@ -14,10 +14,10 @@ use std::cmp::Reverse;
 use ir::FunctionKind;
 use sass::latency::Latencies;
 use sass::occupancy::{HIDDEN_REGISTERS, step_ceiling};
-use sass::{File, Function, Reg, RegMask, RegSet};
+use sass::{File, Function, Op, Reg, RegMask, RegSet};
 
 use self::board::Board;
-use self::packing::{Member, Packing, Strategy, Task};
+use self::packing::{Member, Packing, Rest, Strategy, Task};
 use self::wishes::Wishes;
 use crate::Request;
 use crate::convention::Convention;
@@ -30,6 +30,8 @@ use crate::ranges::{Ranges, Span};
 pub const NOWHERE: u8 = u8::MAX;
 /// For how many instructions a register is left alone after a reader that takes its sources late.
 const LATE_READ_REST: u8 = 24;
+/// A reload stands right before its reader, and scheduling will want to move it up.
+const RELOAD_LEAD: u8 = 24;
 const MATRIX_READ_REST: u8 = 3;
 /// Predicates and uniform registers are slow to arrive, so their writers need room to move up.
 const SMALL_FILE_REST: u8 = 6;
@@ -40,11 +42,16 @@ const SPREAD: u32 = 24;
 
 pub struct Plan {
     registers: Vec<u8>,
+    /// By value, if the plan has gaps: whether its set has one lane.
+    loose: Vec<bool>,
     /// The point, the start in the uses and the base of each source tuple that needs a copy.
     gatherings: Vec<(u32, usize, u8)>,
     packings: [Option<Packing>; File::ALL.len()],
     /// The registers whose use costs no occupancy.
     pub cheap: RegSet,
+    /// Roughly the weight of the copies that its gaps will cost, and whether that is little.
+    pub loss: u64,
+    pub is_good: bool,
 }
 
 struct Planner<'a> {
@@ -92,7 +99,16 @@ impl Plan {
         let ceiling = general.map_or(planner.ceiling(0), |packing| packing.ceiling);
         cheap[File::General] = cheap[File::General] & RegMask::run(0, ceiling);
 
+        let loss = general.map_or(0, |packing| packing.loss);
+        let is_good = loss == 0 || loss <= planner.tolerance();
+
         let mut sets = planner.sets;
+        let values = 0..if loss > 0 { function.virtuals.count() as u32 } else { 0 };
+        let loose = values.map(|set| {
+            let root = sets.resolve(Place { set, lane: 0 }).set;
+            sets.sets[root as usize].lanes.len() == 1
+        });
+        let loose = loose.collect();
         let gatherings = std::mem::take(&mut sets.gatherings);
         let mut locate = |place: Place| {
             let place = sets.resolve(place);
@@ -108,13 +124,17 @@ impl Plan {
             let base = packing.map_or(NOWHERE, |packing| packing.bases[place.set as usize]);
             (gathering.point, gathering.start, base.saturating_add(place.lane as u8))
         });
-        Self { registers, gatherings: gatherings.collect(), packings, cheap }
+        Self { registers, loose, gatherings: gatherings.collect(), packings, cheap, loss, is_good }
     }
 
     /// May be [`NOWHERE`].
     #[inline]
     pub fn register(&self, value: Reg) -> u8 {
         self.registers[index(value)]
+    }
+
+    pub fn is_loose(&self, value: Reg) -> bool {
+        self.loose.get(index(value)) == Some(&true)
     }
 
     pub fn gathering_base(&self, point: u32, start: usize) -> Option<u8> {
@@ -141,7 +161,7 @@ impl Planner<'_> {
         if self.convention.has_regions() {
             return all;
         }
-        let count = step_ceiling(self.function.target, end + HIDDEN_REGISTERS);
+        let count = step_ceiling(self.function.target, end.max(self.wishes.end_for_calls) + HIDDEN_REGISTERS);
         (count.max(self.request.goal.unwrap_or(0)) - HIDDEN_REGISTERS).min(all)
     }
 
@@ -157,7 +177,7 @@ impl Planner<'_> {
         board
     }
 
-    fn pack(&self, file: File, members: &mut [Member], rests: Option<&[u8]>) -> Option<Packing> {
+    fn pack(&self, file: File, members: &mut [Member], rests: Option<&[Rest]>) -> Option<Packing> {
         if members.is_empty() {
             return None;
         }
@@ -167,16 +187,13 @@ impl Planner<'_> {
         let ceiling =
             if file == File::General { self.ceiling(self.ranges.pressure + 1) } else { blank.width() };
         let mut packing = Packing::new(task, ceiling, Strategy::Widest);
-        if packing.loss(task) > 0 {
+        if packing.loss > 0 {
             let other = Packing::new(task, ceiling, Strategy::Largest);
-            if other.loss(task) < packing.loss(task) {
+            if other.loss < packing.loss {
                 packing = other;
             }
-            let work = |&block: &ir::Block| {
-                u64::from(self.flow.weight(block)) * self.function.body[block].insts.len() as u64
-            };
-            let tolerance = self.flow.order().iter().map(work).sum::<u64>() / INSTRUCTIONS_PER_COPY;
-            while packing.loss(task) > tolerance && packing.ceiling < blank.width() {
+            let tolerance = self.tolerance();
+            while packing.loss > tolerance && packing.ceiling < blank.width() {
                 packing.raise_ceiling(task, self.ceiling(packing.ceiling + 1));
             }
             packing.break_up(task);
@@ -184,19 +201,30 @@ impl Planner<'_> {
         if let Some(rests) = rests.filter(|_| matches!(file, File::General | File::Predicate | File::Uniform))
         {
             let least = if file == File::General { 0 } else { SMALL_FILE_REST };
-            packing.spread(task, SPREAD, |point| rests[point as usize].max(least).into());
+            packing.spread(task, SPREAD, |point| Rest {
+                after: rests[point as usize].after.max(least),
+                ..rests[point as usize]
+            });
         }
         Some(packing)
     }
 
-    /// For each point, how long the sources of its instruction should stay as they are.
-    fn rests(&self) -> Vec<u8> {
+    fn tolerance(&self) -> u64 {
+        let work = |&block: &ir::Block| {
+            u64::from(self.flow.weight(block)) * self.function.body[block].insts.len() as u64
+        };
+        self.flow.order().iter().map(work).sum::<u64>() / INSTRUCTIONS_PER_COPY
+    }
+
+    /// By point.
+    fn rests(&self) -> Vec<Rest> {
         let latencies = Latencies::new(self.function.target);
-        let mut rests = vec![0; self.ranges.point_count as usize + 1];
+        let mut rests = vec![Rest::default(); self.ranges.point_count as usize + 1];
         for &block in self.flow.order() {
             let points = &mut rests[self.ranges.start(block) as usize + 1..];
             for (inst, rest) in self.function.body[block].insts.iter().zip(points) {
-                *rest = match latencies.class(inst) {
+                rest.before = if inst.op == Op::LDL { RELOAD_LEAD } else { 0 };
+                rest.after = match latencies.class(inst) {
                     class if class.is_mma() => MATRIX_READ_REST,
                     class if latencies.is_decoupled(class) => LATE_READ_REST,
                     _ => 0,

@@ -41,6 +41,14 @@ pub enum Strategy {
     Largest,
 }
 
+/// For how many instructions the registers of one instruction had best be left alone.
+#[derive(Clone, Copy, Default)]
+pub struct Rest {
+    /// Its results before it, and its sources after it.
+    pub before: u8,
+    pub after: u8,
+}
+
 /// What is to be packed.
 #[derive(Clone, Copy)]
 pub struct Task<'a> {
@@ -66,6 +74,8 @@ pub struct Packing {
     pub ceiling: u32,
     /// The members that have no place, by their index.
     homeless: Vec<u32>,
+    /// Roughly the weight of the copies that they will cost.
+    pub loss: u64,
     /// The registers of the lanes of sets that did not fit whole.
     broken: FxHashMap<(u32, u32), u8>,
     shape: Shape,
@@ -90,6 +100,7 @@ impl Packing {
             bases: vec![NOWHERE; task.sets.len()],
             ceiling,
             homeless: Vec::new(),
+            loss: 0,
             broken: FxHashMap::default(),
             shape: Shape::default(),
         };
@@ -105,13 +116,10 @@ impl Packing {
         packing
     }
 
-    /// Roughly how many copies will run for the sets that have no place.
-    pub fn loss(&self, task: Task<'_>) -> u64 {
+    fn present_loss(&self, task: Task<'_>) -> u64 {
         let members = self.homeless.iter().map(|&at| &task.members[at as usize]);
         members
-            .map(|member| {
-                u64::from(task.set(member).weight) * u64::from(member.width * (2 + member.area / LONG))
-            })
+            .map(|member| u64::from(task.set(member).weight) * u64::from(4 * member.width + member.area / 8))
             .sum()
     }
 
@@ -167,7 +175,7 @@ impl Packing {
             (0..).zip(members).filter(|(_, member)| member.is_long()).map(|(at, _)| at).collect();
         let mut evictions = vec![0u32; members.len()];
         let mut effort = EFFORT.0 + EFFORT.1 * members.len();
-        let mut best = (self.loss(task), self.homeless.clone());
+        let mut best = (self.present_loss(task), self.homeless.clone());
         // Each change since then: the member and its former base.
         let mut journal: Vec<(u32, u8)> = Vec::new();
         let mut clashes: Vec<(u32, u32)> = Vec::new();
@@ -175,7 +183,7 @@ impl Packing {
             let at = self.homeless.remove(0);
             let member = &members[at as usize];
             effort = effort.saturating_sub(16 + self.homeless.len());
-            journal.push((at, NOWHERE));
+
             if !self.place(task, member, None) {
                 let first = members.partition_point(|other| other.hull.start + LONG < member.hull.start);
                 let short =
@@ -198,7 +206,8 @@ impl Packing {
                 }
                 self.move_to(task, at, base as u8);
             }
-            let loss = self.loss(task);
+            journal.push((at, NOWHERE));
+            let loss = self.present_loss(task);
             if loss < best.0 {
                 best = (loss, self.homeless.clone());
                 journal.clear();
@@ -207,7 +216,7 @@ impl Packing {
         for (at, base) in journal.into_iter().rev() {
             self.move_to(task, at, base);
         }
-        self.homeless = best.1;
+        (self.loss, self.homeless) = best;
     }
 
     /// Lists each base for `member` at which one of the neighbours is in its way, with that neighbour.
@@ -290,9 +299,8 @@ impl Packing {
     }
 
     /// Moves each set, in program order, away from a register that has only just been given up, and
-    /// into the bank that it prefers, with at most `room` further registers. `rest_after` says how long
-    /// a register rests after a last use at a point.
-    pub fn spread(&mut self, task: Task<'_>, room: u32, rest_after: impl Fn(u32) -> u32) {
+    /// into the bank that it prefers, with at most `room` further registers. `rest_at` takes a point.
+    pub fn spread(&mut self, task: Task<'_>, room: u32, rest_at: impl Fn(u32) -> Rest) {
         let ends = task.members.iter().map(|member| u32::from(self.bases[member.id as usize]) + member.width);
         let ceiling = self.ceiling.min(ends.max().unwrap_or(0) + room);
         let mut rested_from = [0u32; 256];
@@ -307,10 +315,13 @@ impl Packing {
                     task.sets[rival as usize].lanes[0].first().is_some_and(|span| span.start <= start);
                 if is_settled { self.bases[rival as usize] } else { NOWHERE }
             });
+            let lead = u32::from(rest_at(start).before);
             let delay = |base: u32| {
                 let lanes = rested_from[base as usize..].iter().zip(&set.lanes);
                 lanes
-                    .map(|(from, spans)| spans.first().map_or(0, |span| from.saturating_sub(span.start)))
+                    .map(|(from, spans)| {
+                        spans.first().map_or(0, |span| (from + lead).saturating_sub(span.start))
+                    })
                     .max()
                     .unwrap_or(0)
             };
@@ -334,7 +345,7 @@ impl Packing {
             }
             for (rested_from, spans) in rested_from[base as usize..].iter_mut().zip(&set.lanes) {
                 if let Some(last) = spans.last().filter(|last| spans.len() == 1 || last.end - start <= LONG) {
-                    *rested_from = last.end + rest_after(last.end);
+                    *rested_from = last.end + u32::from(rest_at(last.end).after);
                 }
             }
         }

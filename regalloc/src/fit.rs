@@ -1,0 +1,118 @@
+//! Spills and plans until the values fit their registers.
+//!
+//! With every register taken, aligned tuples rarely find a place, and the copies that mend this can
+//! cost more than a few further spills. So a function near its limit is tried with growing slack.
+
+use sass::occupancy::{HIDDEN_REGISTERS, MIN_REGISTER_LIMIT};
+use sass::{File, Function};
+
+use crate::convention::Convention;
+use crate::flow::Flow;
+use crate::merge::MergeSets;
+use crate::plan::Plan;
+use crate::ranges::Ranges;
+use crate::{Error, Peak, Request, Spill, regions, spill};
+
+/// The general registers that spilling leaves free, in the order in which they are tried.
+const SLACKS: [u32; 4] = [0, 2, 4, 7];
+/// An access to the stack costs as much as this many copies.
+const SPILL_COST: u64 = 4;
+
+/// What assignment needs. It describes the function as `run` leaves it.
+pub struct Fit {
+    pub flow: Flow,
+    pub ranges: Ranges,
+    pub plan: Plan,
+    pub spills: Vec<Spill>,
+}
+
+impl Fit {
+    fn cost(&self) -> u64 {
+        let accesses = self.spills.iter().map(|spill| u64::from(Flow::weight_at_depth(spill.loop_depth)));
+        self.plan.loss + SPILL_COST * accesses.sum::<u64>()
+    }
+}
+
+pub fn run(
+    function: &mut Function,
+    mut flow: Flow,
+    convention: &mut Convention,
+    request: &Request<'_>,
+    peak: &mut Peak,
+) -> Result<Fit, Error> {
+    let mut ranges = measure(function, &flow, convention);
+    if request.explains {
+        *peak = ranges.peak(function, &flow);
+    }
+    // Each file spills into one that comes later.
+    for file in [File::UniformPredicate, File::Predicate, File::Uniform] {
+        if ranges.excess(file) > 0 {
+            spill::run(
+                function,
+                &flow,
+                &ranges,
+                file,
+                &|_| convention.allowed[file].count(),
+                &mut Vec::new(),
+            )?;
+            flow = Flow::new(&function.body);
+            ranges = measure(function, &flow, convention);
+        }
+    }
+    let must_spill = ranges.excess(File::General) > 0;
+    let mut slacks = SLACKS.into_iter().skip(must_spill.into());
+    // Without spilling, a first attempt leaves the function as good as it was.
+    let mut original = must_spill.then(|| function.clone());
+    let mut best = attempt(function, flow, ranges, convention, request, slacks.next().unwrap_or(0))?;
+    for slack in slacks {
+        if best.plan.is_good || request.settings.opt_level == 0 {
+            break;
+        }
+        let mut other = original.get_or_insert_with(|| function.clone()).clone();
+        let flow = Flow::new(&other.body);
+        let ranges = measure(&other, &flow, convention);
+        let fit = attempt(&mut other, flow, ranges, convention, request, slack)?;
+        let is_last = fit.plan.is_good;
+        if fit.cost() < best.cost() {
+            (*function, best) = (other, fit);
+        }
+        regions::update(function, &best.flow, convention);
+        if is_last {
+            break;
+        }
+    }
+    Ok(best)
+}
+
+fn measure(function: &Function, flow: &Flow, convention: &mut Convention) -> Ranges {
+    regions::update(function, flow, convention);
+    Ranges::new(function, flow, |block| convention.allowed_in(block))
+}
+
+fn attempt(
+    function: &mut Function,
+    mut flow: Flow,
+    mut ranges: Ranges,
+    convention: &mut Convention,
+    request: &Request<'_>,
+    slack: u32,
+) -> Result<Fit, Error> {
+    let mut spills = Vec::new();
+    let mut has_changed = slack > 0;
+    if slack > 0 {
+        let limit_in = |block| convention.allowed_in(block)[File::General].count() - slack;
+        spill::run(function, &flow, &ranges, File::General, &limit_in, &mut spills)?;
+    } else if let Some(goal) = request.goal.filter(|_| !convention.has_regions()) {
+        // The stack pointer takes one register, and aligned tuples leave gaps.
+        let (limit, gaps) = (goal.max(MIN_REGISTER_LIMIT) - HIDDEN_REGISTERS - 1, 1 + goal / 40);
+        has_changed =
+            ranges.pressure + gaps > limit && spill::rematerialize(function, &flow, &ranges, limit, gaps)?;
+    }
+    if has_changed {
+        flow = Flow::new(&function.body);
+        ranges = measure(function, &flow, convention);
+    }
+    let sets = MergeSets::new(function, &flow, &mut ranges, |_| true);
+    let plan = Plan::new(function, &flow, &ranges, sets, convention, request);
+    Ok(Fit { flow, ranges, plan, spills })
+}
