@@ -241,6 +241,10 @@ impl Decision<'_> {
 
     fn choose_entry(&mut self, block: Block) -> Vec<Reg> {
         let (flow, params) = (self.flow, &self.function.body[block].params);
+        if block == Block::ENTRY {
+            // The convention brings them in registers, whatever the limit.
+            return params.iter().copied().filter(|param| param.file() == self.file).collect();
+        }
         let is_cycle = flow.cfg.predecessors(block).iter().any(|&from| !flow.comes_before(from, block));
         let mut param_places = (0..params.len()).filter(|&place| params[place].file() == self.file);
         let mut candidates = Vec::with_capacity(self.distances.on_entry(block).len());
