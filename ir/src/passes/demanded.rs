@@ -28,7 +28,7 @@ impl Demands {
     }
 }
 
-/// Returns whether anything changed.
+/// Returns whether anything was narrowed. What is dropped becomes a copy.
 pub(super) fn run(function: &mut Function) -> bool {
     let cfg = Cfg::new(&function.body);
     let incoming = Incoming::new(&cfg);
@@ -156,17 +156,16 @@ fn trim_block(function: &mut Function, block: Block, demands: &Demands) -> bool 
         [result] => Some(demands.of(result) & values.ty(result).mask()).filter(|&wanted| wanted != 0),
         _ => None,
     };
-    let (mut changed, mut narrows) = (false, false);
+    let mut narrows = false;
     for inst in &mut body[block].insts {
         let Some(wanted) = wanted(inst, values) else { continue };
         if let Some(source) = passes_through(inst, wanted, values) {
             *inst = Inst::new(Op::Copy, inst.results(), &[source], inst.pos);
-            changed = true;
         }
         narrows |= narrowed_op(inst, wanted, values).is_some();
     }
     if !narrows {
-        return changed;
+        return false;
     }
     for mut inst in std::mem::take(&mut body[block].insts) {
         let out = &mut body[block].insts;

@@ -16,6 +16,7 @@ struct Converter<'a> {
     limit: u32,
     divergence: Divergence,
     edge_counts: Vec<u32>,
+    is_cycle_entry: Vec<bool>,
 }
 
 /// Returns whether anything changed.
@@ -25,8 +26,10 @@ pub(super) fn run(function: &mut Function, settings: &Settings) -> bool {
     }
     let cfg = Cfg::new(&function.body);
     let edge_counts = function.body.blocks.keys().map(|block| cfg.predecessors(block).len() as u32).collect();
+    let is_cycle_entry = function.body.blocks.keys().map(|block| cfg.is_cycle_entry(block)).collect();
     let divergence = Divergence::guess(function, &cfg);
-    let mut converter = Converter { function, limit: settings.if_conversion_limit, divergence, edge_counts };
+    let mut converter =
+        Converter { function, limit: settings.if_conversion_limit, divergence, edge_counts, is_cycle_entry };
     let mut changed = false;
     for &block in cfg.order().iter().rev() {
         while converter.convert_arms(block).or_else(|| converter.combine_branches(block)).is_some() {
@@ -124,8 +127,12 @@ impl Converter<'_> {
             let (middle, shared) = (outer[side].target, &outer[1 - side]);
             let Terminator::Branch(inner_test, inner) = &body[middle].terminator else { return None };
             let shared_side = inner.iter().position(|edge| edge.target == shared.target)?;
-            let total = self.weigh(middle)?.cost + self.select_cost([shared, &inner[shared_side]]);
-            (total <= self.limit / 2 && middle != head)
+            let selects = self.select_cost([shared, &inner[shared_side]]);
+            // A loop would run its selects in every iteration, for the sake of its last.
+            let is_latch = self.is_cycle_entry[inner[1 - shared_side].target.index()];
+            (self.weigh(middle)?.cost + selects <= self.limit / 2
+                && middle != head
+                && !(is_latch && selects > 0))
                 .then(|| (side, 1 - shared_side, *inner_test, inner.clone()))
         })?;
         let (outer_test, middle) = (*outer_test, outer[side].target);

@@ -9,8 +9,8 @@ use petgraph::graph::{DiGraph, NodeIndex};
 use super::Context;
 use crate::ssa::{BlockData, Edge, Instruction, SsaValue, Terminator};
 use crate::{
-    Block, CallSiteId, Callee, Function, FunctionId, Inst, IntrinsicId, Linkage, Module, Op, Param, Settings,
-    SlotId, Value,
+    Block, CallSiteId, Callee, Function, FunctionId, FunctionKind, Inst, IntrinsicId, Linkage, Module, Op,
+    Param, Settings, SlotId, Value,
 };
 
 /// The most instructions that all the copies of one function, but the first, may add to a caller.
@@ -21,6 +21,27 @@ const MAX_DUPLICATED_UNOPTIMISED: usize = 4000;
 const SMALL: usize = 60;
 /// Nothing more is inlined into a function of this size.
 const MAX_CALLER: usize = 100_000;
+
+#[derive(Clone, Copy)]
+struct Inlinable {
+    size: usize,
+    /// How many instructions its copies, but the first, may add.
+    allowance: usize,
+    /// Its call sites in device functions. One kernel may reach them all.
+    nested_sites: usize,
+}
+
+impl Inlinable {
+    fn is_worth_it(self, own_sites: usize, caller: FunctionKind, is_cold: bool) -> bool {
+        // Unoptimised helpers are called from everywhere, mostly by functions that a given kernel never reaches.
+        let sites = match caller {
+            _ if self.allowance == MAX_DUPLICATED_UNOPTIMISED => own_sites,
+            FunctionKind::Kernel => own_sites + self.nested_sites,
+            FunctionKind::Device => own_sites.max(self.nested_sites),
+        };
+        self.size <= SMALL || (self.size * (sites - 1) <= self.allowance && !is_cold)
+    }
+}
 
 fn direct_callee(function: &Function, inst: &Inst) -> Option<FunctionId> {
     let Op::Call(site) = inst.op else { return None };
@@ -43,18 +64,19 @@ pub fn inline(module: &mut Module, settings: &Settings, relocatable: bool) {
     let mut graph = DiGraph::<(), ()>::new();
     module.functions.keys().for_each(|_| _ = graph.add_node(()));
     let mut is_called = vec![false; module.functions.len()];
+    let mut nested_sites = vec![0; module.functions.len()];
     for (id, function) in module.functions.iter() {
         for callee in callees(function) {
             graph.add_edge(NodeIndex::new(id.index()), NodeIndex::new(callee.index()), ());
             is_called[callee.index()] = true;
+            nested_sites[callee.index()] += usize::from(function.kind == FunctionKind::Device);
         }
     }
-    // For each function that may be inlined, its size and how much of it may be duplicated.
-    let mut sizes = vec![None; module.functions.len()];
+    let mut inlinable = vec![None; module.functions.len()];
     for component in kosaraju_scc(&graph) {
         for &node in &component {
             let id = FunctionId::new(node.index());
-            inline_callees(module, id, &sizes);
+            inline_callees(module, id, &inlinable);
             let function = &mut module.functions[id];
             let stays_a_call = component.len() > 1
                 || graph.contains_edge(node, node)
@@ -70,15 +92,16 @@ pub fn inline(module: &mut Module, settings: &Settings, relocatable: bool) {
                 let size = function.insts().count() + function.body.blocks.len();
                 let was_unoptimised = had_slots && size * 3 < written_size * 2;
                 let allowance = if was_unoptimised { MAX_DUPLICATED_UNOPTIMISED } else { MAX_DUPLICATED };
-                sizes[id.index()] = Some((size, allowance));
+                inlinable[id.index()] =
+                    Some(Inlinable { size, allowance, nested_sites: nested_sites[id.index()] });
             }
         }
     }
 }
 
-fn inline_callees(module: &mut Module, id: FunctionId, sizes: &[Option<(usize, usize)>]) {
+fn inline_callees(module: &mut Module, id: FunctionId, inlinable: &[Option<Inlinable>]) {
     let mut called = callees(&module.functions[id]);
-    called.retain(|callee| sizes[callee.index()].is_some());
+    called.retain(|callee| inlinable[callee.index()].is_some());
     if called.is_empty() {
         return;
     }
@@ -101,14 +124,13 @@ fn inline_callees(module: &mut Module, id: FunctionId, sizes: &[Option<(usize, u
         for position in (0..caller.body[block].insts.len()).rev() {
             let inst = &caller.body[block].insts[position];
             if let Some(callee) = direct_callee(&caller, inst)
-                && let Some((added, allowance)) = sizes[callee.index()]
-                && (added <= SMALL
-                    || (added * (site_count(callee) - 1) <= allowance && !caller.body[block].cold))
-                && size + added <= MAX_CALLER
+                && let Some(found) = inlinable[callee.index()]
+                && found.is_worth_it(site_count(callee), caller.kind, caller.body[block].cold)
+                && size + found.size <= MAX_CALLER
                 && matches_signature(&caller, inst, &module.functions[callee])
             {
                 splice(&mut caller, block, position, &module.functions[callee]);
-                size += added;
+                size += found.size;
             }
         }
     }

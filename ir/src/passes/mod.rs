@@ -2,6 +2,7 @@
 //!
 //! Each function here leaves no dead code and no unreachable block, so any of them can be skipped.
 
+mod atomics;
 mod contract;
 mod cost;
 mod demanded;
@@ -40,6 +41,7 @@ pub const PIPELINE: &[(&str, Pass)] = &[
     ("contract", contract),
     ("if-convert", convert_branches),
     ("number", number_values),
+    ("aggregate", aggregate_atomics),
     ("hoist", hoist_invariants),
     ("unroll", unroll_partly),
     ("forward", forward_loads),
@@ -134,6 +136,8 @@ pub fn refine(function: &mut Function, context: &Context) {
     ssa::clean_up_control_flow(&mut function.body);
     if spaces::run(function) | demanded::run(function) {
         simplify(function, context);
+    } else {
+        propagate_copies(function);
     }
 }
 
@@ -153,6 +157,13 @@ pub fn convert_branches(function: &mut Function, context: &Context) {
     }
 }
 
+/// Lets one lane do the atomic additions of a warp that all go to one address.
+pub fn aggregate_atomics(function: &mut Function, context: &Context) {
+    if atomics::run(function) {
+        simplify(function, context);
+    }
+}
+
 /// Moves out of loops what does not change in them.
 pub fn hoist_invariants(function: &mut Function, _: &Context) {
     let limit = cost::register_limit(function) * 3 / 4;
@@ -168,6 +179,18 @@ pub fn number_values(function: &mut Function, _: &Context) {
     ssa::number_values(body, values.count(), |earlier, _, later, _| {
         later.op != Op::Undefined && types(earlier) == types(later)
     });
+}
+
+/// Far cheaper than a sweep of the simplifier.
+fn propagate_copies(function: &mut Function) {
+    let mut substitution = ssa::Substitution::new(function.values.count());
+    for copy in function.insts().filter(|inst| inst.op == Op::Copy) {
+        substitution.replace(copy.results()[0], copy.args()[0]);
+    }
+    if !substitution.is_empty() {
+        substitution.apply(&mut function.body);
+        ssa::remove_dead_code(&mut function.body, function.values.count());
+    }
 }
 
 /// Returns whether a parameter was replaced by its only value.

@@ -63,8 +63,17 @@ impl Origins {
     }
 }
 
-/// Returns whether anything changed.
+/// Returns whether more changed than that conversions of global pointers became copies.
 pub(super) fn run(function: &mut Function) -> bool {
+    let needs_a_space = |inst: &Inst| {
+        matches!(inst.op, Op::FromGeneric(_) | Op::IsSpace(_))
+            || inst.op.access().is_some_and(|access| access.space == Space::Generic)
+    };
+    if !function.insts().any(needs_a_space) {
+        let insts = function.body.blocks.values_mut().flat_map(|data| &mut data.insts);
+        insts.filter(|inst| inst.op == Op::ToGeneric(Space::Global)).for_each(|inst| inst.op = Op::Copy);
+        return false;
+    }
     if !function.insts().any(|inst| matches!(inst.op, Op::ToGeneric(_))) {
         return false;
     }

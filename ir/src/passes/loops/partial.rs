@@ -107,6 +107,10 @@ fn factor(function: &Function, found: &Simple, settings: &Settings) -> Option<u3
     let overlaps = has_invariant_load || (loads - stores).contains(Effects::READS_GLOBAL);
     let budget = settings.partial_unroll_limit / if overlaps { 1 } else { 3 };
     let cost = found.cost(function);
+    // The stores of one iteration would hold back the local loads of the next.
+    if stores.contains(Effects::READS_LOCAL) && cost * 12 > budget {
+        return None;
+    }
     let largest = if overlaps && cost * 32 <= budget { 8 } else { 4 };
     [8, 4, 2].into_iter().find(|&factor| factor <= largest && factor * cost <= budget)
 }
@@ -132,7 +136,7 @@ fn unroll(
     }
     body[copies[0]].no_unroll = true;
 
-    // The guard's own instructions would define the originals of the escaping values; nothing reads those.
+    // The original instructions go: every path to a use of their values passes a copy.
     let pos = body[block].end_pos;
     let mut guard = Emitter { values, insts: Vec::new(), pos };
     let params = body[block].params.clone();
@@ -146,10 +150,12 @@ fn unroll(
     let mut latch = Emitter { values, insts: std::mem::take(&mut body[last].insts), pos };
     let repeat = latch.enough(counter, last_tested, factor - 1);
     body[last].insts = latch.insts;
-    let mut rest = BlockData::new(body[last].terminator.clone(), pos);
-    rest.terminator.edges_mut()[back].target = original;
-    let again = Edge { target: copies[0], args: rest.terminator.edges()[back].args.clone() };
-    let rest = body.blocks.push(rest);
+    let edges = body[last].terminator.edges();
+    let (again, leave) = (Edge { target: copies[0], ..edges[back].clone() }, edges[1 - back].clone());
+    let mut rest = Emitter { values, insts: Vec::new(), pos };
+    let goes_on = rest.binary(Op::Compare(counter.cond), last_tested, counter.bound);
+    let test = Terminator::Branch(goes_on, [Edge { target: original, ..again.clone() }, leave]);
+    let rest = body.blocks.push(BlockData { insts: rest.insts, ..BlockData::new(test, pos) });
     body[last].terminator = Terminator::Branch(repeat, [again, Edge::to(rest)]);
 }
 
