@@ -26,6 +26,9 @@ const LOOP_WEIGHT: f32 = 8.0;
 const MAX_STEPS: usize = 4;
 const MIN_GAIN: f32 = 0.02;
 
+/// How far the update of a loop's variable sinks to get below the last reader of the old value.
+const MAX_SINK: usize = 512;
+
 /// A block, ready for the list scheduler.
 #[derive(Default)]
 struct Region {
@@ -239,6 +242,7 @@ struct Scratch {
     rival: Vec<NodeId>,
     readers: Vec<u32>,
     places: Vec<u32>,
+    has_successors: Vec<bool>,
 
     users: Lists<NodeId>,
 }
@@ -273,21 +277,34 @@ impl Scratch {
         (general + (predicates - File::Predicate.size() as i32).max(0)) as u32
     }
 
-    /// Where the base order lets a value die before its successor is born, the final order must too:
-    /// otherwise they need two registers and a copy.
+    /// Lets a value die before its successor is born, where it can: otherwise they need a copy.
     fn add_handover_edges(&mut self, region: &mut Region) {
         let Region { graph, values, base, handovers } = region;
         if handovers.is_empty() {
             return;
         }
         reset(&mut self.places, base.len(), 0);
+        reset(&mut self.has_successors, base.len(), false);
+        graph.edges.iter().for_each(|edge| self.has_successors[edge.from as usize] = true);
         base.iter().zip(0..).for_each(|(&node, place)| self.places[node as usize] = place);
         let reads = base.iter().flat_map(|&node| values.uses(node).iter().map(move |&value| (value, node)));
         self.users.fill(values.values.len(), reads);
         for &(value, heir) in handovers.iter() {
             let users = self.users.get(value);
-            if users.last().is_some_and(|&last| self.places[last as usize] <= self.places[heir as usize]) {
-                users.iter().filter(|&&user| user != heir).for_each(|&user| graph.constrain(user, heir));
+            let Some(last) = users.iter().map(|&user| self.places[user as usize] as usize).max() else {
+                continue;
+            };
+            let place = self.places[heir as usize] as usize;
+            if last > place {
+                if self.has_successors[heir as usize] || last - place > MAX_SINK {
+                    continue;
+                }
+                base[place..=last].rotate_left(1);
+                (place..=last).for_each(|moved| self.places[base[moved] as usize] = moved as u32);
+            }
+            for &user in users.iter().filter(|&&user| user != heir) {
+                graph.constrain(user, heir);
+                self.has_successors[user as usize] = true;
             }
         }
     }

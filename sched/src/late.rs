@@ -5,10 +5,10 @@ use sass::latency::{Latencies, Read};
 use sass::{File, Function, Inst, Reg};
 
 use crate::access::{Cell, for_each_read, for_each_write};
-use crate::balance;
 use crate::graph::{Graph, NodeId, permute};
 use crate::list::{Scheduler, Unlimited};
 use crate::ordering::Ordering;
+use crate::{balance, zeros};
 
 const NO_LINK: u32 = u32::MAX;
 
@@ -46,6 +46,7 @@ pub fn reorder(function: &mut Function, blocks: &[Block]) {
         if data.insts.len() < 2 {
             continue;
         }
+        zeros::pair(&mut data.insts, function.target);
         balance::run(&mut data.insts, function.target);
         builder.build(&data.insts, &data.terminator);
         base.clear();

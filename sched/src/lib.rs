@@ -22,6 +22,7 @@ mod scoreboards;
 mod stalls;
 mod target;
 mod waits;
+mod zeros;
 
 use ir::Settings;
 use sass::{Code, Function};

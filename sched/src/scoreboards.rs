@@ -137,6 +137,17 @@ struct Signal {
     around: Option<(u32, u32)>,
 }
 
+impl Signal {
+    fn cycles(&self, program: &Program) -> u32 {
+        let class = program.classes[self.place as usize];
+        if self.is_read {
+            program.latencies.source_cycles(class)
+        } else {
+            program.latencies.result_cycles(class)
+        }
+    }
+}
+
 /// The next instruction, in the order of the code, to read and to write each cell.
 struct NextUses {
     reads: [u32; Cell::COUNT],
@@ -229,7 +240,7 @@ fn find_signals(program: &Program, wanted: &[Wanted]) -> Vec<Signal> {
     found
 }
 
-/// Signals that share a scoreboard. Times are in cycles, on a clock that knows of no waits.
+/// Signals that share a scoreboard. Times are in cycles.
 #[derive(Clone, Copy)]
 struct Group {
     start: u32,
@@ -340,20 +351,28 @@ impl Sweep {
     }
 }
 
+/// When each instruction would issue if there were a scoreboard for every signal.
+fn ideal_clock(program: &Program, found: &[Signal]) -> Vec<u32> {
+    let mut clock = vec![0; program.insts.len() + 1];
+    let mut signals = found.iter().peekable();
+    for (place, &class) in program.classes.iter().enumerate() {
+        let now = clock[place];
+        clock[place + 1] = clock[place + 1].max(now + program.latencies.pipe(class).1.min(8));
+        while let Some(signal) = signals.next_if(|signal| signal.place as usize == place) {
+            if let Some(needed) = clock.get_mut(signal.need as usize).filter(|_| signal.around.is_none()) {
+                *needed = (*needed).max(now + signal.cycles(program));
+            }
+        }
+    }
+    clock
+}
+
 pub fn assign(program: &mut Program) {
     let first_free = reserve_for_groups(program);
     let found = find_signals(program, &find_wanted(program));
-    let latencies = program.latencies;
-    let mut clock = vec![0; program.insts.len() + 1];
-    for (place, &class) in program.classes.iter().enumerate() {
-        clock[place + 1] = clock[place] + latencies.pipe(class).1.min(4);
-    }
+
+    let clock = ideal_clock(program, &found);
     let time = |place: u32| clock.get(place as usize).copied().unwrap_or(NEVER);
-    let done_at = |signal: &Signal| {
-        let class = program.classes[signal.place as usize];
-        time(signal.place)
-            + if signal.is_read { latencies.source_cycles(class) } else { latencies.result_cycles(class) }
-    };
 
     // A signal that is carried around a loop appears twice: at the top, and from its instruction down.
     let heads = found.iter().enumerate().filter_map(|(index, signal)| Some((signal.around?.0, false, index)));
@@ -369,7 +388,7 @@ pub fn assign(program: &mut Program) {
     let mut group_of = vec![0; found.len()];
     for (start, issues, index) in events {
         let signal = &found[index];
-        let (needed_at, done_at) = (time(signal.need), done_at(signal));
+        let (needed_at, done_at) = (time(signal.need), time(signal.place) + signal.cycles(program));
         let mut group =
             Group { start, end: signal.need, needed_at, done_at, size: 1, parent: 0, continued_by: None };
         if let Some((first, end)) = signal.around {
