@@ -220,7 +220,10 @@ impl Selector<'_> {
                 return self.narrow_to_bytes(conversion, args, Word::ZERO);
             }
             (_, Scalar::E4m3x2 | Scalar::E5m2x2) => {
-                (Mod::UNPACK_B, &[Operand::ABSENT, self.reg(first).into()])
+                let pair = self.field(args[0], 2);
+                let half = if pair.byte == 2 { Flags::H1 } else { Flags::empty() };
+                let source = Operand::from(self.reg(self.word(pair.value))).toggled(half);
+                (Mod::UNPACK_B, &[Operand::ABSENT, source])
             }
             (Scalar::Tf32, _) => (Mod::PACK_B, &[Operand::ABSENT, first.into()]),
             (Scalar::F16x2 | Scalar::Bf16x2, _) => (Mod::PACK_AB, &srcs![first, self.word(args[1])]),

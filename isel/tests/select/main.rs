@@ -1,6 +1,7 @@
 //! Selects small kernels and compares the listings with snapshots.
 
 mod convergence;
+mod matrices;
 mod rules;
 
 use std::fmt::Write;
@@ -11,12 +12,16 @@ use warpas_isel as isel;
 /// Selects a kernel with this body. `%a`, `%b` and `%c` differ by lane, and `%P` points to global memory.
 fn select(target: Target, body: &str) -> Vec<sass::Function> {
     let text = format!(
-        ".version 8.8\n.target sm_75\n.address_size 64\n.entry k(.param .u64 p, .param .u32 n) {{\n\
+        ".version 8.8\n.target {target}\n.address_size 64\n.entry k(.param .u64 p, .param .u32 n) {{\n\
          .reg .b32 %a, %b, %c, %d, %e, %n; .reg .b64 %P, %A, %B; .reg .pred %p, %q;\n\
          ld.param.u64 %P, [p]; ld.param.u32 %n, [n];\n\
          mov.u32 %a, %tid.x; mov.u32 %b, %tid.y; mov.u32 %c, %tid.z;\n{body}\nret;\n}}"
     );
-    let options = ptx_frontend::Options { sm: target.sm(), arch_specific: false, allow_private: false };
+    let options = ptx_frontend::Options {
+        sm: target.sm(),
+        arch_specific: target == Target::Sm90a,
+        allow_private: false,
+    };
     let mut module = ptx_frontend::translate(&[&text], &options).unwrap().module;
     isel::share_exchanges(&mut module, target);
     let placement = sass::Placement { param_base: target.param_base(), ..Default::default() };

@@ -229,7 +229,12 @@ fn compare(kernel: &Kernel, ours: &Loaded, theirs: &Loaded) -> Result<Outcome> {
     if (textured || kernel.form.text.contains(".oob")) && matches!(ours, Loaded::Emulator(_)) {
         return Ok(Outcome::Skipped);
     }
-    let want = theirs.run(&launch, textured).context("ptxas's code")?;
+    let want = theirs.run(&launch, textured).context("ptxas's code");
+    // For sm_75, ptxas multiplies eight rows of halves in steps that the emulator lacks.
+    if want.as_ref().is_err_and(|error| format!("{error:#}").contains("HMMA with .STEP")) {
+        return Ok(Outcome::Skipped);
+    }
+    let want = want?;
     let verdict = kernel.compare(&ours.run(&launch, textured)?, &want);
     Ok(match verdict.agreement {
         Agreement::Identical => Outcome::Identical,

@@ -97,7 +97,32 @@ impl<T: Copy + Default> Factors<T> {
             }
             elements
         };
-        Ok(Self { rows, depth, left: unpack(0, rows, depth), right: unpack(1, 8, depth) })
+        let left = match cx.has(Mod::SP) {
+            true => Self::spread(cx, &unpack(0, rows, depth / 2), depth, bits),
+            false => unpack(0, rows, depth),
+        };
+        Ok(Self { rows, depth, left, right: unpack(1, 8, depth) })
+    }
+
+    /// Puts the stored elements of a sparse A in their places. Two bits of metadata place each unit (a byte,
+    /// or 16 bits for wider elements) in its group of four.
+    fn spread(cx: &Context, stored: &[T], depth: usize, bits: usize) -> Vec<T> {
+        let (metadata, selector) = (cx.raw(4), cx.raw(5)[0] as usize);
+        let unit_bits = bits.clamp(8, 16);
+        let lanes_used = depth * bits / unit_bits / 16;
+        let mut dense = vec![T::default(); 2 * stored.len()];
+        for (index, &element) in stored.iter().enumerate() {
+            let (row, position) = (index / (depth / 2), index % (depth / 2) * bits);
+            let unit = position / unit_bits;
+            let (lane, field) = match unit_bits {
+                8 => (unit / 16 * 2 + row / 8, unit % 16),
+                _ => (unit / 8, row / 8 * 8 + unit % 8),
+            };
+            let word = metadata[row % 8 * 4 + (selector * lanes_used + lane) % 4] as usize;
+            let place = (unit / 2 * 4 + (word >> (2 * field) & 3)) * unit_bits + position % unit_bits;
+            dense[row * depth + place / bits] = element;
+        }
+        dense
     }
 
     /// Replaces each `bits`-wide element of C by `accumulate(row of A, column of B, element)`.

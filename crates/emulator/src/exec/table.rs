@@ -121,8 +121,8 @@ pub fn handler(inst: &Inst) -> Result<Handler, String> {
 
         Op::LDSM | Op::STSM => (matrix::transfer, &[&[B16, M88, MT88, Two, Four]]),
         Op::MOVM => (matrix::transpose, &[&[B16, MT88]]),
-        Op::HMMA | Op::QMMA => (matrix::multiply_floats, &[convert::FLOATS, matrix::SHAPES]),
-        Op::IMMA => (matrix::multiply_integers, &[convert::INTEGERS, matrix::SHAPES, &[SAT]]),
+        Op::HMMA | Op::QMMA => (matrix::multiply_floats, &[convert::FLOATS, matrix::SHAPES, &[SP]]),
+        Op::IMMA => (matrix::multiply_integers, &[convert::INTEGERS, matrix::SHAPES, &[SAT, SP]]),
         Op::BMMA => (matrix::multiply_bits, &[matrix::SHAPES, &[AND, XOR, POPC]]),
         Op::DMMA => (matrix::multiply_doubles, &[matrix::SHAPES, ROUNDINGS]),
 

@@ -1,0 +1,53 @@
+//! What `wgmma` and `setmaxnreg` become. The emulator cannot run them, so their shape is checked here.
+
+use sass::{Inst, Mod, Op, Reg, Target};
+
+use crate::select;
+
+const FENCE: &str = "wgmma.fence.sync.aligned;";
+const COMMIT: &str = "wgmma.commit_group.sync.aligned;";
+const WAIT: &str = "wgmma.wait_group.sync.aligned 0;";
+
+fn product(accumulates: &str) -> String {
+    format!(
+        "wgmma.mma_async.sync.aligned.m64n8k16.f16.f16.f16 {{%a, %b}}, %P, %P, {accumulates}, 1, 1, 0, 0;"
+    )
+}
+
+fn selected(op: Op, body: &str) -> Vec<Inst> {
+    let function = select(Target::Sm90a, &format!("{body} st.global.v2.b32 [%P], {{%a, %b}};")).remove(0);
+    function.body.blocks.values().flat_map(|data| &data.insts).filter(|inst| inst.op == op).cloned().collect()
+}
+
+fn marks(body: &str) -> Vec<bool> {
+    selected(Op::HGMMA, body).iter().map(|product| product.has(Mod::GSB0)).collect()
+}
+
+#[test]
+fn the_last_product_of_a_group_carries_its_mark() {
+    let product = product("1");
+    assert_eq!(marks(&format!("{FENCE} {product} {product} {COMMIT} {WAIT}")), [false, true]);
+}
+
+#[test]
+fn an_empty_product_ends_a_group_whose_last_is_out_of_reach() {
+    let product = product("1");
+    assert_eq!(marks(&format!("{FENCE} {product} {COMMIT} {COMMIT} {WAIT}")), [true, true]);
+    assert_eq!(marks(&format!("{FENCE} {product} {WAIT} {COMMIT} {WAIT}")), [false, true]);
+}
+
+#[test]
+fn an_accumulator_is_tied_only_if_it_is_read() {
+    let products = selected(Op::HGMMA, &format!("{FENCE} {} {} {COMMIT} {WAIT}", product("0"), product("1")));
+    assert_eq!((products[0].src(2).reg(), products[0].kept()), (Some(Reg::RZ), &[][..]));
+    assert_eq!(products[1].kept(), products[0].defs());
+}
+
+#[test]
+fn register_budgets_below_the_launch_count_are_all_dropped() {
+    let requests = |grown: u32| {
+        let body = format!("setmaxnreg.dec.sync.aligned.u32 40; setmaxnreg.inc.sync.aligned.u32 {grown};");
+        selected(Op::USETMAXREG, &body).len()
+    };
+    assert_eq!((requests(256), requests(232)), (2, 0));
+}
