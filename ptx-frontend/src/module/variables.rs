@@ -217,26 +217,26 @@ impl Translator<'_> {
                             "An address needs a 32-bit or 64-bit variable, or a mask",
                         ));
                     }
-                    let bytes = mask.map_or(0..width as u8, |byte| byte..byte + 1);
+                    let stored = mask.map_or(0..width as u8, |byte| byte..byte + 1);
                     let symbol = find(self, name)?;
                     addresses.push(AddressInit {
-                        offset: layout.next * width as u64,
+                        offset: bytes.len() as u64,
                         symbol,
                         addend: offset,
                         generic,
-                        bytes,
+                        bytes: stored,
                     });
                     (0, name)
                 }
             };
-            let offset = layout.place(span)? * width as u64;
-            if offset >= limits::INITIALISED_BYTES {
+            // As in ptxas, a short row is not padded: the next value follows at once.
+            layout.place(span)?;
+            if bytes.len() as u64 >= limits::INITIALISED_BYTES {
                 return Err(Problem::error(
                     span,
                     format!("More than {} GiB of initial data", limits::INITIALISED_BYTES >> 30),
                 ));
             }
-            bytes.resize(offset as usize, 0);
             bytes.extend_from_slice(&bits.to_le_bytes()[..width]);
         }
         let variable = &mut self.module.variables[id];
@@ -248,8 +248,8 @@ impl Translator<'_> {
 
 fn initial_bits(value: Constant, ty: Type, span: Span) -> Checked<i128> {
     match (ty, value) {
-        (Type::F32 | Type::B32, Constant::Single(bits)) => Ok(bits.into()),
-        (Type::F32, _) => Ok((value.as_double() as f32).to_bits().into()),
+        (Type::F32 | Type::B32 | Type::F64 | Type::B64, Constant::Single(bits)) => Ok(bits.into()),
+        (Type::F32, _) | (Type::B32, Constant::Double(_)) => Ok((value.as_double() as f32).to_bits().into()),
         (Type::F64, _) | (Type::B64, Constant::Double(_)) => Ok(value.as_double().to_bits().into()),
         (Type::Bits(_) | Type::Signed(_) | Type::Unsigned(_), Constant::Signed(value)) => Ok(value.into()),
         (Type::Bits(_) | Type::Signed(_) | Type::Unsigned(_), Constant::Unsigned(value)) => Ok(value.into()),
@@ -257,7 +257,7 @@ fn initial_bits(value: Constant, ty: Type, span: Span) -> Checked<i128> {
     }
 }
 
-/// Follows the braces of an initialiser, counting in scalars.
+/// Checks the braces of an initialiser against the dimensions, counting in scalars.
 struct Layout {
     /// The scalars that a list at each depth covers.
     covers: Vec<u64>,
@@ -303,12 +303,12 @@ impl Layout {
         self.next = self.ends.pop().filter(|&end| end != u64::MAX).unwrap_or(self.next);
     }
 
-    fn place(&mut self, span: Span) -> Checked<u64> {
+    fn place(&mut self, span: Span) -> Checked {
         if self.next >= *self.ends.last().unwrap_or(&self.covers[0]) {
             return Err(Layout::too_many(span));
         }
         self.next += 1;
-        Ok(self.next - 1)
+        Ok(())
     }
 
     /// The scalars covered, in whole rows.

@@ -31,8 +31,8 @@ fn constant_expressions_follow_the_precedence_of_c() {
 }
 
 #[test]
-fn short_rows_are_padded_and_open_arrays_are_sized() {
-    assert_eq!(initial_bytes(".const .u8 grid[][3] = {{1}, {2, 3}};"), (6, vec![1, 0, 0, 2, 3]));
+fn short_rows_are_packed_and_open_arrays_are_sized() {
+    assert_eq!(initial_bytes(".const .u8 grid[][3] = {{1}, {2, 3}};"), (6, vec![1, 2, 3]));
     assert_eq!(
         initial_bytes(".global .v2 .u16 pairs[2] = {{1, 2}, {3, 4}};"),
         (8, vec![1, 0, 2, 0, 3, 0, 4, 0])
