@@ -14,7 +14,7 @@ use crate::assembler::Assemblers;
 pub struct Arguments {
     #[command(flatten)]
     assemblers: Assemblers,
-    /// Build the programs but run none, which needs no GPU; leaves out the Python frameworks
+    /// Build the programs but run none, which needs no GPU; leaves out the sanitizer and the frameworks
     #[arg(long)]
     compile_only: bool,
     /// Only the checks whose name starts with one of these
@@ -38,6 +38,7 @@ const CHECKS: &[Check] = &[
     ("nvcc-lineinfo", "nvcc", |job| whole_program(job, "-lineinfo")),
     ("nvcc-debug", "nvcc", |job| whole_program(job, "-G")),
     ("nvcc-rdc", "nvcc", separate_compilation),
+    ("sanitizer", SANITIZER, sanitizer),
     ("clang-O0", "clang", |job| clang(job, "-O0")),
     ("clang-O2", "clang", |job| clang(job, "-O2")),
     ("sccache", "sccache", sccache),
@@ -47,6 +48,7 @@ const CHECKS: &[Check] = &[
 ];
 
 const PYTHON: &str = "python3";
+const SANITIZER: &str = "compute-sanitizer";
 const SIGNATURE: &[u8] = b"assembled by warpas";
 
 struct Job<'run> {
@@ -65,7 +67,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let variables = output_of(Command::new(tools).arg("overlay").arg(root.join("toolkit")))?;
     let is_wanted = |(name, program, _): &&Check| {
         (arguments.only.is_empty() || arguments.only.iter().any(|wanted| name.starts_with(wanted)))
-            && !(arguments.compile_only && *program == PYTHON)
+            && !(arguments.compile_only && [PYTHON, SANITIZER].contains(program))
     };
     let passes = |&(name, program, check): &Check| {
         if Command::new(program).arg("--version").output().is_err() {
@@ -151,6 +153,14 @@ fn separate_compilation(job: &Job) -> Result<()> {
         job.overlaid(&format!("nvcc $CODE {caller}_caller.o {callee}_callee.o {LIBRARIES} -o {program}"))?;
         job.execute(&program, "device says 28")?;
     }
+    Ok(())
+}
+
+fn sanitizer(job: &Job) -> Result<()> {
+    job.overlaid(&format!(r#"nvcc $CODE -lineinfo "$SOURCES/out_of_bounds.cu" {LIBRARIES} -o program"#))?;
+    job.prove("program")?;
+    let report = job.plain(&format!("{SANITIZER} ./program || true"))?;
+    ensure!(report.contains("out_of_bounds.cu:4"), "the report does not name the line:\n{report}");
     Ok(())
 }
 

@@ -2,6 +2,7 @@
 
 /// Attribute ids, under our own names; `cuobjdump -elf` prints NVIDIA's.
 pub mod id {
+    pub const READS_BLOCK_Z: u8 = 0x04;
     pub const MAX_THREADS: u8 = 0x05;
     pub const PARAMETER_BANK: u8 = 0x0a;
     pub const EXTERNS: u8 = 0x0f;
@@ -35,6 +36,7 @@ pub mod id {
     pub const REGISTER_RECONFIGURATION: u8 = 0x54;
     /// Pairs of a kind (1 for a spill or a reload) and a code offset. Only ptxas 13.0 writes it.
     pub const ANNOTATIONS: u8 = 0x55;
+    pub const BLOCKS_ARE_CLUSTERS: u8 = 0x5b;
     /// Only ptxas 13.0 writes it.
     pub const ISA_VERSION: u8 = 0x5f;
 }

@@ -113,6 +113,8 @@ pub struct Function {
     pub register_limit: Option<u16>,
     /// Whether the code changes its register count with `setmaxnreg`.
     pub reconfigures_registers: bool,
+    /// Whether the code reads `%ctaid.z`. The file says so only up to sm_89.
+    pub reads_block_z: bool,
     /// Bytes of stack that this function alone uses.
     pub frame_bytes: u32,
     /// Bytes of stack for the whole call tree, as far as it is known. Objects leave it to the linker.
@@ -196,6 +198,8 @@ pub struct Launch {
     pub cluster_shape: Option<[u32; 3]>,
     /// `.explicitcluster`
     pub explicit_cluster: bool,
+    /// `.blocksareclusters`
+    pub blocks_are_clusters: bool,
     /// `.maxclusterrank`
     pub max_cluster_rank: Option<u32>,
 }

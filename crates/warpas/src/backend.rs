@@ -11,7 +11,7 @@ use regalloc::{Allocation, Callee};
 use sass::{Code, Place, Placement, RegSet};
 
 use crate::Resources;
-use crate::bounds::Limits;
+use crate::bounds::{FEWEST_REGISTERS, Limits};
 use crate::diagnostic::{Failed, Log, Problem};
 use crate::driver::{Program, take_definition};
 use crate::explain::Details;
@@ -72,8 +72,10 @@ impl<'job> Backend<'job> {
         // A device function is compiled once, so it obeys the tightest of its kernels.
         let mut register_limits = SecondaryMap::with_default(limits.functions);
         for &(kernel, limit) in &limits.kernels {
+            let budget = crate::roles::lowest_budget(&program.module.functions[kernel]);
+            let for_callees = budget.map_or(limit, |budget| budget.clamp(FEWEST_REGISTERS, limit));
             for callee in graph.reachable([kernel]) {
-                register_limits[callee] = limit.min(register_limits[callee]);
+                register_limits[callee] = for_callees.min(register_limits[callee]);
             }
             register_limits[kernel] = limit;
         }

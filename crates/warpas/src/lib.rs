@@ -41,6 +41,7 @@ mod options;
 mod passes;
 mod prepare;
 mod report;
+mod roles;
 mod routines;
 mod runner;
 mod workers;

@@ -44,7 +44,7 @@ pub(crate) fn apply_options(
         warn_on_double_precision(&program.module, log);
     }
     apply_cache_operators(&mut program.module, options);
-    if options.relocatable { Ok(()) } else { resolve_externs(program, log) }
+    if options.relocatable { refuse_exported_handles(program, log) } else { resolve_externs(program, log) }
 }
 
 /// Whether the driver supplies this function when it loads a cubin.
@@ -76,6 +76,29 @@ fn resolve_externs(Program { module, graph, live, .. }: &mut Program, log: &mut 
         if !function.is_defined() && graph.pointer_targets.contains(&id) {
             let message = format!("Taking the address of the driver's function '{name}' is not supported");
             return Err(log.fail(Problem::error(message).at(function.pos)));
+        }
+    }
+    Ok(())
+}
+
+/// The handle of a texture or surface reference is in the kernel's bank 0, and another object's kernel
+/// would not have it there.
+fn refuse_exported_handles(
+    Program { module, graph, roots, .. }: &Program,
+    log: &mut Log,
+) -> Result<(), Failed> {
+    let exported = roots.iter().filter(|&&root| module.functions[root].kind == FunctionKind::Device);
+    for id in graph.reachable(exported.chain(&graph.pointer_targets).copied()) {
+        let mut variables = graph.uses[id].variables().map(|variable| &module.variables[variable]);
+        if let Some(variable) = variables.find(|variable| variable.opaque.is_some()) {
+            let (function, name) = (&module.functions[id], &variable.name);
+            let message = format!(
+                "The texture or surface reference '{name}' is not supported in '{}', which another object may call",
+                function.name
+            );
+            return Err(
+                log.fail(Problem::error(message).at(function.pos).hint("use a texture or surface object"))
+            );
         }
     }
     Ok(())

@@ -88,3 +88,18 @@ fn a_launch_compares_results() {
 fn what_is_no_cubin_is_an_error() {
     Folder::new().run(TOOLS, "diff k.ptx k.ptx").fails("k.ptx: not a cubin");
 }
+
+#[test]
+fn the_driver_learns_what_ptxas_tells_it() {
+    with_both(|folder| {
+        let reads_z = |axis| {
+            let kernel = body("k", "", &format!("mov.u32 %r0, %ctaid.{axis};\nst.u32 [%a], %r0;"));
+            folder.compile(&(HEADER.to_owned() + &kernel), "-arch=sm_89").functions[0].reads_block_z
+        };
+        assert_eq!(["y", "z"].map(reads_z), [false, true]);
+        let kernel = body("k", ".reqntid 32 .reqnctapercluster 2 .blocksareclusters", "");
+        let cubin = folder
+            .compile(&format!(".version 9.0\n.target sm_90\n.address_size 64\n{kernel}"), "-arch=sm_90");
+        assert!(cubin.functions[0].launch.blocks_are_clusters);
+    });
+}

@@ -34,8 +34,10 @@ fn expected(thread: u32) -> [u32; 12] {
 
 fn check(cubin: &Cubin, what: &str) {
     let launch = Launch::parse(LAUNCH.as_bytes(), "".as_ref()).unwrap();
-    let outcome = emulator::run(cubin, &launch, &Settings::default()).unwrap_or_else(|fault| panic!("{what}: {fault}"));
-    let words: Vec<u32> = outcome.buffers[0].as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)).collect();
+    let outcome =
+        emulator::run(cubin, &launch, &Settings::default()).unwrap_or_else(|fault| panic!("{what}: {fault}"));
+    let words: Vec<u32> =
+        outcome.buffers[0].as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)).collect();
     for (thread, got) in (0..).zip(words.chunks(12)) {
         assert_eq!(got, expected(thread), "{what}, thread {thread}");
     }
@@ -46,7 +48,9 @@ fn two_files_call_each_other_in_one_module() {
     let folder = folder();
     for target in ["sm_75", "sm_80", "sm_89", "sm_90"] {
         for options in ["-O0", "-O3", "--skip=inline", "-maxrregcount=24"] {
-            folder.assemble(&format!("-arch={target} {options} --verify-each library.ptx program.ptx")).is_silent();
+            folder
+                .assemble(&format!("-arch={target} {options} --verify-each library.ptx program.ptx"))
+                .is_silent();
             check(&folder.cubin("elf.o"), &format!("{target} {options}"));
         }
     }
@@ -58,7 +62,9 @@ fn objects_link_with_each_other_and_with_those_of_ptxas() {
     let folder = folder();
     for target in ["sm_75", "sm_89", "sm_90"] {
         for part in ["program", "library"] {
-            folder.assemble(&format!("-arch={target} -c -lineinfo {part}.ptx -o our_{part}.cubin")).is_silent();
+            folder
+                .assemble(&format!("-arch={target} -c -lineinfo {part}.ptx -o our_{part}.cubin"))
+                .is_silent();
             folder.run(&ptxas, &format!("-arch={target} -c {part}.ptx -o their_{part}.cubin")).exits(0);
             folder.run(TOOLS, &format!("diff our_{part}.cubin their_{part}.cubin")).exits(0);
         }
@@ -70,4 +76,26 @@ fn objects_link_with_each_other_and_with_those_of_ptxas() {
             check(&linked, &format!("{target} {objects}"));
         }
     }
+}
+
+#[test]
+fn a_texture_reference_stays_with_its_kernel() {
+    let fetch =
+        "ld.u32 %r0, [%a];\ntex.1d.v4.f32.s32 {%f0, %f1, %f2, %f3}, [image, {%r0}];\nst.f32 [%a], %f0;";
+    let ptx = format!("{HEADER}.global .texref image;\n{}", body("k", "", fetch));
+    let folder = Folder::new();
+    let object = folder.compile(&ptx, "-c");
+    assert_eq!(object.name_of(object.functions[0].bank0.relocations[0].symbol), "image");
+    folder.write("in.ptx", ptx.replace(".entry", ".func"));
+    folder.assemble("-c in.ptx").fails("'image' is not supported in 'k'");
+}
+
+#[test]
+fn a_kernel_that_calls_keeps_one_register_budget() {
+    let reconfigures = |code: &str| {
+        let header = HEADER.replace("sm_75", "sm_90a") + ".extern .func elsewhere();\n";
+        let kernel = body("k", ".maxntid 512", &format!("setmaxnreg.dec.sync.aligned.u32 24;\n{code}"));
+        Folder::new().compile(&(header + &kernel), "-arch=sm_90a -c").functions[0].reconfigures_registers
+    };
+    assert_eq!(["", "call elsewhere;"].map(reconfigures), [true, false]);
 }

@@ -90,6 +90,8 @@ fn read_field(function: &mut Function, attribute: &Attribute, words: &[u32]) -> 
         (id::MAX_THREADS, _, &[x, y, z]) => launch.max_threads = Some([x, y, z]),
         (id::REQUIRED_THREADS, _, &[x, y, z]) => launch.required_threads = Some([x, y, z]),
         (id::CLUSTER_SHAPE, _, &[x, y, z]) => launch.cluster_shape = Some([x, y, z]),
+        (id::READS_BLOCK_Z, ..) => function.reads_block_z = true,
+        (id::BLOCKS_ARE_CLUSTERS, ..) => launch.blocks_are_clusters = true,
         (id::EXPLICIT_CLUSTER, ..) => launch.explicit_cluster = true,
         (id::MAX_CLUSTER_RANK, _, &[rank]) => launch.max_cluster_rank = Some(rank),
         (id::REGISTER_LIMIT, &AttributeValue::Half(limit), _) => function.register_limit = Some(limit),

@@ -62,6 +62,9 @@ pub(super) fn function(cubin: &Cubin, index: usize, symbols: &SymbolTable) -> Re
     }
     let externs: Result<Vec<_>, _> = function.externs.iter().map(|&each| symbols.index(each)).collect();
     out.words(id::EXTERNS, &externs?);
+    if function.reads_block_z && !cubin.is_hopper() {
+        out.flag(id::READS_BLOCK_Z);
+    }
     if function.reconfigures_registers {
         out.flag(id::REGISTER_RECONFIGURATION);
     }
@@ -104,6 +107,9 @@ fn parameters(out: &mut AttributeWriter, function: &Function) {
 }
 
 fn cluster(out: &mut AttributeWriter, function: &Function) {
+    if function.launch.blocks_are_clusters {
+        out.flag(id::BLOCKS_ARE_CLUSTERS);
+    }
     if function.launch.explicit_cluster {
         out.flag(id::EXPLICIT_CLUSTER);
     }

@@ -77,7 +77,7 @@ fn ptx_text(sources: &[Source]) -> (Vec<u8>, Vec<u32>) {
             code.trim_matches(|letter: char| letter.is_whitespace() || matches!(letter, '\u{feff}' | '\0'));
         let keyword = code.split_ascii_whitespace().next();
         if !matches!(keyword, Some(".loc" | ".file" | ".b8" | ".b16" | ".b32" | ".b64")) {
-            text.extend(code.bytes().filter(|&byte| byte != 0));
+            code.split('\0').for_each(|part| text.extend_from_slice(part.as_bytes()));
         }
         text.push(0);
         starts.push(pos);

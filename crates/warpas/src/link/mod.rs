@@ -95,6 +95,7 @@ impl Linker<'_> {
             required_threads: bounds.required_threads,
             cluster_shape: bounds.cluster_size,
             explicit_cluster: bounds.explicit_cluster,
+            blocks_are_clusters: bounds.blocks_are_clusters,
             max_cluster_rank: bounds.max_cluster_rank,
         };
     }

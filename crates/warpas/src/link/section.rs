@@ -7,7 +7,7 @@ use cubin::{IndirectBranch, RelocationKind, Subroutine};
 use ir::{FunctionId, Space, Symbol};
 use rustc_hash::FxHashMap;
 use sass::abi::JUMP_TABLE_BANK;
-use sass::{Code, File, Inst, Kind, Mod, Op, Operand, Place, Reference, Role};
+use sass::{Code, File, Inst, Kind, Mod, Op, Operand, Place, Reference, Role, SpecialReg};
 
 use super::lines::Positions;
 use crate::bounds::FEWEST_REGISTERS;
@@ -336,6 +336,9 @@ fn take_stock(insts: &[Inst], relocatable: bool, function: &mut cubin::Function)
             Op::BAR => {
                 let count = inst.src(0).imm().map_or(ALL_BARRIERS, |id| id % ALL_BARRIERS + 1);
                 function.barriers = function.barriers.max(count);
+            }
+            Op::S2R | Op::S2UR => {
+                function.reads_block_z |= inst.src(0).kind == Kind::Special(SpecialReg::CTAID_Z)
             }
             Op::USETMAXREG => function.reconfigures_registers = true,
             _ => {}

@@ -133,6 +133,7 @@ fn kernel_facts(kernel: &Function) -> impl Iterator<Item = (String, String)> {
         fact("parameter base", format!("{:#x}", kernel.parameter_base)),
         fact("shared bytes", kernel.shared.map_or(0, |extent| extent.size)),
         fact(".explicitcluster", launch.explicit_cluster),
+        fact(".blocksareclusters", launch.blocks_are_clusters),
     ];
     let rank = launch.max_cluster_rank.map(|rank| fact(".maxclusterrank", rank));
     plain.into_iter().chain(shapes).chain(rank).chain(parameters)
