@@ -64,8 +64,9 @@ impl Selector<'_> {
             "wgmma" => self.warpgroup(inst, intrinsic)?,
             "setmaxnreg" => self.set_register_budget(inst, intrinsic)?,
             _ if crate::memory::stack::changes_stack(intrinsic) => self.dynamic_stack(inst, intrinsic)?,
+            _ if crate::asynchronous::is_asynchronous(intrinsic) => self.asynchronous(inst, intrinsic),
             "createpolicy" => self.create_policy(inst, intrinsic),
-            "prefetch" | "prefetchu" if !intrinsic.has("tensormap") => self.prefetch(inst, intrinsic),
+            "prefetch" | "prefetchu" => self.prefetch(inst, intrinsic),
             // Hints that change no result.
             "applypriority" | "discard" | "pmevent" => {}
             "griddepcontrol" => {

@@ -3,6 +3,7 @@
 //! [`select`] turns a function of the IR into machine instructions on virtual registers, then removes the
 //! redundancy that selection creates.
 
+mod asynchronous;
 mod combine;
 mod control;
 mod convergence;

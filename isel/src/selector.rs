@@ -49,6 +49,8 @@ pub(crate) struct Selector<'a> {
     pub slot_offsets: Vec<u32>,
     /// The last mask that this block waited for; lanes do not part within a block.
     pub synced_mask: Option<Word>,
+    /// Whether the function has both kinds of copy group, once that is known.
+    pub commits_both_kinds: Option<bool>,
     values: Vec<ValueInfo<'a>>,
 }
 
@@ -90,6 +92,7 @@ impl<'a> Selector<'a> {
             prologue: Vec::new(),
             once: Default::default(),
             synced_mask: None,
+            commits_both_kinds: None,
             values,
         }
     }

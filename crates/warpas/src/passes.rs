@@ -21,6 +21,7 @@ pub(crate) fn pipeline() -> Vec<Pass> {
     passes.push(required("routines", Run::Module(expand_routines)));
     passes.extend(late.iter().map(on_ir));
     passes.extend([
+        required("exchanges", Run::Module(share_exchanges)),
         required("select", Run::Machine(select)),
         optional("order", Run::Machine(order)),
         required("allocate", Run::Machine(allocate)),
@@ -75,6 +76,11 @@ fn expand_matrices(module: &mut ir::Module, options: &Options, _: &Settings) -> 
 fn expand_routines(module: &mut ir::Module, options: &Options, _: &Settings) -> Result<(), Problem> {
     crate::roles::drop_from_callers(module);
     Ok(routines::expand(module, options.target.machine().sm())?)
+}
+
+fn share_exchanges(module: &mut ir::Module, options: &Options, _: &Settings) -> Result<(), Problem> {
+    isel::share_exchanges(module, options.target.machine());
+    Ok(())
 }
 
 fn select(unit: &mut Unit) -> Result<(), Problem> {

@@ -47,6 +47,8 @@ pub(crate) fn warp_op(function: &Function, inst: &Inst) -> Option<WarpOp> {
             let intrinsic = &function.intrinsics[id];
             if intrinsic.has("elect") {
                 masked(inst.args().last())
+            } else if intrinsic.has("barrier") {
+                Some(WarpOp { aligned: intrinsic.has("aligned"), mask: None })
             } else {
                 (intrinsic.has("aligned") || intrinsic.has("sync"))
                     .then_some(WarpOp { aligned: true, mask: None })

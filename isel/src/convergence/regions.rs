@@ -5,7 +5,7 @@
 
 use cranelift_entity::EntityRef;
 use ir::ssa::{Instruction, LoopId, SsaValue};
-use ir::{Block, Effects, Function, FunctionKind, Op, Order, Value};
+use ir::{Block, Function, FunctionKind, Op, Order, Value};
 
 use super::joins::{Joins, latch, loops_left};
 use super::values::{mark, results_vary};
@@ -32,10 +32,8 @@ pub(super) fn waiting_loops(function: &Function, graph: &Graph) -> Vec<bool> {
     let polls = |inst: &ir::Inst| match inst.op {
         Op::Load(access) => access.order != Order::Weak || access.cache == ir::CacheOp::Cv,
         Op::Atomic(..) => !inst.results().is_empty(),
-        Op::Intrinsic(id, effects) => {
-            effects.contains(Effects::ORDERED)
-                && function.intrinsics[id].parts().any(|part| part.ends_with("_wait"))
-        }
+        // `try_wait` suspends its lanes by itself.
+        Op::Intrinsic(id, _) => function.intrinsics[id].has("test_wait"),
         Op::Call(_) | Op::Fence(..) => true,
         _ => false,
     };

@@ -6,17 +6,24 @@ use sass::{Operand, Reg};
 use crate::selector::{Selector, srcs};
 use crate::word::Word;
 
-/// An access has 24 bits for its signed offset.
-const OFFSET_LIMIT: i64 = 1 << 23;
-
-fn fits(offset: i64) -> bool {
-    (-OFFSET_LIMIT..OFFSET_LIMIT).contains(&offset)
-}
+/// The width of the signed offset in all but the source of an asynchronous copy.
+const OFFSET_BITS: u32 = 24;
 
 impl Selector<'_> {
     /// The three sources of an address: base, uniform base, offset.
     pub(crate) fn address(&mut self, base: Value, offset: i32, space: Space) -> [Operand; 3] {
-        let (base, offset) = self.peel_constant(base, offset.into());
+        self.address_within(OFFSET_BITS, base, offset, space)
+    }
+
+    pub(crate) fn address_within(
+        &mut self,
+        offset_bits: u32,
+        base: Value,
+        offset: i32,
+        space: Space,
+    ) -> [Operand; 3] {
+        let fits = |offset: i64| matches!(offset >> (offset_bits - 1), 0 | -1);
+        let (base, offset) = self.peel_constant(base, offset.into(), fits);
         let (mut words, mut offset) = match space {
             Space::Local => self.local_base(base, offset),
             Space::Shared => self.shared_base(base, offset),
@@ -39,7 +46,7 @@ impl Selector<'_> {
     }
 
     /// Moves an added constant into the offset, if the offset can hold it.
-    fn peel_constant(&self, base: Value, offset: i64) -> (Value, i64) {
+    fn peel_constant(&self, base: Value, offset: i64, fits: impl Fn(i64) -> bool) -> (Value, i64) {
         let peeled = self.def(base).filter(|def| def.op == Op::Add).and_then(|def| {
             let unused_bits = 64 - self.ty(base).bits();
             let constant = (self.bits(def.args()[1])? << unused_bits) as i64 >> unused_bits;

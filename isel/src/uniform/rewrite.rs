@@ -109,7 +109,10 @@ impl Rewriter<'_> {
             if requires_twin(inst, index, self.plan.levels) {
                 let twins = self.twins_of(inst.src(index));
                 inst.set_src(index, twins.borrowed());
-                inst.op = if inst.op == Op::R2UR { Op::COPY } else { inst.op };
+                if inst.op == Op::R2UR {
+                    inst.op = Op::COPY;
+                    inst.set_guard(None);
+                }
             }
         }
         let is_native =

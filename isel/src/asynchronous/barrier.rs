@@ -1,0 +1,233 @@
+//! `mbarrier`. sm_90 has a unit for it; before that it is two words of shared memory under atomics.
+
+use ir::{Intrinsic, Order, Scope, Sign, Space, Type, Value};
+use sass::{File, Inst, Mod, Mods, Op, Operand, Reg, SpecialReg};
+
+use super::each_lane::Effect;
+use super::scope_of;
+use crate::lut::{A, B, C};
+use crate::selector::{Selector, build, srcs};
+use crate::word::Word;
+
+/// The top bit of a state's high word.
+const PHASE: u32 = 1 << 31;
+/// Counts are stored negated, and run up to zero. On sm_90 they have 20 bits.
+const HOPPER_COUNT_LIMIT: u32 = 1 << 20;
+const HOPPER_PENDING_SHIFT: u32 = 11;
+
+impl Selector<'_> {
+    pub(super) fn shared_word(&mut self, address: Value) -> Word {
+        if self.ty(address) == Type::B64 {
+            self.address_in_space(address, Space::Shared)[0]
+        } else {
+            self.word(address)
+        }
+    }
+
+    fn barrier_address(&mut self, address: Value, offset: i32) -> [Operand; 3] {
+        match self.ty(address) {
+            Type::B64 => srcs![self.shared_word(address), Operand::ABSENT, offset as u32],
+            _ => self.address(address, offset, Space::Shared),
+        }
+    }
+
+    /// Some operations exist only in the form that names a uniform base.
+    fn barrier_op(
+        &mut self,
+        op: Op,
+        mods: &[Mod],
+        result: Operand,
+        address: Value,
+        data: Option<Word>,
+    ) -> Inst {
+        let [base, _, offset] = self.barrier_address(address, 0);
+        let dsts = if result.is_absent() { &[][..] } else { &[result] };
+        build(op, mods, dsts, &srcs![base, Reg::URZ, offset, data.map_or(Operand::ABSENT, Operand::from)])
+    }
+
+    pub(super) fn memory_barrier_op(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) {
+        let hopper = self.target.sm() >= 90;
+        match intrinsic.parts().nth(1).unwrap_or_default() {
+            "pending_count" => self.pending_count(inst),
+            "init" => self.initialize_barrier(inst),
+            "inval" if hopper => {
+                let invalidate =
+                    self.barrier_op(Op::SYNCS_CCTL, &[Mod::IV], Operand::ABSENT, inst.args()[0], None);
+                self.emit_under_guard(invalidate, inst);
+            }
+            "inval" => {}
+            _ if intrinsic.has("test_wait") || intrinsic.has("try_wait") => self.test_phase(inst, intrinsic),
+            _ if hopper => self.arrive_on_hopper(inst, intrinsic),
+            _ => self.arrive_on_ampere(inst, intrinsic),
+        }
+    }
+
+    fn initialize_barrier(&mut self, inst: &ir::Inst) {
+        let (address, count) = (inst.args()[0], inst.args()[1]);
+        if self.target.sm() < 90 {
+            let words =
+                [PHASE >> 1, PHASE].map(|start| self.subtract_words(Word::Imm(start), self.word(count)));
+            let store = build(Op::STS, &[Mod::B64, Mod::VOLATILE], &[], &self.barrier_address(address, 0))
+                .with_src(self.tuple(&words));
+            return self.emit_under_guard(store, inst);
+        }
+        let negated = self.subtract_words(Word::Imm(HOPPER_COUNT_LIMIT), self.word(count));
+        let words = [1, HOPPER_PENDING_SHIFT].map(|shift| self.shift_left(negated, Word::Imm(shift)));
+        let (state, word) = (words.map(|word| self.wanted(word, &[count])), self.shared_word(address));
+        self.for_each_lane(
+            inst,
+            Effect::Idempotent,
+            &[&[self.wanted(word, &[address])], &state],
+            |operands| {
+                let sources = [Operand::ABSENT, operands[0].clone(), Operand::ABSENT, operands[1].clone()];
+                vec![
+                    Inst::new(Op::FENCE).with_mods([Mod::VIEW, Mod::ASYNC, Mod::S]),
+                    build(Op::SYNCS_EXCH, &[Mod::B64], &srcs![Reg::URZ], &sources),
+                ]
+            },
+        );
+    }
+
+    fn pending_count(&mut self, inst: &ir::Inst) {
+        let high = self.words(inst.args()[0])[1];
+        let (shift, limit) =
+            if self.target.sm() >= 90 { (HOPPER_PENDING_SHIFT, HOPPER_COUNT_LIMIT) } else { (0, PHASE) };
+        let shifted = self.shift_right(high, Word::Imm(shift), Sign::Unsigned);
+        let negated = self.mask(shifted, limit - 1);
+        let count = self.subtract_words(Word::Imm(limit), negated);
+        self.define(inst.results()[0], count);
+    }
+
+    /// A time limit is only a hint, and is dropped.
+    fn test_phase(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) {
+        let (address, state) = (inst.args()[0], self.words(inst.args()[1]));
+        let phase = if intrinsic.has("parity") { self.shift_left(state[0], Word::Imm(31)) } else { state[1] };
+        let mut is_over = if self.target.sm() >= 90 {
+            let mods: &[Mod] =
+                if intrinsic.has("try_wait") { &[Mod::TRANS64, Mod::TRYWAIT] } else { &[Mod::TRANS64] };
+            let is_over = self.fresh(File::Predicate);
+            let test = self.barrier_op(Op::SYNCS_PHASECHK, mods, is_over.into(), address, Some(phase));
+            self.emit_under_guard(test, inst);
+            is_over.into()
+        } else {
+            let current = self.fresh(File::General);
+            let load = build(Op::LDS, &[Mod::VOLATILE], &srcs![current], &self.barrier_address(address, 4));
+            self.emit_under_guard(load, inst);
+            self.emit(Inst::new(Op::NOP));
+            self.any_bit((A ^ C) & B, [current.into(), Word::Imm(PHASE), phase])
+        };
+        if let Some(guard) = inst.guard() {
+            is_over = self.combine_predicates(
+                crate::lut::CHOOSE,
+                [self.word(guard), is_over, self.word(inst.fallbacks()[0])],
+            );
+        }
+        if intrinsic.has("cluster") && !intrinsic.has("relaxed") {
+            let mut drop_cache = Inst::new(Op::CCTL).with_mods([Mod::IVALL]);
+            drop_cache.set_guard(Some(crate::selector::guard_of(is_over)));
+            self.emit(drop_cache);
+        }
+        self.define(inst.results()[0], is_over);
+    }
+
+    fn state_registers(&mut self, inst: &ir::Inst) -> Option<[Reg; 2]> {
+        inst.results().first().filter(|&&state| self.is_used(state))?;
+        Some([self.fresh(File::General), self.fresh(File::General)])
+    }
+
+    fn define_state(&mut self, inst: &ir::Inst, mut state: [Word; 2]) {
+        if let Some(guard) = inst.guard() {
+            let fallback = self.words(inst.fallbacks()[0]);
+            state = [0, 1].map(|half| self.select_word(self.word(guard), state[half], fallback[half]));
+        }
+        self.define_pair(inst.results()[0], state);
+    }
+
+    fn arrive_on_hopper(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) {
+        let arrives = intrinsic.has("arrive") || intrinsic.has("arrive_drop");
+        let amount = inst.args().get(1).map(|&amount| self.word(amount));
+        let state = self.state_registers(inst);
+        let may_be_remote = intrinsic.has("shared::cluster") || self.ty(inst.args()[0]) == Type::B64;
+        let counts_lanes = state.is_some() && intrinsic.has("noComplete");
+        let change = match (arrives, intrinsic.has("expect_tx"), amount) {
+            (true, true, _) => None,
+            (true, false, Some(_)) => Some(Mod::ART0),
+            (true, false, None) => Some(Mod::A1T0),
+            (false, true, _) => Some(Mod::A0TR),
+            (false, false, _) => Some(Mod::A0TX),
+        };
+        let mods: Mods = ([Mod::TRANS64].into_iter())
+            .chain((!arrives || (may_be_remote && state.is_none())).then_some(Mod::RED))
+            .chain(counts_lanes.then_some(Mod::TMASK))
+            .chain(intrinsic.has("arrive_drop").then_some(Mod::OPTOUT))
+            .chain(change)
+            .collect();
+        if arrives && !intrinsic.has("relaxed") && scope_of(intrinsic) != Scope::Cta {
+            self.release(inst, Order::Release, Scope::Cluster);
+        }
+        let (result, amount) = (state.map_or(Reg::RZ.into(), Operand::from), amount.unwrap_or(Word::ZERO));
+        let arrive = self.barrier_op(Op::SYNCS_ARRIVE, &mods, result, inst.args()[0], Some(amount));
+        self.emit_under_guard(arrive, inst);
+        let Some([low, mut high]) = state.map(|regs| regs.map(Word::Reg)) else { return };
+        if counts_lanes {
+            // The lanes arrive as one, and get their mask back; each has to count those before it.
+            let before = self.read_special(SpecialReg::LT_MASK);
+            let earlier = self.logic(A & B, [low, before, Word::ZERO]);
+            let earlier = self.compute(Op::POPC, &[], srcs![earlier]).into();
+            let scaled = self.shift_left(earlier, Word::Imm(HOPPER_PENDING_SHIFT));
+            high = self.multiply_add(scaled, amount, high);
+        }
+        self.define_state(inst, [low, high]);
+    }
+
+    /// The low word holds the expected count, and the high word the pending one.
+    fn add_to_barrier(&mut self, inst: &ir::Inst, offset: i32, amount: Word, old: Reg) {
+        let add = build(Op::ATOMS, &[Mod::ADD], &srcs![old], &self.barrier_address(inst.args()[0], offset));
+        self.emit_under_guard(add.with_src(amount), inst);
+    }
+
+    fn arrive_on_ampere(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) {
+        let count = inst.args().get(1).map(|&count| self.word(count));
+        let state = self.state_registers(inst);
+        self.release(inst, Order::Release, Scope::Cta);
+        if intrinsic.has("arrive_drop") {
+            self.add_to_barrier(inst, 0, count.unwrap_or(Word::Imm(1)), Reg::RZ);
+        }
+        if let Some(count) = count {
+            self.add_to_barrier(inst, 4, count, state.map_or(Reg::RZ, |regs| regs[1]));
+        } else {
+            let result = state.map_or(Reg::RZ.into(), Operand::from);
+            let arrive = self.barrier_op(Op::ATOMS, &[Mod::ARRIVE, Mod::B64], result, inst.args()[0], None);
+            self.emit_under_guard(arrive, inst);
+        }
+        self.emit(Inst::new(Op::NOP));
+        if let Some([low, high]) = state {
+            self.define_state(inst, [if count.is_some() { high } else { low }, high].map(Word::Reg));
+        }
+    }
+
+    /// `cp.async.mbarrier.arrive`.
+    pub(super) fn arrive_after_copies(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) {
+        let (address, increments) = (inst.args()[0], !intrinsic.has("noinc"));
+        let mut mods: Mods = [Mod::LDGSTSBAR, Mod::B64].into_iter().collect();
+        if self.target.sm() >= 90 {
+            mods.push(if increments { Mod::TRANSCNT } else { Mod::ARVCNT });
+            if increments {
+                let expect = self.barrier_op(
+                    Op::SYNCS_ARRIVE,
+                    &[Mod::TRANS64, Mod::RED, Mod::A0T1],
+                    Reg::RZ.into(),
+                    address,
+                    Some(Word::ZERO),
+                );
+                self.emit_under_guard(expect, inst);
+            }
+        } else if increments {
+            self.add_to_barrier(inst, 4, Word::Imm(u32::MAX), Reg::RZ);
+        }
+        let word = self.shared_word(address);
+        self.for_each_lane(inst, Effect::PerLane, &[&[self.wanted(word, &[address])]], |operands| {
+            vec![build(Op::ARRIVES, &mods, &[], &[Operand::ABSENT, operands[0].clone()])]
+        });
+    }
+}

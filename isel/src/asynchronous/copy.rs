@@ -1,0 +1,104 @@
+//! `cp.async`, and the groups in which it and the bulk copies complete.
+
+use ir::{Cond, Intrinsic, Space, Type, Value};
+use sass::{Inst, Mod, Mods, Op, Operand};
+
+use crate::memory::size_mod;
+use crate::selector::{Selector, build, srcs};
+use crate::word::Word;
+
+/// Groups are counted by scoreboard 0, which the scheduler keeps for them.
+const GROUP_SCOREBOARD: u32 = 0;
+const SOURCE_OFFSET_BITS: u32 = 12;
+const TARGET_OFFSET_BITS: u32 = 20;
+const MAX_PENDING_GROUPS: u64 = 63;
+
+impl Selector<'_> {
+    pub(super) fn copy(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) {
+        let has_policy = intrinsic.has("L2::cache_hint");
+        let (args, policy) = inst.args().split_at(inst.args().len() - usize::from(has_policy));
+        let size = self.bits(args[2]).unwrap_or(16) as u32;
+        let prefetch = [("L2::64B", Mod::LTC64B), ("L2::128B", Mod::LTC128B), ("L2::256B", Mod::LTC256B)];
+        let mut mods: Mods = ([Mod::E].into_iter())
+            .chain(intrinsic.has("cg").then_some(Mod::BYPASS))
+            .chain(prefetch.into_iter().filter(|(name, _)| intrinsic.has(name)).map(|(_, modifier)| modifier))
+            .chain(size_mod(size as u8, false))
+            .collect();
+        let (reads, missing) = args
+            .get(3)
+            .map_or((Word::TRUE, Word::ZERO), |&source_size| self.bytes_to_read(source_size, size));
+        let to = self.address_within(TARGET_OFFSET_BITS, args[0], 0, Space::Shared);
+        let from = if missing == Word::ZERO {
+            self.address_within(SOURCE_OFFSET_BITS, args[1], 0, Space::Global)
+        } else {
+            // The address is aligned to the size, so its low bits are free to count the bytes to clear.
+            mods.push(Mod::ZFILL);
+            let [low, high] = self.words(args[1]);
+            let low = self.logic(crate::lut::A | crate::lut::B, [low, missing, Word::ZERO]);
+            srcs![self.tuple(&[low, high]), Operand::ABSENT, 0]
+        };
+        let rest = [
+            self.descriptor(policy.first().copied()),
+            if reads == Word::TRUE { Operand::ABSENT } else { reads.into() },
+        ];
+        let sources: Vec<Operand> = to.into_iter().chain(from).chain(rest).collect();
+        self.emit_under_guard(build(Op::LDGSTS, &mods, &[], &sources), inst);
+    }
+
+    /// Whether the source is read at all, and if so how many bytes at its end are not.
+    fn bytes_to_read(&mut self, source_size: Value, size: u32) -> (Word, Word) {
+        let word = self.word(source_size);
+        if self.ty(source_size) == Type::Pred {
+            return (word.inverted(), Word::ZERO);
+        }
+        if let Some(def) = self.def(source_size).filter(|def| def.op == ir::Op::Select) {
+            match [1, 2].map(|arm| self.word(def.args()[arm]).imm()) {
+                [Some(all), Some(0)] if all == size => return (self.word(def.args()[0]), Word::ZERO),
+                [Some(0), Some(all)] if all == size => {
+                    return (self.word(def.args()[0]).inverted(), Word::ZERO);
+                }
+                _ => {}
+            }
+        }
+        match word {
+            Word::Imm(bytes) => {
+                (if bytes == 0 { Word::FALSE } else { Word::TRUE }, Word::Imm(bytes.wrapping_neg() % size))
+            }
+            _ => {
+                let negated = self.subtract_words(Word::ZERO, word);
+                (self.compare_words(word, Word::ZERO, Cond::Ne), self.mask(negated, size - 1))
+            }
+        }
+    }
+
+    pub(super) fn copy_group(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) {
+        let is_bulk = intrinsic.has("bulk");
+        if intrinsic.has("commit_group") && is_bulk {
+            let flush = |_| vec![Inst::new(Op::UTMACMDFLUSH)];
+            return self.for_each_lane(inst, super::each_lane::Effect::Idempotent, &[], flush);
+        }
+        if !intrinsic.has("wait_group") {
+            self.emit_under_guard(Inst::new(Op::LDGDEPBAR), inst);
+        }
+        if !intrinsic.has("commit_group") {
+            let pending = inst.args().first().and_then(|&count| self.bits(count)).unwrap_or(0);
+            // One counter cannot tell the two kinds of group apart.
+            let pending = if self.commits_both_kinds() { 0 } else { pending.min(MAX_PENDING_GROUPS) as u32 };
+            self.emit_under_guard(
+                build(Op::DEPBAR, &[Mod::LE], &[], &srcs![GROUP_SCOREBOARD, pending]),
+                inst,
+            );
+            if is_bulk && !intrinsic.has("read") {
+                self.acquire(inst, ir::Order::Acquire, ir::Scope::Gpu);
+            }
+        }
+    }
+
+    fn commits_both_kinds(&mut self) -> bool {
+        let intrinsics = &self.source.intrinsics;
+        let commits = |name: &str| intrinsics.values().any(|intrinsic| intrinsic.name == name);
+        *self
+            .commits_both_kinds
+            .get_or_insert_with(|| commits("cp.async.commit_group") && commits("cp.async.bulk.commit_group"))
+    }
+}

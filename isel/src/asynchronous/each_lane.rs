@@ -1,0 +1,117 @@
+//! Instructions whose operands must be in uniform registers, although each lane may give its own.
+//!
+//! They run in a loop over the lanes that the guard lets through. All active lanes go round it together,
+//! so it does not make the warp diverge.
+
+use ir::Value;
+use ir::ssa::{Edge, Terminator};
+use sass::{File, Guard, Inst, Mod, Op, Operand, Reg, Regs, SpecialReg};
+
+use crate::lut::{A, B};
+use crate::selector::{Selector, build, guard_of, srcs};
+use crate::word::Word;
+
+/// How often the instruction has to take effect.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Effect {
+    /// It acts once for the warp, and doing the same again changes nothing.
+    Idempotent,
+    /// It acts once for the warp, and has to be repeated for each lane.
+    Counted,
+    /// It acts for each lane that its guard lets through.
+    PerLane,
+}
+
+/// A word that is needed in a uniform register.
+#[derive(Clone, Copy)]
+pub(super) struct Wanted {
+    pub word: Word,
+    pub is_uniform: bool,
+}
+
+impl Selector<'_> {
+    /// `word` was computed from `inputs`.
+    pub(super) fn wanted(&self, word: Word, inputs: &[Value]) -> Wanted {
+        let is_uniform =
+            !matches!(word, Word::Reg(_)) || inputs.iter().all(|&input| self.convergence.is_uniform(input));
+        Wanted { word, is_uniform }
+    }
+
+    pub(super) fn wanted_words(&self, values: &[Value]) -> Vec<Wanted> {
+        let words = values
+            .iter()
+            .flat_map(|&value| self.all_words(&[value]).into_iter().map(move |word| (word, value)));
+        words.map(|(word, value)| self.wanted(word, &[value])).collect()
+    }
+
+    /// Emits what `make` builds from one uniform tuple for each of `operands`.
+    pub(super) fn for_each_lane(
+        &mut self,
+        original: &ir::Inst,
+        effect: Effect,
+        operands: &[&[Wanted]],
+        make: impl FnOnce(Vec<Operand>) -> Vec<Inst>,
+    ) {
+        let enabled = original.guard().map_or(Word::TRUE, |guard| self.word(guard));
+        let all_uniform = operands.iter().copied().flatten().all(|wanted| wanted.is_uniform);
+        if all_uniform
+            && (effect == Effect::PerLane || (effect == Effect::Idempotent && enabled == Word::TRUE))
+        {
+            let tuples = self.transfer(operands, None);
+            return make(tuples).into_iter().for_each(|inst| self.emit_under_guard(inst, original));
+        }
+        let lanes = self.ballot(enabled);
+        let (body, after, pending) = (self.new_piece(), self.new_piece(), self.fresh(File::General));
+        self.out.body[body].params = vec![pending];
+        let enter = Edge { target: body, args: vec![self.reg(lanes)] };
+        let terminator = if enabled == Word::TRUE {
+            Terminator::Jump(enter)
+        } else {
+            self.branch_if_any(lanes, enter, after)
+        };
+        self.end_piece(terminator);
+        self.piece = body;
+
+        let below = self.add_words(pending.into(), Word::Imm(u32::MAX));
+        let rest = self.logic(A & B, [pending.into(), below, Word::ZERO]);
+        let is_my_turn = (!all_uniform).then(|| {
+            let me = self.read_special(SpecialReg::EQ_MASK);
+            guard_of(self.any_bit(A & !B & crate::lut::C, [pending.into(), below, me]))
+        });
+        let tuples = self.transfer(operands, is_my_turn);
+        for mut inst in make(tuples) {
+            inst.set_guard(is_my_turn.filter(|_| effect == Effect::PerLane));
+            self.emit(inst);
+        }
+        let terminator = if all_uniform && effect == Effect::Idempotent {
+            Terminator::Jump(Edge::to(after))
+        } else {
+            let again = Edge { target: body, args: vec![self.reg(rest)] };
+            self.branch_if_any(rest, again, after)
+        };
+        self.end_piece(terminator);
+        self.piece = after;
+    }
+
+    fn branch_if_any(&mut self, lanes: Word, taken: Edge<Reg>, otherwise: ir::Block) -> Terminator<Reg> {
+        let any = self.test(Op::ISETP, &[Mod::NE, Mod::AND], srcs![lanes, Reg::RZ, Reg::PT]);
+        Terminator::Branch(any, [taken, Edge::to(otherwise)])
+    }
+
+    fn transfer(&mut self, operands: &[&[Wanted]], chosen_lane: Option<Guard>) -> Vec<Operand> {
+        let mut tuples = Vec::new();
+        for words in operands {
+            let mut regs = Regs::new();
+            for wanted in *words {
+                let reg = self.fresh(File::Uniform);
+                let source = self.virtual_reg(wanted.word);
+                let mut copy = build(Op::R2UR, &[], &srcs![reg], &srcs![source]);
+                copy.set_guard(chosen_lane.filter(|_| !wanted.is_uniform));
+                self.emit(copy);
+                regs.push(reg);
+            }
+            tuples.push(if regs.is_empty() { Operand::ABSENT } else { regs.as_slice().into() });
+        }
+        tuples
+    }
+}
