@@ -19,7 +19,7 @@ const OLD_LAYOUT_NOTICE: &str = "not supported yet, switching to Old format";
 pub struct Arguments {
     #[command(flatten)]
     selection: Selection,
-    /// sm_90a takes only the cases that need it, and does not run them
+    /// sm_90a takes only the cases that need it
     #[arg(long, value_delimiter = ',', default_value = "sm_75,sm_89,sm_90", value_parser = parse_target)]
     target: Vec<Target>,
     /// warpas-tools is expected beside warpas
@@ -84,7 +84,7 @@ impl Arguments {
             std::fs::write(&path, cubin)?;
             call(&tools, &["disasm", "--verify", "--quiet"], &[path.as_ref()])?;
             call(&tools, &["check"], &[path.as_ref()])?;
-            if target != Target::Sm90a && !launch.is_benchmark {
+            if !launch.is_benchmark {
                 call(&tools, run, &[case.path.as_ref(), "--cubin".as_ref(), path.as_ref()])?;
             }
             Ok(path)

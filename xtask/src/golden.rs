@@ -70,7 +70,11 @@ impl Arguments {
 fn compile(nvcc: &Path, source: &Path, target: Target) -> Result<()> {
     let (name, ptx) = (source.file_name().context("a source has a name")?, source.with_extension("ptx"));
     let mut command = Command::new(nvcc);
-    command.current_dir(source.with_file_name(".")).arg("-ptx").arg(format!("-arch={target}")).arg(name);
+    command
+        .current_dir(source.with_file_name("."))
+        .arg("-ptx")
+        .arg(format!("-arch={}", target.name().replace("sm", "compute")))
+        .arg(name);
     ensure!(command.status().context("cannot run nvcc")?.success(), "nvcc failed");
     let text = std::fs::read_to_string(&ptx)?;
     let code = text.lines().filter(|line| !line.trim().is_empty() && !line.trim_start().starts_with("//"));

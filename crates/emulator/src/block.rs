@@ -7,6 +7,10 @@ pub struct Block {
     pub shared: Vec<u8>,
     pub live_warps: u32,
     pub barriers: [Barrier; 16],
+    /// By warp, how many groups of `wgmma` it has committed.
+    pub committed_groups: [u64; 32],
+    /// What `setmaxnreg` has freed, in registers of one thread of a warp.
+    pub spare_registers: u32,
 }
 
 impl Block {

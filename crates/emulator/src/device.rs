@@ -25,6 +25,8 @@ pub struct Device<'a> {
     pub cluster: [u32; 3],
     pub shared_bytes: u32,
     pub stack_bytes: u32,
+    /// The most general registers that a warp can own.
+    pub most_registers: u32,
     pub memory: GlobalMemory,
     /// The size of each live allocation of `malloc`, by address.
     pub heap: BTreeMap<u64, u64>,
@@ -67,6 +69,7 @@ impl<'a> Device<'a> {
                 .max(launch.stack_bytes)
                 .clamp(DEFAULT_STACK_BYTES, MAX_STACK_BYTES)
                 .next_multiple_of(16),
+            most_registers: if kernel.reconfigures_registers { 256 } else { kernel.registers },
             memory: GlobalMemory::default(),
             heap: BTreeMap::new(),
             heap_bytes: 0,
@@ -140,7 +143,7 @@ impl<'a> Device<'a> {
         let banks = Banks([bank0, Vec::new(), tables, constants, homes.relocated(&cubin.addresses)?]);
         let code = code_sections(cubin, self.kernel).map(|(_, function)| homes.relocated(&function.code));
         let code = code.collect::<Result<Vec<_>, _>>()?.concat();
-        Ok(Program::new(self.target, &code, banks, self.kernel.registers))
+        Ok(Program::new(self.target, &code, banks, self.most_registers))
     }
 
     fn parameters(&self) -> Result<Vec<u8>, String> {

@@ -66,7 +66,14 @@ impl Resident {
             let id = [0, 1, 2].map(|axis| cluster_id[axis] * device.cluster[axis] + within[axis]);
             let shared = garbage(device.shared_bytes as usize, &mut device.random);
             let live_warps = threads.div_ceil(32);
-            blocks.push(Block { id, shared, live_warps, barriers: Default::default() });
+            blocks.push(Block {
+                id,
+                shared,
+                live_warps,
+                barriers: Default::default(),
+                committed_groups: [0; 32],
+                spare_registers: 0,
+            });
             for first_thread in (0..threads).step_by(32) {
                 let live = u32::MAX >> (32 - (threads - first_thread).min(32));
                 let mut warp = Warp::new(rank as usize, first_thread, live, device);
@@ -143,6 +150,13 @@ fn wake(warp: &mut Warp, cluster: &Cluster) -> bool {
             warp.barrier_votes = barrier.result;
         }
         Some(Blocked::Cluster) if cluster.barrier.generation == warp.cluster_generation => return false,
+        Some(Blocked::Warpgroup { groups }) => {
+            let warps =
+                &cluster.blocks[warp.rank].committed_groups[warp.first_thread as usize / 128 * 4..][..4];
+            if warps.iter().any(|&committed| committed < groups) {
+                return false;
+            }
+        }
         _ => {}
     }
     warp.blocked = None;

@@ -72,6 +72,8 @@ impl Arg {
 pub struct Step {
     pub inst: Inst,
     pub handler: Handler,
+    /// The register count that it needs.
+    pub registers: u32,
     pub guard: Arg,
     pub dsts: [Arg; 3],
     pub srcs: [Arg; 8],
@@ -157,7 +159,13 @@ impl Program {
             },
             None => Arg::ABSENT,
         };
-        let mut step = Step { inst, handler, guard, dsts, srcs, mod_set: [0; _] };
+        let general = inst
+            .defs()
+            .iter()
+            .chain(inst.uses())
+            .filter(|reg| reg.file() == File::General && !reg.is_constant());
+        let registers = general.map(|reg| reg.number() + 1 + RESERVED_REGISTERS).max().unwrap_or(0);
+        let mut step = Step { inst, registers, handler, guard, dsts, srcs, mod_set: [0; _] };
         for &modifier in step.inst.mods.iter() {
             step.mod_set[modifier as usize / 64] |= 1 << (modifier as usize % 64);
         }

@@ -6,6 +6,7 @@ use sass::Flags;
 
 use crate::block::Votes;
 use crate::device::Device;
+use crate::exec::PendingProduct;
 use crate::paths::Paths;
 use crate::program::{Arg, Source};
 
@@ -56,8 +57,15 @@ pub fn bit(mask: Mask, lane: usize) -> bool {
 
 #[derive(Clone, Copy)]
 pub enum Blocked {
-    Barrier { id: usize, generation: u64 },
+    Barrier {
+        id: usize,
+        generation: u64,
+    },
     Cluster,
+    /// Until each warp of its warpgroup has committed this many groups of products.
+    Warpgroup {
+        groups: u64,
+    },
 }
 
 /// Data on its way to shared memory.
@@ -72,6 +80,8 @@ pub struct Warp {
     pub rank: usize,
     pub first_thread: u32,
     pub rows: Vec<Lanes>,
+    /// The general registers that it owns now.
+    pub registers: u32,
     pub predicates: [Mask; 16],
     pub return_address: [Lanes; 2],
     pub paths: Paths,
@@ -87,6 +97,7 @@ pub struct Warp {
     pub committed_copies: VecDeque<Vec<AsyncCopy>>,
     /// The scoreboards that count `committed_copies`.
     pub copy_scoreboards: u8,
+    pub pending_products: VecDeque<PendingProduct>,
     pub traced_lane: Option<usize>,
 }
 
@@ -98,7 +109,7 @@ impl Warp {
             let stride = if index < UNIFORM_ROWS { 0 } else { stride };
             per_lane(|lane| start.wrapping_add(stride.wrapping_mul(lane as u32)))
         };
-        let rows = (0..UNIFORM_ROWS + device.kernel.registers as usize).map(&mut row).collect();
+        let rows = (0..UNIFORM_ROWS + device.most_registers as usize).map(&mut row).collect();
         let predicates = std::array::from_fn(|index| match index < UNIFORM_PREDICATES {
             true => random.u32(..2).wrapping_neg(),
             false => random.u32(..),
@@ -118,8 +129,14 @@ impl Warp {
             open_copies: Vec::new(),
             committed_copies: VecDeque::new(),
             copy_scoreboards: 0,
+            pending_products: VecDeque::new(),
+            registers: device.kernel.registers,
             traced_lane: None,
         }
+    }
+
+    pub fn forget_registers_from(&mut self, first: u32, random: &mut fastrand::Rng) {
+        self.rows.iter_mut().skip(UNIFORM_ROWS + first as usize).for_each(|row| *row = [random.u32(..); 32]);
     }
 
     /// One word of an operand, without its modifiers. Words that it does not have are zero.

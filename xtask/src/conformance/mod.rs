@@ -123,11 +123,10 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 }
 
 impl<'a> Machine<'a> {
-    /// Only the GPU can run `wgmma`, and only as sm_90a.
+    /// `wgmma` needs sm_90a.
     fn suited_to(self, kernels: &[Kernel]) -> Self {
         let has_wgmma = kernels.iter().any(|kernel| kernel.form.opcode() == "wgmma");
-        let is_hopper = self.gpu.is_some() && self.target == Target::Sm90;
-        if has_wgmma && is_hopper { Self { target: Target::Sm90a, ..self } } else { self }
+        if has_wgmma && self.target == Target::Sm90 { Self { target: Target::Sm90a, ..self } } else { self }
     }
 
     fn test(self, kernels: &[Kernel], arguments: &Arguments) -> Result<Vec<Outcome>> {

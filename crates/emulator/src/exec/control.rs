@@ -48,7 +48,7 @@ impl Context<'_, '_> {
         whole
     }
 
-    fn block(&mut self, blocked: Blocked) {
+    pub(super) fn block(&mut self, blocked: Blocked) {
         self.warp.blocked = Some(blocked);
         self.split_off(0);
     }

@@ -54,6 +54,17 @@ impl Context<'_, '_> {
         Ok(old)
     }
 
+    pub(super) fn report_bytes(&mut self, barrier: u64, lane: usize, bytes: u32) -> Exec {
+        self.change_barrier(barrier, lane, completion(bytes)).map(drop)
+    }
+
+    /// Where a copy puts its data and finds its barrier: with `.MULTICAST`, in each block of `ranks`.
+    pub(super) fn destinations(&self, data: u64, barrier: u64, ranks: u32) -> Vec<[u64; 2]> {
+        let in_block =
+            |rank: usize| [data, barrier].map(|address| rank as u64 * WINDOW_BYTES + address % WINDOW_BYTES);
+        if self.has(Mod::MULTICAST) { lanes(ranks).map(in_block).collect() } else { vec![[data, barrier]] }
+    }
+
     fn change_barrier(&mut self, address: u64, lane: usize, change: Change) -> Exec<u64> {
         let changed = if self.device.target.sm() >= 90 { changed_on_hopper } else { changed_on_ampere };
         self.update_barrier(address, lane, |state| changed(state, change))
@@ -130,20 +141,15 @@ pub fn bulk_copy(cx: &mut Context) -> Exec {
     let (to_shared, barrier) = (spaces.first() == Some(&true), target >> 32);
     let ((target_space, target), (source_space, source)) =
         (place(to_shared, target), place(spaces.last() == Some(&true), source));
-    let in_block =
-        |rank: usize| [target, barrier].map(|address| rank as u64 * WINDOW_BYTES + address % WINDOW_BYTES);
-    let targets = match cx.has(Mod::MULTICAST) {
-        true => lanes(size_word >> 16).map(in_block).collect(),
-        false => vec![[target, barrier]],
-    };
+
     let size = 16 * (size_word & 0xffff);
-    for [target, barrier] in targets {
+    for [target, barrier] in cx.destinations(target, barrier, size_word >> 16) {
         for offset in (0..u64::from(size)).step_by(16) {
             let piece = cx.bytes(source_space, source.wrapping_add(offset), 16, lane, false)?.to_vec();
             cx.bytes(target_space, target.wrapping_add(offset), 16, lane, true)?.copy_from_slice(&piece);
         }
         if to_shared {
-            cx.change_barrier(barrier, lane, completion(size))?;
+            cx.report_bytes(barrier, lane, size)?;
         }
     }
     Ok(())
@@ -157,7 +163,7 @@ pub fn store_and_report(cx: &mut Context) -> Exec {
         let data = [0, 1, 2, 3].map(|word| cx.warp.word(&cx.step.srcs[3], word)[lane].to_le_bytes());
         cx.bytes(Space::Cluster, addresses[lane], size, lane, true)?
             .copy_from_slice(&data.as_flattened()[..size]);
-        cx.change_barrier(barriers[lane].into(), lane, completion(size as u32))?;
+        cx.report_bytes(barriers[lane].into(), lane, size as u32)?;
     }
     Ok(())
 }

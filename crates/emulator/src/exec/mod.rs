@@ -13,22 +13,26 @@ mod integer;
 mod matrix;
 mod mbarrier;
 mod packed;
+mod product;
 mod single;
 mod special;
 mod system;
 mod table;
+mod tensor_copy;
+mod warpgroup;
 
 use std::cmp::Ordering;
 use std::fmt::Write;
 
 pub use system::SYSTEM_CALLS;
 pub use table::handler;
+pub use warpgroup::PendingProduct;
 
 use sass::{Flags, Inst, Mod, Op};
 
 use crate::block::Cluster;
 use crate::device::Device;
-use crate::fault::Exec;
+use crate::fault::{Exec, stop};
 use crate::float::Rounding;
 use crate::paths::Path;
 use crate::program::{Program, Source, Step};
@@ -74,6 +78,9 @@ impl Context<'_, '_> {
         }
         self.active = self.path.lanes & self.warp.predicate(&self.step.guard, true);
         if self.active != 0 {
+            if self.step.registers > self.warp.registers {
+                return stop(format!("the warp has only {} registers now", self.warp.registers));
+            }
             (self.step.handler)(self)?;
         }
         if let Some(lane) = self.warp.traced_lane {

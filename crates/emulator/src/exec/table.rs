@@ -5,7 +5,7 @@ use sass::{Inst, Mod, Op};
 
 use super::{
     CONDITIONS, Handler, access, asynchronous, atomic, collective, control, convert, double, integer, matrix,
-    mbarrier, packed, single, special,
+    mbarrier, packed, product, single, special, tensor_copy, warpgroup,
 };
 
 const COMBINATIONS: &[Mod] = &[AND, OR, XOR];
@@ -35,6 +35,7 @@ const HINTS: &[Mod] = &[
     EXPLICIT_DESC,
 ];
 const HALF: &[Mod] = &[MMA, BF16_V2, F32, FTZ, FMZ, SAT, RELU];
+const WARPGROUP: &[Mod] = &[K8, K16, K32, K64, K256, NegA, NegB, TransposeA, TransposeB, GSB0];
 const LANE_TYPES: &[Mod] = &[U32, S32, U16x2, S16x2, RELU];
 
 /// Fails for an operation or a modifier whose meaning the emulator does not know.
@@ -121,10 +122,17 @@ pub fn handler(inst: &Inst) -> Result<Handler, String> {
 
         Op::LDSM | Op::STSM => (matrix::transfer, &[&[B16, M88, MT88, Two, Four]]),
         Op::MOVM => (matrix::transpose, &[&[B16, MT88]]),
-        Op::HMMA | Op::QMMA => (matrix::multiply_floats, &[convert::FLOATS, matrix::SHAPES, &[SP]]),
-        Op::IMMA => (matrix::multiply_integers, &[convert::INTEGERS, matrix::SHAPES, &[SAT, SP]]),
-        Op::BMMA => (matrix::multiply_bits, &[matrix::SHAPES, &[AND, XOR, POPC]]),
-        Op::DMMA => (matrix::multiply_doubles, &[matrix::SHAPES, ROUNDINGS]),
+        Op::HMMA if inst.has(M8N8K4) => (product::multiply_step, &[&[M8N8K4, F16, F32], product::STEPS]),
+        Op::HMMA | Op::QMMA | Op::IMMA | Op::BMMA | Op::DMMA => (
+            product::multiply,
+            &[convert::FLOATS, convert::INTEGERS, product::SHAPES, ROUNDINGS, &[SP, SAT, AND, XOR, POPC]],
+        ),
+        Op::HGMMA | Op::QGMMA | Op::IGMMA | Op::BGMMA => {
+            (warpgroup::issue, &[convert::FLOATS, convert::INTEGERS, WARPGROUP, &[SP, SAT, AND, POPC]])
+        }
+        Op::WARPGROUP_DEPBAR => (warpgroup::await_groups, &[&[LE, GSB0]]),
+        Op::USETMAXREG => (warpgroup::set_register_count, &[&[TRY_ALLOC, DEALLOC, CTAPOOL]]),
+        Op::UTMALDG | Op::UTMASTG => (tensor_copy::copy, &[tensor_copy::DIMENSIONS, &[MULTICAST]]),
 
         Op::BRA => (control::branch, &[&[DIV, CONV, U, ANY]]),
         Op::BRX | Op::BRXU | Op::CALL | Op::RET => (control::jump, &[&[REL, ABS, NOINC, NODEC]]),
@@ -143,6 +151,9 @@ pub fn handler(inst: &Inst) -> Result<Handler, String> {
         Op::B2R => (control::barrier_result, &[&[RESULT]]),
         Op::UCGABAR_ARV | Op::UCGABAR_WAIT => (control::cluster_barrier, &[]),
         Op::NOP
+        | Op::WARPGROUP_ARRIVE
+        | Op::UTMACCTL
+        | Op::UTMAPF
         | Op::CCTLL
         | Op::SYNCS_CCTL
         | Op::UBLKPF
@@ -157,7 +168,9 @@ pub fn handler(inst: &Inst) -> Result<Handler, String> {
         | Op::PREEXIT => (|_| Ok(()), &[Mod::EVERY]),
         _ => return Err(format!("the emulator does not execute {name}")),
     };
-    match inst.mods.iter().find(|modifier| !known.iter().any(|group| group.contains(modifier))) {
+    let is_known =
+        |modifier: &Mod| modifier.columns().is_some() || known.iter().any(|group| group.contains(modifier));
+    match inst.mods.iter().find(|modifier| !is_known(modifier)) {
         Some(modifier) => Err(format!("the emulator does not execute {name} with .{}", modifier.name())),
         None => Ok(handler),
     }
