@@ -44,14 +44,19 @@ def check(kernel, got, want):
     torch.testing.assert_close(got.cpu(), want, atol=1e-2, rtol=1e-2)
 
 
-torch.manual_seed(0)
-left, right = torch.randn(2, 512, 512).half()
-out = torch.empty(512, 512, device="cuda")
-kernel = product[4, 4](left.cuda(), right.cuda(), out, 512, TILE=128, STEP=64, num_warps=8, num_stages=3)
-check(kernel, out, left.float() @ right.float())
+def main():
+    torch.manual_seed(0)
+    left, right = torch.randn(2, 512, 512).half()
+    out = torch.empty(512, 512, device="cuda")
+    kernel = product[4, 4](left.cuda(), right.cuda(), out, 512, TILE=128, STEP=64, num_warps=8)
+    check(kernel, out, left.float() @ right.float())
 
-inputs = torch.randn(3, 4, 256, 64).half()
-out = torch.empty(4, 256, 64, device="cuda")
-kernel = attention[4, 4](*inputs.cuda(), out, 256, WIDTH=64, TILE=64)
-check(kernel, out, torch.nn.functional.scaled_dot_product_attention(*inputs.float(), is_causal=True))
-print("right")
+    inputs = torch.randn(3, 4, 256, 64).half()
+    out = torch.empty(4, 256, 64, device="cuda")
+    kernel = attention[4, 4](*inputs.cuda(), out, 256, WIDTH=64, TILE=64)
+    check(kernel, out, torch.nn.functional.scaled_dot_product_attention(*inputs.float(), is_causal=True))
+    print("right")
+
+
+if __name__ == "__main__":
+    main()

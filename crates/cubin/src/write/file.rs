@@ -62,6 +62,12 @@ pub(super) fn write(cubin: &Cubin, symbols: SymbolTable, sections: Vec<Section>)
         },
     ];
     all.extend(sections);
+    let has_wide_numbers = all.len() + 1 >= usize::from(elf::SHN_LORESERVE);
+    if has_wide_numbers {
+        let numbers = table(".symtab_shndx", elf::SHT_SYMTAB_SHNDX, bytes_of_slice(&symbols.wide_sections));
+        all.push(Section { link: super::SYMBOL_TABLE, align: 4, entry_size: 4, ..numbers });
+    }
+    let count = all.len() as u64 + 1;
     let mut names = vec![0];
     let mut name_offsets = Vec::with_capacity(all.len());
     for section in &all {
@@ -72,7 +78,10 @@ pub(super) fn write(cubin: &Cubin, symbols: SymbolTable, sections: Vec<Section>)
     all[0].contents = Contents::Bytes(names.into());
 
     let mut file = vec![0; HEADER_SIZE];
-    let mut headers = vec![0; SECTION_HEADER_SIZE];
+    // A count that the file's header cannot hold is the size of the null section.
+    let null = Section { align: 0, ..table("", elf::SHT_NULL, &[]) };
+    let mut headers =
+        bytes_of(&section_header(&null, 0, 0, if has_wide_numbers { count } else { 0 })).to_vec();
     let mut spans: Vec<Span> = Vec::new();
     for (section, name) in all.iter().zip(name_offsets) {
         let (offset, size) = append(&mut file, section);
@@ -101,7 +110,7 @@ pub(super) fn write(cubin: &Cubin, symbols: SymbolTable, sections: Vec<Section>)
 
     let mut header = file_header(cubin);
     header.e_shoff.set(LE, section_table);
-    header.e_shnum.set(LE, all.len() as u16 + 1);
+    header.e_shnum.set(LE, if has_wide_numbers { 0 } else { count as u16 });
     if !programs.is_empty() {
         header.e_phoff.set(LE, program_table);
         header.e_phnum.set(LE, programs.len() as u16);

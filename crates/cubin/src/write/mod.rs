@@ -15,7 +15,7 @@ use crate::{Cubin, Data, Extent, Home, Relocation, Symbol};
 
 #[derive(Debug, thiserror::Error)]
 pub enum WriteError {
-    #[error("the module needs {0} ELF sections, and a cubin holds at most 65279; split it")]
+    #[error("the module needs {0} ELF sections, and a cubin holds at most {MOST_SECTIONS}; split it")]
     TooManySections(usize),
     #[error("{0} does not fit its field in a cubin")]
     TooLarge(String),
@@ -52,6 +52,8 @@ struct Plan<'model> {
 /// The null section, the two string tables and the symbol table.
 const FIXED_SECTIONS: usize = 4;
 const SYMBOL_TABLE: u32 = 3;
+/// A code section has 24 bits for the number of its symbol, and most sections bring a symbol or two.
+const MOST_SECTIONS: usize = 1 << 22;
 
 /// Opaque to us; ptxas writes these bytes into every executable up to sm_89.
 const RELOCATION_ACTION: [u8; 16] = [0x73, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0x11, 0x25, 0, 0x05, 0x36];
@@ -99,7 +101,7 @@ impl<'model> Plan<'model> {
         }
         let first_loaded = FIXED_SECTIONS + plan.tables.len() + plan.relocations.len();
         let count = first_loaded + plan.loaded.len();
-        if count >= usize::from(elf::SHN_LORESERVE) {
+        if count > MOST_SECTIONS {
             return Err(WriteError::TooManySections(count));
         }
         plan.indices.extend(plan.tables.iter().copied().zip(FIXED_SECTIONS as u32..));

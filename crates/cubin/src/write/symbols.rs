@@ -11,8 +11,13 @@ use crate::{Binding, Home, Symbol, Variable};
 /// No symbol has this name. It lets `grep` tell who made a cubin, even inside a program or a cache.
 const SIGNATURE: &[u8] = b"assembled by warpas";
 
+/// Stands for `SHN_COMMON`, which in a large module is also the number of a section.
+const COMMON: u32 = u32::MAX;
+
 pub(super) struct SymbolTable {
     pub entries: Vec<Sym64<LE>>,
+    /// For each entry, the number of its section if that does not fit the entry's 16 bits, else 0.
+    pub wide_sections: Vec<U32<LE>>,
     pub first_global: u32,
     pub strings: Vec<u8>,
     indices: FxHashMap<Key, u32>,
@@ -34,6 +39,7 @@ impl SymbolTable {
     pub fn new(plan: &Plan) -> Result<Self, WriteError> {
         let mut table = Self {
             entries: vec![Sym64::default()],
+            wide_sections: vec![U32::default()],
             first_global: 0,
             strings: [b"\0", SIGNATURE, b"\0"].concat(),
             indices: FxHashMap::default(),
@@ -91,11 +97,17 @@ impl SymbolTable {
     fn add(&mut self, key: Key, name: &str, binding: Binding, (kind, bits, section, value, size): Fields) {
         self.indices.insert(key, self.entries.len() as u32);
         let name = self.string(name);
+        let (narrow, wide) = match u16::try_from(section) {
+            Ok(narrow) if narrow < elf::SHN_LORESERVE => (narrow, 0),
+            _ if section == COMMON => (elf::SHN_COMMON, 0),
+            _ => (elf::SHN_XINDEX, section),
+        };
+        self.wide_sections.push(U32::new(LE, wide));
         self.entries.push(Sym64 {
             st_name: U32::new(LE, name),
             st_info: binding.to_elf() << 4 | kind,
             st_other: bits,
-            st_shndx: U16::new(LE, section as u16),
+            st_shndx: U16::new(LE, narrow),
             st_value: U64::new(LE, value),
             st_size: U64::new(LE, size),
         });
@@ -130,7 +142,7 @@ impl SymbolTable {
         for (index, each) in cubin.variables.iter().enumerate().filter(|(_, v)| v.binding == binding) {
             let (kind, bits) = variable_kind(each, cubin.relocatable);
             let section = match each.home {
-                Home::Common => elf::SHN_COMMON.into(),
+                Home::Common => COMMON,
                 home => plan.index(Part::Home(home))?,
             };
             let fields = (kind, bits, section, each.offset, each.size);

@@ -137,3 +137,17 @@ fn damage_never_panics() {
     }
     assert!(refused > 100, "{refused}");
 }
+
+#[test]
+fn a_module_may_have_more_sections_than_16_bits_count() {
+    let mut cubin = sample("sm_90");
+    let code = Data { bytes: vec![0; 16], align: 128, relocations: vec![] };
+    let idle = |index| Function {
+        name: format!("k{index}"),
+        is_kernel: true,
+        code: code.clone(),
+        ..Function::default()
+    };
+    cubin.functions.extend((0..33_000).map(idle));
+    assert!(Cubin::read(&cubin.write().unwrap()).unwrap() == cubin);
+}
