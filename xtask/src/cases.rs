@@ -27,13 +27,17 @@ pub struct Case {
 
 impl Selection {
     pub fn cases(&self) -> Result<Vec<Case>> {
+        self.files("json")
+    }
+
+    pub fn files(&self, wanted: &str) -> Result<Vec<Case>> {
         let (mut cases, mut folders) = (Vec::new(), vec![self.folder.clone()]);
         while let Some(folder) = folders.pop() {
             for entry in folder.read_dir().with_context(|| format!("cannot read {}", folder.display()))? {
                 let path = entry?.path();
                 if path.is_dir() {
                     folders.push(path);
-                } else if path.extension().is_some_and(|extension| extension == "json") {
+                } else if path.extension().is_some_and(|extension| extension == wanted) {
                     let name = path.strip_prefix(&self.folder)?.with_extension("").display().to_string();
                     cases.push(Case { name, path });
                 }
@@ -44,7 +48,7 @@ impl Selection {
             (self.only.is_empty() || any_in(&self.only, &case.name)) && !any_in(&self.skip, &case.name)
         });
         cases.sort_by(|first, second| first.name.cmp(&second.name));
-        ensure!(!cases.is_empty(), "no launch file in {} matches", self.folder.display());
+        ensure!(!cases.is_empty(), "no .{wanted} file in {} matches", self.folder.display());
         Ok(cases)
     }
 }

@@ -3,6 +3,7 @@
 mod assembler;
 mod audit;
 mod cases;
+mod compile_time;
 mod conformance;
 mod emulate;
 mod evidence;
@@ -12,9 +13,9 @@ mod golden;
 mod gpu;
 mod integration;
 mod mutate_code;
+mod mutate_inputs;
 mod package;
 mod replay;
-mod mutate_inputs;
 
 use std::process::ExitCode;
 
@@ -34,6 +35,10 @@ enum Task {
     Evidence(evidence::Arguments),
     /// Runs a folder of launch files on the GPU, and times them beside ptxas
     Replay(replay::Arguments),
+    /// Measures CPU time and peak memory beside ptxas, over a folder of PTX
+    CompileTime(compile_time::Arguments),
+    /// Measures what ten times the input costs
+    Scaling(compile_time::scaling::Arguments),
     /// Remakes the golden cubins and the expected results of the fixtures
     Golden(golden::Arguments),
     /// Runs random programs beside ptxas, and shrinks those that fail
@@ -56,6 +61,8 @@ fn main() -> ExitCode {
         Task::MutateInputs(arguments) => mutate_inputs::run(&arguments),
         Task::Emulate(arguments) => emulate::run(&arguments),
         Task::Replay(arguments) => replay::run(&arguments),
+        Task::CompileTime(arguments) => compile_time::run(&arguments),
+        Task::Scaling(arguments) => compile_time::scaling::run(&arguments),
         Task::Golden(arguments) => golden::run(&arguments),
         Task::Evidence(arguments) => evidence::run(&arguments),
         Task::Integration(arguments) => integration::run(&arguments),

@@ -27,14 +27,22 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     };
     let install = |root: &str, source: &[&str]| {
         let profile = arguments.debug.then_some("--debug");
-        execute(cargo(scratch).arg("install").args(source).args(profile).arg("--root").arg(scratch.join(root)))?;
+        execute(
+            cargo(scratch).arg("install").args(source).args(profile).arg("--root").arg(scratch.join(root)),
+        )?;
         try_programs(&scratch.join(root).join("bin"), &repository, scratch)
     };
 
     install("from-git", &["--locked", "--git", &format!("file://{}", repository.display()), "warpas-cli"])?;
     println!("installed from git: both programs work");
 
-    execute(cargo(&repository).args(["package", "--workspace", "--exclude=xtask", "--no-verify", "--allow-dirty"]))?;
+    execute(cargo(&repository).args([
+        "package",
+        "--workspace",
+        "--exclude=xtask",
+        "--no-verify",
+        "--allow-dirty",
+    ]))?;
     unpack(scratch)?;
     install("from-packages", &["--path", &format!("warpas-cli-{VERSION}")])?;
     println!("installed from the packages: both programs work");
@@ -43,7 +51,10 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     for file in ["Cargo.toml", "build.rs", "src/main.rs", "kernels/saxpy.ptx"] {
         let text = std::fs::read_to_string(repository.join(EXAMPLE).join(file))?;
         std::fs::create_dir_all(new_crate.join(file).parent().unwrap_or(&new_crate))?;
-        std::fs::write(new_crate.join(file), text.replace(r#"path = "../../crates/build""#, &format!(r#"version = "{VERSION}""#)))?;
+        std::fs::write(
+            new_crate.join(file),
+            text.replace(r#"path = "../../crates/build""#, &format!(r#"version = "{VERSION}""#)),
+        )?;
     }
     execute(cargo(&new_crate).arg("build"))?;
     println!("a new crate builds with the package of warpas-build");
@@ -65,8 +76,20 @@ fn unpack(scratch: &Path) -> Result<()> {
 
 fn try_programs(bin: &Path, repository: &Path, scratch: &Path) -> Result<()> {
     let (fixture, cubin) = (repository.join("fixtures/saxpy"), scratch.join("saxpy.cubin"));
-    execute(Command::new(bin.join("warpas")).arg("-arch=sm_90").arg(fixture.with_extension("ptx")).arg("-o").arg(&cubin))?;
-    execute(Command::new(bin.join("warpas-tools")).arg("run").arg(fixture.with_extension("json")).arg("--cubin").arg(&cubin))
+    execute(
+        Command::new(bin.join("warpas"))
+            .arg("-arch=sm_90")
+            .arg(fixture.with_extension("ptx"))
+            .arg("-o")
+            .arg(&cubin),
+    )?;
+    execute(
+        Command::new(bin.join("warpas-tools"))
+            .arg("run")
+            .arg(fixture.with_extension("json"))
+            .arg("--cubin")
+            .arg(&cubin),
+    )
 }
 
 fn execute(command: &mut Command) -> Result<()> {
