@@ -11,6 +11,7 @@ mod if_convert;
 mod inline;
 mod loops;
 mod memory;
+mod params;
 mod products;
 mod promote;
 mod reconstruct;
@@ -127,6 +128,7 @@ pub fn vectorize(function: &mut Function, context: &Context) {
 /// Computes the two halves of a product, and of a sum with it, as one.
 pub fn join_products(function: &mut Function, _: &Context) {
     if products::run(function) {
+        propagate_copies(function);
         ssa::remove_dead_code(&mut function.body, function.values.count());
     }
 }
@@ -134,7 +136,7 @@ pub fn join_products(function: &mut Function, _: &Context) {
 /// Gives generic accesses their spaces, and drops the bits of values that nothing reads.
 pub fn refine(function: &mut Function, context: &Context) {
     ssa::clean_up_control_flow(&mut function.body);
-    if spaces::run(function) | demanded::run(function) {
+    if spaces::run(function) | params::run(function) | demanded::run(function) {
         simplify(function, context);
     } else {
         propagate_copies(function);

@@ -136,7 +136,13 @@ impl Generator {
     fn comparison(&mut self) -> String {
         let (ty, sign) = (self.pick(&["b32", "b64"]), self.pick(&SIGNS));
         let cond = self.pick(&["eq", "ne", "lt.", "le.", "gt.", "ge."]).replace('.', &format!(".{sign}"));
-        let (left, right) = (self.value(ty), self.operand(ty));
+        let (mut left, mut right) = (self.value(ty), self.operand(ty));
+        if self.rng.u8(0..6) == 0 {
+            let mut steps = [format!("and X, {}:{ty}", self.rng.u8(1..9)), format!("shr.{sign} X, {}:b32", self.rng.u8(0..4))];
+            self.rng.shuffle(&mut steps);
+            left = steps.iter().fold(left, |value, step| self.define(ty, &step.replace('X', &value)));
+            right = format!("{}:{ty}", self.rng.u8(0..3));
+        }
         self.define("pred", &format!("compare.{cond} {left}, {right}"))
     }
 
@@ -263,14 +269,15 @@ impl Generator {
 
     /// Adds both halves of a product in a carry chain.
     fn carry_chain(&mut self) {
-        let (left, right, sign) = (self.value("b32"), self.operand("b32"), self.pick(&SIGNS));
+        let ty = self.pick(&["b32", "b64"]);
+        let (left, right, sign) = (self.value(ty), self.operand(ty), self.pick(&SIGNS));
         for op in ["mul".to_string(), format!("mul_high.{sign}")] {
-            let (carry, addend) = (self.value("pred"), self.operand("b32"));
-            let half = self.define("b32", &format!("{op} {left}, {right}"));
+            let (carry, addend) = (self.value("pred"), self.operand(ty));
+            let half = self.define(ty, &format!("{op} {left}, {right}"));
             let sum = format!("sum{}", self.names);
-            self.text.push_str(&format!("{sum}:b32, "));
+            self.text.push_str(&format!("{sum}:{ty}, "));
             self.define("pred", &format!("add_carry {half}, {addend}, {carry}"));
-            self.scope.push((sum, "b32"));
+            self.scope.push((sum, ty));
         }
     }
 
@@ -315,6 +322,13 @@ impl Generator {
         self.line(&format!("jump {join}\n{join}:"));
     }
 
+    /// Compilers often carry a counter in 64 bits as well.
+    fn keep_wide_copy(&mut self, ty: &str, counter: &str, sign: &str, depth: u32) {
+        let sign = if self.rng.u8(0..8) == 0 { "signed" } else { sign };
+        let wide = if ty == "b64" { counter.to_string() } else { self.define("b64", &format!("widen.{sign} {counter}")) };
+        self.line(&format!("store.local.8.offset={} counters, {wide}", 32 + 8 * depth));
+    }
+
     /// Runs at least once and at most 40 times, sometimes close to where its counter wraps.
     fn counted_loop(&mut self, depth: u32) {
         let (ty, size) = self.pick(&[("b32", 4), ("b32", 4), ("b64", 8)]);
@@ -327,7 +341,9 @@ impl Generator {
         let end = self.define(ty, &format!("add {start}, {span}"));
         let (header, exit, cell) =
             (self.label(), self.label(), format!("local.{size}.offset={} counters", 8 * depth));
+        self.keep_wide_copy(ty, &start, sign, depth);
         self.line(&format!("store.{cell}, {start}\njump {header}\n{header}:"));
+        self.define("b64", &format!("load.local.8.offset={} counters", 32 + 8 * depth));
         let counter = self.define(ty, &format!("load.{cell}"));
         let outer = self.scope.len();
         if self.rng.u8(0..5) == 0 {
@@ -342,6 +358,7 @@ impl Generator {
         let [goes_on, stops] = if self.rng.bool() { ordered } else { ["ne", "eq"].map(String::from) };
         let (cond, targets) =
             if self.rng.bool() { (goes_on, [&header, &exit]) } else { (stops, [&exit, &header]) };
+        self.keep_wide_copy(ty, &next, sign, depth);
         let tested = self.define("pred", &format!("compare.{cond} {next}, {end}"));
         self.line(&format!("branch {tested}, {}, {}\n{exit}:", targets[0], targets[1]));
         self.scope.truncate(outer);

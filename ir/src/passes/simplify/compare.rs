@@ -32,6 +32,26 @@ impl Simplifier<'_> {
             (None, (Op::Sub | Op::Xor, [first, second, _])) if bound == 0 && self.is_used_once(left) => {
                 Some(self.compared(cond, first, second))
             }
+            (None, (Op::Shr(Sign::Unsigned), [whole, amount, _]))
+                if let Some(amount) = self.bits(amount).filter(|&amount| amount < ty.bits().into())
+                    && self.facts(whole).possible() & !(u64::MAX << amount) == 0
+                    && (bound << amount & ty.mask()) >> amount == bound =>
+            {
+                let moved = self.constant(ty, bound << amount);
+                Some(self.compared(cond, whole, moved))
+            }
+            // A test of bits against zero is a single instruction.
+            (None, (Op::And, [_, mask, _])) if bound.is_power_of_two() && self.bits(mask) == Some(bound) => {
+                let zero = self.constant(ty, 0);
+                Some(self.compared(cond.negated(), left, zero))
+            }
+            (None, (Op::And, [shifted, mask, _]))
+                if let Some((whole, amount)) = self.as_with_constant(Op::Shr(Sign::Unsigned), shifted)
+                    && let Some(mask) = self.bits(mask).filter(|_| bound == 0 && self.is_used_once(left)) =>
+            {
+                let masked = self.with_constant(Op::And, whole, mask << amount.min(63));
+                Some(self.compared(cond, masked, right))
+            }
             (sign, _) => {
                 // Comparing a loop's old counter would keep it alive beside the new one.
                 let (base, offset) = self
@@ -125,6 +145,16 @@ impl Simplifier<'_> {
             };
             let tested = if negated { self.not(tested) } else { tested };
             return Some(self.binary(op, tested, other));
+        }
+        if let Some((base, first)) = self.as_with_constant(Op::Add, if_true)
+            && let Some((_, second)) = self.as_with_constant(Op::Add, if_false).filter(|found| found.0 == base)
+            && ty == Type::B32
+            && self.is_used_once(if_true)
+            && self.is_used_once(if_false)
+        {
+            let args = [tested, self.constant(ty, first), self.constant(ty, second)];
+            let addend = self.build(Op::Select, ty, &args);
+            return Some(self.binary(Op::Add, base, addend));
         }
         let (Op::Compare(cond), [left, right, _]) = self.def(tested) else { return None };
         let cond = match (if_true, if_false) {
