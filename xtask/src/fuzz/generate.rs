@@ -14,6 +14,7 @@ use super::template::{Expander, GROUPS, Group, KINDS, Variables, edgy};
 const MAX_DEPTH: u32 = 4;
 /// How often a statement may run in one thread, as far as the loops around it decide.
 const MAX_REPEATS: u32 = 100;
+const BLOCK_SHAPES: &[[u32; 3]] = &[[64, 1, 1], [64, 1, 1], [32, 2, 1], [16, 4, 1], [4, 2, 8]];
 const COUNTERS: u32 = MAX_DEPTH + 1;
 
 /// What is known at a place in a function.
@@ -53,6 +54,7 @@ struct Callee {
 struct Generator {
     random: Rng,
     target: Target,
+    block: [u32; 3],
     groups: Vec<&'static Group>,
     /// Out of 100 statements, how many hold others, and how many are followed by a checksum.
     nesting: u8,
@@ -71,6 +73,7 @@ pub fn generate(seed: u64, target: Target) -> Program {
     let mut generator = Generator {
         groups: groups.map(|(_, group)| group).collect(),
         target,
+        block: BLOCK_SHAPES[random.usize(..BLOCK_SHAPES.len())],
         nesting: [0, 8, 15, 25][random.usize(..4)],
         checksums: [0, 15, 40][random.usize(..3)],
         exits_early: random.u8(..6) == 0,
@@ -88,7 +91,13 @@ pub fn generate(seed: u64, target: Target) -> Program {
     let name = format!("random_{seed}");
     functions.push((name.clone(), generator.kernel(&name)));
     let results = 1 + generator.variables.counts.iter().sum::<usize>() as u32;
-    Program { seed, functions, results, arguments: [(); 2].map(|()| edgy(32, &mut generator.random) as u32) }
+    Program {
+        seed,
+        block: generator.block,
+        functions,
+        results,
+        arguments: [(); 2].map(|()| edgy(32, &mut generator.random) as u32),
+    }
 }
 
 fn setup(register: &str, text: String) -> Piece {
@@ -135,11 +144,18 @@ impl Generator {
 
     fn initial_values(&mut self) -> Vec<Piece> {
         let clear = (0..SLICE_BYTES).step_by(8).map(|at| format!("st.local.u64 [%local+{at}], {at};"));
+        let within_block = match self.block {
+            [_, 1, 1] => "mov.u32 %t0, %tid.x;".into(),
+            [width, height, _] => format!(
+                "mov.u32 %t0, %tid.z; mov.u32 %t1, %tid.y; mad.lo.s32 %t0, %t0, {height}, %t1;
+                 mov.u32 %t1, %tid.x; mad.lo.s32 %t0, %t0, {width}, %t1;"
+            ),
+        };
         let mut pieces = vec![
             setup(
                 "%thread",
                 format!(
-                    "mov.u32 %t0, %tid.x; mov.u32 %t1, %ctaid.x; mad.lo.s32 %thread, %t1, {BLOCK_THREADS}, %t0;"
+                    "{within_block} mov.u32 %t1, %ctaid.x; mad.lo.s32 %thread, %t1, {BLOCK_THREADS}, %t0;"
                 ),
             ),
             setup("%group", "mov.u32 %group, %ctaid.x;".into()),
@@ -172,9 +188,11 @@ impl Generator {
 
     fn kernel(&mut self, name: &str) -> Statement {
         let pressure = [1, 1, 1, 2, 2, 4, 10][self.random.usize(..7)];
+        let [width, height, depth] = self.block;
+        let bounds = self.fill(&format!("<||.maxnreg 32|<.reqntid|.maxntid> {width}, {height}, {depth}>"));
         let mut pieces = vec![Fixed(format!(
             ".visible .entry {name}(.param .u64 results, .param .u64 input, .param .u64 scratch, \
-             .param .u64 totals, .param .u32 first, .param .u32 second)\n{{"
+             .param .u64 totals, .param .u32 first, .param .u32 second) {bounds}\n{{"
         ))];
         pieces.extend(self.variables(pressure));
         for (name, width) in [("input", 64), ("totals", 64), ("first", 32), ("second", 32)] {
@@ -187,7 +205,7 @@ impl Generator {
             format!("ld.param.u64 %a, [{name}]; mad.wide.u32 %{name}, %thread, {stride}, %a;")
         };
         let shared = format!(
-            "mov.u32 %t0, %tid.x; mov.u64 %a, slices; mad.wide.u32 %shared, %t0, {SLICE_BYTES}, %a; {clear}"
+            "and.b32 %t0, %thread, 63; mov.u64 %a, slices; mad.wide.u32 %shared, %t0, {SLICE_BYTES}, %a; {clear}"
         );
         pieces.extend([
             setup("%results", slice("results", 8)),
@@ -195,7 +213,8 @@ impl Generator {
             setup("%shared", shared),
             setup("%generic", "cvta.global.u64 %generic, %scratch;".into()),
         ]);
-        self.budget = self.random.u32(8..60) + 4 * pressure as u32;
+        self.budget =
+            self.random.u32(8..60) * if self.random.u8(..30) == 0 { 5 } else { 1 } + 4 * pressure as u32;
         let top = Place { repeats: 1, mask: Some("-1".into()), converged: true, ..Place::default() };
         let mut statements = Vec::new();
         while self.budget > 0 {
@@ -381,7 +400,8 @@ self.fill(&format!("add.s32 %t0, {counter}, <%group|%first>; and.b32 %t0, %t0, 3
                     true,
                 );
             }
-            2 | 3 => "<mov|not>.pred %q0, $p;",
+            2 => "<mov|not>.pred %q0, $p;",
+            3 => "mov.u32 %t0, %tid.<x|y|z>; shr.u32 %t0, %t0, <0|0|4|5>; setp.<eq|ne>.s32 %q0, %t0, 0;",
             4 => "setp.<lt|ge|ne>.<s32|u32> %q0, $r, $i;",
             5 => "setp.<lt|ge>.u32 %q0, %thread, <32|96|$(128)>;",
             _ => "and.b32 %t0, <$r|%thread>, <1|2|3|12>; setp.<eq|ne>.s32 %q0, %t0, 0;",

@@ -24,8 +24,16 @@ use crate::gpu::Gpu;
 
 /// Programs in one module. They share their options, which their seeds choose from this list.
 const BATCH: u64 = 16;
-const OPTIONS: &[&[&str]] =
-    &[&[], &["-maxrregcount=24"], &[], &["-O0"], &[], &["-maxrregcount=40"], &[], &["-O1"]];
+const OPTIONS: &[&[&str]] = &[
+    &[],
+    &["-maxrregcount=24"],
+    &["--verify-each"],
+    &["-O0"],
+    &[],
+    &["-maxrregcount=40", "--verify-each"],
+    &[],
+    &["-O1"],
+];
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -107,8 +115,9 @@ impl Arguments {
         let mut findings: Vec<_> = batches.par_bridge().map(batch).collect::<Result<Vec<_>>>()?.concat();
         findings.sort_by_key(|(program, _)| program.seed);
         let total = findings.len();
-        findings.retain(|(_, finding)| finding.kind != Kind::ReferenceWrong);
-        let (tried, failed) = (tried.into_inner(), findings.len());
+        let blames_ptxas = |finding: &Finding| finding.kind == Kind::ReferenceWrong;
+        let (tried, failed) =
+            (tried.into_inner(), findings.iter().filter(|(_, finding)| !blames_ptxas(finding)).count());
         println!(
             "{target}: {tried} programs from seed {}, {failed} failed, ptxas was wrong on {}",
             self.seed,
@@ -117,7 +126,10 @@ impl Arguments {
         // One of each kind of message comes before a second of any.
         let mut seen = BTreeMap::new();
         findings.sort_by_cached_key(|(_, finding)| {
-            *seen.entry(finding.signature()).and_modify(|count| *count += 1).or_insert(0)
+            (
+                blames_ptxas(finding),
+                *seen.entry(finding.signature()).and_modify(|count| *count += 1).or_insert(0),
+            )
         });
         findings.truncate(self.shrink);
         findings

@@ -79,6 +79,7 @@ impl Statement {
 #[derive(Clone)]
 pub struct Program {
     pub seed: u64,
+    pub block: [u32; 3],
     /// The device functions by name, callees first, and then the kernel.
     pub functions: Vec<(String, Statement)>,
     /// Each thread writes this many results of 8 bytes.
@@ -109,7 +110,7 @@ impl Program {
         Launch {
             entry: self.entry(),
             grid: [BLOCKS, 1, 1],
-            block: [BLOCK_THREADS, 1, 1],
+            block: self.block,
             stack_bytes: 8192,
             parameters: (0..4).map(Parameter::pointer_to).chain(scalars).collect(),
             buffers: vec![
