@@ -107,6 +107,8 @@ struct Prover<'a> {
     joins: &'a Joins,
     region_at: Vec<Option<&'a Region>>,
     at_end: Vec<Lanes>,
+    /// By block: an operation in it has to wait for other lanes.
+    waits: Vec<bool>,
     proof: Proof,
 }
 
@@ -131,8 +133,15 @@ pub(super) fn prove(function: &Function, graph: &Graph, joins: &Joins, regions: 
     }
     let mut region_at = vec![None; block_count];
     regions.iter().for_each(|region| region_at[region.join.index()] = Some(region));
-    let mut prover =
-        Prover { function, graph, joins, region_at, at_end: vec![Lanes::Diverged; block_count], proof };
+    let mut prover = Prover {
+        function,
+        graph,
+        joins,
+        region_at,
+        waits: vec![false; block_count],
+        at_end: vec![Lanes::Diverged; block_count],
+        proof,
+    };
     for sweep in 1.. {
         if !graph.loops.order().iter().fold(false, |again, &block| prover.visit(block) || again) {
             break;
@@ -147,6 +156,7 @@ pub(super) fn prove(function: &Function, graph: &Graph, joins: &Joins, regions: 
 impl Prover<'_> {
     /// Assumes the worst at the target of each backward edge, after which one sweep settles everything.
     fn give_up_on_cycles(&mut self) {
+        self.waits.fill(true);
         let loops = &self.graph.loops;
         for &block in loops.order() {
             if self.graph.cfg.predecessors(block).iter().any(|&from| loops.place(from) >= loops.place(block))
@@ -163,7 +173,11 @@ impl Prover<'_> {
         if lanes == Lanes::Diverged || self.region_at[block.index()].is_some() {
             mark(&mut self.proof.varies, &data.params);
         }
+        let mut again = false;
         for inst in &data.insts {
+            if lanes != Lanes::Converged && warp_op(function, inst).is_some_and(|op| !op.aligned) {
+                again |= !std::mem::replace(&mut self.waits[block.index()], true);
+            }
             lanes = self.proof.step(function, inst, lanes);
             let varies = |value| self.proof.value_varies(value);
             if !inst.results().is_empty() && results_vary(function, inst, lanes != Lanes::Diverged, varies) {
@@ -171,7 +185,6 @@ impl Prover<'_> {
             }
         }
         self.at_end[block.index()] = lanes;
-        let mut again = false;
         for (index, edge) in data.terminator.edges().iter().enumerate() {
             let arriving = self.arriving(edge.target, self.along_edge(block, index));
             let known = &mut self.proof.at_start[edge.target.index()];
@@ -185,6 +198,11 @@ impl Prover<'_> {
         again
     }
 
+    /// Whether all lanes that enter the region, and do not exit, leave its join together.
+    fn gathers_all(&self, region: &Region) -> bool {
+        region.may_gather_all && !region.waiting_blocks.iter().any(|block| self.waits[block.index()])
+    }
+
     fn along_edge(&self, block: Block, index: usize) -> Lanes {
         let (lanes, terminator) = (self.at_end[block.index()], &self.function.body[block].terminator);
         if !terminator.operands().iter().any(|&value| self.proof.value_varies(value)) {
@@ -193,7 +211,7 @@ impl Prover<'_> {
         let Terminator::Branch(_, edges) = terminator else { return Lanes::Diverged };
         let (taken, other) = (edges[index].target, edges[1 - index].target);
         let loops = &self.graph.loops;
-        let other_is_held = self.region_at[other.index()].is_some_and(|region| region.gathers_all)
+        let other_is_held = self.region_at[other.index()].is_some_and(|region| self.gathers_all(region))
             && loops.innermost(other) == loops.innermost(block);
         match () {
             _ if self.joins.is_gone(taken) || taken == other => Lanes::Diverged,
@@ -207,7 +225,7 @@ impl Prover<'_> {
     fn arriving(&self, block: Block, on_edge: Lanes) -> Lanes {
         match self.region_at[block.index()] {
             Some(_) if on_edge == Lanes::Converged => on_edge,
-            Some(region) if region.gathers_all => self.at_end[region.head.index()],
+            Some(region) if self.gathers_all(region) => self.at_end[region.head.index()],
             Some(_) => Lanes::Diverged,
             None => on_edge,
         }

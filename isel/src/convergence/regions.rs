@@ -23,8 +23,10 @@ pub(crate) struct Region {
     pub join: Block,
     /// The edges that need a `BREAK`.
     pub breaks: Vec<(Block, Block)>,
-    /// All lanes that enter and do not exit leave the join together.
-    pub(super) gathers_all: bool,
+    /// No lane breaks out, and nothing blocks but perhaps `waiting_blocks`.
+    pub(super) may_gather_all: bool,
+    /// The blocks with an operation that waits for other lanes, unless the warp is converged there.
+    pub(super) waiting_blocks: Vec<Block>,
 }
 
 /// The headers of loops that may wait for another lane: they read what others write while they run.
@@ -62,6 +64,8 @@ pub(super) fn place(function: &Function, graph: &Graph, joins: &Joins, yields: &
             yields[block.index()] || data.insts.iter().any(|inst| may_block(function, inst, data.cold))
         })
         .collect();
+    let waits = |inst: &ir::Inst| warp_op(function, inst).is_some_and(|op| !op.aligned);
+    let waits: Vec<bool> = function.body.blocks.values().map(|data| data.insts.iter().any(waits)).collect();
     let mut nesting = vec![0u8; blocking.len()];
     let mut member_of = vec![None; blocking.len()];
     let mut regions = Vec::new();
@@ -81,9 +85,10 @@ pub(super) fn place(function: &Function, graph: &Graph, joins: &Joins, yields: &
         let mut breaks: Vec<_> = edges.filter(|&(_, next)| !stays(next)).collect();
         breaks.sort_unstable();
         breaks.dedup();
-        let gathers_all = breaks.is_empty() && !members[1..].iter().any(|block| blocking[block.index()]);
+        let may_gather_all = breaks.is_empty() && !members[1..].iter().any(|block| blocking[block.index()]);
         members.iter().for_each(|block| nesting[block.index()] += 1);
-        regions.push(Region { head, join, breaks, gathers_all });
+        let waiting_blocks = members[1..].iter().copied().filter(|block| waits[block.index()]).collect();
+        regions.push(Region { head, join, breaks, may_gather_all, waiting_blocks });
     }
     regions
 }
@@ -93,8 +98,8 @@ fn may_block(function: &Function, inst: &ir::Inst, cold: bool) -> bool {
     match inst.op {
         // Cold calls are those of the arithmetic routines, which wait for nothing.
         Op::Call(_) => !cold,
-        Op::Intrinsic(id, _) if function.intrinsics[id].has("nanosleep") => true,
-        _ => warp_op(function, inst).is_some_and(|op| !op.aligned),
+        Op::Intrinsic(id, _) => function.intrinsics[id].has("nanosleep"),
+        _ => false,
     }
 }
 
