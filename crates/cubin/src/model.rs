@@ -341,6 +341,8 @@ impl RelocationKind {
     pub const CONSTANT_OPERAND: Self = Self(0x40);
     /// The bank and byte offset in LDC and ULDC.
     pub const CONSTANT_LOAD: Self = Self(0x42);
+    /// 8 bytes, which the linker zeroes if it drops the symbol.
+    pub const CLEAR_IF_UNUSED: Self = Self(0x49);
     /// Bits 40 to 63: the offset of a memory access.
     pub const ACCESS_OFFSET: Self = Self(0x4a);
     /// The target of CALL.ABS on sm_90.

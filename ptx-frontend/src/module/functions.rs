@@ -95,7 +95,7 @@ impl Translator<'_> {
             return Err(Problem::error(span, message));
         }
         let pointee_space = qualifiers.pointee_space.and_then(|space| space_named(space.text(self.text)));
-        let pointee_align = super::variables::checked_alignment(qualifiers.pointee_align.unwrap_or(4), span)?;
+        let pointee_align = super::variables::checked_alignment(qualifiers.pointee_align.unwrap_or(1), span)?;
         Ok(Param {
             size: if shape.ty == Type::Pred { 4 } else { size as u32 },
             align: shape.align,

@@ -9,7 +9,8 @@ const MODULE: &str = "
 .func (.param .b32 r) one() { st.param.b32 [r], 1; ret; }
 .func (.param .b32 r) two() { st.param.b32 [r], 2; ret; }
 .global .u64 table[2] = {one, two};
-.visible .entry k(.param .u64 p, .param .u32 n, .param .align 64 .b8 map[128]) .maxntid 128 {
+.visible .entry k(.param .u64 p, .param .u32 n, .param .align 64 .b8 map[128], .param .u64 .ptr .global q) .maxntid 128 {
+    .shared .align 1 .b8 odd[3];
     .shared .align 4 .b8 tile[64];
     .reg .b64 %a, %f;
     .reg .b32 %r;
@@ -42,7 +43,7 @@ fn each_part_of_the_interface_counts() {
     let changes = [
         (".entry k", ".entry j", "kernel j, definition: absent | present"),
         (".u32 n", ".u64 n", "kernel k, parameter 1: 4 bytes at offset 8 | 8 bytes at offset 8"),
-        ("tile[64]", "tile[68]", "kernel k, shared bytes: 64 | 68"),
+        ("tile[64]", "tile[68]", "kernel k, shared bytes: 67 | 71"),
         (".maxntid 128", ".maxntid 64", "kernel k, .maxntid: [128, 1, 1] | [64, 1, 1]"),
         ("{1, 2}", "{1, 3}", "variable weights, initial byte 4: 0x02 | 0x03"),
         ("cells[2]", "cells[3]", "variable cells, size: 8 | 12"),

@@ -14,7 +14,7 @@ fn line_tables_change_no_instruction_and_can_be_suppressed() {
     let (plain, with_lines) = (folder.compile(&ptx(), ""), folder.compile(&ptx(), "-lineinfo"));
     assert_eq!(plain.functions, with_lines.functions);
     let names: Vec<_> = with_lines.debug_sections.iter().map(|section| &section.name).collect();
-    assert_eq!(names, [".debug_line", ".nv_debug_line_sass", ".nv_debug_ptx_txt"]);
+    assert_eq!(names, [".debug_frame", ".debug_line", ".nv_debug_line_sass", ".nv_debug_ptx_txt"]);
     assert_eq!(folder.compile(&ptx(), "-lineinfo -suppress-debug-info"), plain);
 }
 
@@ -22,7 +22,10 @@ fn line_tables_change_no_instruction_and_can_be_suppressed() {
 fn debugging_gives_unoptimised_code_with_lines_and_says_so() {
     let folder = Folder::new();
     let unoptimised = folder.compile(&ptx(), "-O0 -lineinfo");
-    folder.assemble("-g --dont-merge-basicblocks --return-at-end in.ptx -Werror").exits(0).says("ptxas info    : ");
+    folder
+        .assemble("-g --dont-merge-basicblocks --return-at-end in.ptx -Werror")
+        .exits(0)
+        .says("ptxas info    : ");
     assert_eq!(folder.cubin("elf.o"), unoptimised);
 }
 
@@ -37,7 +40,19 @@ fn nvdisasm_finds_the_source_and_the_ptx_of_each_instruction() {
             let place = |opcode| listing.split_once(opcode).unwrap().0.rsplit("//## File ").next().unwrap();
             [" LDG", " POPC", " STG"].map(|opcode| place(opcode).lines().next().unwrap().to_owned())
         };
-        assert_eq!(places("-g"), ["\"/src/k.cu\", line 10", "\"bits.h\", line 700", "\"/src/k.cu\", line 12"]);
+        assert_eq!(
+            places("-g"),
+            ["\"/src/k.cu\", line 10", "\"bits.h\", line 700", "\"/src/k.cu\", line 12"]
+        );
         assert_eq!(places("-gp").map(|place| place.rsplit(' ').next().unwrap().to_owned()), ["7", "9", "11"]);
     }
+}
+
+#[test]
+fn cuobjdump_finds_the_frame_of_each_kernel() {
+    let Some(cuobjdump) = nvidia("cuobjdump") else { return };
+    let folder = Folder::new();
+    let cubin = folder.compile(&(greedy("") + &kernel("second")), "-maxrregcount=32");
+    let dump = folder.run(cuobjdump, "-elf out.cubin").exits(0).prints("function:               second");
+    dump.prints(&format!("DW_CFA_def_cfa register R1, offset {}", cubin.functions[0].frame_bytes));
 }

@@ -6,7 +6,7 @@ use ir::{AddressInit, FunctionId, FunctionKind, Linkage, Opaque, Space, Symbol, 
 use rustc_hash::FxHashMap;
 
 use crate::diagnostic::Problem;
-use crate::layout::{Layout, Packer};
+use crate::layout::Layout;
 
 pub(super) struct Symbols<'module> {
     module: &'module ir::Module,
@@ -62,7 +62,7 @@ impl<'module> Symbols<'module> {
     }
 
     pub fn define_variables(&mut self, layout: &Layout, cubin: &mut Cubin) {
-        let mut shared: FxHashMap<Home, Packer> = FxHashMap::default();
+        let mut shared: FxHashMap<Home, cubin::Extent> = FxHashMap::default();
         for (id, variable) in self.module.variables.iter() {
             let (home, offset) = match layout.homes[id] {
                 Some(place) => place,
@@ -73,7 +73,10 @@ impl<'module> Symbols<'module> {
                 None if !layout.relocatable || variable.linkage == Linkage::Extern => continue,
                 None => {
                     let home = self.shared_home(variable);
-                    shared.entry(home).or_default().place(variable);
+                    // nvlink adds the padding when it places them.
+                    let extent = shared.entry(home).or_default();
+                    extent.size = extent.size.saturating_add(variable.size);
+                    extent.align = extent.align.max(variable.align.into());
                     (home, variable.align.into())
                 }
             };
@@ -87,10 +90,10 @@ impl<'module> Symbols<'module> {
             self.variables[id] = Some(cubin::Symbol::Variable(cubin.variables.len()));
             cubin.variables.push(cubin::Variable { name, binding, home, offset, size, managed });
         }
-        for (home, packer) in shared {
+        for (home, extent) in shared {
             match home {
-                Home::Shared(kernel) => cubin.functions[kernel].shared = Some(packer.extent),
-                _ => cubin.module_shared = Some(packer.extent),
+                Home::Shared(kernel) => cubin.functions[kernel].shared = Some(extent),
+                _ => cubin.module_shared = Some(extent),
             }
         }
         let has_zeroed = cubin.variables.iter().any(|variable| variable.home == Home::ZeroedGlobals);

@@ -167,7 +167,7 @@ fn push_string(out: &mut Vec<u8>, text: &str) {
 }
 
 /// LEB128.
-fn push_unsigned(out: &mut Vec<u8>, mut value: u32) {
+pub(super) fn push_unsigned(out: &mut Vec<u8>, mut value: u32) {
     while value >= 0x80 {
         out.push(value as u8 | 0x80);
         value >>= 7;

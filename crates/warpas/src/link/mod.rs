@@ -1,6 +1,7 @@
 //! Linking: from the finished code of each function to a cubin.
 
 mod data;
+mod frames;
 mod lines;
 mod prototypes;
 mod section;
@@ -63,9 +64,10 @@ impl Linker<'_> {
             prototypes::add_call_graph(self, &owners, &mut symbols, &mut cubin);
             self.add_aliases(&mut symbols, &mut cubin);
         }
+        cubin.debug_sections.push(frames::section(&cubin));
         if let Some(sources) = self.line_sources.filter(|_| !positions.is_empty()) {
-            cubin.debug_sections =
-                lines::sections(sources, &self.module.debug, &positions, layout.relocatable);
+            let tables = lines::sections(sources, &self.module.debug, &positions, layout.relocatable);
+            cubin.debug_sections.extend(tables);
         }
         Ok((cubin, reports))
     }
