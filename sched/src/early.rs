@@ -24,7 +24,7 @@ const SMALL_FILE_LIMITS: [i32; 3] = [6, 52, 5];
 const LOOP_WEIGHT: f32 = 8.0;
 /// The most steps of occupancy that are tried, and the share of the time that a higher one must save.
 const MAX_STEPS: usize = 4;
-const MIN_GAIN: f32 = 0.02;
+const MIN_GAIN: f32 = 0.06;
 
 /// How far the update of a loop's variable sinks to get below the last reader of the old value.
 const MAX_SINK: usize = 512;
@@ -60,15 +60,13 @@ pub fn order(function: &mut Function, _settings: &Settings, budget: Budget) -> u
     };
     let mut scratch = Scratch::default();
     let loops = Loops::new(&cfg, &Dominators::new(&cfg));
-    let (mut least, mut has_products) = (0, false);
+    let mut least = 0;
     let mut regions = Vec::new();
     for &block in cfg.order() {
         let mut region = builder.build(block);
         let own =
             scratch.choose_base(&mut region, least.max(target::usable(step_ceiling(function.target, 1))));
         least = least.max(own);
-        has_products |=
-            region.graph.nodes.iter().any(|node| node.class.is_mma() || node.class == Class::GroupMma);
         if region.base.len() > 1 {
             scratch.add_handover_edges(&mut region);
             let depth = loops.depth(block).min(4);
@@ -77,8 +75,7 @@ pub fn order(function: &mut Function, _settings: &Settings, budget: Budget) -> u
             regions.push((block, weight, region));
         }
     }
-    // The tiles of matrix products fill shared memory long before the registers run out.
-    let steps = Steps { target: function.target, budget, most_warps: if has_products { 4 } else { 16 } };
+    let steps = Steps { target: function.target, budget };
     let (count, orders) = search(&regions, &steps, least);
     for ((block, ..), mut order) in regions.into_iter().zip(orders) {
         permute(&mut function.body[block].insts, &mut order);
@@ -122,7 +119,7 @@ fn search(regions: &[(Block, f32, Region)], steps: &Steps, least: u32) -> (u32, 
         if round == 0 || time < best.0 * (1.0 - MIN_GAIN) {
             best = (time, count, attempts.iter().map(|attempt| attempt.order.clone()).collect());
         }
-        if steps.after(count).is_none_or(|next| steps.time(next, hope) >= best.0 * (1.0 - 2.0 * MIN_GAIN)) {
+        if steps.after(count).is_none_or(|next| steps.time(next, hope) >= best.0 * (1.0 - MIN_GAIN)) {
             break;
         }
     }
@@ -140,6 +137,8 @@ impl Builder<'_> {
         region.values.bounds.reserve(data.insts.len());
         self.ordering.clear();
         data.insts.iter().for_each(|inst| self.add(block, inst, &mut region));
+
+        region.values.count_births();
 
         let known = |reg: Reg| self.known(block, reg);
         let params = data
@@ -183,7 +182,13 @@ impl Builder<'_> {
         }
         *local = (Some(block), values.values.len() as ValueId, node);
         let is_live_out = self.liveness.leaves_its_block(reg) && self.liveness.is_live_out(block, reg);
-        values.values.push(Value { file: reg.file() as u8, is_live_out, def: None, user_count: 0 });
+        values.values.push(Value {
+            file: reg.file() as u8,
+            is_live_out,
+            def: None,
+            user_count: 0,
+            fragment: (0, 0),
+        });
         (local.1, true)
     }
 
@@ -211,6 +216,9 @@ impl Builder<'_> {
                 graph.depend(def, latencies.expected_distance(graph.class(def), reg.file(), class, read));
             }
         }
+        if class.is_mma() {
+            hold_fragments(values, start as usize);
+        }
         handovers.extend(inst.kept().iter().filter_map(|&kept| Some((self.known(block, kept)?, node))));
         let middle = values.operands.len() as u32;
         for reg in inst.defs().iter().copied().filter(is_tracked) {
@@ -220,6 +228,11 @@ impl Builder<'_> {
             if values.get(id).is_live_out && latencies.is_decoupled(class) {
                 graph.nodes[node as usize].lead = latencies.result_cycles(class) as u16;
             }
+        }
+        if inst.op == Op::LDSM
+            && let [first, .., last] = values.operands[middle as usize..]
+        {
+            (first..=last).for_each(|id| values.values[id as usize].fragment = (first, last + 1));
         }
         values.bounds.push([start, middle, values.operands.len() as u32]);
         let writes_physical = inst.defs().iter().any(|def| !def.is_virtual() && !def.is_constant());
@@ -233,6 +246,20 @@ impl Builder<'_> {
             is_pinned,
             |reg| if reg.is_virtual() { reg.number() } else { u32::MAX - 1 },
         );
+    }
+}
+
+/// Makes the newest node, whose operands begin at `start`, read the whole of each fragment that it reads a
+/// part of: the dead half of an aligned quad is of no use to the next fragment.
+fn hold_fragments(values: &mut Values, start: usize) {
+    for index in start..values.operands.len() {
+        let (first, end) = values.get(values.operands[index]).fragment;
+        for id in first..end {
+            if !values.operands[start..].contains(&id) {
+                values.operands.push(id);
+                values.values[id as usize].user_count += 1;
+            }
+        }
     }
 }
 
@@ -259,7 +286,9 @@ impl Scratch {
         self.lazy.run(graph, values, false, base);
         let mut peak = values.walk(base, &mut self.readers, |_, _| {});
         for is_written in [true, false] {
-            if is_written {
+            if weight(peak) <= values.live_in[GENERAL] + 2 {
+                break;
+            } else if is_written {
                 self.rival.clear();
                 self.rival.extend(0..base.len() as NodeId);
             } else if weight(peak) > (enough as i32).max(values.live_in[GENERAL] + 4) {

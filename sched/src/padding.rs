@@ -69,4 +69,5 @@ fn pad_async_copies(body: &mut Body<Inst>, order: &[Block]) {
 
 fn is_shared_read(op: Op) -> bool {
     matches!(op, Op::LDS | Op::LDSM | Op::ATOMS | Op::LD | Op::ATOM | Op::CALL)
+        || matches!(op, Op::HGMMA | Op::IGMMA | Op::QGMMA | Op::BGMMA)
 }

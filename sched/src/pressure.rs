@@ -26,6 +26,8 @@ pub struct Value {
     pub def: Option<NodeId>,
     /// The instructions that read it.
     pub user_count: u32,
+    /// The values of the fragment that it was loaded with, as the first and the one after the last.
+    pub fragment: (ValueId, ValueId),
 }
 
 impl Value {
@@ -42,6 +44,8 @@ pub struct Values {
     pub operands: Vec<ValueId>,
     pub bounds: Vec<[u32; 3]>,
     pub live_in: Counts,
+    /// For each node, the values that it defines and that something uses.
+    births: Vec<Counts>,
 }
 
 impl Values {
@@ -71,14 +75,31 @@ impl Values {
     /// How the node changes the live values if it runs next.
     #[inline]
     pub fn change(&self, node: NodeId, readers: &[u32]) -> Counts {
-        let mut change = Counts::default();
-        for value in self.defs(node).iter().map(|&def| self.get(def)) {
-            change[usize::from(value.file)] += i32::from(value.is_used());
-        }
+        let mut change = self.births[node as usize];
         for &value in self.uses(node) {
-            change[usize::from(self.get(value).file)] -= i32::from(readers[value as usize] == 1);
+            let death = Self::unit(self.get(value).file, readers[value as usize] == 1);
+            change = std::array::from_fn(|file| change[file] - death[file]);
         }
         change
+    }
+
+    /// One register of the file, or none.
+    #[inline]
+    fn unit(file: u8, counts: bool) -> Counts {
+        static UNITS: [Counts; 8] =
+            [[0; 4], [1, 0, 0, 0], [0; 4], [0, 1, 0, 0], [0; 4], [0, 0, 1, 0], [0; 4], [0, 0, 0, 1]];
+        UNITS[usize::from(file % 4 * 2) + usize::from(counts)]
+    }
+
+    /// To be called once every node is there.
+    pub fn count_births(&mut self) {
+        let births = |node| {
+            self.defs(node).iter().map(|&def| self.get(def)).fold(Counts::default(), |sum, value| {
+                let birth = Self::unit(value.file, value.is_used());
+                std::array::from_fn(|file| sum[file] + birth[file])
+            })
+        };
+        self.births = (0..self.bounds.len() as NodeId).map(births).collect();
     }
 
     /// Calls `visit` with what is live after each node of `order`, and returns the most that ever is.
@@ -92,12 +113,14 @@ impl Values {
         self.count_readers(readers);
         let (mut live, mut peak) = (self.live_in, self.live_in);
         for &node in order {
-            let change = self.change(node, readers);
-            self.uses(node).iter().for_each(|&value| readers[value as usize] -= 1);
-            for file in 0..FILES {
-                live[file] += change[file];
-                peak[file] = peak[file].max(live[file]);
+            let births = self.births[node as usize];
+            live = std::array::from_fn(|file| live[file] + births[file]);
+            for &value in self.uses(node) {
+                readers[value as usize] -= 1;
+                let death = Self::unit(self.get(value).file, readers[value as usize] == 0);
+                live = std::array::from_fn(|file| live[file] - death[file]);
             }
+            peak = std::array::from_fn(|file| peak[file].max(live[file]));
             visit(node, live);
         }
         peak

@@ -4,8 +4,8 @@
 //! is then followed into its successors, and a missing cycle is added just before the instruction that
 //! needs it. A longer stall never breaks another distance, so one pass is enough.
 
-use sass::Op;
 use sass::latency::{Class, MAX_DISTANCE, Pipe, Read};
+use sass::{File, Op};
 
 use crate::access::Cell;
 use crate::program::{MAX_STALL, Program};
@@ -44,6 +44,9 @@ struct History<'a> {
     counted: (u8, u32),
     /// When the last result so far can be used by anything.
     settled_at: u32,
+    /// When the last general register so far has been written, which a warpgroup's arrival waits for.
+    written_at: u32,
+    has_groups: bool,
 }
 
 impl History<'_> {
@@ -84,6 +87,8 @@ impl History<'_> {
             }
             if matches!(inst.op, Op::CALL | Op::RET) {
                 time = time.max(self.settled_at - latencies.least_stall(inst, class));
+            } else if class == Class::GroupArrive {
+                time = time.max(self.written_at);
             } else if inst.op == Op::USETMAXREG {
                 time = time.max(self.settled_at);
             }
@@ -109,6 +114,13 @@ impl History<'_> {
             longest = longest.max(latencies.longest_distance(class, cell.file()));
         }
         self.settled_at = self.settled_at.max(now + longest);
+        if self.has_groups
+            && class < Class::GroupMma
+            && accesses.writes(place).first().is_some_and(|cell| cell.file() == File::General)
+        {
+            let distance = latencies.read_after_write(class, File::General, Class::Alu, Read::Operand);
+            self.written_at = self.written_at.max(now + distance + 1);
+        }
         if let Some(unit) = UNIT_CLASSES.iter().position(|&unit| unit == class) {
             self.units[unit] = now;
         }
@@ -127,8 +139,15 @@ pub fn compute(program: &Program, serialize: bool) -> Gaps {
     };
     let unused =
         CellUse { written_at: 0, read_at: 0, mma_read_at: 0, writer: Class::Pseudo, reader: Class::Pseudo };
-    let mut history =
-        History { program, cells: [unused; Cell::COUNT], units: [0; 4], counted: (0, 0), settled_at: 0 };
+    let mut history = History {
+        program,
+        cells: [unused; Cell::COUNT],
+        units: [0; 4],
+        counted: (0, 0),
+        settled_at: 0,
+        written_at: 0,
+        has_groups: program.classes.contains(&Class::GroupArrive),
+    };
     let mut now = 0;
     for span in &program.spans {
         now += 2 * MAX_DISTANCE;

@@ -7,7 +7,7 @@ use sass::occupancy::{HIDDEN_REGISTERS, count_for_warps, resident_blocks, reside
 const OVERHEAD: u32 = HIDDEN_REGISTERS + 1;
 const SCHEDULERS: u32 = 4;
 /// Small grids, shared memory and barriers leave this much of the latency exposed at any occupancy.
-const UNHIDDEN_SHARE: f32 = 0.06;
+const UNHIDDEN_SHARE: f32 = 0.03;
 
 /// What bounds the registers of a function.
 #[derive(Clone, Copy, Debug)]
@@ -41,8 +41,6 @@ pub struct Cost {
 pub struct Steps {
     pub target: Target,
     pub budget: Budget,
-    /// The warps of a scheduler beyond which more are not expected to be resident.
-    pub most_warps: u32,
 }
 
 impl Steps {
@@ -65,8 +63,7 @@ impl Steps {
     }
 
     fn ceiling(&self, count: u32) -> u32 {
-        let warps = self.resident_warps(count).min(self.most_warps * SCHEDULERS);
-        count_for_warps(warps).max(count).min(self.budget.register_limit)
+        count_for_warps(self.resident_warps(count)).max(count).min(self.budget.register_limit)
     }
 
     /// The modelled cycles for each warp: the latency is shared among the warps of a scheduler.

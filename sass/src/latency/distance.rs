@@ -4,7 +4,7 @@ use super::Class::{self, *};
 use crate::{File, Inst, Op, Target};
 
 /// No distance is longer.
-pub const MAX_DISTANCE: u32 = 35;
+pub const MAX_DISTANCE: u32 = 40;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Read {
@@ -56,6 +56,9 @@ impl Latencies {
             return 1;
         }
         match file {
+            File::General if reader == GroupMma && writer < GroupMma => {
+                u32::from(self.ampere_row(writer, Alu)[0]).max(5) + 7
+            }
             File::General if self.sm == 75 => turing_row(writer, reader)[column(reader)].into(),
             File::General => self.ampere_row(writer, reader)[column(reader)].into(),
             File::Predicate => self.predicate(writer, reader, read == Read::Early),
@@ -125,10 +128,11 @@ impl Latencies {
         match file {
             _ if writer.is_queued() => 1,
             File::General if matches!(writer, Alu | Vote | Float | Multiply | Wide | Half | HalfCompare) => {
-                10
+                12
             }
             File::General if writer.is_mma() || writer == DoubleMma => MAX_DISTANCE,
-            File::General | File::Uniform | File::UniformPredicate => 13,
+            File::General => 17,
+            File::Uniform | File::UniformPredicate => 13,
             File::Predicate => 15,
             File::Barrier => 17,
         }
@@ -184,6 +188,7 @@ impl Latencies {
             },
             Barrier => 6,
             Special if inst.op == Op::BMOV => 5,
+            Special if inst.op == Op::B2R => 2,
             Special if inst.op == Op::USETMAXREG => 11,
             Remote if matches!(inst.op, Op::UBLKCP | Op::UBLKRED | Op::UBLKPF) => 12,
             Remote | GroupWait => 2,

@@ -60,7 +60,7 @@ impl Latencies {
     #[inline]
     pub fn result_cycles(self, class: Class) -> u32 {
         match class {
-            Global | Commit => 400,
+            Global | Commit => 600,
             Remote => 100,
             Local => 40,
             Double if self.sm != 80 => 48,
