@@ -3,7 +3,7 @@
 //! Works within blocks, in one pass from the top, so that a merged instruction can be merged again.
 
 use ir::ssa::{SsaValue, use_counts};
-use sass::{Flags, Function, Guard, Inst, Mod, Op, Operand, OperandRef, Reg, Target};
+use sass::{Flags, Function, Guard, Inst, Mod, Op, Operand, OperandRef, Reg};
 use smallvec::SmallVec;
 
 use crate::lut;
@@ -15,7 +15,6 @@ const NOWHERE: u32 = u32::MAX;
 
 struct Combiner<'a> {
     facts: &'a Facts,
-    target: Target,
     uses: Vec<u32>,
     /// Where in the current block each register is defined.
     positions: Vec<u32>,
@@ -28,13 +27,7 @@ type Merge = Option<(Inst, usize)>;
 pub(crate) fn combine(function: &mut Function, facts: &Facts) {
     let count = function.virtuals.count();
     let uses = use_counts(&function.body, count);
-    let mut combiner = Combiner {
-        facts,
-        target: function.target,
-        uses,
-        positions: vec![NOWHERE; count],
-        merged: Vec::new(),
-    };
+    let mut combiner = Combiner { facts, uses, positions: vec![NOWHERE; count], merged: Vec::new() };
     for data in function.body.blocks.values_mut() {
         combiner.combine_block(&mut data.insts);
     }
@@ -130,7 +123,7 @@ impl Combiner<'_> {
             }
             terms.resize(3, Reg::RZ.into());
             let mut sum = build(Op::IADD3, &[], &[outer.dst(0).owned()], &terms);
-            place_one(&mut sum, self.target);
+            place_one(&mut sum);
             separate_negations(&mut sum);
             Some((sum, position))
         })
@@ -165,7 +158,7 @@ impl Combiner<'_> {
             leaves.push(u32::from(lut::compose(table_of(outer), inputs)).into());
             let mut merged = outer.clone();
             leaves.iter().enumerate().for_each(|(index, leaf)| merged.set_src(index, leaf.borrowed()));
-            place_one(&mut merged, self.target);
+            place_one(&mut merged);
             Some((merged, position))
         })
     }

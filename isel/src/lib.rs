@@ -55,6 +55,9 @@ pub fn select(mut function: ir::Function, context: &Context<'_>) -> Result<sass:
         uniform::promote(&mut selected, &facts);
         recompute::run(&mut selected, context.register_limit);
     }
+    if context.target.sm() >= 90 {
+        uniform::load_constants(&mut selected, &facts);
+    }
     Ok(selected)
 }
 

@@ -1,6 +1,6 @@
 //! Which sources of an instruction can be something other than a general register.
 
-use sass::{File, Flags, Inst, Kind, Mod, Op, Operand, OperandRef, Reg, Regs, Role, Target, VirtualRegs};
+use sass::{File, Flags, Inst, Kind, Mod, Op, Operand, OperandRef, Reg, Regs, Role, VirtualRegs};
 
 use smallvec::SmallVec;
 
@@ -22,7 +22,7 @@ fn takes_general_registers(role: Role) -> bool {
 }
 
 /// Rewrites `inst` into an encodable form. The moves that this needs are appended to `before`.
-pub(crate) fn legalize(inst: &mut Inst, target: Target, virtuals: &mut VirtualRegs, before: &mut Vec<Inst>) {
+pub(crate) fn legalize(inst: &mut Inst, virtuals: &mut VirtualRegs, before: &mut Vec<Inst>) {
     let roles = inst.op.info().srcs;
     let role = |index: usize| roles.get(index).copied().unwrap_or(Role::R);
     let mut misplaced = 0;
@@ -35,7 +35,7 @@ pub(crate) fn legalize(inst: &mut Inst, target: Target, virtuals: &mut VirtualRe
         }
     }
     if misplaced > 0 {
-        let kept = place_one(inst, target);
+        let kept = place_one(inst);
         for index in 0..inst.src_count() {
             let source = inst.src(index);
             let stays = Some(index) == kept || (role(index) == Role::Ri && source.imm().is_some());
@@ -55,31 +55,19 @@ pub(crate) fn separate_negations(inst: &mut Inst) {
 }
 
 /// Picks the special source that stays, moves it to a position that takes it, and returns that position.
-pub(crate) fn place_one(inst: &mut Inst, target: Target) -> Option<usize> {
+pub(crate) fn place_one(inst: &mut Inst) -> Option<usize> {
     let roles = inst.op.info().srcs;
     let count = inst.src_count().min(roles.len());
     let is_candidate =
         |inst: &Inst, index: usize| takes_general_registers(roles[index]) && is_special(inst.src(index));
     // The last goes first: it is the wide one of `IMAD.WIDE`, which would take two moves.
-    if let Some(index) =
-        (0..count).rev().find(|&index| is_candidate(inst, index) && accepts(inst, index, index, target))
+    if let Some(index) = (0..count).rev().find(|&index| is_candidate(inst, index) && roles[index] == Role::B)
     {
         return Some(index);
     }
-    let index =
-        (0..count).find(|&index| is_candidate(inst, index) && can_move_to_second(inst, index, target))?;
+    let index = (0..count).find(|&index| is_candidate(inst, index) && commutes_with_second(inst, index))?;
     commute(inst, index);
     Some(1)
-}
-
-/// Whether source `index` could stand in position `position`.
-fn accepts(inst: &Inst, index: usize, position: usize, _target: Target) -> bool {
-    inst.op.info().srcs.get(position) == Some(&Role::B)
-        && (inst.src(index).kind != Kind::Reg || inst.op != Op::WARPSYNC)
-}
-
-fn can_move_to_second(inst: &Inst, index: usize, target: Target) -> bool {
-    commutes_with_second(inst, index) && accepts(inst, index, 1, target)
 }
 
 /// Whether source `index` can change places with the second source.
@@ -167,6 +155,13 @@ pub(crate) fn is_wide(inst: &Inst, index: usize) -> bool {
     match inst.op {
         Op::DADD | Op::DMUL | Op::DFMA | Op::DSETP => true,
         Op::IMAD_WIDE | Op::IMAD_HI => index == 2,
+        // The source's type is the last that a conversion names.
+        Op::F2F => {
+            inst.mods.iter().rfind(|ty| matches!(ty, Mod::F16 | Mod::BF16 | Mod::F32 | Mod::F64))
+                == Some(&Mod::F64)
+        }
+        Op::F2I | Op::FRND => inst.has(Mod::F64),
+        Op::I2F => inst.has(Mod::S64) || inst.has(Mod::U64),
         _ => false,
     }
 }

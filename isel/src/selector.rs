@@ -252,7 +252,7 @@ impl<'a> Selector<'a> {
     pub fn emit(&mut self, mut inst: Inst) {
         inst.pos = self.pos;
         if !matches!(inst.op, Op::MOV | Op::COPY) {
-            operands::legalize(&mut inst, self.target, &mut self.out.virtuals, &mut self.insts);
+            operands::legalize(&mut inst, &mut self.out.virtuals, &mut self.insts);
         }
         self.insts.push(inst);
     }

@@ -28,7 +28,8 @@ impl Selector<'_> {
         }
         let mut address = Word::from(self.compute(Op::LDL, &[], srcs![Reg::SP, Operand::ABSENT, slot]));
         if intrinsic.has("alloca") {
-            let align = inst.args().get(1).and_then(|&align| self.bits(align)).unwrap_or(DEFAULT_ALIGN.into());
+            let align =
+                inst.args().get(1).and_then(|&align| self.bits(align)).unwrap_or(DEFAULT_ALIGN.into());
             if !align.is_power_of_two() || align > 1 << 23 {
                 return Err(self.unsupported(format_args!("An 'alloca' with the alignment {align}")));
             }

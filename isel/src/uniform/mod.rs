@@ -5,6 +5,7 @@
 
 mod addresses;
 mod candidates;
+mod constants;
 mod plan;
 mod rewrite;
 
@@ -13,6 +14,7 @@ use ir::ssa::{Cfg, Dominators, Loops, Pressure, SsaValue, Terminator};
 use sass::{File, Function, Inst, Kind, Mod, Op, Reg, SpecialReg};
 
 use crate::convergence::Lanes;
+pub(crate) use constants::load_constants;
 use plan::{Goal, Plan};
 
 /// The scheduler may stretch live ranges a little, and tuples leave gaps.

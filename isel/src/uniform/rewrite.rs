@@ -15,6 +15,8 @@ struct Rewriter<'a> {
     virtuals: &'a mut VirtualRegs,
     twins: Vec<Option<Reg>>,
     insts: Vec<Inst>,
+    /// The allocator can undo a coalesced `COPY` only where the warp is converged; elsewhere this is `UMOV`.
+    copy: Op,
     /// The constants that this block has loaded lately.
     loaded: Vec<(Kind, Regs)>,
 }
@@ -23,8 +25,14 @@ const REMEMBERED_CONSTANTS: usize = 6;
 
 pub(super) fn apply(function: &mut Function, plan: &Plan<'_>, cfg: &Cfg) {
     let twins = vec![None; function.virtuals.count()];
-    let mut rewriter =
-        Rewriter { plan, virtuals: &mut function.virtuals, twins, insts: Vec::new(), loaded: Vec::new() };
+    let mut rewriter = Rewriter {
+        plan,
+        virtuals: &mut function.virtuals,
+        twins,
+        insts: Vec::new(),
+        copy: Op::COPY,
+        loaded: Vec::new(),
+    };
     for &block in cfg.order() {
         let mut terminator =
             std::mem::replace(&mut function.body[block].terminator, ir::ssa::Terminator::Unreachable);
@@ -41,6 +49,7 @@ pub(super) fn apply(function: &mut Function, plan: &Plan<'_>, cfg: &Cfg) {
         let data = &mut function.body[block];
         let mut insts = std::mem::take(&mut data.insts).into_iter().peekable();
         rewriter.loaded.clear();
+        rewriter.copy = if data.divergent { Op::UMOV } else { Op::COPY };
         rewriter.insts.reserve(insts.len() + 8);
         rewriter.insts.extend(insts.next_if(|inst| inst.op == Op::BSYNC));
         for param in &mut data.params {
@@ -110,7 +119,7 @@ impl Rewriter<'_> {
                 let twins = self.twins_of(inst.src(index));
                 inst.set_src(index, twins.borrowed());
                 if inst.op == Op::R2UR {
-                    inst.op = Op::COPY;
+                    inst.op = self.copy;
                     inst.set_guard(None);
                 }
             }
