@@ -1,8 +1,6 @@
 //! Textures and surfaces.
-//!
-//! The handle is always in a general register, so lanes may differ in it and need not be converged. On
-//! sm_90, where ptxas loops over the handles with a uniform register, the conformance suite vouches for it.
 
+mod handle;
 mod surface;
 
 use ir::{Function, Intrinsic, Sign, Type, Value};
@@ -10,7 +8,7 @@ use sass::{File, Flags, Inst, Mod, Op, Operand, Reg};
 
 use crate::expand::rewrite;
 use crate::lut;
-use crate::selector::{Selected, Selector, srcs};
+use crate::selector::{Selected, Selector, build, srcs};
 use crate::word::Word;
 
 /// A level of detail below that of any texture, which selects the base level.
@@ -77,7 +75,7 @@ impl Geometry {
 /// The written operands of `tex` and `tld4`.
 struct Fetch<'a> {
     geometry: Geometry,
-    handle: Word,
+    handle: Option<Word>,
     layer: Option<Word>,
     sample: Option<Word>,
     coordinates: Vec<Word>,
@@ -106,10 +104,12 @@ impl Selector<'_> {
     fn query(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) -> Option<()> {
         let axis = ["width", "height", "depth"].into_iter().position(|name| intrinsic.has(name))?;
         let level = inst.args().get(1).map_or(Word::ZERO, |&level| self.word(level));
-        let sources = self.tuple(&[self.word(inst.args()[0]), level]);
+        let handle = self.general_handle(inst.args()[0]);
+        let sources = self.tuple(&[handle.as_slice(), &[level]].concat());
         let size = self.fresh(File::General);
         let sources = [sources, Operand::ABSENT, Operand::ABSENT, Operand::ABSENT, (1 << axis).into()];
-        self.op(Op::TXQ, &[Mod::TEX_HEADER_DIMENSION, Mod::B], &srcs![size, Reg::RZ], sources);
+        let query = build(Op::TXQ, &[Mod::TEX_HEADER_DIMENSION], &srcs![size, Reg::RZ], &sources);
+        self.emit_with_handle(query.with_mods(handle.map(|_| Mod::B)), inst.args()[0]);
         inst.results().iter().for_each(|&result| self.define(result, size));
         Some(())
     }
@@ -117,7 +117,7 @@ impl Selector<'_> {
     fn fetch_operands<'v>(&self, intrinsic: &Intrinsic, groups: &[&'v [Value]]) -> Option<Fetch<'v>> {
         let geometry = Geometry::of(intrinsic)?;
         let mut groups = groups.iter().copied();
-        let handle = self.word(*groups.next()?.first()?);
+        let handle = self.general_handle(*groups.next()?.first()?);
         // A second handle would be a sampler, which CUDA does not have.
         let written =
             groups.next().filter(|written| written.iter().all(|&value| self.ty(value) == Type::B32))?;
@@ -192,7 +192,7 @@ impl Selector<'_> {
                 }
                 (layer, None) => layer,
             };
-            first = [&[fetch.handle][..], &fetch.coordinates, shared.as_slice()].concat();
+            first = [fetch.handle.as_slice(), &fetch.coordinates, shared.as_slice()].concat();
             second = (0..dimensions)
                 .flat_map(|axis| gradients.map(|vector| self.word(vector[axis])))
                 .collect::<Vec<_>>();
@@ -200,10 +200,8 @@ impl Selector<'_> {
         } else {
             let level = fetch.level.or((op == Op::TEX).then_some(Word::Imm(BASE_LEVEL)));
             first = [layer.as_slice(), &fetch.coordinates].concat();
-            second = [Some(fetch.handle), level, offsets, fetch.depth, fetch.sample]
-                .into_iter()
-                .flatten()
-                .collect();
+            second =
+                [fetch.handle, level, offsets, fetch.depth, fetch.sample].into_iter().flatten().collect();
             // `.SCR` shares up to four words evenly between the two operands.
             if self.target.sm() < 90 && first.len() + second.len() <= 4 {
                 machine.mods.push(Mod::SCR);
@@ -216,7 +214,7 @@ impl Selector<'_> {
             .map(|(name, channel)| (op == Op::TLD4 && intrinsic.has(name), channel))
             .into_iter()
             .chain([
-                (true, Mod::B),
+                (fetch.handle.is_some(), Mod::B),
                 (op == Op::TEX || (op == Op::TLD && fetch.level.is_some()), Mod::LL),
                 (op == Op::TLD, if fetch.level.is_some() { Mod::CL } else { Mod::LZ }),
                 (offsets.is_some(), Mod::AOFFI),
@@ -225,7 +223,8 @@ impl Selector<'_> {
             ]);
         let machine =
             machine.with_mods(options.filter_map(|(present, modifier)| present.then_some(modifier)));
-        let sources = [self.tuple(&first), self.tuple(&second)];
+        let sources =
+            [first, second].map(|words| if words.is_empty() { Operand::ABSENT } else { self.tuple(&words) });
         self.emit_fetch(machine, sources, inst, intrinsic);
         Some(())
     }
@@ -258,7 +257,7 @@ impl Selector<'_> {
             self.define(resident, Word::Not(missing));
         }
         let sources = sources.into_iter().chain([Operand::ABSENT, Operand::ABSENT, mask.into()]);
-        self.emit(sources.fold(machine, Inst::with_src));
+        self.emit_with_handle(sources.fold(machine, Inst::with_src), inst.args()[0]);
 
         if !halves {
             let fetched = texels.iter().enumerate().filter(|(channel, _)| mask >> channel & 1 != 0);

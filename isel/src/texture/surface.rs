@@ -4,7 +4,7 @@ use ir::{Intrinsic, Value};
 use sass::{File, Mod, Mods, Op, Operand, Reg};
 
 use super::Geometry;
-use crate::selector::Selector;
+use crate::selector::{Selector, build};
 use crate::word::Word;
 
 impl Selector<'_> {
@@ -18,7 +18,9 @@ impl Selector<'_> {
         let (layer, written) = groups.get(1)?.split_at_checked(geometry.layered.into())?;
         let coordinates = self.all_words(&[written.get(..geometry.dimensions)?, layer].concat());
         let coordinates = self.tuple(&coordinates);
-        let handle = Operand::from(self.virtual_reg(self.word(*groups[0].first()?)));
+        let surface = *groups[0].first()?;
+        let handle =
+            self.general_handle(surface).map_or(Operand::ABSENT, |word| self.virtual_reg(word).into());
         let op = match intrinsic.parts().next() {
             Some("suld") => Op::SULD,
             Some("sust") => Op::SUST,
@@ -32,7 +34,10 @@ impl Selector<'_> {
         if op == Op::SULD {
             let words = (element_bytes * elements).div_ceil(4);
             let regs: Vec<Reg> = (0..words).map(|_| self.fresh(File::General)).collect();
-            self.op(op, &mods, &[regs.as_slice().into()], [coordinates, handle]);
+            self.emit_with_handle(
+                build(op, &mods, &[regs.as_slice().into()], &[coordinates, handle]),
+                surface,
+            );
             self.define_elements(inst.results(), &regs, element_bytes);
             return Some(());
         }
@@ -47,7 +52,7 @@ impl Selector<'_> {
             data = data.chunks(2).map(join).collect();
         }
         let data = self.tuple(&data);
-        self.op(op, &mods, &[], [coordinates, handle, Operand::ABSENT, data]);
+        self.emit_with_handle(build(op, &mods, &[], &[coordinates, handle, Operand::ABSENT, data]), surface);
         Some(())
     }
 

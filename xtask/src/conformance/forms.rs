@@ -80,7 +80,7 @@ impl Form {
         opcodes
             .find(|&opcode| {
                 if self.uses_textures() {
-                    opcode.starts_with(['t', 's']) && opcode != "shl"
+                    opcode.starts_with(['t', 's']) && !["shl", "selp"].contains(&opcode)
                 } else {
                     opcode != "st" && !opcode.starts_with('@')
                 }
