@@ -118,8 +118,13 @@ impl<'a> Selector<'a> {
 
     /// The same, if it is in this block and nothing else uses the value: fusing it saves an instruction.
     pub fn fusable_def(&self, value: Value) -> Option<&'a ir::Inst> {
-        let info = &self.values[value.index()?];
-        self.def(value).filter(|_| info.uses == 1 && info.block == self.block)
+        let uses = self.values[value.index()?].uses;
+        self.local_def(value).filter(|_| uses == 1)
+    }
+
+    /// The same, if it is in this block, whatever else uses the value.
+    pub fn local_def(&self, value: Value) -> Option<&'a ir::Inst> {
+        self.def(value).filter(|_| value.index().is_some_and(|index| self.values[index].block == self.block))
     }
 
     /// By register, whether it holds a word of a value that is the same in all lanes.

@@ -11,6 +11,9 @@ use crate::lut::{A, B};
 use crate::selector::{Selector, build, guard_of, srcs};
 use crate::word::Word;
 
+/// How many `and`s deep a guard is searched for an election.
+const MAX_DEPTH: u32 = 4;
+
 /// How often the instruction has to take effect.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Effect {
@@ -60,6 +63,17 @@ impl Selector<'_> {
             let tuples = self.transfer(operands, None);
             return make(tuples).into_iter().for_each(|inst| self.emit_under_guard(inst, original));
         }
+        let is_one_lane = original.guard().is_some_and(|guard| self.holds_in_one_lane(guard, MAX_DEPTH));
+        if all_uniform && (effect == Effect::Idempotent || is_one_lane) {
+            let (tuples, any) = (self.transfer(operands, None), self.fresh(File::UniformPredicate));
+            self.op(Op::VOTEU, &[Mod::ANY], &srcs![Operand::ABSENT, any], srcs![enabled]);
+            for mut inst in make(tuples) {
+                // A fence is no uniform instruction, and does no harm where it is not needed.
+                inst.set_guard((inst.op != Op::FENCE).then_some(Guard { predicate: any, negated: false }));
+                self.emit(inst);
+            }
+            return;
+        }
         let lanes = self.ballot(enabled);
         let (body, after, pending) = (self.new_piece(), self.new_piece(), self.fresh(File::General));
         self.out.body[body].params = vec![pending];
@@ -83,14 +97,21 @@ impl Selector<'_> {
             inst.set_guard(is_my_turn.filter(|_| effect == Effect::PerLane));
             self.emit(inst);
         }
-        let terminator = if all_uniform && effect == Effect::Idempotent {
-            Terminator::Jump(Edge::to(after))
-        } else {
-            let again = Edge { target: body, args: vec![self.reg(rest)] };
-            self.branch_if_any(rest, again, after)
-        };
+        let again = Edge { target: body, args: vec![self.reg(rest)] };
+        let terminator = self.branch_if_any(rest, again, after);
         self.end_piece(terminator);
         self.piece = after;
+    }
+
+    /// Whether the predicate implies that its lane was elected from the whole warp.
+    fn holds_in_one_lane(&self, predicate: Value, depth: u32) -> bool {
+        self.def(predicate).is_some_and(|def| match def.op {
+            ir::Op::Intrinsic(id, _) => {
+                self.source.intrinsics[id].has("elect") && self.word(def.args()[0]) == Word::Imm(u32::MAX)
+            }
+            ir::Op::And if depth > 0 => def.args().iter().any(|&arg| self.holds_in_one_lane(arg, depth - 1)),
+            _ => false,
+        })
     }
 
     fn branch_if_any(&mut self, lanes: Word, taken: Edge<Reg>, otherwise: ir::Block) -> Terminator<Reg> {

@@ -55,7 +55,9 @@ impl Selector<'_> {
     }
 
     fn add_shifted(&mut self, term: Value, negate: bool, other: Operand) -> Option<Reg> {
-        let shift = self.fusable_def(term).filter(|def| matches!(def.op, ir::Op::Shl | ir::Op::Shr(_)))?;
+        // A shared left shift is usually an index that several sums scale, and goes away with the last of them.
+        let left = self.local_def(term).filter(|def| def.op == ir::Op::Shl);
+        let shift = left.or_else(|| self.fusable_def(term).filter(|def| matches!(def.op, ir::Op::Shr(_))))?;
         let amount = self.word(shift.args()[1]).imm().filter(|amount| (1..32).contains(amount))?;
         let value = self.word(shift.args()[0]);
         Some(match shift.op {
