@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use cubin::Cubin;
-use hazards::{Class, Pairing, Section};
+use hazards::{Pairing, Section};
 use rayon::prelude::*;
 use sass::{Flags, Inst, Kind, Mod, Op, OperandRef, Role, Target};
 use sass_encoders::{INSTRUCTION_BYTES, decode, print};
@@ -63,6 +63,8 @@ enum Trait {
 struct Inventory {
     forms: BTreeMap<(Op, Trait), String>,
     distances: BTreeMap<Pairing, (u8, String)>,
+    /// The shortest stall on each operation itself.
+    stalls: BTreeMap<Op, u8>,
     instructions: usize,
 }
 
@@ -123,6 +125,9 @@ impl Inventory {
             let Ok(insts) = insts.collect::<Result<Vec<_>, _>>() else { continue };
             let text = |index: usize| print(target, &insts[index], index as u32 * INSTRUCTION_BYTES);
             for (index, inst) in insts.iter().enumerate() {
+                if inst.control.stall > 0 {
+                    inventory.add_stall(inst.op, inst.control.stall);
+                }
                 for each in traits(inst) {
                     inventory
                         .forms
@@ -142,6 +147,10 @@ impl Inventory {
         inventory
     }
 
+    fn add_stall(&mut self, op: Op, stall: u8) {
+        self.stalls.entry(op).and_modify(|known| *known = stall.min(*known)).or_insert(stall);
+    }
+
     fn merged(mut self, other: Inventory) -> Inventory {
         for (form, example) in other.forms {
             self.forms.entry(form).or_insert(example);
@@ -151,6 +160,7 @@ impl Inventory {
                 self.distances.insert(pairing, found);
             }
         }
+        other.stalls.into_iter().for_each(|(op, stall)| self.add_stall(op, stall));
         self.instructions += other.instructions;
         self
     }
@@ -180,14 +190,19 @@ impl Inventory {
         assembler: &Assembler,
         flags: &[String],
     ) -> Result<Inventory> {
-        let machine = if target == Target::Sm90 { Target::Sm90a } else { target };
+        let machine = fullest(target);
         Inventory::collect(files, target, |path| {
             Ok(assembler.assemble(&std::fs::read_to_string(path)?, machine, flags)?.ok())
         })
     }
 }
 
-pub fn files_in(folders: &[PathBuf], extension: &str) -> Result<Vec<PathBuf>> {
+/// sm_90a takes all that sm_90 does, and counts as that target.
+fn fullest(target: Target) -> Target {
+    if target == Target::Sm90 { Target::Sm90a } else { target }
+}
+
+fn files_in(folders: &[PathBuf], extension: &str) -> Result<Vec<PathBuf>> {
     let (mut files, mut folders) = (Vec::new(), folders.to_vec());
     while let Some(folder) = folders.pop() {
         for entry in folder.read_dir().with_context(|| format!("cannot read {}", folder.display()))? {
@@ -217,6 +232,10 @@ pub fn run(arguments: &Arguments) -> Result<()> {
                 .distances
                 .iter()
                 .for_each(|(&pairing, found)| record.add(name_of(pairing), target, found.0));
+            theirs
+                .stalls
+                .iter()
+                .for_each(|(op, &stall)| record.add(format!("Stall of {op:?}"), target, stall));
             println!("{target}: {} instructions recorded", theirs.instructions);
         }
         return record.write(&arguments.evidence);
@@ -242,7 +261,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 
 fn observe(arguments: &Arguments, sources: &[PathBuf], target: Target) -> Result<Inventory> {
     let ptxas = arguments.assemblers.theirs();
-    let probes = ptxas.assemble(&probes::module(target), target, &[])?;
+    let probes = ptxas.assemble(&probes::module(fullest(target)), fullest(target), &[])?;
     let probes = probes.map_err(|refusal| anyhow!("ptxas refuses the probes: {}", refusal.summary()))?;
     let stored = Inventory::collect(&files_in(&arguments.reference, "cubin")?, target, |path| {
         Ok(Some(std::fs::read(path)?))
@@ -258,8 +277,8 @@ fn new_forms(target: Target, ours: &Inventory, record: &Record, verbose: bool) -
         match record.get(&name, target) {
             Some(_) if verbose => println!("ok    {target} {name}"),
             Some(_) => {}
-            // The conformance suite and the recorded launches run this target's code on the GPU.
-            None if target.sm() == 90 => println!("note  {target} {name} rests on the GPU tests"),
+            // The conformance suite and `replay` can vouch for this target's forms.
+            None if target.sm() == 90 => println!("note  {target} {name} needs a run on the GPU"),
             None if precedent::is_mirror_image(*op, each) => {
                 println!("note  {target} {name} occurs only as its mirror image")
             }
@@ -274,11 +293,16 @@ fn new_forms(target: Target, ours: &Inventory, record: &Record, verbose: bool) -
 
 fn short_distances(target: Target, ours: &Inventory, record: &Record, verbose: bool) -> usize {
     let mut failures = 0;
+    for (op, &stall) in ours.stalls.iter().filter(|(op, _)| precedent::stall_may_matter(**op)) {
+        if let Some(smallest) =
+            record.get(&format!("Stall of {op:?}"), target).filter(|&smallest| stall < smallest)
+        {
+            failures += 1;
+            println!("SHORT {target} Stall of {op:?}: {stall}, ptxas {smallest}");
+        }
+    }
     for (&pairing, &(distance, ref example)) in &ours.distances {
-        let precedents = Class::ALL
-            .iter()
-            .map(|&later| Pairing { later, ..pairing })
-            .filter(|&known| precedent::implies(known, pairing));
+        let precedents = precedent::stronger_than(pairing);
         let line = format!("{target} {}: {distance}", name_of(pairing));
         match precedents.filter_map(|known| record.get(&name_of(known), target)).min() {
             Some(smallest) if distance >= smallest && verbose => println!("ok    {line}, ptxas {smallest}"),

@@ -1,7 +1,7 @@
 //! Which of ptxas's distances vouches for one of ours, and the few things that are accepted without precedent.
 
 use hazards::{Class, Class::*, Dependence, Pairing};
-use sass::{Mod, Op};
+use sass::{File, Mod, Op};
 
 use super::Trait;
 
@@ -17,20 +17,37 @@ fn arrival(class: Class) -> u8 {
     }
 }
 
-/// Whether `ours` is safe at any distance at which `theirs` is.
-pub fn implies(theirs: Pairing, ours: Pairing) -> bool {
-    if (theirs.dependence, theirs.file, theirs.earlier) != (ours.dependence, ours.file, ours.earlier) {
-        return false;
-    }
-    theirs.later == ours.later
-        || match ours.dependence {
-            // No other unit with a scoreboard needs its operands earlier than the memory unit does.
-            Dependence::ReadAfterWrite => {
-                theirs.later == Memory && matches!(ours.later, Xu | Service | ToUniform)
-            }
-            // A write that arrives later still is no danger either.
-            _ => arrival(theirs.later) < arrival(ours.later),
-        }
+/// The pairings at whose distance `ours` is safe as well, itself among them.
+pub fn stronger_than(ours: Pairing) -> impl Iterator<Item = Pairing> {
+    let is_overwrite = ours.dependence == Dependence::WriteAfterRead;
+    let vouches = move |later: Class| match ours.dependence {
+        _ if later == ours.later => true,
+        // No other unit with a scoreboard needs its operands earlier than the memory unit does.
+        Dependence::ReadAfterWrite => match ours.later {
+            Xu | Service | ToUniform => later == Memory,
+            // The products start alike, and need their operands before FP64 does.
+            Mma4 | Mma8 | Mma16 | Fp64 => matches!(later, Mma4 | Mma8 | Mma16) && ours.earlier == Clock,
+            _ => false,
+        },
+        // A write that arrives later still is no danger either.
+        _ => arrival(later) < arrival(ours.later),
+    };
+    // A short product has read its sources no later than a long one, and a uniform predicate is read with the
+    // uniform registers.
+    let longer =
+        (is_overwrite && matches!(ours.earlier, Mma4 | Mma8)).then_some(Pairing { earlier: Mma16, ..ours });
+    let wider = (is_overwrite && ours.file == File::UniformPredicate)
+        .then_some(Pairing { file: File::Uniform, ..ours });
+    let with_others = move |base: Pairing| {
+        Class::ALL.iter().filter(move |&&later| vouches(later)).map(move |&later| Pairing { later, ..base })
+    };
+    [ours].into_iter().chain(longer).chain(wider).flat_map(with_others)
+}
+
+/// Whether a stall on the operation may be there to let it take effect, and not only for the rate of its unit.
+pub fn stall_may_matter(op: Op) -> bool {
+    let effects = op.info().effects;
+    effects.contains(ir::Effects::ORDERED) && !effects.contains(ir::Effects::MAY_FAULT)
 }
 
 /// A write one cycle after a read cannot overtake it: no result arrives within the cycles that reading takes.
@@ -45,7 +62,7 @@ pub fn is_safe_at_once(pairing: Pairing) -> bool {
 }
 
 /// Of two ways to say one thing ptxas uses only one: it puts a sign on the other factor of a product, and writes
-/// the opposite comparison. Both ways use fields that it does fill, and that the GPU tests cover on sm_90.
+/// the opposite comparison or vote. Both ways use fields that it does fill.
 pub(super) fn is_mirror_image(op: Op, each: &Trait) -> bool {
     match (op, each) {
         (
@@ -55,6 +72,7 @@ pub(super) fn is_mirror_image(op: Op, each: &Trait) -> bool {
         (Op::FSETP | Op::FSET | Op::DSETP | Op::HSETP2 | Op::HSET2, Trait::Modifier(modifier)) => {
             (Mod::LT..=Mod::GEU).contains(modifier)
         }
+        (Op::VOTE | Op::VOTEU, Trait::Modifier(Mod::ALL)) => true,
         _ => false,
     }
 }

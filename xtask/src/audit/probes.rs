@@ -28,6 +28,16 @@ const LINKS: &[(u32, &str)] = &[
     ),
     (75, "mad.lo.cc.u32 v, v, b, a; madc.hi.cc.u32 a, v, b, b; addc.cc.u32 v, v, a; addc.u32 a, a, 0;"),
     (75, "atom.global.add.f32 v, [own], v; atom.global.max.u32 a, [own+4], a;"),
+    (75, "setp.lt.u32 p, v, a; vote.sync.all.pred p, p, -1; selp.b32 v, a, b, p;"),
+    (75, "cvt.u64.u32 x, v; ld.const.s8 v, [x]; cvt.u64.u32 x, a; ld.const.s16 a, [x];"),
+    (
+        75,
+        "atom.global.min.s32 v, [own], v; atom.global.dec.u32 a, [own+4], a; mov.b64 x, {v, a}; atom.global.max.s64 x, [own+8], x; mov.b64 {v, a}, x;",
+    ),
+    (
+        75,
+        "mov.b32 {_, h}, v; mov.b16 g, 0; setp.eq.f16 p, h, g; mov.b32 {_, g}, a; setp.gt.or.f16 p, h, g, p; selp.b32 v, a, b, p;",
+    ),
     (75, "ex2.approx.ftz.f32 v, v;"),
     (75, "setp.lt.u32 p, v, a; vote.sync.ballot.b32 v, p, -1;"),
     (75, "setp.lt.u32 p, v, a; @p ld.volatile.shared.u32 v, [b];"),
@@ -65,17 +75,38 @@ const FLOAT_USES: &[&str] = &[
 const COMPARISONS: [&str; 14] =
     ["eq", "ne", "lt", "le", "gt", "ge", "equ", "neu", "ltu", "leu", "gtu", "geu", "num", "nan"];
 
+const WARPGROUP_PRODUCT: &str = "ld.param.u64 x, [data]; wgmma.fence.sync.aligned;
+    wgmma.mma_async.sync.aligned.m64n8k16.f16.f16.f16 {v, a}, x, x, 1, 1, 1, 0, 0;
+    wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;\n";
+
 const PROLOGUE: &str = "(.param .u64 data, .param .f32 f32, .param .f64 f64) {
-    .reg .b32 v, a, b; .reg .b64 x, own; .reg .b16 h; .reg .pred p, q;
+    .reg .b32 v, a, b; .reg .b64 x, own; .reg .b16 g, h; .reg .pred p, q;
     ld.param.u64 own, [data]; mov.u32 v, %tid.x; mad.wide.u32 own, v, 64, own;
     ld.global.v4.u32 {v, a, b, _}, [own];\n";
 
 pub fn module(target: Target) -> String {
-    let mut text = format!(".version 8.0\n.target sm_{}\n.address_size 64\n", target.sm());
+    let mut text = format!(".version 8.0\n.target {target}\n.address_size 64\n.const .b8 table[64];\n");
     let links = || LINKS.iter().filter(|link| link.0 <= target.sm()).map(|link| link.1);
     for (index, first) in links().enumerate() {
         let chain: String = links().map(|second| format!("{first}\n{second}\n")).collect();
         let _ = writeln!(text, ".entry chain{index}{PROLOGUE}{chain}st.global.v2.u32 [own], {{v, a}};\n}}");
+    }
+    // A pair of zeros that meets another value at a join has to be in registers, and comes from `CS2R`.
+    for (index, link) in links().enumerate() {
+        let _ = writeln!(
+            text,
+            ".entry zeros{index}{PROLOGUE}setp.eq.u32 q, b, 0; mov.b64 x, 0; mov.b64 {{v, a}}, x;
+    again: .pragma \"nounroll\"; {link} sub.u32 b, b, 1; setp.ne.u32 q, b, 0; @q bra again;
+    st.global.v2.u32 [own], {{v, a}};\n}}"
+        );
+    }
+    if target == Target::Sm90a {
+        for (index, link) in links().chain(["mov.b32 v, 0; mov.b32 a, 0;"]).enumerate() {
+            let _ = writeln!(
+                text,
+                ".entry warpgroup{index}{PROLOGUE}{WARPGROUP_PRODUCT}{link}\n{WARPGROUP_PRODUCT}st.global.v2.u32 [own], {{v, a}};\n}}"
+            );
+        }
     }
     for ty in ["f32", "f64"] {
         let comparisons = COMPARISONS.map(|name| format!("setp.{name}.T p, S, O; selp.T d, o, S, p; vote.sync.all.pred q, p, -1; @q st.global.b32 [own], a;"));
