@@ -28,7 +28,7 @@ mod warp;
 use crate::diagnostic::{Checked, Problem, Span};
 use crate::isa::{self, Action, Form};
 use crate::module::Translator;
-use crate::syntax::tree::{Instruction, Operand, Signature, Statement, Tree};
+use crate::syntax::tree::{Instruction, NO_UNROLL, Operand, Signature, Statement, Tree};
 use ir::ssa::Terminator;
 use ir::{Block, Function, FunctionId, Inst, Pos, Value};
 use names::{Binding, Names};
@@ -130,7 +130,7 @@ impl<'src> Lowerer<'_, 'src> {
                 self.translator.module.debug.lines.push(entry);
             }
             Statement::Pragma(text) => {
-                self.function.body[self.block].no_unroll |= text.text(self.text) == "\"nounroll\""
+                self.function.body[self.block].no_unroll |= text.text(self.text) == NO_UNROLL
             }
             Statement::BranchTargets { name, labels } => {
                 return self.bind(name, Binding::BranchTargets(labels));

@@ -3,7 +3,7 @@
 use super::{Shape, Translator};
 use crate::diagnostic::{Checked, Problem, Span};
 use crate::isa::Type;
-use crate::syntax::tree::{Declaration, Directive, Run, Signature, Tree};
+use crate::syntax::tree::{Declaration, Directive, NO_UNROLL, Run, Signature, Tree};
 use crate::{limits, lower};
 use ir::{Function, FunctionKind, Linkage, Param, Space, Symbol};
 
@@ -68,7 +68,13 @@ impl Translator<'_> {
             (false, Linkage::Visible | Linkage::Weak, Linkage::Internal) => function.linkage = known.linkage,
             _ => {}
         }
-        self.module.functions[id] = lower::lower_function(self, id, function, written, tree);
+        let mut function = lower::lower_function(self, id, function, written, tree);
+        if self.no_unroll
+            || written.directives.iter().any(|directive| directive.name.text(self.text) == NO_UNROLL)
+        {
+            function.body.blocks.values_mut().for_each(|block| block.no_unroll = true);
+        }
+        self.module.functions[id] = function;
         Ok(())
     }
 
@@ -133,6 +139,9 @@ impl Translator<'_> {
 
     fn apply_directive(&mut self, directive: &Directive, function: &mut Function) -> Checked {
         let (span, name) = (directive.name, directive.name.text(self.text));
+        if name.starts_with('"') {
+            return Ok(());
+        }
         let values = |most: usize| {
             let (mut numbers, written) = ([1; 3], &directive.values);
             let is_valid = written.iter().all(|&value| (1..1 << 31).contains(&value));

@@ -8,7 +8,7 @@ pub(crate) use variables::Shape;
 
 use crate::diagnostic::{Checked, Problem, Report, Severity, Span};
 use crate::isa::{Dialect, Form};
-use crate::syntax::tree::{Item, Tree};
+use crate::syntax::tree::{Item, NO_UNROLL, Tree};
 use crate::{Diagnostic, Options, Translation, limits, syntax};
 use ir::{Callee, FunctionId, Linkage, Op, Pos, Symbol};
 use rustc_hash::FxHashMap;
@@ -30,6 +30,8 @@ pub(crate) struct Translator<'src> {
     /// Added to this source's `.file` numbers, to keep them apart from those of earlier sources.
     pub file_base: u32,
     header: header::Header,
+    /// A pragma outside any function has asked that the loops after it stay rolled.
+    no_unroll: bool,
     aliases: FxHashMap<FunctionId, FunctionId>,
 }
 
@@ -47,6 +49,7 @@ impl<'src> Translator<'src> {
             base: 0,
             file_base: 0,
             header: header::Header::default(),
+            no_unroll: false,
             aliases: FxHashMap::default(),
         }
     }
@@ -62,6 +65,7 @@ impl<'src> Translator<'src> {
             self.text = text;
             self.file_base = self.module.debug.files.iter().map(|file| file.number).max().unwrap_or(0);
             self.forms.clear();
+            self.no_unroll = false;
             self.header = header::Header::default();
             self.dialect = Dialect { allow_private: self.options.allow_private, ..Dialect::default() };
             syntax::parse(text, &mut |item, tree| self.add_item(item, tree))?;
@@ -94,7 +98,10 @@ impl<'src> Translator<'src> {
             Item::Target(names) => return self.set_target(&names),
             Item::AddressSize(at, bits) => return header::check_address_size(at, bits),
             Item::File { index, path } => self.add_file(index, path),
-            Item::Pragma => Ok(()),
+            Item::Pragma(texts) => {
+                self.no_unroll |= texts.iter().any(|text| text.text(self.text) == NO_UNROLL);
+                Ok(())
+            }
             Item::Section => {
                 self.header.has_debug_section = true;
                 Ok(())

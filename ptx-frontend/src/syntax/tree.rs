@@ -30,6 +30,9 @@ pub(crate) struct Tree {
     pub initialisers: Vec<Initialiser>,
 }
 
+/// The only pragma that has an effect.
+pub(crate) const NO_UNROLL: &str = "\"nounroll\"";
+
 pub(crate) enum Item {
     Version(Span),
     Target(Vec<Span>),
@@ -38,7 +41,7 @@ pub(crate) enum Item {
         index: u64,
         path: Span,
     },
-    Pragma,
+    Pragma(Vec<Span>),
     Alias {
         name: Span,
         aliasee: Span,
@@ -64,7 +67,7 @@ pub(crate) struct Signature {
     pub directives: Vec<Directive>,
 }
 
-/// `.maxntid 256, 1, 1`, `.noreturn` and the like.
+/// `.maxntid 256, 1, 1`, `.noreturn` and the like. For a `.pragma`, the name is its quoted text.
 pub(crate) struct Directive {
     pub name: Span,
     pub values: Vec<u64>,

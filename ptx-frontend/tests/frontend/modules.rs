@@ -93,3 +93,15 @@ fn debug_directives_give_lines() {
     assert_eq!(debug.lines.iter().map(|each| each.line).collect::<Vec<_>>(), [5, 9]);
     assert_eq!(debug.files[0].path, "a.cu");
 }
+
+#[test]
+fn nounroll_covers_a_block_a_function_or_the_rest_of_the_module() {
+    let marked = |text: &str| {
+        let module = module(&text.replace("LOOP", "again: bra again;"));
+        module.functions.values().next().unwrap().body.blocks.values().filter(|block| block.no_unroll).count()
+    };
+    assert_eq!(marked(".entry k() .pragma \"other\"; { LOOP }"), 0);
+    assert_eq!(marked(".entry k() { again: .pragma \"nounroll\"; bra again; }"), 1);
+    assert_eq!(marked(".entry k() .pragma \"nounroll\"; { LOOP }"), 2);
+    assert_eq!(marked(".pragma \"nounroll\"; .entry k() { LOOP }"), 2);
+}
