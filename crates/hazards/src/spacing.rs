@@ -126,6 +126,7 @@ fn ampere_read(sm: u32, writer: Class, reader: Class) -> u8 {
         _ => 5,
     };
     match (writer, reader) {
+        (_, WarpgroupMma) => ready + 5,
         (Alu, Alu) | (Half, Half) | (HalfCompare, HalfCompare) => 4,
         (Wide | WideLow, Wide) => 6,
         (Wide | WideLow, WideAddendLow | WideAddendHigh) if sm < 90 => 6,

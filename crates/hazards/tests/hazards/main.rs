@@ -159,6 +159,8 @@ fn warpgroup_products() {
     };
     let run = |arrive, groups| faults(&section(Sm90a, &assemble(Sm90a, &listing(arrive, groups), false)));
     assert_eq!(run("WARPGROUP.ARRIVE", 0), []);
+    let soon = "4! | MOV R24, RZ\n6 | WARPGROUP.ARRIVE\n4 | HGMMA.64x8x16.F32 R24, gdesc[UR4], R24, gsb0";
+    assert!(matches!(alarm(Sm90a, soon), Fault::TooClose { needed: 10, .. }));
     assert_eq!(
         run("WARPGROUP.ARRIVE", 1),
         [Fault::NotAwaited { register: general(24), dependence: ReadAfterWrite }]
