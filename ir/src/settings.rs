@@ -24,7 +24,7 @@ impl Default for Settings {
             serialize: false,
             if_conversion_limit: 16,
             full_unroll_limit: 320,
-            partial_unroll_limit: 320,
+            partial_unroll_limit: 160,
         }
     }
 }

@@ -16,6 +16,8 @@ const NOWHERE: u32 = u32::MAX;
 struct Combiner<'a> {
     facts: &'a Facts,
     uses: Vec<u32>,
+    /// How many of those the current block has made so far.
+    passed_uses: Vec<u32>,
     /// Where in the current block each register is defined.
     positions: Vec<u32>,
     merged: Vec<bool>,
@@ -27,7 +29,8 @@ type Merge = Option<(Inst, usize)>;
 pub(crate) fn combine(function: &mut Function, facts: &Facts) {
     let count = function.virtuals.count();
     let uses = use_counts(&function.body, count);
-    let mut combiner = Combiner { facts, uses, positions: vec![NOWHERE; count], merged: Vec::new() };
+    let (passed_uses, positions) = (vec![0; count], vec![NOWHERE; count]);
+    let mut combiner = Combiner { facts, uses, passed_uses, positions, merged: Vec::new() };
     for data in function.body.blocks.values_mut() {
         combiner.combine_block(&mut data.insts);
     }
@@ -51,7 +54,17 @@ impl Combiner<'_> {
                 inst.uses().iter().filter_map(|reg| reg.index()).for_each(|reg| self.uses[reg] += 1);
                 insts[position] = inst.at(insts[position].pos);
                 self.merged[inner] = true;
+                insts[inner]
+                    .uses()
+                    .iter()
+                    .filter_map(|reg| reg.index())
+                    .for_each(|reg| self.passed_uses[reg] -= 1);
             }
+            insts[position]
+                .uses()
+                .iter()
+                .filter_map(|reg| reg.index())
+                .for_each(|reg| self.passed_uses[reg] += 1);
             insts[position]
                 .defs()
                 .iter()
@@ -63,6 +76,11 @@ impl Combiner<'_> {
             .flat_map(Inst::defs)
             .filter_map(|reg| reg.index())
             .for_each(|reg| self.positions[reg] = NOWHERE);
+        insts
+            .iter()
+            .flat_map(Inst::uses)
+            .filter_map(|reg| reg.index())
+            .for_each(|reg| self.passed_uses[reg] = 0);
         let mut merged = self.merged.iter();
         insts.retain(|_| merged.next() == Some(&false));
     }
@@ -211,7 +229,7 @@ impl Combiner<'_> {
                 IADD3 | IMAD | LEA | LOP3 | SHF | PRMT | FADD | FMUL | FFMA | IMNMX | VIMNMX | FMNMX
             );
             // An old value from another block may be needed again in the next iteration.
-            let dies_here = self.uses[old.index()?] == own_uses + 1
+            let dies_here = self.uses[old.index()?] == self.passed_uses[old.index()?] + 1
                 && (own_uses > 0 || self.positions[old.index()?] != NOWHERE);
             if !is_simple
                 || !dies_here

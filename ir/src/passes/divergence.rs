@@ -2,34 +2,36 @@
 //! heuristics but proves nothing.
 
 use crate::ssa::{Cfg, Instruction, SsaValue};
-use crate::{Function, Op, Space, Special, Value};
+use crate::{Block, Function, Inst, Op, Space, Special, Value, Values};
 
-pub(super) struct Divergence(Vec<bool>);
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Spread {
+    Uniform,
+    /// The index of the thread, or of its warp.
+    Index,
+    /// A predicate that singles out a few threads of the block, and so is uniform in most warps.
+    Selects,
+    Varies,
+}
+
+pub(super) struct Divergence(Vec<Spread>);
 
 impl Divergence {
     pub fn guess(function: &Function, cfg: &Cfg) -> Self {
-        let mut found = Self(vec![false; function.values.count()]);
-        function.body[cfg.order()[0]].params.iter().for_each(|&param| found.mark(param));
+        let mut found = Self(vec![Spread::Uniform; function.values.count()]);
+        function.body[Block::ENTRY].params.iter().for_each(|&param| found.set(param, Spread::Varies));
         for &block in cfg.order() {
             let data = &function.body[block];
             for inst in &data.insts {
-                let is_source = match inst.op {
-                    Op::Special(special) => {
-                        !matches!(special, Special::Ntid(_) | Special::Ctaid(_) | Special::Nctaid(_))
-                    }
-                    Op::Load(access) => matches!(access.space, Space::Local | Space::Generic),
-                    op => matches!(op, Op::Atomic(..) | Op::Call(_) | Op::Intrinsic(..)),
-                };
-                if is_source || inst.uses().iter().any(|&value| found.varies(value)) {
-                    inst.results().iter().for_each(|&result| found.mark(result));
-                }
+                let spread = found.of_results(inst, &function.values);
+                inst.results().iter().for_each(|&result| found.set(result, spread));
             }
-            // Paths that meet with different constants have usually diverged.
             for edge in data.terminator.edges() {
                 let is_entry = cfg.is_cycle_entry(edge.target);
                 for (&arg, &param) in edge.args.iter().zip(&function.body[edge.target].params) {
-                    if found.varies(arg) || (!is_entry && arg.is_constant()) {
-                        found.mark(param);
+                    // Paths that meet with different constants have usually diverged.
+                    if found.of(arg) != Spread::Uniform || (!is_entry && arg.is_constant()) {
+                        found.set(param, Spread::Varies);
                     }
                 }
             }
@@ -37,14 +39,29 @@ impl Divergence {
         found
     }
 
-    fn mark(&mut self, value: Value) {
-        if let Some(index) = value.index() {
-            self.0[index] = true;
+    fn of_results(&self, inst: &Inst, values: &Values) -> Spread {
+        let with_constant = || Some((self.of(*inst.args().first()?), values.bits(*inst.args().get(1)?)?));
+        match inst.op {
+            Op::Special(Special::Ntid(_) | Special::Ctaid(_) | Special::Nctaid(_)) => Spread::Uniform,
+            Op::Special(Special::Tid(_)) => Spread::Index,
+            Op::Special(_) | Op::Atomic(..) | Op::Call(_) | Op::Intrinsic(..) => Spread::Varies,
+            Op::Load(access) if matches!(access.space, Space::Local | Space::Generic) => Spread::Varies,
+            _ if inst.uses().iter().all(|&value| self.of(value) == Spread::Uniform) => Spread::Uniform,
+            Op::Shr(_) if matches!(with_constant(), Some((Spread::Index, _))) => Spread::Index,
+            Op::Compare(_) if matches!(with_constant(), Some((Spread::Index, ..=32))) => Spread::Selects,
+            Op::Xor if matches!(with_constant(), Some((Spread::Selects, _))) => Spread::Selects,
+            _ => Spread::Varies,
         }
     }
 
-    /// True of a value that was made after the guess.
-    pub fn varies(&self, value: Value) -> bool {
-        value.index().is_some_and(|index| self.0.get(index).copied().unwrap_or(true))
+    fn set(&mut self, value: Value, spread: Spread) {
+        if let Some(index) = value.index() {
+            self.0[index] = spread;
+        }
+    }
+
+    /// A value that was made after the guess varies.
+    pub fn of(&self, value: Value) -> Spread {
+        value.index().map_or(Spread::Uniform, |index| self.0.get(index).copied().unwrap_or(Spread::Varies))
     }
 }

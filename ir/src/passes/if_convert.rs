@@ -7,9 +7,9 @@
 use cranelift_entity::EntityRef;
 
 use super::cost::{cost, registers};
-use super::divergence::Divergence;
+use super::divergence::{Divergence, Spread};
 use crate::ssa::{BlockData, Cfg, Edge, Instruction, Terminator};
-use crate::{Block, Effects, Function, Inst, Op, Pos, Settings, Type, Value, Values};
+use crate::{Block, Effects, Function, Inst, Op, Pos, Settings, Space, Type, Value, Values};
 
 struct Converter<'a> {
     function: &'a mut Function,
@@ -43,6 +43,7 @@ pub(super) fn run(function: &mut Function, settings: &Settings) -> bool {
 #[derive(Clone, Copy, Default)]
 struct Weight {
     cost: u32,
+    /// Whether it has a load with a long latency.
     loads: bool,
 }
 
@@ -62,7 +63,7 @@ impl Converter<'_> {
             };
             (is_guardable && !effects.contains(Effects::CONVERGENT)).then(|| Weight {
                 cost: weight.cost + cost(inst, &self.function.values),
-                loads: weight.loads || (matches!(inst.op, Op::Load(_)) && !effects.is_empty()),
+                loads: weight.loads || matches!(inst.op, Op::Load(access) if is_distant(access.space)),
             })
         })
     }
@@ -97,7 +98,11 @@ impl Converter<'_> {
         let limit = if first.1.loads || second.1.loads { self.limit * 2 } else { self.limit };
         // A branch that diverges runs both arms anyway, and has to reconverge.
         let (longer, both) = (first.1.cost.max(second.1.cost), first.1.cost + second.1.cost);
-        let waste = if self.divergence.varies(*tested) { longer } else { both + both / 2 };
+        let waste = match self.divergence.of(*tested) {
+            Spread::Uniform => both + both / 2,
+            Spread::Selects => both * 2,
+            _ => longer,
+        };
         let is_early_exit = body[join].insts.is_empty() && body[join].terminator == Terminator::Exit;
         if waste + self.select_cost([first.2, second.2]) / 2 > limit || (is_early_exit && both > 2) {
             return None;
@@ -218,6 +223,10 @@ impl Converter<'_> {
         data.end_pos = merged.end_pos;
         data.no_unroll |= merged.no_unroll;
     }
+}
+
+fn is_distant(space: Space) -> bool {
+    matches!(space, Space::Global | Space::Generic | Space::Local)
 }
 
 /// The predicate that holds where a branch takes this edge.

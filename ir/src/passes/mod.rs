@@ -168,7 +168,9 @@ pub fn aggregate_atomics(function: &mut Function, context: &Context) {
 
 /// Moves out of loops what does not change in them.
 pub fn hoist_invariants(function: &mut Function, _: &Context) {
-    let limit = cost::register_limit(function) * 3 / 4;
+    // What is left is for the scheduler and for temporaries of selection.
+    let available = cost::register_limit(function);
+    let limit = available - (available / 4).min(16);
     let Function { body, values, .. } = function;
     let weight = |value| cost::registers(values, value).max(1);
     ssa::hoist_invariants(body, values.count(), limit, weight, |inst, _, _| inst.op != Op::Undefined);

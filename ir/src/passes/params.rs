@@ -15,7 +15,9 @@ pub(super) fn run(function: &mut Function) -> bool {
     let incoming = Incoming::new(&cfg);
     let mut widenings = vec![None; function.values.count()];
     for inst in function.insts() {
-        if let (Op::Widen(sign), Some(index)) = (inst.op, inst.results().first().and_then(|result| result.index())) {
+        if let (Op::Widen(sign), Some(index)) =
+            (inst.op, inst.results().first().and_then(|result| result.index()))
+        {
             widenings[index] = Some((sign, inst.args()[0]));
         }
     }
@@ -31,20 +33,30 @@ pub(super) fn run(function: &mut Function) -> bool {
             let widening = |value: Value| *widenings.get(value.index()?)?;
             let mut narrow = |sign: Sign, arg: Value| match values.bits(arg) {
                 Some(bits) => {
-                    let extended = if sign == Sign::Signed { Type::B32.signed(bits) as u64 } else { bits & Type::B32.mask() };
+                    let extended = if sign == Sign::Signed {
+                        Type::B32.signed(bits) as u64
+                    } else {
+                        bits & Type::B32.mask()
+                    };
                     (extended == bits).then(|| values.constant(Type::B32, bits))
                 }
                 None => widening(arg).filter(|found| found.0 == sign).map(|found| found.1),
             };
             if let Some((sign, _)) = args.iter().find_map(|&arg| widening(arg))
-                && let Some(sources) = args.iter().map(|&arg| narrow(sign, arg)).collect::<Option<Vec<Value>>>()
+                && let Some(sources) =
+                    args.iter().map(|&arg| narrow(sign, arg)).collect::<Option<Vec<Value>>>()
             {
                 args = sources;
                 for (&(from, index), &arg) in incoming.of(block).iter().zip(&args) {
                     body[from].terminator.edges_mut()[index as usize].args[position] = arg;
                 }
                 body[block].params[position] = values.fresh(Type::B32);
-                prologue.push(Inst::new(Op::Widen(sign), &[param], &[body[block].params[position]], body[block].end_pos));
+                prologue.push(Inst::new(
+                    Op::Widen(sign),
+                    &[param],
+                    &[body[block].params[position]],
+                    body[block].end_pos,
+                ));
                 narrowed = true;
             }
             let param = body[block].params[position];

@@ -28,7 +28,9 @@ pub(super) fn run(function: &mut Function) -> bool {
 /// Notes in `halves` the wide product of each half, and whether it is `Low` or `High`.
 fn share_products(insts: &mut Vec<Inst>, values: &mut Values, halves: &mut FxHashMap<Value, (Op, Value)>) {
     let factors = |inst: &Inst, values: &Values| match *inst.args() {
-        [left, right] if values.ty(left) == Type::B32 || inst.op != Op::MulHigh(Sign::Signed) => Some((left.min(right), left.max(right))),
+        [left, right] if values.ty(left) == Type::B32 || inst.op != Op::MulHigh(Sign::Signed) => {
+            Some((left.min(right), left.max(right)))
+        }
         _ => None,
     };
     let lows: FxHashSet<_> =
@@ -48,7 +50,12 @@ fn share_products(insts: &mut Vec<Inst>, values: &mut Values, halves: &mut FxHas
             Some((Sign::Unsigned, _)) if values.ty(inst.args()[0]) == Type::B64 => {
                 let key = (inst.args()[0].min(inst.args()[1]), inst.args()[0].max(inst.args()[1]));
                 let parts = *long_products.entry(key).or_insert_with(|| long_product(&inst, values, insts));
-                insts.push(Inst::new(Op::Copy, inst.results(), &[parts[usize::from(inst.op != Op::Mul)]], inst.pos));
+                insts.push(Inst::new(
+                    Op::Copy,
+                    inst.results(),
+                    &[parts[usize::from(inst.op != Op::Mul)]],
+                    inst.pos,
+                ));
             }
             Some((sign, wide)) if [Op::Mul, Op::MulHigh(*sign)].contains(&inst.op) => {
                 let wide = *wide.get_or_insert_with(|| {
@@ -65,22 +72,30 @@ fn share_products(insts: &mut Vec<Inst>, values: &mut Values, halves: &mut FxHas
 
 /// The low and the high half of the unsigned product of two `B64` arguments, from four wide products.
 fn long_product(inst: &Inst, values: &mut Values, out: &mut Vec<Inst>) -> [Value; 2] {
-    let (no_carry, zero, one) = (values.constant(Type::Pred, 0), values.constant(Type::B32, 0), values.constant(Type::B32, 1));
+    let (no_carry, zero, one) =
+        (values.constant(Type::Pred, 0), values.constant(Type::B32, 0), values.constant(Type::B32, 1));
     // Gives the first result, and the carry if there is one.
     let mut emit = |op: Op, ty: Type, args: &[Value]| {
         let results = [values.fresh(ty), values.fresh(Type::Pred)];
         out.push(Inst::new(op, &results[..1 + usize::from(op == Op::AddCarry)], args, inst.pos));
         (results[0], results[1])
     };
-    let [left, right] = [0, 1].map(|side| [Op::Low, Op::High].map(|half| emit(half, Type::B32, &[inst.args()[side]]).0));
-    let [lowest, first_cross, second_cross, highest] = [(0, 0), (0, 1), (1, 0), (1, 1)]
-        .map(|(from_left, from_right)| emit(Op::MulWide(Sign::Unsigned), Type::B64, &[left[from_left], right[from_right]]).0);
+    let [left, right] =
+        [0, 1].map(|side| [Op::Low, Op::High].map(|half| emit(half, Type::B32, &[inst.args()[side]]).0));
+    let [lowest, first_cross, second_cross, highest] =
+        [(0, 0), (0, 1), (1, 0), (1, 1)].map(|(from_left, from_right)| {
+            emit(Op::MulWide(Sign::Unsigned), Type::B64, &[left[from_left], right[from_right]]).0
+        });
     let (middle, middle_carry) = emit(Op::AddCarry, Type::B64, &[first_cross, second_cross, no_carry]);
-    let [lowest, middle] = [lowest, middle].map(|wide| [Op::Low, Op::High].map(|half| emit(half, Type::B32, &[wide]).0));
+    let [lowest, middle] =
+        [lowest, middle].map(|wide| [Op::Low, Op::High].map(|half| emit(half, Type::B32, &[wide]).0));
     let (second_word, low_carry) = emit(Op::AddCarry, Type::B32, &[lowest[1], middle[0], no_carry]);
     let top = emit(Op::Select, Type::B32, &[middle_carry, one, zero]).0;
     let carried = emit(Op::Pack, Type::B64, &[middle[1], top]).0;
-    [emit(Op::Pack, Type::B64, &[lowest[0], second_word]).0, emit(Op::AddCarry, Type::B64, &[highest, carried, low_carry]).0]
+    [
+        emit(Op::Pack, Type::B64, &[lowest[0], second_word]).0,
+        emit(Op::AddCarry, Type::B64, &[highest, carried, low_carry]).0,
+    ]
 }
 
 fn join_carries(

@@ -87,7 +87,7 @@ fn counter(function: &Function, found: &Simple) -> Option<Counter> {
 
 fn factor(function: &Function, found: &Simple, settings: &Settings) -> Option<u32> {
     let (mut loads, mut stores) = (Effects::empty(), Effects::empty());
-    let mut has_invariant_load = false;
+    let (mut has_invariant_load, mut has_products) = (false, false);
     for inst in &function.body[found.blocks[0]].insts {
         let effects = inst.effects();
         // Lanes that leave at different times would wait at different copies. All run an aligned one together.
@@ -98,6 +98,7 @@ fn factor(function: &Function, found: &Simple, settings: &Settings) -> Option<u3
         {
             return None;
         }
+        has_products |= is_aligned;
         loads |= effects & Effects::READS;
         stores |= effects.clobbered_reads();
         has_invariant_load |=
@@ -105,14 +106,14 @@ fn factor(function: &Function, found: &Simple, settings: &Settings) -> Option<u3
     }
     // What pays most is loads from global memory that can pass the stores of earlier iterations.
     let overlaps = has_invariant_load || (loads - stores).contains(Effects::READS_GLOBAL);
-    let budget = settings.partial_unroll_limit / if overlaps { 1 } else { 3 };
+    let budget = settings.partial_unroll_limit / if overlaps { 1 } else { 2 };
     let cost = found.cost(function);
-    // The stores of one iteration would hold back the local loads of the next.
-    if stores.contains(Effects::READS_LOCAL) && cost * 12 > budget {
-        return None;
+    // A longer body has enough to overlap, and its copies would cost registers. Matrix products wait long.
+    match cost {
+        _ if overlaps && cost * 16 <= budget => Some(8),
+        _ if cost * 4 <= budget => Some(4),
+        _ => (has_products && cost * 2 <= budget).then_some(2),
     }
-    let largest = if overlaps && cost * 32 <= budget { 8 } else { 4 };
-    [8, 4, 2].into_iter().find(|&factor| factor <= largest && factor * cost <= budget)
 }
 
 /// The loop's block becomes the guard, so that the edges into it stay as they are.

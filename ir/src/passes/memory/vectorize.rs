@@ -2,6 +2,8 @@
 //!
 //! Merged loads take the place of the first of them, and merged stores that of the last.
 
+use rustc_hash::FxHashSet;
+
 use super::{Location, Pointers, is_plain};
 use crate::passes::Context;
 use crate::ssa::{Cfg, Instruction, SsaValue, use_counts};
@@ -26,11 +28,13 @@ fn data(inst: &Inst) -> &[Value] {
 }
 
 /// The access with its offset and size left out, if it can be merged.
-fn kind(inst: &Inst, values: &Values) -> Option<Op> {
+fn kind(inst: &Inst, values: &Values, undefined: &FxHashSet<Value>) -> Option<Op> {
     let access = inst.op.access().filter(|access| access.size < 16 && is_plain(inst))?;
     let is_wide_space = matches!(access.space, Space::Global | Space::Shared | Space::Local);
     // The fallbacks of a later load would have to exist at the place of the first, and fit their part of a word.
-    let can_move = |&kept: &Value| values.bits(kept).is_some_and(|bits| access.size >= 4 || bits < 0x80);
+    let can_move = |&kept: &Value| {
+        values.bits(kept).map_or_else(|| undefined.contains(&kept), |bits| access.size >= 4 || bits < 0x80)
+    };
     let mut kind = Some(inst.op).filter(|_| is_wide_space && inst.fallbacks().iter().all(can_move))?;
     *kind.access_mut()? = Access { offset: 0, size: u8::from(access.size < 4), signed: false, ..access };
     Some(kind)
@@ -38,7 +42,9 @@ fn kind(inst: &Inst, values: &Values) -> Option<Op> {
 
 /// Returns whether parts of words were merged, which leaves work for the simplifier.
 pub(in crate::passes) fn merge(function: &mut Function, context: &Context) -> bool {
-    if !has_neighbours(function) {
+    let undefined: FxHashSet<Value> =
+        function.insts().filter(|inst| inst.op == Op::Undefined).flat_map(Inst::results).copied().collect();
+    if !has_neighbours(function, &undefined) {
         return false;
     }
     let mut merged_parts = false;
@@ -47,7 +53,7 @@ pub(in crate::passes) fn merge(function: &mut Function, context: &Context) -> bo
     for &block in cfg.order() {
         let insts = &mut function.body[block].insts;
         let mut replacements = Vec::new();
-        for mut group in groups(insts, &pointers, &function.values) {
+        for mut group in groups(insts, &pointers, &function.values, &undefined) {
             group.members.sort_by_key(|(place, _)| place.access.offset);
             let is_parts = group.members[0].0.access.size < 4;
             let sizes: &[i32] = if is_parts { &[4] } else { &[16, 8] };
@@ -56,11 +62,8 @@ pub(in crate::passes) fn merge(function: &mut Function, context: &Context) -> bo
                 let count = sizes.iter().find_map(|&size| run_of(rest, size, &pointers, &function.values));
                 if let Some(members) = count.map(|count| &rest[..count]) {
                     let parts: Vec<&Inst> = members.iter().map(|&(_, position)| &insts[position]).collect();
-                    let mut fused = if is_parts {
-                        fuse_parts(&parts, &mut function.values)
-                    } else {
-                        vec![fuse_words(&parts)]
-                    };
+                    let mut fused =
+                        if is_parts { fuse_parts } else { fuse_words }(&parts, &mut function.values);
                     let mut positions: Vec<usize> = members.iter().map(|&(_, position)| position).collect();
                     positions.sort_unstable();
                     if matches!(group.kind, Op::Store(_)) {
@@ -89,9 +92,9 @@ pub(in crate::passes) fn merge(function: &mut Function, context: &Context) -> bo
 }
 
 /// A cheap test that spares most functions the analysis.
-fn has_neighbours(function: &Function) -> bool {
-    let mut seen = rustc_hash::FxHashSet::default();
-    function.insts().filter(|inst| kind(inst, &function.values).is_some()).any(|inst| {
+fn has_neighbours(function: &Function, undefined: &FxHashSet<Value>) -> bool {
+    let mut seen = FxHashSet::default();
+    function.insts().filter(|inst| kind(inst, &function.values, undefined).is_some()).any(|inst| {
         let Some(Access { offset, size, .. }) = inst.op.access() else { return false };
         let key = |offset: i32| (inst.args()[0], inst.results().is_empty(), offset);
         seen.insert(key(offset));
@@ -99,7 +102,7 @@ fn has_neighbours(function: &Function) -> bool {
     })
 }
 
-fn groups(insts: &[Inst], pointers: &Pointers, values: &Values) -> Vec<Group> {
+fn groups(insts: &[Inst], pointers: &Pointers, values: &Values, undefined: &FxHashSet<Value>) -> Vec<Group> {
     let (mut open, mut closed) = (Vec::<Group>::new(), Vec::new());
     for (position, inst) in insts.iter().enumerate() {
         let effects = inst.effects();
@@ -107,7 +110,7 @@ fn groups(insts: &[Inst], pointers: &Pointers, values: &Values) -> Vec<Group> {
             continue;
         }
         let place = Location::of(inst, pointers);
-        let own_kind = kind(inst, values).zip(place).filter(|(_, place)| {
+        let own_kind = kind(inst, values, undefined).zip(place).filter(|(_, place)| {
             pointers.known_alignment(place.base, values) >= (2 * place.access.size).max(4)
         });
         let is_own = |group: &Group| {
@@ -181,11 +184,17 @@ fn widened(first: &Inst, size: u8, data: &[Value], fallbacks: &[Value]) -> Inst 
     inst
 }
 
-fn fuse_words(parts: &[&Inst]) -> Inst {
+fn fuse_words(parts: &[&Inst], values: &mut Values) -> Vec<Inst> {
     let size = parts.iter().filter_map(|part| part.op.access()).map(|access| access.size).sum();
     let moved: Vec<Value> = parts.iter().flat_map(|part| data(part)).copied().collect();
-    let fallbacks: Vec<Value> = parts.iter().flat_map(|part| part.fallbacks()).copied().collect();
-    widened(parts[0], size, &moved, &fallbacks)
+    let mut out = Vec::new();
+    let renew = |&kept: &Value| match kept.is_constant() {
+        true => kept,
+        false => values.emit(&mut out, Op::Undefined, values.ty(kept), &[], parts[0].pos),
+    };
+    let fallbacks: Vec<Value> = parts.iter().flat_map(|part| part.fallbacks()).map(renew).collect();
+    out.push(widened(parts[0], size, &moved, &fallbacks));
+    out
 }
 
 /// One access of a word, with the instructions that take it apart or put it together.

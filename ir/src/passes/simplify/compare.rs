@@ -147,7 +147,8 @@ impl Simplifier<'_> {
             return Some(self.binary(op, tested, other));
         }
         if let Some((base, first)) = self.as_with_constant(Op::Add, if_true)
-            && let Some((_, second)) = self.as_with_constant(Op::Add, if_false).filter(|found| found.0 == base)
+            && let Some((_, second)) =
+                self.as_with_constant(Op::Add, if_false).filter(|found| found.0 == base)
             && ty == Type::B32
             && self.is_used_once(if_true)
             && self.is_used_once(if_false)

@@ -141,7 +141,8 @@ impl Simplifier<'_> {
             let total = |sizes: [u32; 3]| sizes.iter().map(|&size| i64::from(size.clamp(1, 1024))).product();
             (1, self.bounds.max_threads.map_or(1024, total).min(if axis == 2 { 64 } else { 1024 }))
         };
-        let grid_size = |axis: u8| if axis == 0 || self.bounds.blocks_are_clusters { i64::from(i32::MAX) } else { 65535 };
+        let grid_size =
+            |axis: u8| if axis == 0 || self.bounds.blocks_are_clusters { i64::from(i32::MAX) } else { 65535 };
         Some(match special {
             Special::Tid(axis @ 0..3) => (0, block_size(axis).1 - 1),
             Special::Ntid(axis @ 0..3) => block_size(axis),
