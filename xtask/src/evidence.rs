@@ -12,8 +12,9 @@ use sass::Target;
 use crate::assembler::{Assembler, Assemblers};
 use crate::cases::{Case, Selection, parse_target, ptx_of};
 
-/// nvdisasm 13 says this of every cubin in the layout of ptxas 12.9, that assembler's own included.
-const OLD_LAYOUT_NOTICE: &str = "not supported yet, switching to Old format";
+/// nvdisasm 13 says these of every cubin in the layout of ptxas 12.9, that assembler's own included.
+const OLD_LAYOUT_NOTICES: [&str; 2] =
+    ["not supported yet, switching to Old format", "Dataflow analysis disabled due to previous warnings"];
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -57,7 +58,10 @@ fn call(program: &Path, words: &[&str], files: &[&OsStr]) -> Result<()> {
     let output = Command::new(program).args(words).args(files).output();
     let output = output.with_context(|| format!("cannot run {}", program.display()))?;
     let (errors, out) = (String::from_utf8_lossy(&output.stderr), String::from_utf8_lossy(&output.stdout));
-    let complaints: Vec<_> = errors.lines().filter(|line| !line.contains(OLD_LAYOUT_NOTICE)).collect();
+    let complaints: Vec<_> = errors
+        .lines()
+        .filter(|line| !OLD_LAYOUT_NOTICES.iter().any(|notice| line.ends_with(notice)))
+        .collect();
     let excerpt: Vec<_> = complaints.iter().copied().chain(out.lines()).take(4).collect();
     ensure!(
         output.status.success() && complaints.is_empty(),
@@ -93,7 +97,7 @@ impl Arguments {
         let ours = checked_cubin(self.assemblers.ours(), "warpas", &["run", "--preempt"])
             .context("warpas's cubin")?;
         call(&tools, &["diff"], &[ours.as_ref(), theirs.as_ref()])?;
-        call(&self.nvdisasm, &["--print-code", "--no-dataflow"], &[ours.as_ref()]).context("nvdisasm")?;
+        call(&self.nvdisasm, &["--print-code"], &[ours.as_ref()]).context("nvdisasm")?;
         Ok(true)
     }
 }

@@ -49,6 +49,9 @@ pub struct Paths {
     pub sync_masks: Lanes,
     /// Where each lane goes on after `ENDCOLLECTIVE`.
     pub resume_at: Lanes,
+    /// The team that was last put in each convergence barrier, by any lane.
+    pub holders: [u32; 16],
+    pub has_yielded: bool,
     /// Lanes that have yielded and not run since.
     yielded: Mask,
     just_yielded: bool,
@@ -63,6 +66,8 @@ impl Paths {
             teams: vec![0],
             barriers: [[0; 32]; 16],
             just_yielded: false,
+            holders: [0; 16],
+            has_yielded: false,
             sync_masks: [0; 32],
             resume_at: [0; 32],
             yielded: 0,
@@ -77,7 +82,7 @@ impl Paths {
 
     pub fn give_way(&mut self, lanes: Mask) {
         self.yielded |= lanes;
-        self.just_yielded = true;
+        (self.just_yielded, self.has_yielded) = (true, true);
     }
 
     pub fn form_team(&mut self, barrier: usize, members: Mask) {
@@ -85,7 +90,14 @@ impl Paths {
             (1..self.teams.len()).find(|&team| self.teams[team] & self.live == 0).unwrap_or(self.teams.len());
         self.teams.resize(self.teams.len().max(team + 1), 0);
         self.teams[team] = members;
+        self.holders = self.holders.map(|holder| if holder == team as u32 { 0 } else { holder });
+        self.holders[barrier] = team as u32;
         lanes(members).for_each(|lane| self.barriers[barrier][lane] = team as u32);
+    }
+
+    /// The lanes that still have to meet at a barrier.
+    pub fn dependants(&self, barrier: usize) -> Mask {
+        self.teams.get(self.holders[barrier] as usize).map_or(0, |members| members & self.live)
     }
 
     pub fn leave_team(&mut self, barrier: usize, leaving: Mask) {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use cubin::Cubin;
 use emulator::Settings;
 use sass::Target;
@@ -83,6 +83,13 @@ impl Code<'_> {
         Ok(emulator::run(&self.cubin, &program.launch(), &settings)?.buffers)
     }
 
+    /// With and without preemption, which find different faults.
+    fn emulate_both_ways(&self, program: &Program) -> Result<Buffers> {
+        let results = self.emulate(program, true)?;
+        ensure!(self.emulate(program, false)? == results, "the results depend on how paths interleave");
+        Ok(results)
+    }
+
     /// On the GPU if there is one. The emulator goes first, since a fault or a hang would end the GPU's context.
     fn run(&self, program: &Program) -> Result<Buffers> {
         let emulated = self.emulate(program, false)?;
@@ -147,7 +154,7 @@ impl Judge<'_> {
     ) -> Result<(), Finding> {
         let launch = program.launch();
         let ours = blame(Kind::Refused, ours.as_ref())?;
-        let got = blame(Kind::Faulted, ours.emulate(program, true))?;
+        let got = blame(Kind::Faulted, ours.emulate_both_ways(program))?;
         if let Some(loaded) = &ours.loaded {
             let on_gpu = blame(Kind::WrongOnGpu, loaded.run(&launch))?;
             if let Err(difference) = launch.compare(&on_gpu, &got) {
@@ -177,7 +184,8 @@ impl Judge<'_> {
         move |program| {
             let alone = std::slice::from_ref(program);
             let Ok(ours) = self.build(&self.ours, alone, options) else { return false };
-            let own = || blame(Kind::Faulted, blame(Kind::Refused, ours.as_ref())?.emulate(program, true));
+            let own =
+                || blame(Kind::Faulted, blame(Kind::Refused, ours.as_ref())?.emulate_both_ways(program));
             let plain = || self.unoptimised(&self.ours, program);
             match finding.kind {
                 Kind::Refused | Kind::Faulted => {

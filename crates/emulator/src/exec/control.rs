@@ -129,7 +129,12 @@ pub fn trap(cx: &mut Context) -> Exec {
 }
 
 pub fn join_barrier(cx: &mut Context) -> Exec {
-    cx.warp.paths.form_team(cx.step.dsts[0].value() as usize % 16, cx.active);
+    let (paths, barrier) = (&mut cx.warp.paths, cx.step.dsts[0].value() as usize % 16);
+    let others = paths.dependants(barrier) & !cx.active;
+    if others != 0 && !paths.has_yielded && !cx.device.settings.preempts {
+        return stop(format!("lanes {others:#010x} still have to meet at B{barrier}"));
+    }
+    paths.form_team(barrier, cx.active);
     Ok(())
 }
 
@@ -150,6 +155,9 @@ pub fn move_barrier(cx: &mut Context) -> Exec {
     let (old, new) = (cx.warp.paths.barriers[barrier], if restores { cx.raw(0) } else { [0; 32] });
     if restores || cx.has(Mod::CLEAR) {
         lanes(cx.active).for_each(|lane| cx.warp.paths.barriers[barrier][lane] = new[lane]);
+    }
+    if restores || cx.step.dsts[0].words() > 0 {
+        cx.warp.paths.holders[barrier] = new[cx.first_lane()];
     }
     cx.produce(|lane| old[lane])
 }

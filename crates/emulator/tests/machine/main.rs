@@ -1,9 +1,9 @@
 //! The emulator is of use only if it stops on bad code. These run small pieces of SASS, good and bad.
 
 use cubin::{Cubin, Extent, Function, Parameter};
-use emulator::launch::{self, Buffer};
-use emulator::{Launch, Settings};
 use sass::Target;
+use warpas_emulator::launch::{self, Buffer};
+use warpas_emulator::{Launch, Settings};
 
 const TARGET: Target = Target::Sm89;
 /// R0 is the thread's index, and R2 and R3 are the address of its result.
@@ -40,7 +40,7 @@ fn run_with(body: &str, settings: &Settings) -> Result<Vec<u32>, String> {
         buffers: vec![Buffer { initial: vec![7; 256], ..Buffer::default() }],
         ..Launch::default()
     };
-    let outcome = emulator::run(&cubin, &launch, settings).map_err(|fault| fault.to_string())?;
+    let outcome = warpas_emulator::run(&cubin, &launch, settings).map_err(|fault| fault.to_string())?;
     Ok(outcome.buffers[0].as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)).collect())
 }
 
