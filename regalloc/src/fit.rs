@@ -15,6 +15,8 @@ use crate::{Error, Peak, Request, Spill, regions, spill};
 
 /// The general registers that spilling leaves free, in the order in which they are tried.
 const SLACKS: [u32; 4] = [0, 2, 4, 7];
+/// A function that exceeds its limit by more is not even tried without slack.
+const SMALL_EXCESS: u32 = 8;
 /// An access to the stack costs as much as this many copies.
 const SPILL_COST: u64 = 4;
 
@@ -60,7 +62,7 @@ pub fn run(
         }
     }
     let must_spill = ranges.excess(File::General) > 0;
-    let mut slacks = SLACKS.into_iter().skip(must_spill.into());
+    let mut slacks = SLACKS.into_iter().skip(usize::from(ranges.excess(File::General) > SMALL_EXCESS));
     // Without spilling, a first attempt leaves the function as good as it was.
     let mut original = must_spill.then(|| function.clone());
     let mut best = attempt(function, flow, ranges, convention, request, slacks.next().unwrap_or(0))?;
@@ -98,8 +100,8 @@ fn attempt(
     slack: u32,
 ) -> Result<Fit, Error> {
     let mut spills = Vec::new();
-    let mut has_changed = slack > 0;
-    if slack > 0 {
+    let mut has_changed = slack > 0 || ranges.excess(File::General) > 0;
+ if has_changed {
         let limit_in = |block| convention.allowed_in(block)[File::General].count() - slack;
         spill::run(function, &flow, &ranges, File::General, &limit_in, &mut spills)?;
     } else if let Some(goal) = request.goal.filter(|_| !convention.has_regions()) {

@@ -7,8 +7,9 @@
 //! 2. `spill` brings the pressure of each file down to its limit.
 //! 3. `merge` joins the values that should share a register, or lie side by side, into sets.
 //! 4. `plan` gives each set registers for its whole life.
+//!    `fit` runs these three, and again with more slack if the plan is poor.
 //! 5. `assign` follows the plan in dominance order, and adds copies where it has gaps.
-//! 6. `frame` adds the prologue and the epilogues.
+//! 6. `warpgroup` protects the registers of asynchronous products, and `frame` adds the prologue and the epilogues.
 
 mod assign;
 mod banks;

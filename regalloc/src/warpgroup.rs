@@ -3,13 +3,14 @@
 //! [`reserve`] keeps those registers occupied. [`protect`] then checks the finished code on every path,
 //! and adds a fence or a wait wherever the program or the allocator has touched one of them.
 
+use ir::ssa::{Cfg, Incoming};
 use ir::{Block, Pos};
 use sass::{File, Flags, Function, Inst, Mod, Op, Operand, Reg, RegMask};
 
 use crate::Serialization;
 use crate::emit::{self, Insertions};
 use crate::flow::Flow;
-use crate::operands::values;
+use crate::operands::{undefined, values};
 
 /// Older commit groups are tracked as one.
 const MAX_GROUPS: usize = 8;
@@ -23,26 +24,55 @@ fn groups_left_by(wait: &Inst) -> usize {
     wait.src(0).imm().unwrap_or(0) as usize
 }
 
-/// Makes each wait read the A operands of the products that dominate it and that it retires.
+/// Operands in flight, each with the number of commits since its product.
+type InFlight = Vec<(Reg, usize)>;
+
+/// Makes each wait read the A operands of the products that it retires. Where the product does not
+/// dominate the wait, as across the end of a loop, the operands travel as block parameters.
 pub fn reserve(function: &mut Function, flow: &Flow) {
-    // After each block: the operands in flight, and how many commits have happened since.
-    let mut in_flight: Vec<Vec<(Reg, usize)>> = vec![Vec::new(); function.body.blocks.len()];
-    for &block in flow.order() {
-        let inherited =
-            flow.dominators.parent(block).map(|parent| in_flight[parent.as_u32() as usize].clone());
-        let mut operands = inherited.unwrap_or_default();
-        for inst in &mut function.body[block].insts {
-            if is_product(inst) {
-                operands.extend(values(inst.src(0).regs).map(|value| (value, 0)));
-                operands.iter_mut().for_each(|(_, commits)| *commits += usize::from(inst.has(Mod::GSB0)));
-            } else if inst.op == Op::WARPGROUP_DEPBAR && inst.guard().is_none() {
-                let left = groups_left_by(inst);
-                for (value, _) in operands.extract_if(.., |&mut (_, commits)| commits > left || left == 0) {
-                    inst.push_src(Operand::from(value).borrowed());
+    let incoming = Incoming::new(&flow.cfg);
+    let place = |block: Block| block.as_u32() as usize;
+    let mut arriving = vec![InFlight::new(); function.body.blocks.len()];
+    // The second round follows only what came round a loop in the first.
+    for is_first_round in [true, false] {
+        let mut on_exit = vec![InFlight::new(); arriving.len()];
+        for &block in flow.order() {
+            let mut operands = std::mem::take(&mut arriving[place(block)]);
+            operands.extend(flow.dominators.parent(block).iter().flat_map(|&parent| &on_exit[place(parent)]));
+            retire(&mut function.body[block].insts, &mut operands, is_first_round);
+            on_exit[place(block)] = operands;
+            for (edge, &next) in (0..).zip(flow.cfg.successors(block)) {
+                let Some(parent) = flow.dominators.parent(next) else { continue };
+                let is_inherited = |value: Reg| on_exit[place(parent)].iter().any(|operand| operand.0 == value);
+                let is_followed = is_first_round || flow.comes_before(block, next);
+                for &(value, commits) in on_exit[place(block)].iter().filter(|it| is_followed && !is_inherited(it.0)) {
+                    let param = function.virtuals.fresh(File::General);
+                    function.body[next].params.push(param);
+                    arriving[place(next)].push((param, commits));
+                    for &(from, at) in incoming.of(next) {
+                        let arg = if (from, at) == (block, edge) { value } else { undefined(File::General) };
+                        function.body[from].terminator.edges_mut()[at as usize].args.push(arg);
+                    }
                 }
             }
         }
-        in_flight[block.as_u32() as usize] = operands;
+    }
+}
+
+fn retire(insts: &mut [Inst], operands: &mut InFlight, adds_operands: bool) {
+    for inst in insts {
+        if is_product(inst) {
+            for value in values(inst.src(0).regs).filter(|_| adds_operands) {
+                operands.retain(|operand| operand.0 != value);
+                operands.push((value, 0));
+            }
+            operands.iter_mut().for_each(|(_, commits)| *commits += usize::from(inst.has(Mod::GSB0)));
+        } else if inst.op == Op::WARPGROUP_DEPBAR && inst.guard().is_none() {
+            let left = groups_left_by(inst);
+            for (value, _) in operands.extract_if(.., |&mut (_, commits)| commits > left || left == 0) {
+                inst.push_src(Operand::from(value).borrowed());
+            }
+        }
     }
 }
 
@@ -151,7 +181,7 @@ pub fn protect(function: &mut Function) -> Vec<Serialization> {
                 Inst::new(inst.op).with_mods(inst.mods.iter().copied()).with_src(inst.src(0)).at(inst.pos);
         }
     }
-    let cfg = ir::ssa::Cfg::new(&function.body);
+    let cfg = Cfg::new(&function.body);
     let mut on_entry = vec![State::default(); function.body.blocks.len()];
     let mut is_stale = vec![true; on_entry.len()];
     let place = |block: Block| block.as_u32() as usize;

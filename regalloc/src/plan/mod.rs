@@ -37,6 +37,7 @@ const MATRIX_READ_REST: u8 = 3;
 const SMALL_FILE_REST: u8 = 6;
 /// A step of occupancy is worth one copy for this many instructions.
 const INSTRUCTIONS_PER_COPY: u64 = 40;
+const ROOM_BELOW_GOAL: u32 = 4;
 /// Spreading takes at most this many registers beyond the packing.
 const SPREAD: u32 = 24;
 
@@ -162,8 +163,13 @@ impl Planner<'_> {
             return all;
         }
         let count = step_ceiling(self.function.target, end.max(self.wishes.end_for_calls) + HIDDEN_REGISTERS);
-        (count.max(self.request.goal.unwrap_or(0)) - HIDDEN_REGISTERS).min(all)
-    }
+        (count - HIDDEN_REGISTERS).min(all)
+ }
+
+ /// The general registers that the goal grants.
+ fn granted(&self) -> u32 {
+ self.request.goal.unwrap_or(0).saturating_sub(HIDDEN_REGISTERS)
+ }
 
     fn empty_board(&self, file: File) -> Board {
         let mut board = Board::new(self.ranges.point_count, self.convention.allowed[file]);
@@ -184,11 +190,16 @@ impl Planner<'_> {
         members.sort_by_key(|member| member.hull.start);
         let blank = self.empty_board(file);
         let task = Task { members, sets: &self.sets.sets, wishes: &self.wishes, blank: &blank };
-        let ceiling =
-            if file == File::General { self.ceiling(self.ranges.pressure + 1) } else { blank.width() };
+        // A step below the goal is taken only if it leaves room for resting registers.
+        let least = self.ranges.pressure + 1;
+        let roomy = (least + ROOM_BELOW_GOAL + least / 32).min(self.granted());
+        let ceiling = if file == File::General { self.ceiling(least.max(roomy)) } else { blank.width() };
         let mut packing = Packing::new(task, ceiling, Strategy::Widest);
-        if packing.loss > 0 {
-            let other = Packing::new(task, ceiling, Strategy::Largest);
+        while packing.loss > 0 && packing.ceiling < self.granted().min(blank.width()) {
+ packing.raise_ceiling(task, self.ceiling(packing.ceiling + 1));
+ }
+ if packing.loss > 0 {
+            let other = Packing::new(task, packing.ceiling, Strategy::Largest);
             if other.loss < packing.loss {
                 packing = other;
             }

@@ -1,5 +1,6 @@
 mod generate;
 mod properties;
+mod quality;
 
 use ir::{FunctionId, Settings};
 use sass::{File, Function, RegMask, RegSet, abi};

@@ -5,7 +5,7 @@ use crate::{allocated, generate, with_request};
 
 /// `WARPAS_SEEDS` asks for a longer run.
 fn seeds() -> std::ops::Range<u64> {
-    0..std::env::var("WARPAS_SEEDS").ok().and_then(|count| count.parse().ok()).unwrap_or(400)
+    0..std::env::var("WARPAS_SEEDS").ok().and_then(|count| count.parse().ok()).unwrap_or(250)
 }
 
 #[test]

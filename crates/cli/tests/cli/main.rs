@@ -1,6 +1,7 @@
 //! The two programs, run as their users run them.
 
 mod diff;
+mod explain;
 mod inputs;
 mod lines;
 mod objects;

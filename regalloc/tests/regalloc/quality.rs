@@ -1,0 +1,192 @@
+//! What makes allocated code fast, on small functions whose best allocation is known.
+
+use ir::ssa::{BlockData, Edge, Terminator};
+use ir::{Block, CallSite, FunctionId, FunctionKind, Pos, Signature};
+use sass::{File, Function, Inst, Mod, Op, Operand, Reg, Target};
+
+use crate::{allocated, listing};
+
+struct Builder {
+    function: Function,
+    block: Block,
+}
+
+impl Builder {
+    fn new() -> Self {
+        let function = Function::new("k".into(), Target::Sm90a, FunctionKind::Kernel);
+        let mut builder = Self { function, block: Block::ENTRY };
+        builder.add_block(0);
+        builder
+    }
+
+    fn values(&mut self, count: usize) -> Vec<Reg> {
+        (0..count).map(|_| self.function.virtuals.fresh(File::General)).collect()
+    }
+
+    fn add_block(&mut self, param_count: usize) -> (Block, Vec<Reg>) {
+        let params = self.values(param_count);
+        let data = BlockData { params: params.clone(), ..BlockData::new(Terminator::Exit, Pos(0)) };
+        (self.function.body.blocks.push(data), params)
+    }
+
+    fn push(&mut self, inst: Inst) {
+        self.function.body[self.block].insts.push(inst);
+    }
+
+    fn compute(&mut self, op: Op, width: usize, sources: &[&[Reg]]) -> Vec<Reg> {
+        let results = self.values(width);
+        self.push(sources.iter().fold(Inst::new(op).with_dst(&results[..]), |inst, &source| inst.with_src(source)));
+        results
+    }
+
+    fn load(&mut self, width: usize) -> Vec<Reg> {
+        self.compute(Op::LDS, width, &[&[Reg::RZ]])
+    }
+
+    fn loads(&mut self, count: usize) -> Vec<Reg> {
+        (0..count).flat_map(|_| self.load(1)).collect()
+    }
+
+    fn store(&mut self, values: &[Reg], width: usize) {
+        values.chunks(width).for_each(|data| self.push(Inst::new(Op::STS).with_src(Reg::RZ).with_src(data)));
+    }
+
+    fn end(&mut self, terminator: Terminator<Reg>, next: Block) {
+        self.function.body[self.block].terminator = terminator;
+        self.block = next;
+    }
+
+    /// A loop that carries the values; returns them as they are after it. Its body is block 1.
+    fn repeat(&mut self, initial: Vec<Reg>, body: impl FnOnce(&mut Self, &[Reg]) -> Vec<Reg>) -> Vec<Reg> {
+        let ((header, params), (exit, _)) = (self.add_block(initial.len()), self.add_block(0));
+        self.end(Terminator::Jump(Edge { target: header, args: initial }), header);
+        let next = body(self, &params);
+        self.end(Terminator::Branch(Reg::PT, [Edge { target: header, args: next.clone() }, Edge::to(exit)]), exit);
+        next
+    }
+}
+
+fn ops(function: &Function, block: u32) -> Vec<Op> {
+    function.body[Block::from_u32(block)].insts.iter().map(|inst| inst.op).collect()
+}
+
+#[test]
+fn matrix_accumulators_stay_in_place_with_every_register_taken() {
+    let mut builder = Builder::new();
+    let sums = builder.repeat(vec![Reg::RZ; 240], |builder, sums| {
+        let (left, right) = (builder.load(4), builder.load(2));
+        sums.chunks(4).flat_map(|sum| builder.compute(Op::HMMA, 4, &[&left, &right, sum])).collect()
+    });
+    builder.store(&sums, 2);
+    let (function, allocation) = allocated(&builder.function, 255, false);
+    assert_eq!((allocation.copies_in_loops, allocation.frame_bytes), (0, 0), "{}", listing(&function));
+}
+
+#[test]
+fn an_outer_product_has_no_bank_conflict() {
+    let mut builder = Builder::new();
+    let sums = builder.repeat(vec![Reg::RZ; 16], |builder, sums| {
+        (0..4).fold(sums.to_vec(), |sums, _| {
+            let (left, right) = (builder.load(4), builder.load(4));
+            (0..16).flat_map(|at| builder.compute(Op::FFMA, 1, &[&[left[at / 4]], &[right[at % 4]], &[sums[at]]])).collect()
+        })
+    });
+    builder.store(&sums, 4);
+    let (function, allocation) = allocated(&builder.function, 255, false);
+    let mut products = function.body[Block::from_u32(1)].insts.iter().filter(|inst| inst.op == Op::FFMA);
+    assert!(products.all(|inst| (inst.uses()[1].number() + inst.uses()[2].number()) % 2 == 1), "{}", listing(&function));
+    assert_eq!(allocation.copies_in_loops, 0);
+}
+
+#[test]
+fn values_that_a_loop_does_not_use_are_spilled_outside_it_in_wide_accesses() {
+    let mut builder = Builder::new();
+    let idle: Vec<Reg> = (0..10).flat_map(|_| builder.load(4)).collect();
+    let sums = builder.repeat(vec![Reg::RZ; 24], |builder, sums| {
+        sums.iter().flat_map(|&sum| builder.compute(Op::FADD, 1, &[&[sum], &[sum]])).collect()
+    });
+    builder.store(&sums, 1);
+    builder.store(&idle, 4);
+    let (function, allocation) = allocated(&builder.function, 32, false);
+    assert_eq!(ops(&function, 1), [Op::FADD; 24]);
+    let wide = allocation.spills.iter().filter(|spill| spill.bytes == 16).count();
+    assert!(wide >= 18, "{}", listing(&function));
+}
+
+#[test]
+fn constants_are_made_again_to_reach_the_goal() {
+    let mut builder = Builder::new();
+    let constants = builder.values(50);
+    (1..).zip(&constants).for_each(|(bits, &value)| builder.push(Inst::new(Op::MOV).with_dst(value).with_src(bits)));
+    builder.repeat(Vec::new(), |builder, _| {
+        builder.store(&constants, 1);
+        Vec::new()
+    });
+    let (_, allocation) = allocated(&builder.function, 255, false);
+    assert_eq!((allocation.register_count <= 32, allocation.frame_bytes), (true, 0));
+}
+
+#[test]
+fn a_cold_call_costs_the_other_path_nothing() {
+    let mut builder = Builder::new();
+    let live = builder.loads(28);
+    let ((slow, _), (join, _)) = (builder.add_block(0), builder.add_block(0));
+    builder.function.body[slow].cold = true;
+    builder.end(Terminator::Branch(Reg::PT, [Edge::to(join), Edge::to(slow)]), slow);
+    let callee = ir::Callee::Direct(FunctionId::from_u32(0));
+    let site = builder.function.calls.push(CallSite { callee, signature: Signature::default() });
+    builder.push(Inst::new(Op::INVOKE).with_src(site.as_u32()).with_src(Operand::ABSENT));
+    builder.end(Terminator::Jump(Edge::to(join)), join);
+    builder.store(&live, 1);
+    let (function, allocation) = allocated(&builder.function, 255, false);
+    assert_eq!((allocation.register_count, function.body.blocks.len()), (32, 3));
+    assert_eq!(ops(&function, 0)[2..], [Op::LDS; 28]);
+    assert_eq!(ops(&function, 2), [Op::STS; 28]);
+}
+
+#[test]
+fn each_region_keeps_to_its_own_count() {
+    let mut builder = Builder::new();
+    let ((producer, _), (consumer, _)) = (builder.add_block(0), builder.add_block(0));
+    let shared = builder.loads(10);
+    builder.end(Terminator::Branch(Reg::PT, [Edge::to(producer), Edge::to(consumer)]), producer);
+    for (block, mode, count, pressure) in [(producer, Mod::DEALLOC, 24, 30), (consumer, Mod::TRY_ALLOC, 232, 200)] {
+        builder.block = block;
+        builder.push(Inst::new(Op::USETMAXREG).with_mods([mode]).with_src(count));
+        let own = builder.loads(pressure);
+        builder.store(&own, 1);
+        builder.store(&shared, 1);
+    }
+    let (function, allocation) = allocated(&builder.function, 168, false);
+    let highest = |data: &BlockData<Inst>| {
+        let regs = data.insts.iter().flat_map(|inst| inst.defs().iter().chain(inst.uses()));
+        regs.filter(|reg| !reg.is_constant()).map(|reg| reg.number()).max().unwrap_or(0)
+    };
+    assert_eq!(allocation.register_count, 168);
+    assert!(highest(&function.body[producer]) < 22);
+    assert!((210..230).contains(&function.body.blocks.values().map(highest).max().unwrap()));
+}
+
+#[test]
+fn the_operands_of_a_product_in_flight_are_left_alone() {
+    let mut builder = Builder::new();
+    let sums = builder.repeat(vec![Reg::RZ; 64], |builder, sums| {
+        let early = builder.loads(16);
+ builder.store(&early, 1);
+ builder.push(Inst::new(Op::WARPGROUP_DEPBAR).with_src(0));
+ let (left, next) = (builder.load(4), builder.values(64));
+        builder.push(Inst::new(Op::WARPGROUP_ARRIVE));
+        let product = Inst::new(Op::HGMMA).with_mods([Mod::GSB0]).with_dst(&next[..]).with_src(&left[..]);
+        let mut product = product.with_src(Reg::URZ).with_src(sums);
+        product.set_kept(sums);
+        builder.push(product);
+        let meanwhile = builder.loads(24);
+        builder.store(&meanwhile, 1);
+        next
+ });
+ builder.push(Inst::new(Op::WARPGROUP_DEPBAR).with_src(0));
+    builder.store(&sums, 4);
+    let (function, allocation) = allocated(&builder.function, 96, false);
+    assert_eq!((allocation.serializations.len(), allocation.copies_in_loops), (0, 0), "{}", listing(&function));
+    assert_eq!(ops(&function, 1).iter().filter(|&&op| op == Op::WARPGROUP_ARRIVE).count(), 1);
+}
