@@ -63,6 +63,8 @@ impl Convention {
                 RegMask::run(0, if file == File::General { usable } else { file.size() });
         }
         convention.allowed[File::General].remove(Reg::SP.number());
+        convention.allowed[File::Uniform] =
+            convention.allowed[File::Uniform] - RegMask::run(0, abi::FIRST_UNIFORM);
         if !function.calls.is_empty() {
             convention.lower_calls(function, request);
         }

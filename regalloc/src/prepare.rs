@@ -7,7 +7,7 @@ use ir::{Block, FunctionKind};
 use rustc_hash::FxHashMap;
 use sass::{File, Flags, Function, Inst, Kind, Mod, Op, Operand, Reference, Reg, Regs, VirtualRegs, abi};
 
-use crate::emit;
+use crate::emit::{self, Insertions};
 use crate::flow::Flow;
 use crate::operands::{destinations, index, is_value, source_tuples, undefined, values};
 
@@ -111,7 +111,8 @@ fn renumber(function: &mut Function, flow: &Flow) -> bool {
 }
 
 /// A value joins the first tuple that defines it or reads it in divergent code. For another such
-/// tuple it is copied at the end of the nearest converged dominator.
+/// tuple it is copied in the nearest dominator that is converged or defines one of the members: selection
+/// defines uniform values only where that is safe.
 fn separate_uniform_tuples(function: &mut Function, flow: &Flow) {
     if !flow.order().iter().any(|&block| function.body[block].divergent) {
         return;
@@ -120,14 +121,18 @@ fn separate_uniform_tuples(function: &mut Function, flow: &Flow) {
     let mut claims: Vec<Option<(Reg, u8, u8)>> = vec![None; function.virtuals.count()];
     let claim_of = |members: &[Reg], lane: usize| Some((members[0], members.len() as u8, lane as u8));
     let mut copies: FxHashMap<(Block, Regs), Regs> = FxHashMap::default();
+    let mut defining_blocks = vec![Block::ENTRY; function.virtuals.count()];
+    let mut insertions = Insertions::default();
     let mut converged_dominators = vec![Block::ENTRY; function.body.blocks.len()];
     for &block in flow.order() {
         let divergent = function.body[block].divergent;
         let inherited = flow.dominators.parent(block).filter(|_| divergent);
-        let home = inherited.map_or(block, |parent| converged_dominators[parent.as_u32() as usize]);
-        converged_dominators[block.as_u32() as usize] = home;
-        let mut added = Vec::new();
-        for inst in &mut function.body.blocks[block].insts {
+        let converged = inherited.map_or(block, |parent| converged_dominators[parent.as_u32() as usize]);
+        converged_dominators[block.as_u32() as usize] = converged;
+        function.body[block].params.iter().for_each(|&param| defining_blocks[index(param)] = block);
+        let mut added_above = Vec::new();
+        for (at, inst) in function.body.blocks[block].insts.iter_mut().enumerate() {
+            values(inst.defs()).for_each(|def| defining_blocks[index(def)] = block);
             if inst.defs().len() > 1 && inst.defs()[0].file() == File::Uniform {
                 for defs in
                     destinations(inst).map(|destination| destination.defs).filter(|defs| defs.len() > 1)
@@ -148,12 +153,21 @@ fn separate_uniform_tuples(function: &mut Function, flow: &Flow) {
                 if lanes().all(|lane| claims[index(members[lane])] == claim_of(members, lane)) {
                     continue;
                 }
+                let candidates = values(members).map(|member| defining_blocks[index(member)]);
+                let home = candidates
+                    .fold(converged, |home, other| if flow.comes_before(home, other) { other } else { home });
                 let fresh = copies.entry((home, Regs::from_slice(members))).or_insert_with(|| {
                     let fresh: Regs =
                         members.iter().map(|_| function.virtuals.fresh(File::Uniform)).collect();
-                    added.extend(
-                        fresh.iter().zip(members).map(|(&to, &from)| emit::copy(to, from).at(inst.pos)),
-                    );
+                    for copy in
+                        fresh.iter().zip(members).map(|(&to, &from)| emit::copy(to, from).at(inst.pos))
+                    {
+                        if home == block {
+                            insertions.push(at, inst.pos, copy)
+                        } else {
+                            added_above.push((home, copy))
+                        }
+                    }
                     fresh
                 });
                 replacements.push((tuple.start, fresh.clone()));
@@ -162,8 +176,11 @@ fn separate_uniform_tuples(function: &mut Function, flow: &Flow) {
                 inst.uses_mut()[start..][..fresh.len()].copy_from_slice(&fresh);
             }
         }
-        let insts = &mut function.body[home].insts;
-        let end = insts.len() - usize::from(insts.last().is_some_and(|last| last.op == Op::BRX));
-        insts.splice(end..end, added);
+        insertions.apply(&mut function.body[block].insts);
+        for (home, copy) in added_above {
+            let insts = &mut function.body[home].insts;
+            insts
+                .insert(insts.len() - usize::from(insts.last().is_some_and(|last| last.op == Op::BRX)), copy);
+        }
     }
 }

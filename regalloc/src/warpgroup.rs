@@ -10,7 +10,7 @@ use sass::{File, Flags, Function, Inst, Mod, Op, Operand, Reg, RegMask};
 use crate::Serialization;
 use crate::emit::{self, Insertions};
 use crate::flow::Flow;
-use crate::operands::{undefined, values};
+use crate::operands::{index, is_value, undefined, values};
 
 /// Older commit groups are tracked as one.
 const MAX_GROUPS: usize = 8;
@@ -20,8 +20,30 @@ pub fn is_product(inst: &Inst) -> bool {
     matches!(inst.op, Op::HGMMA | Op::IGMMA | Op::QGMMA | Op::BGMMA)
 }
 
+/// The A operand and the metadata of a sparse product.
+fn late_operands(product: &Inst) -> impl Iterator<Item = Reg> {
+    product.src(0).regs.iter().chain(product.src(4).regs).copied()
+}
+
 fn groups_left_by(wait: &Inst) -> usize {
     wait.src(0).imm().unwrap_or(0) as usize
+}
+
+/// By value: whether a product uses it in place, or it shares a block parameter with such a value.
+/// To spill one of these would take a wait.
+pub fn pinned_values(function: &Function, flow: &Flow) -> Vec<bool> {
+    let mut is_pinned = vec![false; function.virtuals.count()];
+    for inst in function.body.blocks.values().flat_map(|data| &data.insts).filter(|inst| is_product(inst)) {
+        values(inst.defs()).chain(values(inst.uses())).for_each(|value| is_pinned[index(value)] = true);
+    }
+    for &block in flow.order() {
+        for edge in function.body[block].terminator.edges() {
+            for (&param, &arg) in function.body[edge.target].params.iter().zip(&edge.args) {
+                is_pinned[index(param)] |= is_value(arg) && is_pinned[index(arg)];
+            }
+        }
+    }
+    is_pinned
 }
 
 /// Operands in flight, each with the number of commits since its product.
@@ -43,9 +65,12 @@ pub fn reserve(function: &mut Function, flow: &Flow) {
             on_exit[place(block)] = operands;
             for (edge, &next) in (0..).zip(flow.cfg.successors(block)) {
                 let Some(parent) = flow.dominators.parent(next) else { continue };
-                let is_inherited = |value: Reg| on_exit[place(parent)].iter().any(|operand| operand.0 == value);
+                let is_inherited =
+                    |value: Reg| on_exit[place(parent)].iter().any(|operand| operand.0 == value);
                 let is_followed = is_first_round || flow.comes_before(block, next);
-                for &(value, commits) in on_exit[place(block)].iter().filter(|it| is_followed && !is_inherited(it.0)) {
+                for &(value, commits) in
+                    on_exit[place(block)].iter().filter(|it| is_followed && !is_inherited(it.0))
+                {
                     let param = function.virtuals.fresh(File::General);
                     function.body[next].params.push(param);
                     arriving[place(next)].push((param, commits));
@@ -62,7 +87,7 @@ pub fn reserve(function: &mut Function, flow: &Flow) {
 fn retire(insts: &mut [Inst], operands: &mut InFlight, adds_operands: bool) {
     for inst in insts {
         if is_product(inst) {
-            for value in values(inst.src(0).regs).filter(|_| adds_operands) {
+            for value in late_operands(inst).filter(|&value| adds_operands && is_value(value)) {
                 operands.retain(|operand| operand.0 != value);
                 operands.push((value, 0));
             }
@@ -103,9 +128,9 @@ impl Group {
     }
 }
 
-fn general_mask(regs: &[Reg]) -> RegMask {
+fn general_mask(regs: impl IntoIterator<Item = Reg>) -> RegMask {
     let mut mask = RegMask::EMPTY;
-    regs.iter()
+    regs.into_iter()
         .filter(|reg| reg.file() == File::General && !reg.is_constant())
         .for_each(|reg| mask.insert(reg.number()));
     mask
@@ -130,13 +155,14 @@ impl State {
             let written = if inst.op == Op::CALL {
                 RegMask::run(0, File::General.size())
             } else {
-                general_mask(inst.defs())
+                general_mask(inst.defs().iter().copied())
             };
             if is_final && all != Group::default() {
                 let touched = match is_product(inst) {
-                    true => general_mask(inst.src(0).regs) & all.accumulators | written & all.operands,
+                    true => general_mask(late_operands(inst)) & all.accumulators | written & all.operands,
                     false => {
-                        (written | general_mask(inst.uses())) & all.accumulators | written & all.operands
+                        (written | general_mask(inst.uses().iter().copied())) & all.accumulators
+                            | written & all.operands
                     }
                 };
                 if let Some(register) = touched.first() {
@@ -146,12 +172,14 @@ impl State {
                 }
             }
             if is_product(inst) {
-                if is_final && !((written | general_mask(inst.uses())) & self.unfenced).is_empty() {
+                if is_final
+                    && !((written | general_mask(inst.uses().iter().copied())) & self.unfenced).is_empty()
+                {
                     mend(at, Remedy::Fence);
                     self.unfenced = RegMask::EMPTY;
                 }
                 self.groups[0]
-                    .absorb(Group { accumulators: written, operands: general_mask(inst.src(0).regs) });
+                    .absorb(Group { accumulators: written, operands: general_mask(late_operands(inst)) });
                 if inst.has(Mod::GSB0) {
                     self.groups.rotate_right(1);
                     let oldest = std::mem::take(&mut self.groups[0]);

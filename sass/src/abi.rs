@@ -9,6 +9,8 @@ pub const FIRST_ARGUMENT: u32 = 4;
 pub const ARGUMENT_REGISTERS: u32 = 12;
 /// The first of the pair that holds the return address.
 pub const RETURN_ADDRESS: u32 = 20;
+/// ptxas never uses a lower uniform register, so the driver or a debugger may.
+pub const FIRST_UNIFORM: u32 = 4;
 /// The first of the uniform pair in which a device function keeps the memory descriptor.
 pub const DESCRIPTOR: u32 = 4;
 /// What a device function may assume of the stack pointer, and what a kernel may.

@@ -141,15 +141,15 @@ impl Walk<'_> {
                     _ if is_only_way_in => *to,
                     Terminator::Branch(condition, _) if !hoisted => {
                         let (other, other_copies) = &all[1 - at];
-                        let mut needed = self.boundary(*other).occupied_on_entry
-                            - other_copies.destinations()
+                        let mut needed = (self.boundary(*other).occupied_on_entry
+                            - other_copies.destinations())
                             | other_copies.sources();
                         needed.insert(condition);
                         let (ours, theirs) =
                             (self.flow.edge_weight(from, *to), self.flow.edge_weight(from, *other));
                         hoisted = (ours > theirs
                             || ours == theirs && copies.moves.len() <= CHEAPER_THAN_A_JUMP)
-                            && (copies.destinations() & (needed | self.convention.allowed - self.allowed))
+                            && (copies.destinations() & (needed | (self.convention.allowed - self.allowed)))
                                 == RegSet::default();
                         if hoisted {
                             spare = spare - needed;

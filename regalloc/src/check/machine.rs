@@ -126,6 +126,8 @@ pub struct Allocated<'a> {
     stack: Stack,
     expected: &'a [Event],
     event_count: usize,
+    /// The lowest address that was stored to through the stack pointer.
+    lowest: Token,
 }
 
 impl<'a> Allocated<'a> {
@@ -149,8 +151,13 @@ impl<'a> Allocated<'a> {
         expected: &'a [Event],
         salt: u64,
     ) -> Result<(), String> {
-        let mut machine =
-            Self { registers: Registers::garbage(), stack: Stack::default(), expected, event_count: 0 };
+        let mut machine = Self {
+            registers: Registers::garbage(),
+            stack: Stack::default(),
+            expected,
+            event_count: 0,
+            lowest: STACK_TOP,
+        };
         let layout = Layout::of(&function.signature);
         if function.kind == FunctionKind::Device {
             machine.registers.write(general(abi::FIRST_ARGUMENT), RESULT_AREA);
@@ -165,6 +172,12 @@ impl<'a> Allocated<'a> {
             let in_block = |problem: String| format!("{block}: {problem}");
             for inst in &data.insts {
                 let time = time_of(salt, machine.event_count);
+                if inst.op == Op::STL && inst.src(0).reg() == Some(Reg::SP) && inst.src(1).is_absent() {
+                    let offset = inst.src(2).imm().unwrap_or(0) as i32;
+                    machine.lowest = machine
+                        .lowest
+                        .min(machine.registers.read(Reg::SP).wrapping_add_signed(offset.into()));
+                }
                 match inst.op {
                     Op::CALL => machine.call(before, request, inst, time),
                     Op::BRX => machine.observe(Op::BRX, inst.pos, &[machine.registers.read(inst.uses()[0])]),
@@ -187,8 +200,8 @@ impl<'a> Allocated<'a> {
             block =
                 data.terminator.edges().get(at).ok_or_else(|| in_block("an edge is missing".into()))?.target;
         }
-        let lowest = machine.stack.0.keys().next().copied().unwrap_or(STACK_TOP);
-        if STACK_TOP.saturating_sub(lowest) > allocation.frame_bytes.into() {
+
+        if STACK_TOP.saturating_sub(machine.lowest) > allocation.frame_bytes.into() {
             return Err("the stack is written below the declared frame".into());
         }
         match expected.get(machine.event_count) {

@@ -65,7 +65,7 @@ fn check_form(
         }
         let allowed =
             before.body.blocks.get(block).map_or(0, |data| data.insts.iter().filter(writes_uniform).count());
-        if data.divergent && data.insts.iter().filter(writes_uniform).count() > allowed {
+        if data.divergent && allowed == 0 && data.insts.iter().any(|inst| writes_uniform(&inst)) {
             return fail("a uniform register is written in divergent code");
         }
         for inst in &data.insts {

@@ -53,7 +53,7 @@ impl Residency {
             places: vec![ABSENT; value_count],
             next_uses: vec![DEAD; value_count],
             was_evicted: vec![false; value_count],
-            is_accumulator: vec![false; value_count],
+            is_pinned: warpgroup::pinned_values(function, flow),
             defining_weights: vec![0; value_count],
             later_uses: Vec::new(),
             function,
@@ -102,7 +102,7 @@ struct Decision<'a> {
     places: Vec<u32>,
     next_uses: Vec<u32>,
     was_evicted: Vec<bool>,
-    is_accumulator: Vec<bool>,
+    is_pinned: Vec<bool>,
     defining_weights: Vec<u32>,
     /// For each operand of the block, last first: the use that follows it.
     later_uses: Vec<u32>,
@@ -138,7 +138,7 @@ impl Decision<'_> {
             }
             for value in values(inst.defs()).filter(is_ours) {
                 self.defining_weights[index(value)] = weight;
-                self.is_accumulator[index(value)] = warpgroup::is_product(inst);
+
                 if self.next_uses[index(value)] != DEAD {
                     self.admit(value);
                 }
@@ -225,8 +225,7 @@ impl Decision<'_> {
                 let score = match value {
                     _ if self.recipes.has(value) => 32 * distance,
                     _ if !self.may_store => 0,
-                    // It may be in flight, and would have to be waited for.
-                    _ if self.is_accumulator[index(value)] => 1,
+                    _ if self.is_pinned[index(value)] => 1,
                     _ => (2 + 2 * u64::from(is_stored)) * distance,
                 };
                 if score > best.0 && !operands.contains(&value) {
@@ -275,7 +274,8 @@ impl Decision<'_> {
         } else {
             candidates.retain(|candidate| candidate.is_present);
             if candidates.len() > room {
-                candidates.sort_by_key(|candidate| candidate.distance);
+                candidates
+                    .sort_by_key(|candidate| (!self.is_pinned[index(candidate.value)], candidate.distance));
             }
         }
         if !self.may_store {
@@ -301,13 +301,21 @@ impl Decision<'_> {
         // An unused value costs nothing in the loop, an invariant one a reload, and a carried one a store too.
         candidates.sort_by_key(|candidate| {
             let is_unused = candidate.distance >= DETOUR;
-            (is_unused, self.recipes.has(candidate.value), Reverse(candidate.is_param), candidate.distance)
+            (
+                !self.is_pinned[index(candidate.value)],
+                is_unused,
+                self.recipes.has(candidate.value),
+                Reverse(candidate.is_param),
+                candidate.distance,
+            )
         });
-        let lasting = live_count.saturating_sub(demand.saturating_sub(self.limit));
+        let pinned = candidates.partition_point(|candidate| self.is_pinned[index(candidate.value)]);
+        let lasting = live_count.saturating_sub(demand.saturating_sub(self.limit)).max(pinned);
         if id.is_some_and(|id| loops.loops[id].is_innermost) {
             return lasting;
         }
-        lasting.max(candidates.iter().filter(|candidate| candidate.distance < DETOUR).count())
+        lasting
+            .max(pinned + candidates[pinned..].iter().filter(|candidate| candidate.distance < DETOUR).count())
     }
 }
 
