@@ -1,12 +1,14 @@
-//! Builds SSA form for variables that are assigned in several blocks, by looking backwards from each read
-//! (Braun et al., "Simple and Efficient Construction of Static Single Assignment Form"), with a work list in
-//! place of recursion. Redundant parameters are left for a later pass to remove.
+//! Builds SSA form for variables that are assigned in several blocks. Parameters can be needed only in the
+//! iterated dominance frontier of the assignments (Cytron et al.), and are made only where a read reaches them.
 
-use cranelift_entity::{PrimaryMap, entity_impl};
+use cranelift_entity::{EntityRef, PrimaryMap, entity_impl};
 use rustc_hash::FxHashMap;
 
 use crate::ssa::{Cfg, Dominators, Incoming};
 use crate::{Block, Function, Inst, Op, Type, Value};
+
+/// With up to this many sites, testing each is faster than climbing the dominator tree.
+const FEW_SITES: usize = 24;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct VarId(u32);
@@ -14,19 +16,26 @@ entity_impl!(VarId, "var");
 
 struct Var {
     ty: Type,
-    /// The block of all its assignments, while there is only one such block.
-    only_home: Option<Block>,
-    is_assigned: bool,
+    /// The blocks that assign it; from its first read on, also those where assignments meet.
+    sites: Vec<Block>,
+    is_read: bool,
     undefined: Option<Value>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Site {
+    is_meeting: bool,
+    param: Option<Value>,
+    assigned: Option<Value>,
 }
 
 /// All assignments come before the first read, and no edge changes in between.
 pub(super) struct Reconstruction {
     incoming: Incoming,
     dominators: Dominators,
+    frontiers: Vec<Vec<Block>>,
     vars: PrimaryMap<VarId, Var>,
-    at_end: FxHashMap<(Block, VarId), Value>,
-    at_start: FxHashMap<(Block, VarId), Value>,
+    sites: FxHashMap<(Block, VarId), Site>,
     /// New parameters, in the order in which their arguments must be appended.
     params: Vec<(Block, VarId)>,
     undefined: Vec<Inst>,
@@ -34,68 +43,94 @@ pub(super) struct Reconstruction {
 
 impl Reconstruction {
     pub fn new(cfg: &Cfg) -> Self {
+        let dominators = Dominators::new(cfg);
+        let mut frontiers = vec![Vec::new(); cfg.block_count()];
+        for &join in cfg.order() {
+            for &from in cfg.predecessors(join) {
+                for block in std::iter::successors(Some(from), |&block| dominators.parent(block)) {
+                    if Some(block) == dominators.parent(join)
+                        || frontiers[block.index()].last() == Some(&join)
+                    {
+                        break;
+                    }
+                    frontiers[block.index()].push(join);
+                }
+            }
+        }
         Self {
             incoming: Incoming::new(cfg),
-            dominators: Dominators::new(cfg),
+            dominators,
+            frontiers,
             vars: PrimaryMap::new(),
-            at_end: FxHashMap::default(),
-            at_start: FxHashMap::default(),
+            sites: FxHashMap::default(),
             params: Vec::new(),
             undefined: Vec::new(),
         }
     }
 
     pub fn declare(&mut self, ty: Type) -> VarId {
-        self.vars.push(Var { ty, only_home: None, is_assigned: false, undefined: None })
+        self.vars.push(Var { ty, sites: Vec::new(), is_read: false, undefined: None })
+    }
+
+    fn site(&mut self, block: Block, var: VarId) -> &mut Site {
+        self.sites.entry((block, var)).or_insert_with(|| {
+            self.vars[var].sites.push(block);
+            Site::default()
+        })
     }
 
     /// The variable holds `value` at the end of the block, unless it is assigned there again.
     pub fn assign(&mut self, block: Block, var: VarId, value: Value) {
-        let data = &mut self.vars[var];
-        data.only_home = (!data.is_assigned || data.only_home == Some(block)).then_some(block);
-        data.is_assigned = true;
-        self.at_end.insert((block, var), value);
+        self.site(block, var).assigned = Some(value);
     }
 
     /// The latest assignment in the block.
     pub fn assigned(&self, block: Block, var: VarId) -> Option<Value> {
-        self.at_end.get(&(block, var)).copied()
+        self.sites.get(&(block, var))?.assigned
     }
 
-    pub fn read_at_start(&mut self, function: &mut Function, start: Block, var: VarId) -> Value {
-        if let Some(home) = self.vars[var].only_home
-            && home != start
-            && self.dominators.dominates(home, start)
-        {
-            return self.at_end[&(home, var)];
-        }
-        let mut block = start;
-        let value = loop {
-            if let Some(&known) = self.at_start.get(&(block, var)) {
-                break known;
+    fn find_meetings(&mut self, var: VarId) {
+        let mut visited = 0;
+        while let Some(&block) = self.vars[var].sites.get(visited) {
+            for place in 0..self.frontiers[block.index()].len() {
+                self.site(self.frontiers[block.index()][place], var).is_meeting = true;
             }
-            let Var { ty, is_assigned, undefined, .. } = &mut self.vars[var];
-            match *self.incoming.of(block) {
-                [(from, _)] if *is_assigned => match self.assigned(from, var) {
-                    Some(value) => break value,
-                    None => block = from,
-                },
-                [_, _, ..] if *is_assigned => {
-                    let param = function.values.fresh(*ty);
-                    function.body[block].params.push(param);
-                    self.params.push((block, var));
-                    self.at_start.insert((block, var), param);
-                    break param;
-                }
-                _ => {
-                    let mut emit =
-                        || function.values.emit(&mut self.undefined, Op::Undefined, *ty, &[], function.pos);
-                    break *undefined.get_or_insert_with(&mut emit);
-                }
+            visited += 1;
+        }
+    }
+
+    /// The nearest site that strictly dominates the block.
+    fn site_above(&self, block: Block, var: VarId) -> Option<Block> {
+        let (sites, dominators) = (&self.vars[var].sites, &self.dominators);
+        let parent = dominators.parent(block)?;
+        if sites.len() <= FEW_SITES {
+            let above = sites.iter().copied().filter(|&site| dominators.dominates(site, parent));
+            return above.min_by_key(|&site| dominators.subtree(site).len());
+        }
+        std::iter::successors(Some(parent), |&block| dominators.parent(block))
+            .find(|&block| self.sites.contains_key(&(block, var)))
+    }
+
+    pub fn read_at_start(&mut self, function: &mut Function, block: Block, var: VarId) -> Value {
+        if !std::mem::replace(&mut self.vars[var].is_read, true) {
+            self.find_meetings(var);
+        }
+        let ty = self.vars[var].ty;
+        let meeting = match self.site_above(block, var) {
+            _ if self.sites.get(&(block, var)).is_some_and(|site| site.is_meeting) => block,
+            Some(above) if let Some(value) = self.assigned(above, var) => return value,
+            Some(above) => above,
+            None => {
+                let emit = || function.values.emit(&mut self.undefined, Op::Undefined, ty, &[], function.pos);
+                return *self.vars[var].undefined.get_or_insert_with(emit);
             }
         };
-        self.at_start.insert((start, var), value);
-        value
+        *self.sites.entry((meeting, var)).or_default().param.get_or_insert_with(|| {
+            let param = function.values.fresh(ty);
+            function.body[meeting].params.push(param);
+            self.params.push((meeting, var));
+            param
+        })
     }
 
     /// Gives the new parameters their arguments. Unreachable blocks must have no edges.

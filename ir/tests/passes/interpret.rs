@@ -129,7 +129,7 @@ impl Machine<'_> {
             Op::Rem(sign) => read(sign, a).checked_rem(read(sign, b)).unwrap_or(-1) as u64,
             Op::Min(sign) => read(sign, a).min(read(sign, b)) as u64,
             Op::Max(sign) => read(sign, a).max(read(sign, b)) as u64,
-            Op::Abs => read(Sign::Signed, a).abs() as u64,
+            Op::Abs => read(Sign::Signed, a).unsigned_abs() as u64,
             Op::And => a & b,
             Op::Or => a | b,
             Op::Xor => a ^ b,
