@@ -138,7 +138,10 @@ impl Generator {
         let cond = self.pick(&["eq", "ne", "lt.", "le.", "gt.", "ge."]).replace('.', &format!(".{sign}"));
         let (mut left, mut right) = (self.value(ty), self.operand(ty));
         if self.rng.u8(0..6) == 0 {
-            let mut steps = [format!("and X, {}:{ty}", self.rng.u8(1..9)), format!("shr.{sign} X, {}:b32", self.rng.u8(0..4))];
+            let mut steps = [
+                format!("and X, {}:{ty}", self.rng.u8(1..9)),
+                format!("shr.{sign} X, {}:b32", self.rng.u8(0..4)),
+            ];
             self.rng.shuffle(&mut steps);
             left = steps.iter().fold(left, |value, step| self.define(ty, &step.replace('X', &value)));
             right = format!("{}:{ty}", self.rng.u8(0..3));
@@ -325,7 +328,11 @@ impl Generator {
     /// Compilers often carry a counter in 64 bits as well.
     fn keep_wide_copy(&mut self, ty: &str, counter: &str, sign: &str, depth: u32) {
         let sign = if self.rng.u8(0..8) == 0 { "signed" } else { sign };
-        let wide = if ty == "b64" { counter.to_string() } else { self.define("b64", &format!("widen.{sign} {counter}")) };
+        let wide = if ty == "b64" {
+            counter.to_string()
+        } else {
+            self.define("b64", &format!("widen.{sign} {counter}"))
+        };
         self.line(&format!("store.local.8.offset={} counters, {wide}", 32 + 8 * depth));
     }
 
