@@ -104,7 +104,7 @@ fn search(regions: &[(Block, f32, Region)], steps: &Steps, least: u32) -> (u32, 
         let (mut cost, mut hope) = (Cost::default(), Cost::default());
         for ((_, weight, region), attempt) in regions.iter().zip(&mut attempts) {
             if !attempt.is_final {
-                let mut limit = profile.start(&region.values, &region.base, limits);
+                let mut limit = profile.start(&region.graph, &region.values, &region.base, limits);
                 attempt.timing = scheduler.run(&region.graph, &region.base, &mut limit, &mut attempt.order);
                 attempt.is_final = !limit.has_run_out() || *weight == 0.0;
             }

@@ -44,7 +44,8 @@ impl Graph {
     #[inline]
     pub fn push(&mut self, inst: &Inst, latencies: Latencies) -> (NodeId, Class) {
         let class = latencies.class(inst);
-        let (pipe, busy) = latencies.pipe(class);
+        // Competing with the loads keeps a barrier from slipping into a gap between two urgent ones.
+        let (pipe, busy) = if class == Class::Barrier { (Pipe::Memory, 1) } else { latencies.pipe(class) };
         let stall = if class == Class::Pseudo { 0 } else { latencies.least_stall(inst, class) as u8 };
         self.nodes.push(Node {
             class,

@@ -15,7 +15,9 @@ use crate::graph::{Graph, Lists, NodeId, reset};
 /// The farthest that an instruction moves, which bounds the work of each move.
 const MAX_HOIST: u32 = 1024;
 /// Deadlines are in this fraction of a cycle.
-const TICKS: i64 = 8;
+const TICKS: i64 = 64;
+/// A deadline is near from this many cycles before it.
+const NOTICE: i64 = 48;
 
 /// An instruction that is about to move from `place` in the base order up to `frontier`.
 #[derive(Clone, Copy)]
@@ -25,6 +27,8 @@ pub struct Move {
     pub frontier: u32,
     /// It is a slow load, or leads to one.
     pub feeds_load: bool,
+    /// The frontier from which its deadline is near.
+    pub due_from: u32,
 }
 
 /// What can forbid a move. The first unscheduled instruction of the base order is never asked about.
@@ -49,6 +53,7 @@ struct Progress {
     place: u32,
     deadline: i32,
     height: u32,
+    due_from: u32,
     ready_at: u32,
     unscheduled_inputs: u32,
     feeds_load: bool,
@@ -135,7 +140,8 @@ impl Scheduler {
                 self.filled &= !(1 << pipe);
             }
             let node = base[place as usize];
-            let step = Move { node, place, frontier, feeds_load: self.progress[node as usize].feeds_load };
+            let Progress { feeds_load, due_from, .. } = self.progress[node as usize];
+            let step = Move { node, place, frontier, feeds_load, due_from };
             if place > frontier {
                 let too_far = (place - frontier > MAX_HOIST).then(|| place - MAX_HOIST);
                 if let Some(retry) = too_far.or_else(|| limit.refuses(step)) {
@@ -210,11 +216,13 @@ impl Scheduler {
         graph.nodes.iter().for_each(|node| loads[node.pipe as usize] += i64::from(node.busy));
         let count = base.len() as i64;
         let end = loads.into_iter().fold(count, i64::max) * TICKS;
+        let pace = end / count.max(1);
         let mut critical_path = 0;
         let mut pipes_needed_at = [i64::MAX; Pipe::COUNT];
         for (place, &node) in base.iter().enumerate().rev() {
             let info = graph.nodes[node as usize];
-            let mut deadline = (end * place as i64 / count).min(end - i64::from(info.lead) * TICKS);
+            let base_time = pace * place as i64;
+            let mut deadline = base_time.min(end - i64::from(info.lead) * TICKS);
             let mut height = u32::from(info.lead);
             let mut feeds_load = info.class == Class::Global && info.lead > 0;
             for &(next, latency) in self.successors.get(node) {
@@ -226,12 +234,13 @@ impl Scheduler {
             // The memory pipe is left out: one urgent load says nothing about the stores before it.
             if !matches!(info.pipe, Pipe::None | Pipe::Memory | Pipe::Alu | Pipe::Fma | Pipe::Uniform) {
                 let needed_at = &mut pipes_needed_at[info.pipe as usize];
-                let by_pipe = (end * place as i64 / count).min(*needed_at - i64::from(info.busy) * TICKS);
+                let by_pipe = base_time.min(*needed_at - i64::from(info.busy) * TICKS);
                 (*needed_at, deadline) = (by_pipe, deadline.min(by_pipe));
             }
             let progress = &mut self.progress[node as usize];
             progress.deadline = deadline.clamp(i32::MIN.into(), i32::MAX.into()) as i32;
             (progress.place, progress.feeds_load, progress.height) = (place as u32, feeds_load, height);
+            progress.due_from = (deadline - NOTICE * TICKS).clamp(0, u32::MAX.into()) as u32 / pace as u32;
             critical_path = critical_path.max(height);
         }
         Timing { cycles: 0, throughput: (end / TICKS) as u32, critical_path }

@@ -1,8 +1,9 @@
 //! The values of one block before allocation, and how many of them are live along an order.
 
 use sass::File;
+use sass::latency::Class;
 
-use crate::graph::{Lists, NodeId, reset};
+use crate::graph::{Graph, Lists, NodeId, reset};
 use crate::list::{Limit, Move};
 
 /// A count for each register file but the barriers, whose instructions keep their order anyway.
@@ -13,11 +14,15 @@ pub const GENERAL: usize = File::General as usize;
 /// A value, numbered within its block.
 pub type ValueId = u32;
 
-/// An instruction that takes a register and leads to no slow load moves no farther than this.
-const MAX_PLAIN_HOIST: u32 = 128;
+/// An instruction that takes a register and leads to no slow load moves only when its deadline is near, and
+/// no farther than this.
+const MAX_PLAIN_HOIST: u32 = 192;
 /// A long move leaves these registers for the short ones that fill stalls.
 const NEAR_RESERVE: i32 = 2;
 const NEAR: u32 = 24;
+/// The places of the profile that are searched at once.
+const CHUNK: usize = 64;
+const LOAD_HORIZON: usize = 192;
 
 #[derive(Clone, Copy)]
 pub struct Value {
@@ -140,6 +145,9 @@ pub struct Profile {
     reader_places: Lists<u32>,
     reader_ends: Vec<u32>,
     is_scheduled: Vec<bool>,
+    /// The registers that slow loads define before each place, and those that scheduled ones have defined.
+    loaded_before: Vec<i32>,
+    loaded: i32,
 }
 
 pub struct Bounded<'a> {
@@ -157,7 +165,13 @@ impl Bounded<'_> {
 }
 
 impl Profile {
-    pub fn start<'a>(&'a mut self, values: &'a Values, base: &[NodeId], limits: Counts) -> Bounded<'a> {
+    pub fn start<'a>(
+        &'a mut self,
+        graph: &Graph,
+        values: &'a Values,
+        base: &[NodeId],
+        limits: Counts,
+    ) -> Bounded<'a> {
         self.live_after.iter_mut().for_each(Vec::clear);
         values.walk(base, &mut self.readers, |_, live| {
             self.live_after
@@ -175,7 +189,21 @@ impl Profile {
         self.reader_ends.extend(values.values.iter().map(|value| value.user_count));
         reset(&mut self.is_scheduled, base.len(), false);
         self.live_now = values.live_in;
+        reset(&mut self.loaded_before, 1, 0);
+        self.loaded = 0;
+        self.loaded_before.extend(base.iter().scan(0, |sum, &node| {
+            *sum +=
+                if graph.class(node) == Class::Global { values.births[node as usize][GENERAL] } else { 0 };
+            Some(*sum)
+        }));
         Bounded { profile: self, values, limits, has_run_out: false }
+    }
+
+    /// The registers that slow loads will soon want, which matter more than any other long move.
+    #[inline]
+    fn loads_to_come(&self, frontier: u32) -> i32 {
+        let horizon = (frontier as usize + LOAD_HORIZON).min(self.loaded_before.len() - 1);
+        (self.loaded_before[horizon] - self.loaded).max(0)
     }
 
     #[inline]
@@ -189,23 +217,30 @@ impl Profile {
 
 impl Limit for Bounded<'_> {
     #[inline]
-    fn refuses(&mut self, Move { node, place, frontier, feeds_load }: Move) -> Option<u32> {
+    fn refuses(&mut self, Move { node, place, frontier, feeds_load, due_from }: Move) -> Option<u32> {
         let change = self.values.change(node, &self.profile.readers);
         let distance = place - frontier;
         for file in (0..FILES).filter(|&file| change[file] > 0) {
-            if !feeds_load && distance > MAX_PLAIN_HOIST {
-                return Some(place - MAX_PLAIN_HOIST);
+            let due_from = due_from.max(place.saturating_sub(MAX_PLAIN_HOIST));
+            if !feeds_load && frontier < due_from {
+                return Some(due_from);
             }
-            let reserve = if file == GENERAL && distance > NEAR { NEAR_RESERVE } else { 0 };
+            let reserve = match file {
+                GENERAL if distance > NEAR && feeds_load => NEAR_RESERVE,
+                GENERAL if distance > NEAR => NEAR_RESERVE + self.profile.loads_to_come(frontier),
+                _ => 0,
+            };
             let most = self.limits[file] - reserve - change[file];
             let crossed = &self.profile.live_after[file][frontier as usize..place as usize];
-            if self.profile.live_now[file] > most
-                || i32::from(crossed.iter().copied().fold(0, i16::max)) > most
-            {
+            let is_full = |counts: &[i16]| i32::from(counts.iter().copied().fold(0, i16::max)) > most;
+            if self.profile.live_now[file] > most || crossed.chunks(CHUNK).any(is_full) {
                 self.has_run_out |= file == GENERAL;
-                let last_full = crossed.iter().rposition(|&count| i32::from(count) > most + reserve);
                 // Backing off by a share of the distance bounds the number of attempts.
-                return Some(frontier + last_full.map_or(0, |offset| offset as u32 + 1).max(distance / 8));
+                if crossed.len() > 4 * CHUNK {
+                    return Some(frontier + distance / 3);
+                }
+                let last_full = crossed.iter().rposition(|&count| i32::from(count) > most + reserve);
+                return Some(frontier + last_full.map_or(0, |offset| offset as u32 + 1).max(distance / 6));
             }
         }
         None
@@ -216,6 +251,7 @@ impl Limit for Bounded<'_> {
         let profile = &mut *self.profile;
         let change = self.values.change(node, &profile.readers);
         profile.is_scheduled[place as usize] = true;
+        profile.loaded += profile.loaded_before[place as usize + 1] - profile.loaded_before[place as usize];
         for (file, amount) in change.into_iter().enumerate() {
             profile.live_now[file] += amount;
             profile.shift(file, frontier, place, amount);

@@ -7,6 +7,7 @@
 //!
 //! The order of the code only approximates the paths. [`waits`](crate::waits) makes any choice correct.
 
+use sass::latency::{Class, Pipe};
 use sass::{File, Inst, Op, SCOREBOARDS};
 
 use crate::access::{Cell, CellSet};
@@ -76,11 +77,17 @@ fn find_wanted(program: &Program) -> Vec<Wanted> {
                 let writes = program.accesses.writes(place);
                 // A move to a barrier is done once it has read its source.
                 let to_barrier = writes.iter().any(|cell| cell.file() == File::Barrier);
+                // ptxas never leaves a bulk operation without one.
+                let is_bulk = class == Class::Remote
+                    && inst.dst_count() == 0
+                    && inst.src(0).file() == Some(File::Uniform);
                 let signal =
                     signals(inst, class).is_some_and(|cell| cell == Cell::FENCED || touched.contains(cell));
                 wanted[place] = Wanted {
                     write: (!writes.is_empty() && !to_barrier) || signal,
-                    read: to_barrier || program.accesses.late_reads(place).any(|cell| touched.contains(cell)),
+                    read: to_barrier
+                        || is_bulk
+                        || program.accesses.late_reads(place).any(|cell| touched.contains(cell)),
                 };
             }
             note(place, &mut touched);
@@ -135,17 +142,7 @@ struct Signal {
     need: u32,
     /// The loop that it is carried around, as its first instruction and the one after its last.
     around: Option<(u32, u32)>,
-}
-
-impl Signal {
-    fn cycles(&self, program: &Program) -> u32 {
-        let class = program.classes[self.place as usize];
-        if self.is_read {
-            program.latencies.source_cycles(class)
-        } else {
-            program.latencies.result_cycles(class)
-        }
-    }
+    done_at: u32,
 }
 
 /// The next instruction, in the order of the code, to read and to write each cell.
@@ -213,7 +210,7 @@ fn find_signals(program: &Program, wanted: &[Wanted]) -> Vec<Signal> {
                 {
                     carried.push(found.len());
                 }
-                found.push(Signal { place: place as u32, is_read, need, around: None });
+                found.push(Signal { place: place as u32, is_read, need, around: None, done_at: 0 });
             }
             next.note(program, place);
         }
@@ -351,16 +348,28 @@ impl Sweep {
     }
 }
 
-/// When each instruction would issue if there were a scoreboard for every signal.
-fn ideal_clock(program: &Program, found: &[Signal]) -> Vec<u32> {
+/// When each instruction would issue if there were a scoreboard for every signal. Also times the signals.
+fn ideal_clock(program: &Program, found: &mut [Signal]) -> Vec<u32> {
+    let latencies = program.latencies;
     let mut clock = vec![0; program.insts.len() + 1];
-    let mut signals = found.iter().peekable();
+    let mut queues_free_at = [0; Pipe::COUNT];
+    let mut signals = found.iter_mut().peekable();
     for (place, &class) in program.classes.iter().enumerate() {
-        let now = clock[place];
-        clock[place + 1] = clock[place + 1].max(now + program.latencies.pipe(class).1.min(8));
+        let (now, (pipe, busy)) = (clock[place], latencies.pipe(class));
+        let mut started = now;
+        if pipe.is_queued() {
+            // A wide access holds the unit for longer.
+            let words = program.accesses.writes(place).len().max(program.accesses.operands(place).len() / 2);
+            started = now.max(queues_free_at[pipe as usize]);
+            queues_free_at[pipe as usize] = started + busy.max(2 * words as u32);
+        }
+        clock[place + 1] = clock[place + 1].max(now + if pipe.is_queued() { 2 } else { busy });
         while let Some(signal) = signals.next_if(|signal| signal.place as usize == place) {
+            let cycles =
+                if signal.is_read { latencies.source_cycles(class) } else { latencies.result_cycles(class) };
+            signal.done_at = started + cycles;
             if let Some(needed) = clock.get_mut(signal.need as usize).filter(|_| signal.around.is_none()) {
-                *needed = (*needed).max(now + signal.cycles(program));
+                *needed = (*needed).max(signal.done_at);
             }
         }
     }
@@ -369,9 +378,9 @@ fn ideal_clock(program: &Program, found: &[Signal]) -> Vec<u32> {
 
 pub fn assign(program: &mut Program) {
     let first_free = reserve_for_groups(program);
-    let found = find_signals(program, &find_wanted(program));
+    let mut found = find_signals(program, &find_wanted(program));
 
-    let clock = ideal_clock(program, &found);
+    let clock = ideal_clock(program, &mut found);
     let time = |place: u32| clock.get(place as usize).copied().unwrap_or(NEVER);
 
     // A signal that is carried around a loop appears twice: at the top, and from its instruction down.
@@ -388,7 +397,7 @@ pub fn assign(program: &mut Program) {
     let mut group_of = vec![0; found.len()];
     for (start, issues, index) in events {
         let signal = &found[index];
-        let (needed_at, done_at) = (time(signal.need), time(signal.place) + signal.cycles(program));
+        let (needed_at, done_at) = (time(signal.need), signal.done_at);
         let mut group =
             Group { start, end: signal.need, needed_at, done_at, size: 1, parent: 0, continued_by: None };
         if let Some((first, end)) = signal.around {

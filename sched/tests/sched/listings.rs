@@ -106,3 +106,17 @@ fn integer_work_alternates_between_the_pipes() {
         MOV R14, UR4; MOV R15, UR5";
     assert_snapshot!(listing(Target::Sm90, &[(text, Terminator::Exit)]));
 }
+
+#[test]
+fn zeros_pair_up_unless_one_is_read_between() {
+    let text = "MOV R4, RZ; MOV R6, RZ; MOV R5, RZ; STS [R0], R6; MOV R7, RZ; STS.128 [R0+0x10], R4";
+    assert_snapshot!(listing(Target::Sm90, &[(text, Terminator::Exit)]));
+}
+
+#[test]
+fn registers_settle_before_a_warpgroup_arrives() {
+    let text =
+        "LDS R25, [R0]; FMUL R24, R24, R2; WARPGROUP.ARRIVE; HGMMA.64x8x16.F32 R24, gdesc[UR4], R24, gsb0;
+        WARPGROUP.DEPBAR.LE gsb0, 0x0; STS [R0], R24";
+    assert_snapshot!(listing(Target::Sm90a, &[(text, Terminator::Exit)]));
+}

@@ -182,3 +182,31 @@ fn ordering_keeps_the_meaning_and_the_register_limit() {
         assert!(peak_pressure(&function.body[Block::ENTRY].insts) <= before.max(29), "seed {seed}");
     }
 }
+
+#[test]
+fn loads_of_a_long_sum_fill_the_registers_and_no_more() {
+    let mut generator = Generator::new(0, Target::Sm90);
+    let mut fresh = || generator.function.virtuals.fresh(File::General);
+    let (address, mut sum) = ([fresh(), fresh()], fresh());
+    let mut insts: Vec<_> =
+        address.iter().chain([&sum]).map(|&reg| Inst::new(Op::MOV).with_dst(reg).with_src(0)).collect();
+    for offset in (0..).step_by(4).take(25_000) {
+        let (loaded, next) = (fresh(), fresh());
+        insts.push(
+            Inst::new(Op::LDG).with_dst(loaded).with_src(address).with_src(Operand::ABSENT).with_src(offset),
+        );
+        insts.push(
+            Inst::new(Op::FADD).with_dst(next).with_src(std::mem::replace(&mut sum, next)).with_src(loaded),
+        );
+    }
+    insts.push(store(Reg::RZ, 0, sum));
+    let mut function = generator.function;
+    function.body[Block::ENTRY].insts = insts;
+    let count =
+        order(&mut function, &Settings::default(), Budget { register_limit: 32, block_threads: None });
+    let insts = &function.body[Block::ENTRY].insts;
+    let loads_ahead =
+        insts.iter().take_while(|inst| inst.op != Op::FADD).filter(|inst| inst.op == Op::LDG).count();
+    assert!(loads_ahead >= 20, "{loads_ahead}");
+    assert!(peak_pressure(insts) + 3 <= count as usize);
+}
