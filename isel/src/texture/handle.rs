@@ -17,6 +17,19 @@ impl Selector<'_> {
         (self.target.sm() < 90).then(|| self.word(handle))
     }
 
+    /// Coordinates in registers. An undefined word alone would become RZ, which the hardware does not take.
+    pub(super) fn coordinate_tuple(&mut self, words: &[Word], original: &ir::Inst) -> Operand {
+        let is_defined =
+            |&arg: &Value| arg.is_constant() || self.def(arg).is_some_and(|def| def.op != ir::Op::Undefined);
+        match *words {
+            [] => Operand::ABSENT,
+            [word] if !original.args().iter().all(is_defined) => {
+                self.compute(Op::MOV, &[], srcs![word]).into()
+            }
+            _ => self.tuple(words),
+        }
+    }
+
     /// Emits `inst`, which is complete but for a uniform handle.
     pub(super) fn emit_with_handle(&mut self, mut inst: Inst, handle: Value) {
         if self.general_handle(handle).is_some() {

@@ -105,7 +105,7 @@ impl Selector<'_> {
         let axis = ["width", "height", "depth"].into_iter().position(|name| intrinsic.has(name))?;
         let level = inst.args().get(1).map_or(Word::ZERO, |&level| self.word(level));
         let handle = self.general_handle(inst.args()[0]);
-        let sources = self.tuple(&[handle.as_slice(), &[level]].concat());
+        let sources = self.coordinate_tuple(&[handle.as_slice(), &[level]].concat(), inst);
         let size = self.fresh(File::General);
         let sources = [sources, Operand::ABSENT, Operand::ABSENT, Operand::ABSENT, (1 << axis).into()];
         let query = build(Op::TXQ, &[Mod::TEX_HEADER_DIMENSION], &srcs![size, Reg::RZ], &sources);
@@ -223,8 +223,7 @@ impl Selector<'_> {
             ]);
         let machine =
             machine.with_mods(options.filter_map(|(present, modifier)| present.then_some(modifier)));
-        let sources =
-            [first, second].map(|words| if words.is_empty() { Operand::ABSENT } else { self.tuple(&words) });
+        let sources = [first, second].map(|words| self.coordinate_tuple(&words, inst));
         self.emit_fetch(machine, sources, inst, intrinsic);
         Some(())
     }

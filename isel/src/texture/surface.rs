@@ -17,7 +17,7 @@ impl Selector<'_> {
         let geometry = Geometry::of(intrinsic)?;
         let (layer, written) = groups.get(1)?.split_at_checked(geometry.layered.into())?;
         let coordinates = self.all_words(&[written.get(..geometry.dimensions)?, layer].concat());
-        let coordinates = self.tuple(&coordinates);
+        let coordinates = self.coordinate_tuple(&coordinates, inst);
         let surface = *groups[0].first()?;
         let handle =
             self.general_handle(surface).map_or(Operand::ABSENT, |word| self.virtual_reg(word).into());

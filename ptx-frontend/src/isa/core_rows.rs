@@ -143,7 +143,7 @@ pub(super) static ROWS: &[Row] = &[
     row("cvt @round ?sat f16 f64", Cvt),
     row("cvt rn|rz ?relu ?satfinite/80/81 f16|bf16|f16x2|bf16x2 f32", Cvt).since(80, 70),
     row("cvt ?@round ?ftz/90 f32 bf16", Cvt).since(80, 71),
-    row("cvt @round ?ftz bf16 f32", Cvt).since(90, 78),
+    row("cvt @round ?ftz bf16 f32", Cvt).since(80, 78),
     row("cvt @round bf16 @anyint|f64", Cvt).since(90, 78),
     row("cvt ?@round bf16 f16", Cvt).since(90, 78),
     row("cvt ?@round f16 bf16", Cvt).since(90, 78),

@@ -118,7 +118,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     if let Some(path) = &arguments.coverage {
         std::fs::write(path, report::coverage(&forms, &columns))?;
     }
-    ensure!(columns.iter().all(report::Column::passed), "some forms failed or were refused");
+    ensure!(columns.iter().all(|column| column.passed(&forms)), "some forms failed or were refused");
     Ok(())
 }
 
@@ -228,12 +228,12 @@ fn compare(kernel: &Kernel, ours: &Loaded, theirs: &Loaded) -> Result<Outcome> {
     if (textured || kernel.form.text.contains(".oob")) && matches!(ours, Loaded::Emulator(_)) {
         return Ok(Outcome::Skipped);
     }
-    let want = theirs.run(&launch, textured).context("ptxas's code");
-    // For sm_75, ptxas multiplies eight rows of halves in steps that the emulator lacks.
-    if want.as_ref().is_err_and(|error| format!("{error:#}").contains("HMMA with .STEP")) {
+    // For sm_75 ptxas adds these products on the tensor cores, which round in a way that PTX leaves open.
+    let is_turing = matches!(ours, Loaded::Emulator(cubin) if cubin.target == Target::Sm75);
+    if is_turing && kernel.form.text.contains("m8n8k4.") && kernel.form.text.contains(".f32.f16.f16.") {
         return Ok(Outcome::Skipped);
     }
-    let want = want?;
+    let want = theirs.run(&launch, textured).context("ptxas's code")?;
     let verdict = kernel.compare(&ours.run(&launch, textured)?, &want);
     Ok(match verdict.agreement {
         Agreement::Identical => Outcome::Identical,
