@@ -128,7 +128,7 @@ impl Builder {
             let mut link = state.last_read;
             while let Some(&(reader, older)) = reads.get(link as usize) {
                 let reader_class = graph.class(reader);
-                let in_order = class.queue().is_some() && class.queue() == reader_class.queue();
+                let in_order = class == reader_class && latencies.queue(inst.op).is_some();
                 let distance =
                     if latencies.is_decoupled(reader_class) && !in_order && !cell.file().is_predicate() {
                         latencies.source_cycles(reader_class)

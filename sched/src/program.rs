@@ -5,7 +5,7 @@ use std::ops::Range;
 use cranelift_entity::EntityRef;
 use ir::Pos;
 use ir::ssa::{Block, Terminator};
-use sass::latency::{Class, Latencies};
+use sass::latency::{Class, Latencies, Queue};
 use sass::{Code, Function, Guard, Inst, Kind, Mod, Op, Operand, Reference, Reg};
 use smallvec::SmallVec;
 
@@ -72,6 +72,11 @@ impl Program {
         let classes = insts.iter().map(|inst| latencies.class(inst)).collect();
         let accesses = Accesses::new(&insts);
         Self { latencies, insts, classes, accesses, spans, starts, jump_tables }
+    }
+
+    #[inline]
+    pub fn queue(&self, place: usize) -> Option<Queue> {
+        self.latencies.queue(self.insts[place].op)
     }
 
     /// Writes the stalls, with `NOP`s where a field is too small, and turns labels into offsets.

@@ -172,8 +172,8 @@ impl NextUses {
         if is_read {
             let overtakes = |&writer: &u32| {
                 writer == NEVER
-                    || class.queue().is_none()
-                    || program.classes[writer as usize].queue() != class.queue()
+                    || program.queue(place).is_none()
+                    || program.queue(writer as usize) != program.queue(place)
             };
             let writers = program.accesses.late_reads(place).map(|cell| self.writes[cell.index()]);
             return writers.filter(overtakes).fold(self.drain, u32::min);

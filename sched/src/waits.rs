@@ -15,8 +15,8 @@ type Pending = u32;
 
 const WRITES: Pending = 0xff;
 
-fn read_shift(class: Class) -> u32 {
-    match class.queue() {
+fn read_shift(queue: Option<Queue>) -> u32 {
+    match queue {
         None => 8,
         Some(Queue::Global) => 16,
         Some(Queue::Shared) => 24,
@@ -134,7 +134,7 @@ fn join(entry: &mut Vec<(Cell, Pending)>, state: &State, known: &mut [Pending; C
 #[inline]
 fn conflicts(program: &Program, place: usize, state: &State) -> Pending {
     let class = program.classes[place];
-    let overtaken = if class.queue().is_some() { !(WRITES << read_shift(class)) } else { Pending::MAX };
+    let overtaken = program.queue(place).map_or(Pending::MAX, |queue| !(WRITES << read_shift(Some(queue))));
     let pending = |cell: &Cell| state.cells[cell.index()];
     let reads = program.accesses.reads(place).iter().chain(awaits(&program.insts[place], class));
     reads.fold(0, |all, cell| all | pending(cell) & WRITES)
@@ -173,6 +173,6 @@ fn step(program: &mut Program, place: usize, state: &mut State) {
         state.add(cell, 1 << scoreboard);
     }
     for cell in program.accesses.late_reads(place) {
-        state.add(cell, 1 << after_reads << read_shift(class));
+        state.add(cell, 1 << after_reads << read_shift(program.queue(place)));
     }
 }

@@ -58,7 +58,7 @@ pub enum Class {
     Control,
 }
 
-/// Instructions of one queue read their sources in the order of issue.
+/// Instructions of one queue read their sources in the order of issue, so one may overwrite another's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Queue {
     Global,
@@ -109,8 +109,8 @@ impl Class {
             LDGDEPBAR => Self::Commit,
             BAR => Self::Barrier,
             INVOKE | CCTL | MEMBAR | ERRBAR | CGAERRBAR | DEPBAR | WARPSYNC | ENDCOLLECTIVE | BSSY
-            | BSYNC | BREAK | YIELD | NANOSLEEP | BRA | BRX | BRXU | CALL | RET | EXIT | BPT | NOP | ACQBULK
-            | PREEXIT | PMTRIG | UCGABAR_ARV | UCGABAR_WAIT => Self::Control,
+            | BSYNC | BREAK | YIELD | NANOSLEEP | BRA | BRX | BRXU | CALL | RET | EXIT | BPT | NOP
+            | ACQBULK | PREEXIT | PMTRIG | UCGABAR_ARV | UCGABAR_WAIT => Self::Control,
         }
     }
 
@@ -146,15 +146,6 @@ impl Class {
     #[inline]
     pub(super) fn is_queued(self) -> bool {
         (Self::Transcendental..=Self::Commit).contains(&self)
-    }
-
-    #[inline]
-    pub fn queue(self) -> Option<Queue> {
-        match self {
-            Self::Global | Self::Local => Some(Queue::Global),
-            Self::Shared => Some(Queue::Shared),
-            _ => None,
-        }
     }
 
     /// Whether it needs a predicate operand as early as it needs its guard.

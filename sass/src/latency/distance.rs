@@ -1,6 +1,7 @@
 //! The smallest safe distance for each way in which two instructions can share a register.
 
 use super::Class::{self, *};
+use super::Queue;
 use crate::{File, Inst, Op, Target};
 
 /// No distance is longer.
@@ -49,6 +50,16 @@ impl Latencies {
         class.is_decoupled(self.target)
     }
 
+    /// Only for the operations whose order ptxas is seen to rely on.
+    #[inline]
+    pub fn queue(self, op: Op) -> Option<Queue> {
+        match op {
+            Op::LDG if self.sm >= 90 => Some(Queue::Global),
+            Op::LDS | Op::LDSM | Op::STS => Some(Queue::Shared),
+            _ => None,
+        }
+    }
+
     /// From a write to a read. A decoupled writer needs a scoreboard as well.
     #[inline]
     pub fn read_after_write(self, writer: Class, file: File, reader: Class, read: Read) -> u32 {
@@ -63,6 +74,9 @@ impl Latencies {
             File::General => self.ampere_row(writer, reader)[column(reader)].into(),
             File::Predicate => self.predicate(writer, reader, read == Read::Early),
             File::Uniform if read == Read::Early => uniform(writer, ConstantLoad),
+            File::Uniform if matches!(self.sm, 80 | 86) && writer == Uniform && reader.is_queued() => {
+                uniform(writer, reader).max(10)
+            }
             File::Uniform => uniform(writer, reader),
             File::UniformPredicate => match (writer, reader) {
                 (ToUniform, _) => 13,

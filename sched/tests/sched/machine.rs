@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use ir::ssa::{Block, Terminator};
-use sass::latency::{Class, Latencies, Read};
+use sass::latency::{Class, Latencies, Queue, Read};
 use sass::{Code, Function, Inst, Kind, Op, Reg, Target};
 
 #[derive(Default)]
@@ -69,6 +69,7 @@ pub fn run_blocks(function: &Function) -> Memory {
 struct Use {
     reg: Reg,
     class: Class,
+    queue: Option<Queue>,
     time: u32,
     is_write: bool,
     /// A decoupled use lasts until a wait for one of these.
@@ -82,7 +83,7 @@ pub fn run_code(code: &Code, target: Target) -> Memory {
     let mut history: Vec<Use> = Vec::new();
     loop {
         let inst = &code.insts[place];
-        let (class, control) = (latencies.class(inst), inst.control);
+        let (class, queue, control) = (latencies.class(inst), latencies.queue(inst.op), inst.control);
         for earlier in history
             .iter_mut()
             .filter(|earlier| earlier.scoreboards.is_some_and(|mask| mask & control.wait != 0))
@@ -101,8 +102,7 @@ pub fn run_code(code: &Code, target: Target) -> Memory {
                 false if writes => latencies.write_after_read(earlier.class, file, class),
                 _ => continue,
             };
-            let in_order =
-                !earlier.is_write && class.queue().is_some() && class.queue() == earlier.class.queue();
+            let in_order = !earlier.is_write && queue.is_some() && queue == earlier.queue;
             assert!(earlier.scoreboards.is_none() || in_order, "{place} does not wait for {}", earlier.reg);
             assert!(now - earlier.time >= distance, "{place} comes too soon for {}", earlier.reg);
         }
@@ -113,7 +113,14 @@ pub fn run_code(code: &Code, target: Target) -> Memory {
         for (reg, is_write, mask) in uses.chain(inst.defs().iter().map(|&reg| (reg, true, on_write))) {
             let is_late = latencies.is_decoupled(class) && (is_write || !reg.file().is_predicate());
             if !reg.is_constant() {
-                history.push(Use { reg, class, time: now, is_write, scoreboards: is_late.then_some(mask) });
+                history.push(Use {
+                    reg,
+                    class,
+                    queue,
+                    time: now,
+                    is_write,
+                    scoreboards: is_late.then_some(mask),
+                });
             }
         }
         assert!((1..=11).contains(&control.stall) || (control.stall <= 15 && control.yields));
