@@ -66,6 +66,7 @@ pub(crate) enum Queue {
     Texture,
     Constant,
     UniformSpecial,
+    Reduction,
     Xu,
     Fp64,
     Mma,
@@ -131,7 +132,7 @@ pub(crate) fn classify(inst: &Inst, target: Target) -> (Class, Option<Queue>) {
                 Some(if is_double && !matches!(sm, 80 | 90) { Queue::Fp64 } else { Queue::Xu }),
             );
         }
-        REDUX => return (Class::Xu, Some(Queue::Other)),
+        REDUX => return (Class::Xu, Some(Queue::Reduction)),
         op => {
             let queue = memory_queue(op);
             let is_memory = matches!(queue, Queue::Shared | Queue::Global) && op != MATCH;
@@ -164,15 +165,17 @@ pub(crate) fn reads_uniforms_late(op: Op) -> bool {
 /// By the work that the shape and the type amount to.
 fn matrix_class(inst: &Inst) -> Class {
     let is_wide = inst.op == Op::HMMA && inst.has(Mod::TF32) && inst.has(Mod::M16N8K8);
+    let is_nibbles = inst.has(Mod::S4) || inst.has(Mod::U4);
     let shapes: (&[Mod], &[Mod]) = match inst.op {
         Op::HMMA if inst.has(Mod::SP) => {
             (&[], if inst.has(Mod::TF32) { &[Mod::M16N8K8] } else { &[Mod::M16N8K16] })
         }
         Op::HMMA if is_wide => (&[], &[]),
-        Op::HMMA => (&[], &[Mod::M16N8K8, Mod::M16N8K4, Mod::M8N8K4]),
+        Op::HMMA => (&[Mod::M8N8K4], &[Mod::M16N8K8, Mod::M16N8K4]),
+        Op::IMMA if inst.has(Mod::SP) => (&[], if is_nibbles { &[Mod::M16N8K64] } else { &[Mod::M16N8K32] }),
         _ if inst.has(Mod::SP) => (&[], &[]),
         Op::BMMA => (&[Mod::M8N8K128], &[Mod::M16N8K128]),
-        _ if inst.has(Mod::S4) || inst.has(Mod::U4) => (&[Mod::M8N8K32], &[Mod::M16N8K32]),
+        _ if is_nibbles => (&[Mod::M8N8K32], &[Mod::M16N8K32]),
         _ => (&[Mod::M8N8K16], &[Mod::M16N8K16]),
     };
     match [shapes.0, shapes.1].map(|group| group.iter().any(|&shape| inst.has(shape))) {

@@ -5,7 +5,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::arrival::Unannounced;
-use crate::in_flight::{InFlight, Pending};
+use crate::class::Queue;
+use crate::in_flight::{InFlight, Likeness, Pending};
 use crate::program::{Edge, Program};
 use crate::recent::{Carried, Recent};
 use crate::spacing::Table;
@@ -21,29 +22,80 @@ struct State {
     unannounced: Unannounced,
 }
 
-/// Adds the entries of `new` to `known`; both are sorted by `key`. Says whether that changed anything.
-fn merge<T: Copy + PartialEq, K: Ord>(
+/// Adds each entry of `new` that no entry of `known` with the same key `covers`. Both are sorted by key.
+/// Says whether any was added.
+fn merge<T: Copy, K: Ord>(
     known: &mut Vec<T>,
     new: impl Iterator<Item = T>,
     key: impl Fn(&T) -> K,
-    meet: impl Fn(T, T) -> T,
+    covers: impl Fn(&T, &T) -> bool,
 ) -> bool {
-    let (count, mut cursor, mut changed) = (known.len(), 0, false);
+    let (count, mut cursor) = (known.len(), 0);
     for entry in new {
-        while cursor < count && key(&known[cursor]) < key(&entry) {
-            cursor += 1;
-        }
-        if cursor < count && key(&known[cursor]) == key(&entry) {
-            let met = meet(known[cursor], entry);
-            changed |= std::mem::replace(&mut known[cursor], met) != met;
-        } else {
+        let wanted = key(&entry);
+        cursor += known[cursor..count].iter().take_while(|each| key(each) < wanted).count();
+        let is_alike = |each: &&T| key(each) == wanted;
+        let mut alike = known[cursor..count]
+            .iter()
+            .take_while(is_alike)
+            .chain(known[count..].iter().rev().take_while(is_alike));
+        if !alike.any(|each| covers(each, &entry)) {
             known.push(entry);
         }
     }
     if known.len() > count && count > 0 {
         known.sort_by_key(key);
     }
-    changed || known.len() > count
+    known.len() > count
+}
+
+/// A block that ends in a call within the section.
+#[derive(Default)]
+struct Call {
+    /// The kinds of access that it leaves in flight, sorted.
+    in_flight: Vec<Likeness>,
+    /// The blocks that return to it.
+    returns: Vec<usize>,
+}
+
+struct Flow<'a> {
+    program: &'a Program,
+    entering: Vec<State>,
+    waiting: BTreeSet<usize>,
+    calls: BTreeMap<usize, Call>,
+}
+
+impl Flow<'_> {
+    fn follow(&mut self, edge: Edge, leaving: &State) {
+        let (target, call) = match edge {
+            Edge::To(target) => (target, None),
+            Edge::Return { call } => (call + 1, self.calls.get(&call)),
+        };
+        // What one call left in flight does not come back after another.
+        let caller = self.program.blocks[target].function;
+        let arrives = |pending: &Pending| {
+            call.is_none_or(|call| {
+                pending.likeness.function() != caller
+                    || call.in_flight.binary_search(&pending.likeness).is_ok()
+            })
+        };
+        let known = &mut self.entering[target];
+        let younger = merge(
+            &mut known.recent,
+            leaving.recent.iter().copied(),
+            |each| (each.access, each.slot),
+            |known, new| known.age <= new.age,
+        );
+        let more = merge(
+            &mut known.pending,
+            leaving.pending.iter().copied().filter(arrives),
+            |each| each.likeness,
+            Pending::covers,
+        );
+        if known.unannounced.add(leaving.unannounced) || younger || more {
+            self.waiting.insert(target);
+        }
+    }
 }
 
 pub(crate) fn explore(
@@ -54,34 +106,36 @@ pub(crate) fn explore(
     let program = Program::new(section, hazards);
     let mut recent = Recent::new(Table::of(section.target), &program.accesses, closest);
     let mut in_flight = InFlight::new(&program.accesses);
-    let mut entering = vec![State::default(); program.blocks.len()];
-    // For a block that ends in a call: what it had in flight, and the blocks that return to it.
-    let mut at_call: BTreeMap<usize, (Vec<u32>, Vec<usize>)> = BTreeMap::new();
+    let count = program.blocks.len();
+    let mut flow = Flow {
+        program: &program,
+        entering: vec![State::default(); count],
+        waiting: (0..count).collect(),
+        calls: BTreeMap::new(),
+    };
+    // What the blocks that return last left, so that one call can be followed without all the others.
+    let mut returned: BTreeMap<usize, State> = BTreeMap::new();
     for (index, block) in program.blocks.iter().enumerate() {
         for edge in &program.edges[block.edges.clone()] {
             if let Edge::Return { call } = *edge {
-                at_call.entry(call).or_default().1.push(index);
+                flow.calls.entry(call).or_default().returns.push(index);
+                returned.entry(index).or_default();
             }
         }
     }
-    let mut entries: Vec<u32> =
-        section.subroutines.iter().map(|&offset| offset / crate::program::WORD_BYTES as u32).collect();
-    entries.sort_unstable();
-    let function_of = |inst: u32| entries.partition_point(|&entry| entry <= inst);
-    let has_warpgroup_products =
-        program.steps.iter().any(|step| step.queue == Some(crate::class::Queue::Warpgroup));
-    let (mut leaving, mut waiting) = (State::default(), (0..program.blocks.len()).collect::<BTreeSet<_>>());
-    while let Some(index) = waiting.pop_first().filter(|_| hazards.len() < ENOUGH_HAZARDS) {
-        let block = &program.blocks[index];
-        recent.begin(&entering[index].recent);
-        in_flight.begin(&entering[index].pending);
+    let has_warpgroup_products = program.steps.iter().any(|step| step.queue == Some(Queue::Warpgroup));
+    let mut leaving = State::default();
+    while let Some(index) = flow.waiting.pop_first().filter(|_| hazards.len() < ENOUGH_HAZARDS) {
+        let (block, entering) = (&program.blocks[index], &flow.entering[index]);
+        recent.begin(&entering.recent);
+        in_flight.begin(&entering.pending, block.function);
         for (inst, step) in section.insts[block.insts.clone()].iter().zip(&program.steps[block.insts.clone()])
         {
             in_flight.step(inst, step, hazards);
             recent.step(step.accesses.clone(), step.stall, hazards);
         }
         if has_warpgroup_products {
-            leaving.unannounced = entering[index].unannounced.through(section, &program, block, hazards);
+            leaving.unannounced = entering.unannounced.through(section, &program, block, hazards);
         }
         recent.carry(&mut leaving.recent);
         if block.escapes {
@@ -89,45 +143,21 @@ pub(crate) fn explore(
             in_flight.escape(block.insts.end - 1, hazards);
         }
         in_flight.carry(&mut leaving.pending);
-        if let Some((known, returns)) = at_call.get_mut(&index)
+        if let Some(kept) = returned.get_mut(&index) {
+            kept.clone_from(&leaving);
+        }
+        if let Some(call) = flow.calls.get_mut(&index)
             && merge(
-                known,
-                leaving.pending.iter().map(|pending| pending.access),
-                |&access| access,
-                |same, _| same,
+                &mut call.in_flight,
+                leaving.pending.iter().map(|pending| pending.likeness),
+                |&likeness| likeness,
+                |_, _| true,
             )
         {
-            waiting.extend(returns.iter().copied());
-        }
-        for &edge in &program.edges[block.edges.clone()] {
-            let (target, call) = match edge {
-                Edge::To(target) => (target, None),
-                Edge::Return { call } => (call + 1, at_call.get(&call)),
-            };
-            // What one caller left in flight does not come back to another.
-            let function = function_of(program.blocks[target].insts.start as u32);
-            let arrives = |pending: &Pending| {
-                call.is_none_or(|(own, _)| {
-                    function_of(program.accesses[pending.access as usize].inst) != function
-                        || own.binary_search(&pending.access).is_ok()
-                })
-            };
-            let known = &mut entering[target];
-            let younger = merge(
-                &mut known.recent,
-                leaving.recent.iter().copied(),
-                |each| (each.access, each.slot),
-                Ord::min,
-            );
-            let more = merge(
-                &mut known.pending,
-                leaving.pending.iter().copied().filter(arrives),
-                |each| each.access,
-                Pending::meet,
-            );
-            if known.unannounced.add(leaving.unannounced) || younger || more {
-                waiting.insert(target);
+            for from in call.returns.clone() {
+                flow.follow(Edge::Return { call: index }, &returned[&from]);
             }
         }
+        program.edges[block.edges.clone()].iter().for_each(|&edge| flow.follow(edge, &leaving));
     }
 }

@@ -14,7 +14,8 @@ const DEEPEST_COUNT: u8 = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Pending {
-    pub access: u32,
+    access: u32,
+    pub likeness: Likeness,
     /// `Lanes::ALL` once the guard's predicate has been written again.
     lanes: Lanes,
     /// For each scoreboard, how many of its increments cannot be undone before this access is done.
@@ -22,30 +23,46 @@ pub(crate) struct Pending {
 }
 
 impl Pending {
-    /// What is known on both of two paths.
-    pub fn meet(self, other: Pending) -> Pending {
-        let lanes = if self.lanes == other.lanes { self.lanes } else { Lanes::ALL };
-        Pending {
-            lanes,
-            behind: std::array::from_fn(|index| self.behind[index].min(other.behind[index])),
-            ..self
-        }
+    /// Whether every hazard with `other`, which is alike, is a hazard with this one too.
+    pub fn covers(&self, other: &Pending) -> bool {
+        (self.lanes == Lanes::ALL || self.lanes == other.lanes)
+            && self.behind.iter().zip(&other.behind).all(|(own, theirs)| own <= theirs)
+    }
+}
+
+/// The function, the registers, the direction and the queue of an access. Where paths join, one access stands
+/// for those that are alike, so that what is in flight is bounded by the registers and not by the code.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Likeness(u64);
+
+impl Likeness {
+    fn of(access: &Access, queue: Queue, function: u32) -> Likeness {
+        let kind = (queue as u64) << 1 | u64::from(access.writes);
+        Likeness(
+            u64::from(function) << 32 | u64::from(access.first) << 16 | u64::from(access.count) << 8 | kind,
+        )
+    }
+
+    pub fn function(self) -> u32 {
+        (self.0 >> 32) as u32
     }
 }
 
 pub(crate) struct InFlight<'a> {
     accesses: &'a [Access],
     pending: Vec<Pending>,
+    function: u32,
     /// How many pending reads and writes each register has.
     counts: [[u32; 2]; SLOTS],
 }
 
 impl<'a> InFlight<'a> {
     pub fn new(accesses: &'a [Access]) -> Self {
-        InFlight { accesses, pending: Vec::new(), counts: [[0; 2]; SLOTS] }
+        InFlight { accesses, pending: Vec::new(), function: 0, counts: [[0; 2]; SLOTS] }
     }
 
-    pub fn begin(&mut self, pending: &[Pending]) {
+    pub fn begin(&mut self, pending: &[Pending], function: u32) {
+        self.function = function;
         self.release(|_, _| true);
         pending.iter().for_each(|&each| self.add(each));
     }
@@ -187,11 +204,14 @@ impl<'a> InFlight<'a> {
                 .any(|own| own.writes && access.lanes.depend_on(own.first));
             let mut new = Pending {
                 access: index,
+                likeness: Likeness::of(access, queue, self.function),
                 lanes: if rewrites_guard { Lanes::ALL } else { access.lanes },
                 behind: [0; 8],
             };
             count(&mut new.behind, on_write);
-            count(&mut new.behind, on_read.filter(|_| !access.writes));
+            // Whether a generic atomic could be done is known once its address has been read.
+            let is_early = !access.writes || (inst.op == Op::ATOM && is_predicate(access.first));
+            count(&mut new.behind, on_read.filter(|_| is_early));
             // An access stands for its earlier twins in a queue that keeps order, which keeps the list short.
             let keeps_order =
                 if access.writes { queue.writes_before(queue) } else { queue.reads_before(queue) };
@@ -210,13 +230,7 @@ impl<'a> InFlight<'a> {
     /// What is in flight at the end of the block, sorted.
     pub fn carry(&self, carried: &mut Vec<Pending>) {
         carried.clone_from(&self.pending);
-        carried.sort_unstable_by_key(|pending| pending.access);
-        carried.dedup_by(|next, kept| {
-            next.access == kept.access && {
-                *kept = kept.meet(*next);
-                true
-            }
-        });
+        carried.sort_unstable_by_key(|pending| (pending.likeness, pending.access));
     }
 
     /// Code that is not known waits for nothing.

@@ -96,6 +96,8 @@ pub(crate) enum Edge {
 pub(crate) struct Block {
     pub insts: Range<usize>,
     pub edges: Range<usize>,
+    /// Which function of the section it lies in.
+    pub function: u32,
     /// It ends by passing control to code that is not known.
     pub escapes: bool,
 }
@@ -278,6 +280,7 @@ impl Program {
             self.blocks.push(Block {
                 insts: bounds[0]..bounds[1],
                 edges: first_edge..self.edges.len(),
+                function: entries.partition_point(|&entry| entry <= last) as u32,
                 escapes,
             });
         }

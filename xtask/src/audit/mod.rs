@@ -277,8 +277,6 @@ fn new_forms(target: Target, ours: &Inventory, record: &Record, verbose: bool) -
         match record.get(&name, target) {
             Some(_) if verbose => println!("ok    {target} {name}"),
             Some(_) => {}
-            // The conformance suite and `replay` can vouch for this target's forms.
-            None if target.sm() == 90 => println!("note  {target} {name} needs a run on the GPU"),
             None if precedent::is_mirror_image(*op, each) => {
                 println!("note  {target} {name} occurs only as its mirror image")
             }

@@ -72,6 +72,21 @@ const FLOAT_USES: &[&str] = &[
     "cvt.rn.f16.T h, S; cvt.T.f16 d, h;",
 ];
 
+/// `x` differs by thread, as a handle seldom does.
+const RARE_USES: &[&str] = &[
+    "tex.2d.v4.u32.f32 {v, a, b, b}, [x, {v, a}];",
+    "tex.2d.v4.u32.s32 {v, a, b, b}, [x, {v, a}];",
+    "tex.grad.2d.v4.u32.f32 {v, a, b, b}, [x, {v, a}], {a, b}, {b, v};",
+    "tld4.r.2d.v4.u32.f32 {v, a, b, b}, [x, {v, a}];",
+    "txq.width.b32 v, [x];",
+    "suld.b.2d.b32.trap {v}, [x, {v, a}];",
+    "sust.b.2d.b32.trap [x, {v, a}], {b};",
+    "sured.b.add.2d.u32.trap [x, {v, a}], b;",
+    "atom.shared.exch.b32 v, [a], v;",
+    "shr.u32 v, v, 8; cvt.rn.f32.u8 v, v; shr.u32 a, a, 16; cvt.rn.f32.s8 a, a; shr.u32 b, b, 16; cvt.rn.f32.s16 b, b; add.u32 v, v, b;",
+    "ld.param.u64 x, [data]; mad.wide.u32 x, a, b, x; mov.b64 {v, a}, x;",
+];
+
 const COMPARISONS: [&str; 14] =
     ["eq", "ne", "lt", "le", "gt", "ge", "equ", "neu", "ltu", "leu", "gtu", "geu", "num", "nan"];
 
@@ -107,6 +122,12 @@ pub fn module(target: Target) -> String {
                 ".entry warpgroup{index}{PROLOGUE}{WARPGROUP_PRODUCT}{link}\n{WARPGROUP_PRODUCT}st.global.v2.u32 [own], {{v, a}};\n}}"
             );
         }
+    }
+    for (index, used) in RARE_USES.iter().enumerate() {
+        let _ = writeln!(
+            text,
+            ".entry rare{index}{PROLOGUE}ld.global.u64 x, [own+16]; {used} st.global.v2.u32 [own], {{v, a}};\n}}"
+        );
     }
     for ty in ["f32", "f64"] {
         let comparisons = COMPARISONS.map(|name| format!("setp.{name}.T p, S, O; selp.T d, o, S, p; vote.sync.all.pred q, p, -1; @q st.global.b32 [own], a;"));
