@@ -76,12 +76,11 @@ pub fn finish(
     request: &Request<'_>,
     allocation: &mut Allocation,
 ) {
-    let (mut written, mut highest, mut reads_stack_pointer) = (RegSet::default(), 0, false);
+    let (mut written, mut highest) = (RegSet::default(), 0);
     for inst in function.body.blocks.values().flat_map(|data| &data.insts) {
         inst.defs().iter().filter(|def| !def.is_constant()).for_each(|&def| written.insert(def));
         for reg in inst.uses().iter().filter(|reg| reg.file() == File::General && !reg.is_constant()) {
             highest = highest.max(reg.number());
-            reads_stack_pointer |= *reg == Reg::SP;
         }
     }
     allocation.register_count =
@@ -90,11 +89,7 @@ pub fn finish(
     let prologue = if function.kind == FunctionKind::Kernel {
         function.frame_bytes =
             function.frame_bytes.next_multiple_of(function.frame_align.max(abi::STACK_ALIGN));
-        if reads_stack_pointer || !convention.calls.is_empty() {
-            kernel_prologue(function)
-        } else {
-            Vec::new()
-        }
+        kernel_prologue(function)
     } else {
         let mut clobbers = convention.calls.iter().fold(written, |all, call| all | call.clobbers);
         clobbers[File::General].remove(Reg::SP.number());
@@ -135,6 +130,7 @@ fn open_frame(bytes: u32, align: Option<u32>) -> impl Iterator<Item = Inst> {
     lower.into_iter().chain(align.map(|align| emit::logic(Reg::SP, Reg::SP, align.wrapping_neg(), TABLE_AND)))
 }
 
+/// Even a kernel with no frame sets the stack pointer: sanitizers and the trap handler use it.
 fn kernel_prologue(function: &Function) -> Vec<Inst> {
     let top = Operand::constant(0, Target::STACK_POINTER_OFFSET as i32);
     let first = if function.target.sm() >= 90 {
