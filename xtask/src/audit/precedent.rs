@@ -25,6 +25,8 @@ pub fn stronger_than(ours: Pairing) -> impl Iterator<Item = Pairing> {
         // No other unit with a scoreboard needs its operands earlier than the memory unit does.
         Dependence::ReadAfterWrite => match ours.later {
             Xu | Service | ToUniform => later == Memory,
+            // The addend is needed after the factors.
+            WideAddendLow | WideAddendHigh => later == Wide,
             // The products start alike, and need their operands before FP64 does.
             Mma4 | Mma8 | Mma16 | Fp64 => matches!(later, Mma4 | Mma8 | Mma16) && ours.earlier == Clock,
             _ => false,
