@@ -30,7 +30,7 @@ impl Selector<'_> {
         }
         let mut duties = vec![Duties::default(); source.body.blocks.len()];
         for region in &convergence.regions {
-            let barrier = self.fresh(File::Barrier);
+            let barrier = region.barrier.unwrap_or_else(|| self.fresh(File::Barrier));
             duties[region.head.index()].opens.push((barrier, region.join));
             duties[region.join.index()].closes = Some(barrier);
             region.breaks.iter().for_each(|&(from, to)| duties[from.index()].breaks.push((barrier, to)));

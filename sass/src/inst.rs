@@ -25,8 +25,8 @@ struct Slot {
 /// Build in this order: destinations, sources, guard, kept values. The positions of the operands are
 /// those of the operation's row in [`Op`]; absent ones at the end may be left out.
 ///
-/// Before allocation a physical register is only ever a constant (RZ, PT, ...) or the stack pointer, and
-/// only as a whole operand. A virtual register may stand in several tuples, or twice in one.
+/// Before allocation a physical register is only ever a constant (RZ, PT, ...), the stack pointer or a
+/// barrier, and only as a whole operand. A virtual register may stand in several tuples, or twice in one.
 #[derive(Clone, Debug)]
 pub struct Inst {
     pub op: Op,

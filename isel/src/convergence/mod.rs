@@ -4,6 +4,7 @@
 //! loop meet again. [`regions`] puts a `BSSY`/`BSYNC` pair around those that seem divergent; a wrong guess
 //! there only costs speed. [`lanes`] then proves what holds given those pairs, and only that is relied on.
 
+mod escapes;
 mod joins;
 mod lanes;
 mod regions;

@@ -7,12 +7,15 @@ use cranelift_entity::EntityRef;
 use ir::ssa::{Instruction, LoopId, SsaValue};
 use ir::{Block, Function, FunctionKind, Op, Order, Value};
 
+use smallvec::SmallVec;
+
+use super::escapes::{Escapes, Verdict};
 use super::joins::{Joins, latch, loops_left};
 use super::values::{mark, results_vary};
 use super::{Graph, warp_op};
 
 /// Of the 16 barrier registers, some are left for calls.
-const MAX_NESTING: u8 = 10;
+const MAX_NESTING: usize = 10;
 /// Each sweep follows divergence over one more back edge.
 const MAX_SWEEPS: usize = 8;
 
@@ -23,6 +26,8 @@ pub(crate) struct Region {
     pub join: Block,
     /// The edges that need a `BREAK`.
     pub breaks: Vec<(Block, Block)>,
+    /// The register, if the allocator may not choose it.
+    pub barrier: Option<sass::Reg>,
     /// No lane breaks out, and nothing blocks but perhaps `waiting_blocks`.
     pub(super) may_gather_all: bool,
     /// The blocks with an operation that waits for other lanes, unless the warp is converged there.
@@ -66,15 +71,17 @@ pub(super) fn place(function: &Function, graph: &Graph, joins: &Joins, yields: &
         .collect();
     let waits = |inst: &ir::Inst| warp_op(function, inst).is_some_and(|op| !op.aligned);
     let waits: Vec<bool> = function.body.blocks.values().map(|data| data.insts.iter().any(waits)).collect();
-    let mut nesting = vec![0u8; blocking.len()];
+    // By block, the joins of the regions that it is in.
+    let mut around = vec![SmallVec::<[Block; 4]>::new(); blocking.len()];
+    let mut escapes = Escapes::new(function, graph, joins, wanted.iter().map(|&(head, _)| head));
     let mut member_of = vec![None; blocking.len()];
     let mut regions = Vec::new();
     for (head, join) in wanted {
-        if nesting[head.index()] >= MAX_NESTING {
+        if around[head.index()].len() >= MAX_NESTING {
             continue;
         }
         let Some(members) = members(graph, head, join, &mut member_of) else { continue };
-        if members.iter().any(|block| nesting[block.index()] >= MAX_NESTING) {
+        if members.iter().any(|block| around[block.index()].len() >= MAX_NESTING) {
             continue;
         }
         let stays = |next: Block| {
@@ -86,9 +93,15 @@ pub(super) fn place(function: &Function, graph: &Graph, joins: &Joins, yields: &
         breaks.sort_unstable();
         breaks.dedup();
         let may_gather_all = breaks.is_empty() && !members[1..].iter().any(|block| blocking[block.index()]);
-        members.iter().for_each(|block| nesting[block.index()] += 1);
+        let encloses = |other: Block| [head, join].iter().all(|block| around[block.index()].contains(&other));
+        let barrier = match escapes.judge(&members, &breaks, encloses) {
+            Verdict::AnyRegister => None,
+            Verdict::Private(reg) => Some(reg),
+            Verdict::LeaveOut => continue,
+        };
+        members.iter().for_each(|block| around[block.index()].push(join));
         let waiting_blocks = members[1..].iter().copied().filter(|block| waits[block.index()]).collect();
-        regions.push(Region { head, join, breaks, may_gather_all, waiting_blocks });
+        regions.push(Region { head, join, breaks, barrier, may_gather_all, waiting_blocks });
     }
     regions
 }

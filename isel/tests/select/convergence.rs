@@ -64,3 +64,16 @@ fn shuffles_in_two_arms_share_one_instruction_when_the_lanes_are_apart() {
         (2, 2, 1)
     );
 }
+
+#[test]
+fn lanes_that_break_out_do_not_reuse_the_barrier_that_they_left() {
+    let functions = select(
+        Target::Sm89,
+        "setp.eq.u32 %p, %a, 0; @%p bra JOIN; setp.eq.u32 %q, %b, 0; @%q bra AWAY; st.global.u32 [%P], %a;
+         JOIN: st.global.u32 [%P+4], %a; ret;
+         AWAY: setp.eq.u32 %p, %c, 0; @%p bra LAST; st.global.u32 [%P+8], %a; LAST: st.global.u32 [%P+12], %a;",
+    );
+    let insts = || functions[0].body.blocks.values().flat_map(|data| &data.insts);
+    let left = insts().find(|inst| inst.op == Op::BREAK).unwrap().uses()[0];
+    assert_eq!((count(&functions, Op::BSSY), left), (2, sass::Reg::physical(sass::File::Barrier, 11)));
+}

@@ -25,12 +25,15 @@ fn time_of(salt: u64, event_count: usize) -> u64 {
 
 pub struct Original {
     values: Vec<Token>,
+    /// Selection gives some regions a fixed barrier register.
+    barriers: [Token; File::Barrier.size() as usize],
     frame: Token,
 }
 
 impl Original {
     pub fn run(function: &Function, path: &[usize], frame: Token, salt: u64) -> Vec<Event> {
-        let mut machine = Self { values: vec![UNDEFINED; function.virtuals.count()], frame };
+        let mut machine =
+            Self { values: vec![UNDEFINED; function.virtuals.count()], barriers: [UNDEFINED; _], frame };
         let (mut stack, mut events, mut path) = (Stack::default(), Vec::new(), path.iter());
         let mut data = &function.body[Block::ENTRY];
         machine.write(&data.params, (0..).map(|word| parameter(salt, word)));
@@ -73,6 +76,7 @@ impl Original {
         match reg {
             Reg::SP => self.frame,
             _ if reg.is_virtual() => self.values[reg.number() as usize],
+            _ if reg.file() == File::Barrier => self.barriers[reg.number() as usize],
             _ => 0,
         }
     }
@@ -82,8 +86,12 @@ impl Original {
     }
 
     fn write(&mut self, regs: &[Reg], tokens: impl IntoIterator<Item = Token>) {
-        for (reg, token) in regs.iter().zip(tokens).filter(|(reg, _)| reg.is_virtual()) {
-            self.values[reg.number() as usize] = token;
+        for (reg, token) in regs.iter().zip(tokens) {
+            if reg.is_virtual() {
+                self.values[reg.number() as usize] = token;
+            } else if reg.file() == File::Barrier {
+                self.barriers[reg.number() as usize] = token;
+            }
         }
     }
 }
