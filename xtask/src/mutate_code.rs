@@ -188,11 +188,12 @@ pub fn run(arguments: &Arguments) -> Result<()> {
                 tally[usize::from(differs)][usize::from(is_reported)] += 1;
                 if differs && !is_reported {
                     println!("MISSED, was {before:?}:");
-                    for near in index.saturating_sub(4)..insts.len().min(index + 5) {
+                    for (near, inst) in insts.iter().enumerate().take(index + 5).skip(index.saturating_sub(4))
+                    {
                         println!(
                             "  {} {}",
                             if near == index { '>' } else { ' ' },
-                            print_with_control(target, &insts[near], address(near))
+                            print_with_control(target, inst, address(near))
                         );
                     }
                 }

@@ -62,12 +62,13 @@ impl Selector<'_> {
         }
         let source = match from {
             Scalar::U64 | Scalar::S64 => self.pair(self.words(value)),
-            Scalar::U8 | Scalar::S8 => {
+            // Only on sm_75 is ptxas seen to pick any byte in the conversion itself.
+            Scalar::U8 | Scalar::S8 if self.target.sm() == 75 => {
                 let field = self.field(value, 1);
                 let byte = [Flags::empty(), Flags::B1, Flags::B2, Flags::B1 | Flags::B2][field.byte as usize];
                 Word::from(self.reg(self.word(field.value))).with(byte)
             }
-            Scalar::U16 | Scalar::S16 => self.reg(self.word(value)).into(),
+            Scalar::U8 | Scalar::S8 | Scalar::U16 | Scalar::S16 => self.reg(self.word(value)).into(),
             _ => self.word(value).into(),
         };
         let types = [(to, Scalar::F32), (from, Scalar::S32)];
