@@ -104,3 +104,23 @@ fn the_driver_learns_what_ptxas_tells_it() {
         assert!(cubin.functions[0].launch.blocks_are_clusters);
     });
 }
+
+#[test]
+fn sparse_products_and_mbarriers_are_declared() {
+    use cubin::{AttributeValue, attribute_id};
+    let code = ".shared .b64 m;\nmbarrier.init.shared.b64 [m], 32;\nld.v4.u32 {%r0, %r1, %r2, %r3}, [%a];\n\
+                mma.sp.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16 {%r4, %r5}, {%r0, %r1}, {%r2, %r3}, {%r0, %r1}, %r3, 0;\n\
+                st.v2.u32 [%a], {%r4, %r5};";
+    with_both(|folder| {
+        folder.write("in.ptx", HEADER.replace("sm_75", "sm_80") + &body("k", "", code));
+        folder.assemble("-arch=sm_90 in.ptx").exits(0);
+        let cubin = folder.cubin("elf.o");
+        let value =
+            |id| &cubin.functions[0].other_attributes.iter().find(|each| each.id == id).unwrap().value;
+        assert_eq!(*value(attribute_id::SPARSE_MMA_MASK), AttributeValue::Half(0x10));
+        assert!(matches!(value(attribute_id::MBARRIER_COUNT), AttributeValue::Half(1..)));
+        let AttributeValue::Words(record) = value(attribute_id::MBARRIER_OFFSETS) else { panic!("no list") };
+        let init = &instructions(&cubin)[record[0] as usize / 16];
+        assert_eq!((init.op, record[3]), (sass::Op::SYNCS_EXCH, init.src(1).regs[0].number() << 16 | 0x100));
+    });
+}

@@ -5,6 +5,7 @@ mod frames;
 mod lines;
 mod prototypes;
 mod section;
+mod stock;
 
 use cubin::{Cubin, Home, Launch, Parameter, PointeeSpace, Relocation, RelocationKind, Subroutine};
 use ir::{FunctionId, FunctionKind, Opaque, Space, Symbol};

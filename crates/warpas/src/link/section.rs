@@ -7,17 +7,15 @@ use cubin::{IndirectBranch, RelocationKind, Subroutine};
 use ir::{FunctionId, Space, Symbol};
 use rustc_hash::FxHashMap;
 use sass::abi::JUMP_TABLE_BANK;
-use sass::{Code, File, Inst, Kind, Mod, Op, Operand, Place, Reference, Role, SpecialReg};
+use sass::{Code, Inst, Kind, Op, Operand, Place, Reference, Role};
 
 use super::lines::Positions;
+use super::stock::take_stock;
 use crate::bounds::FEWEST_REGISTERS;
 use crate::diagnostic::Problem;
 use crate::layout::{BANK_BYTES, Layout};
 
-const WORD_BYTES: u32 = 16;
-/// The hardware takes two registers above the highest one used.
-const RESERVED_REGISTERS: u32 = 2;
-const ALL_BARRIERS: u32 = 16;
+pub(super) const WORD_BYTES: u32 = 16;
 
 /// What a relocation in code refers to, before the module's symbols are numbered.
 #[derive(Clone, Copy)]
@@ -121,7 +119,7 @@ pub(crate) fn resolve(
         )));
     }
     relocations.sort_by_key(|relocation| relocation.offset);
-    take_stock(&insts, layout.relocatable, &mut function);
+    take_stock(&insts, (layout.target, layout.relocatable), &mut function);
     pad(&mut insts, layout.target);
     let positions = Positions { runs: Vec::new(), code_bytes: insts.len() as u32 * WORD_BYTES };
     let members = members.into_iter().map(|(id, ..)| id).collect();
@@ -319,33 +317,6 @@ impl Resolver<'_> {
         };
         (kind, Referent::Symbol(symbol), 0)
     }
-}
-
-/// Reads off the finished code what the driver is told about it, so that the two cannot disagree.
-fn take_stock(insts: &[Inst], relocatable: bool, function: &mut cubin::Function) {
-    let mut highest = sass::Reg::SP.number();
-    for (inst, offset) in insts.iter().zip((0..).step_by(WORD_BYTES as usize)) {
-        for reg in inst.defs().iter().chain(inst.uses()) {
-            if reg.file() == File::General && !reg.is_constant() {
-                highest = highest.max(reg.number());
-            }
-        }
-        match inst.op {
-            Op::EXIT => function.exit_offsets.push(offset),
-            Op::CALL if inst.has(Mod::ABS) && !relocatable => function.system_call_offsets.push(offset),
-            Op::BAR => {
-                let count = inst.src(0).imm().map_or(ALL_BARRIERS, |id| id % ALL_BARRIERS + 1);
-                function.barriers = function.barriers.max(count);
-            }
-            Op::S2R | Op::S2UR => {
-                function.reads_block_z |= inst.src(0).kind == Kind::Special(SpecialReg::CTAID_Z)
-            }
-            Op::USETMAXREG => function.reconfigures_registers = true,
-            _ => {}
-        }
-        function.has_return_stack |= matches!(inst.op, Op::CALL | Op::BSSY | Op::BRX);
-    }
-    function.registers = highest + 1 + RESERVED_REGISTERS;
 }
 
 /// Instruction fetch runs ahead, so the code ends as ptxas ends it: a branch to itself, then NOPs.
