@@ -121,6 +121,12 @@ impl MergeSets {
                 {
                     merged.start_set(defs, weight, &mut spans).floor = floor(inst, defs) as u8;
                 }
+                if crate::warpgroup::is_product(inst) {
+                    for source in values(inst.uses()).filter(|&source| wanted(source)) {
+                        let set = merged.place_of(source).set as usize;
+                        merged.sets[set].floor = floor(inst, &[source]) as u8;
+                    }
+                }
                 if !inst.kept().is_empty() {
                     wishes.push((Reverse(weight), Wish::Ties, block, at));
                 }

@@ -1,11 +1,12 @@
 //! What an instruction asks of the registers that its operands are in.
 
-use ir::Effects;
 use sass::{File, Inst, Op, Reg};
 use smallvec::SmallVec;
 
-/// The accumulators of an asynchronous matrix operation start here or above.
-const FIRST_ACCUMULATOR: u32 = 24;
+use crate::warpgroup::is_product;
+
+/// ptxas gives a warpgroup's matrix product no register below this one.
+const FIRST_PRODUCT_REGISTER: u32 = 24;
 
 /// After `prepare`, virtual register 0 of each file stands for all undefined values.
 pub fn undefined(file: File) -> Reg {
@@ -33,12 +34,10 @@ pub fn alignment(width: usize) -> u32 {
     width.next_power_of_two().min(8) as u32
 }
 
-/// The lowest register at which a destination of the instruction may start.
+/// The lowest register at which an operand of the instruction may start.
 #[inline]
-pub fn floor(inst: &Inst, defs: &[Reg]) -> u32 {
-    let is_accumulator =
-        defs.len() > 1 && defs[0].file() == File::General && inst.op.info().effects.contains(Effects::ASYNC);
-    if is_accumulator { FIRST_ACCUMULATOR } else { 0 }
+pub fn floor(inst: &Inst, operand: &[Reg]) -> u32 {
+    if is_product(inst) && operand[0].file() == File::General { FIRST_PRODUCT_REGISTER } else { 0 }
 }
 
 /// A destination, and the values that must be in its registers beforehand, if any.

@@ -157,7 +157,12 @@ impl Walk<'_> {
         };
         values(inst.defs()).all(is_available)
             && inst.defs().iter().zip(inst.kept()).all(is_in_place)
-            && source_tuples(inst).all(|tuple| is_run(tuple.members, &|member| self.locations[index(member)]))
+            && source_tuples(inst).all(|tuple| {
+                let is_high_enough =
+                    |member| u32::from(self.locations[index(member)]) >= floor(inst, tuple.members);
+                is_run(tuple.members, &|member| self.locations[index(member)])
+                    && values(tuple.members).all(is_high_enough)
+            })
             && (inst.defs().len() < 2
                 || destinations(inst).all(|destination| {
                     is_run(destination.defs, &|def| self.plan.register(def))

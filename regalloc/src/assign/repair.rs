@@ -144,7 +144,7 @@ impl Walk<'_> {
             let planned = self.plan.gathering_base(self.site.point, tuple.start);
             let planned = planned.unwrap_or_else(|| self.plan.register(tuple.members[0]));
             let (before, planned) = (tuple.members, Some(planned.into()));
-            groups.push(Group { before, after: &[], floor: 0, planned, base: 0 });
+            groups.push(Group { before, after: &[], floor: floor(inst, before), planned, base: 0 });
         }
         groups
     }

@@ -216,6 +216,8 @@ impl Latencies {
         match (first, second) {
             (AsyncCopy, AsyncCopy | Commit) | (Commit, Commit | AsyncCopy | Control) => 4,
             (GroupArrive, GroupMma) => 6,
+            (GroupArrive, GroupArrive) => 11,
+            (GroupArrive, GroupWait) => 9,
             (GroupMma, GroupMma | GroupWait) => 4,
             _ => 0,
         }
