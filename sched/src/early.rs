@@ -24,7 +24,7 @@ const SMALL_FILE_LIMITS: [i32; 3] = [6, 52, 5];
 const LOOP_WEIGHT: f32 = 8.0;
 /// The most steps of occupancy that are tried, and the share of the time that a higher one must save.
 const MAX_STEPS: usize = 4;
-const MIN_GAIN: f32 = 0.06;
+const MIN_GAIN: f32 = 0.25;
 
 /// How far the update of a loop's variable sinks to get below the last reader of the old value.
 const MAX_SINK: usize = 512;
