@@ -101,7 +101,7 @@ fn attempt(
 ) -> Result<Fit, Error> {
     let mut spills = Vec::new();
     let mut has_changed = slack > 0 || ranges.excess(File::General) > 0;
- if has_changed {
+    if has_changed {
         let limit_in = |block| convention.allowed_in(block)[File::General].count() - slack;
         spill::run(function, &flow, &ranges, File::General, &limit_in, &mut spills)?;
     } else if let Some(goal) = request.goal.filter(|_| !convention.has_regions()) {

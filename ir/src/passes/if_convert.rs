@@ -100,7 +100,8 @@ impl Converter<'_> {
         let (longer, both) = (first.1.cost.max(second.1.cost), first.1.cost + second.1.cost);
         let waste = match self.divergence.of(*tested) {
             Spread::Uniform => both + both / 2,
-            Spread::Selects => both * 2,
+            // If both arms load, a warp that does diverge would wait for memory twice.
+            Spread::Selects if !(first.1.loads && second.1.loads) => both * 2,
             _ => longer,
         };
         let is_early_exit = body[join].insts.is_empty() && body[join].terminator == Terminator::Exit;

@@ -143,7 +143,7 @@ pub(super) fn prove(function: &Function, graph: &Graph, joins: &Joins, regions: 
         proof,
     };
     for sweep in 1.. {
-        if !graph.loops.order().iter().fold(false, |again, &block| prover.visit(block) || again) {
+        if !graph.loops.order().iter().fold(false, |again, &block| again | prover.visit(block)) {
             break;
         }
         if sweep == MAX_SWEEPS {

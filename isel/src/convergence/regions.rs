@@ -174,7 +174,7 @@ fn divergent_joins(function: &Function, graph: &Graph, joins: &Joins) -> Vec<Blo
         mark(&mut guess.varies, &function.body[Block::ENTRY].params);
     }
     for _ in 0..MAX_SWEEPS {
-        if !graph.loops.order().iter().fold(false, |again, &block| guess.visit(block) || again) {
+        if !graph.loops.order().iter().fold(false, |again, &block| again | guess.visit(block)) {
             break;
         }
     }

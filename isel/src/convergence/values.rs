@@ -43,7 +43,7 @@ fn special_varies(function: &Function, special: Special) -> bool {
     use Special::*;
     match special {
         Tid(0) | LaneId | LaneMaskEq | LaneMaskLt | LaneMaskLe | LaneMaskGt | LaneMaskGe => true,
-        Tid(_) => !function.bounds.required_threads.is_some_and(|[x, ..]| x % WARP_SIZE == 0),
+        Tid(_) => function.bounds.required_threads.is_none_or(|[x, ..]| x % WARP_SIZE != 0),
         _ => special.is_volatile(),
     }
 }
@@ -51,5 +51,5 @@ fn special_varies(function: &Function, special: Special) -> bool {
 /// Sets the flags of `values`, and tells whether any was clear.
 pub(super) fn mark(flags: &mut [bool], values: &[Value]) -> bool {
     let indices = values.iter().filter_map(|value| value.index());
-    indices.fold(false, |changed, index| !std::mem::replace(&mut flags[index], true) || changed)
+    indices.fold(false, |changed, index| changed | !std::mem::replace(&mut flags[index], true))
 }

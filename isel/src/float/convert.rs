@@ -192,7 +192,7 @@ impl Selector<'_> {
         let raised = self.replace_if(finite, value, Op::IADD3, &[], srcs![value, LAST_BIT / 2, Reg::RZ]);
         let cut =
             self.logic(lut::A & lut::B, [raised.into(), Word::Imm(LAST_BIT.wrapping_neg()), Word::ZERO]);
-        let cut = self.virtual_reg(cut.into());
+        let cut = self.virtual_reg(cut);
         if !flags.contains(FloatFlags::SAT_FINITE) {
             return cut;
         }

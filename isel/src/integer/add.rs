@@ -177,7 +177,7 @@ impl Selector<'_> {
             b = def.args()[0];
         }
         let (mut sum, mut carry) = ([Word::ZERO; 2], self.word(carry_in));
-        for half in 0..if ty == Type::B64 { 2 } else { 1 } {
+        for (half, word) in sum.iter_mut().enumerate().take(if ty == Type::B64 { 2 } else { 1 }) {
             let (a, b) = (self.words(a)[half], self.words(b)[half]);
             let dsts = [self.fresh(File::General), self.fresh(File::Predicate)];
             match (complement.is_some(), carry) {
@@ -195,7 +195,7 @@ impl Selector<'_> {
                     );
                 }
             }
-            [sum[half], carry] = dsts.map(Word::Reg);
+            [*word, carry] = dsts.map(Word::Reg);
         }
         self.define(inst.results()[1], carry);
         sum

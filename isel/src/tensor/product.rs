@@ -148,6 +148,6 @@ impl Product {
 
     pub fn is_native(&self, target: Target) -> bool {
         let left_hopper = self.a.is_byte_float() || self.a.bits() == 4 || self.is_xor;
-        !self.is_by_quads() && !(left_hopper && target.sm() >= 90)
+        !(self.is_by_quads() || (left_hopper && target.sm() >= 90))
     }
 }

@@ -57,12 +57,9 @@ impl<'a> Plan<'a> {
             defs.filter_map(|reg| reg.index()).for_each(|index| plan.homes[index] = block);
         }
         // A parameter is decided after the back edges that feed it, so a sweep can leave work for another.
-        while cfg
-            .order()
-            .iter()
-            .rev()
-            .fold(false, |again, &block| plan.visit(function, loops, block) || again)
-        {}
+        while cfg.order().iter().rev().fold(false, |again, &block| again | plan.visit(function, loops, block))
+        {
+        }
         plan
     }
 

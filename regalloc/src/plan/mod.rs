@@ -164,12 +164,12 @@ impl Planner<'_> {
         }
         let count = step_ceiling(self.function.target, end.max(self.wishes.end_for_calls) + HIDDEN_REGISTERS);
         (count - HIDDEN_REGISTERS).min(all)
- }
+    }
 
- /// The general registers that the goal grants.
- fn granted(&self) -> u32 {
- self.request.goal.unwrap_or(0).saturating_sub(HIDDEN_REGISTERS)
- }
+    /// The general registers that the goal grants.
+    fn granted(&self) -> u32 {
+        self.request.goal.unwrap_or(0).saturating_sub(HIDDEN_REGISTERS)
+    }
 
     fn empty_board(&self, file: File) -> Board {
         let mut board = Board::new(self.ranges.point_count, self.convention.allowed[file]);
@@ -196,9 +196,9 @@ impl Planner<'_> {
         let ceiling = if file == File::General { self.ceiling(least.max(roomy)) } else { blank.width() };
         let mut packing = Packing::new(task, ceiling, Strategy::Widest);
         while packing.loss > 0 && packing.ceiling < self.granted().min(blank.width()) {
- packing.raise_ceiling(task, self.ceiling(packing.ceiling + 1));
- }
- if packing.loss > 0 {
+            packing.raise_ceiling(task, self.ceiling(packing.ceiling + 1));
+        }
+        if packing.loss > 0 {
             let other = Packing::new(task, packing.ceiling, Strategy::Largest);
             if other.loss < packing.loss {
                 packing = other;

@@ -5,7 +5,8 @@ use std::process::Command;
 
 use warpas_build::{Build, Target};
 
-const PTX: &str = "\u{feff}// Größe\n.version 8.0\n.target sm_75\n.address_size 64\n.visible .entry idle() { ret; }\n";
+const PTX: &str =
+    "\u{feff}// Größe\n.version 8.0\n.target sm_75\n.address_size 64\n.visible .entry idle() { ret; }\n";
 
 fn write(folder: &Path, name: &str, text: &str) -> PathBuf {
     std::fs::write(folder.join(name), text).unwrap();
@@ -56,7 +57,8 @@ fn errors_name_file_and_line_once() {
     let folder = tempfile::tempdir().unwrap();
     let folder = folder.path();
     let files = [write(folder, "bad.ptx", &PTX.replace("ret;", "rett;")), folder.join("absent.ptx")];
-    let error = Build::new(files, [Target::Sm75, Target::Sm90]).out_dir(folder).try_run().unwrap_err().to_string();
+    let error =
+        Build::new(files, [Target::Sm75, Target::Sm90]).out_dir(folder).try_run().unwrap_err().to_string();
     assert_eq!(error.matches("bad.ptx:5:26: error: ").count(), 1, "{error}");
     assert!(error.contains("cannot read") && error.contains("absent.ptx"), "{error}");
     assert!(!folder.join("kernels.rs").exists());
@@ -72,11 +74,13 @@ fn two_files_cannot_share_a_name() {
 fn cuda_is_compiled_for_each_target() {
     if Command::new("nvcc").arg("--version").output().is_err() {
         assert!(std::env::var_os("CI").is_none(), "nvcc is not on PATH");
-        return std::io::Write::write_all(&mut std::io::stderr(), b"not checked: .cu files, without nvcc\n").unwrap();
+        return std::io::Write::write_all(&mut std::io::stderr(), b"not checked: .cu files, without nvcc\n")
+            .unwrap();
     }
     let folder = tempfile::tempdir().unwrap();
     let folder = folder.path();
-    let source = "#ifdef __CUDA_ARCH__\n__global__ void k(int *out) { *out = __CUDA_ARCH__ + EXTRA; }\n#endif";
+    let source =
+        "#ifdef __CUDA_ARCH__\n__global__ void k(int *out) { *out = __CUDA_ARCH__ + EXTRA; }\n#endif";
     let build = || Build::new([write(folder, "k.cu", source)], [Target::Sm75, Target::Sm89]).out_dir(folder);
     build().compiler("nvcc").compiler_arg("-DEXTRA=1").try_run().unwrap();
     let ptx = |name: &str| std::fs::read_to_string(folder.join("kernels").join(name)).unwrap();

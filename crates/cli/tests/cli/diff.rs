@@ -24,7 +24,7 @@ const MODULE: &str = "
 
 fn module(folder: &Folder, ptx: &str, options: &str, output: &str) {
     folder.write("in.ptx", HEADER.to_owned() + ptx);
-    folder.assemble(&format!("{options} in.ptx -o {output}")).is_silent();
+    folder.assemble(&format!("{options} in.ptx -o {output}")).said_nothing();
 }
 
 #[test]

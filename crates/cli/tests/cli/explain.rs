@@ -5,7 +5,8 @@ use crate::support::*;
 #[test]
 fn every_spill_has_a_line_and_the_totals_are_those_of_the_resource_report() {
     let folder = Folder::new();
-    let ptx = greedy(".maxnreg 32").replacen("ld.volatile", ".loc 1 7 1\nld.volatile", 1) + ".file 1 \"/src/k.cu\"\n";
+    let ptx = greedy(".maxnreg 32").replacen("ld.volatile", ".loc 1 7 1\nld.volatile", 1)
+        + ".file 1 \"/src/k.cu\"\n";
     let plain = folder.compile(&ptx, "-arch=sm_90");
     let outcome = folder.assemble("-arch=sm_90 -v --explain in.ptx -o explained.cubin").exits(0);
     assert_eq!(folder.cubin("explained.cubin"), plain);
@@ -30,7 +31,7 @@ fn occupancy_names_what_limits_it() {
     let folder = Folder::new();
     let explain = |ptx: String| {
         folder.write("in.ptx", ptx);
-        folder.assemble("-arch=sm_90 --explain in.ptx").is_silent()
+        folder.assemble("-arch=sm_90 --explain in.ptx").said_nothing()
     };
     explain(greedy(".reqntid 128"))
         .prints("16 of 64 warps in blocks of 128 threads, limited by registers: 96 would give 20 warps");
@@ -42,8 +43,12 @@ fn occupancy_names_what_limits_it() {
 #[test]
 fn the_page_keeps_the_input_as_text() {
     let folder = Folder::new();
-    let code = ".loc 1 3 1\nld.global.u32 %r0, [%a]; // </div><script>alert(1)</script>\nst.global.u32 [%a+4], %r0;";
-    folder.compile(&format!("{HEADER}{}.file 1 \"<img src=x>.cu\"\n", body("k", "", code)), "--explain-html k.html");
+    let code =
+        ".loc 1 3 1\nld.global.u32 %r0, [%a]; // </div><script>alert(1)</script>\nst.global.u32 [%a+4], %r0;";
+    folder.compile(
+        &format!("{HEADER}{}.file 1 \"<img src=x>.cu\"\n", body("k", "", code)),
+        "--explain-html k.html",
+    );
     let page = String::from_utf8(folder.read("k.html")).unwrap();
     assert!(page.contains("&#60;script&#62;alert(1)") && page.contains("&#60;img src=x&#62;.cu"), "{page}");
     assert_eq!((page.matches("<script").count(), page.matches("<img").count()), (1, 0));

@@ -11,8 +11,8 @@ fn with_header(version: &str, target: &str) -> String {
 #[test]
 fn the_output_has_a_default_name_and_a_dash_is_a_name() {
     with_both(|folder| {
-        folder.assemble("k.ptx").is_silent();
-        folder.assemble("k.ptx -o -").is_silent();
+        folder.assemble("k.ptx").said_nothing();
+        folder.assemble("k.ptx -o -").said_nothing();
         assert!(folder.cubin("elf.o").kernel("k").is_some() && folder.cubin("-").kernel("k").is_some());
     });
 }
@@ -21,9 +21,9 @@ fn the_output_has_a_default_name_and_a_dash_is_a_name() {
 #[test]
 fn the_output_may_be_a_device() {
     with_both(|folder| {
-        let piped = folder.assemble("k.ptx -o /dev/stdout").is_silent();
+        let piped = folder.assemble("k.ptx -o /dev/stdout").said_nothing();
         assert!(cubin::Cubin::read(&piped.stdout).unwrap().kernel("k").is_some());
-        folder.assemble("k.ptx -o /dev/null").is_silent();
+        folder.assemble("k.ptx -o /dev/null").said_nothing();
         assert!(!std::fs::metadata("/dev/null").unwrap().is_file());
     });
 }
@@ -59,7 +59,7 @@ fn a_handle_opened_beforehand_sees_the_output() {
     with_both(|folder| {
         folder.write("out", vec![b'x'; 100_000]);
         let mut handle = std::fs::File::open(folder.path("out")).unwrap();
-        folder.assemble("k.ptx -o out").is_silent();
+        folder.assemble("k.ptx -o out").said_nothing();
         let mut bytes = Vec::new();
         std::io::Read::read_to_end(&mut handle, &mut bytes).unwrap();
         assert!(bytes.starts_with(b"\x7fELF") && bytes.len() < 100_000);
@@ -69,7 +69,7 @@ fn a_handle_opened_beforehand_sees_the_output() {
 #[test]
 fn the_output_may_be_the_input() {
     with_both(|folder| {
-        folder.assemble("-o k.ptx k.ptx").is_silent();
+        folder.assemble("-o k.ptx k.ptx").said_nothing();
         assert!(folder.cubin("k.ptx").kernel("k").is_some());
     });
 }
@@ -112,8 +112,10 @@ fn a_virtual_architecture_only_checks() {
         folder.write("extern.ptx", format!("{HEADER}.extern .func f();\n{}", body("k", "", "call f;")));
         folder.write("bad.ptx", HEADER.to_owned() + &body("k", "", "mov.u32 %r0, %nope;"));
         folder.write("new.ptx", with_header("8.0", "sm_90"));
-        for line in ["-arch=compute_90 -m64 k.ptx", "-arch=lto_90 k.ptx -o elf.o", "-arch=compute_90a extern.ptx"] {
-            folder.assemble(line).is_silent();
+        for line in
+            ["-arch=compute_90 -m64 k.ptx", "-arch=lto_90 k.ptx -o elf.o", "-arch=compute_90a extern.ptx"]
+        {
+            folder.assemble(line).said_nothing();
         }
         folder.assemble("-arch=compute_90 bad.ptx").fails("line 6; error");
         folder.assemble("-arch=compute_80 new.ptx").exits(255);
@@ -165,10 +167,10 @@ fn marks_nuls_and_foreign_comments_make_no_difference() {
         [ptx.as_bytes(), b"// Latin-1: \xe9\n"].concat(),
     ];
     for options in ["", "-lineinfo"] {
-        folder.assemble(&format!("{options} k.ptx -o clean")).is_silent();
+        folder.assemble(&format!("{options} k.ptx -o clean")).said_nothing();
         for variant in &variants {
             folder.write("in.ptx", variant);
-            folder.assemble(&format!("{options} in.ptx")).is_silent();
+            folder.assemble(&format!("{options} in.ptx")).said_nothing();
             assert!(folder.read("elf.o") == folder.read("clean"), "{}", variant.escape_ascii());
         }
     }
@@ -178,7 +180,7 @@ fn marks_nuls_and_foreign_comments_make_no_difference() {
 fn the_input_may_be_piped() {
     with_both(|folder| {
         for name in if cfg!(unix) { &["-", "/dev/stdin"][..] } else { &["-"] } {
-            folder.pipe(&["-c", name], (HEADER.to_owned() + &kernel("piped")).as_bytes()).is_silent();
+            folder.pipe(&["-c", name], (HEADER.to_owned() + &kernel("piped")).as_bytes()).said_nothing();
             assert!(folder.cubin("elf.o").kernel("piped").is_some());
         }
     });
@@ -188,7 +190,7 @@ fn the_input_may_be_piped() {
 fn several_inputs_make_one_module() {
     with_both(|folder| {
         folder.write("j.ptx", HEADER.to_owned() + &kernel("j"));
-        folder.assemble("k.ptx j.ptx").is_silent();
+        folder.assemble("k.ptx j.ptx").said_nothing();
         assert_eq!(folder.cubin("elf.o").kernels().count(), 2);
         folder.assemble("k.ptx k.ptx").fails("Duplicate definition of function 'k'");
         folder.assemble("k.ptx,j.ptx").fails("Input file 'k.ptx,j.ptx' could not be opened");
@@ -209,7 +211,8 @@ fn a_header_alone_is_a_module_and_nothing_is_not() {
 #[test]
 fn only_an_object_may_call_an_undefined_function() {
     with_both(|folder| {
-        let object = folder.compile(&format!("{HEADER}.extern .func f();\n{}", body("k", "", "call f;")), "-c");
+        let object =
+            folder.compile(&format!("{HEADER}.extern .func f();\n{}", body("k", "", "call f;")), "-c");
         assert!(object.relocatable && object.externs.iter().any(|external| external.name == "f"));
         folder.assemble("in.ptx").fails("ptxas fatal   : Unresolved extern function 'f'");
     });
@@ -219,7 +222,7 @@ fn only_an_object_may_call_an_undefined_function() {
 fn an_options_file_holds_words() {
     with_both(|folder| {
         folder.write("options", "-arch sm_86\n  -o \"with space.cubin\"\n");
-        folder.assemble("--options-file options k.ptx").is_silent();
+        folder.assemble("--options-file options k.ptx").said_nothing();
         assert_eq!(folder.cubin("with space.cubin").target, Target::Sm86);
         folder.assemble("@options").fails("Input file '@options' could not be opened");
     });
@@ -231,12 +234,14 @@ fn an_options_file_holds_words() {
 #[test]
 fn options_are_spelled_as_for_ptxas() {
     with_both(|folder| {
-        for line in ["-arch=sm_80 k.ptx", "-arch sm_80 k.ptx", "k.ptx --gpu-name sm_80", "k.ptx --gpu-name=sm_80"] {
-            folder.assemble(line).is_silent();
+        for line in
+            ["-arch=sm_80 k.ptx", "-arch sm_80 k.ptx", "k.ptx --gpu-name sm_80", "k.ptx --gpu-name=sm_80"]
+        {
+            folder.assemble(line).said_nothing();
             assert_eq!(folder.cubin("elf.o").target, Target::Sm80);
         }
         for option in ["-O2", "--opt-level 2", "-O4", "-O5", "--fmad false", "-fmad=true"] {
-            folder.assemble(&format!("{option} k.ptx")).is_silent();
+            folder.assemble(&format!("{option} k.ptx")).said_nothing();
         }
         folder.assemble("-O 2 k.ptx").fails("Input file '2' could not be opened");
         folder.assemble("--verb k.ptx").fails("Unknown option '-verb'");
@@ -251,8 +256,10 @@ fn options_are_spelled_as_for_ptxas() {
 #[test]
 fn of_a_repeated_option_the_last_wins() {
     with_both(|folder| {
-        folder.assemble("-arch=sm_80 -arch=sm_80 k.ptx").is_silent();
-        folder.assemble("-arch=sm_80 -arch=sm_86 k.ptx").warns("incompatible redefinition for option 'gpu-name'");
+        folder.assemble("-arch=sm_80 -arch=sm_80 k.ptx").said_nothing();
+        folder
+            .assemble("-arch=sm_80 -arch=sm_86 k.ptx")
+            .warns("incompatible redefinition for option 'gpu-name'");
         assert_eq!(folder.cubin("elf.o").target, Target::Sm86);
     });
 }

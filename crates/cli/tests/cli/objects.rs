@@ -50,7 +50,7 @@ fn two_files_call_each_other_in_one_module() {
         for options in ["-O0", "-O3", "--skip=inline", "-maxrregcount=24"] {
             folder
                 .assemble(&format!("-arch={target} {options} --verify-each library.ptx program.ptx"))
-                .is_silent();
+                .said_nothing();
             check(&folder.cubin("elf.o"), &format!("{target} {options}"));
         }
     }
@@ -64,7 +64,7 @@ fn objects_link_with_each_other_and_with_those_of_ptxas() {
         for part in ["program", "library"] {
             folder
                 .assemble(&format!("-arch={target} -c -lineinfo {part}.ptx -o our_{part}.cubin"))
-                .is_silent();
+                .said_nothing();
             folder.run(&ptxas, &format!("-arch={target} -c {part}.ptx -o their_{part}.cubin")).exits(0);
             folder.run(TOOLS, &format!("diff our_{part}.cubin their_{part}.cubin")).exits(0);
         }

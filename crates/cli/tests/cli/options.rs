@@ -20,7 +20,7 @@ fn entry_keeps_the_named_kernels() {
 #[test]
 fn a_string_is_an_input() {
     with_both(|folder| {
-        folder.pipe(&["-ias", &format!("{HEADER}.visible .entry inline() {{ ret; }}")], b"").is_silent();
+        folder.pipe(&["-ias", &format!("{HEADER}.visible .entry inline() {{ ret; }}")], b"").said_nothing();
         assert!(folder.cubin("elf.o").kernel("inline").is_some());
     });
 }
@@ -42,7 +42,8 @@ fn fmad_and_level_0_keep_the_multiplication_apart() {
 fn register_limits_follow_the_options() {
     with_both(|folder| {
         let limit = |directives, options| {
-            let kernel = folder.compile(&greedy(directives), &format!("-arch=sm_90 {options}")).functions.remove(0);
+            let kernel =
+                folder.compile(&greedy(directives), &format!("-arch=sm_90 {options}")).functions.remove(0);
             assert!(kernel.registers <= kernel.register_limit.unwrap().into());
             (kernel.register_limit.unwrap(), kernel.launch.max_threads.map(|shape| shape[0]))
         };
@@ -74,8 +75,10 @@ fn cache_operators_reach_the_accesses() {
         // Whether the load and the store go past L1, and whether they stream.
         let operators = |operator: &str, options: &str| {
             let code = format!("ld.global{operator}.u32 %r0, [%a];\nst.global{operator}.u32 [%a+4], %r0;");
-            let cubin = folder.compile(&(HEADER.to_owned() + &body("k", "", &code)), &format!("-arch=sm_90 {options}"));
-            let accesses = instructions(&cubin).into_iter().filter(|inst| matches!(inst.op, Op::LDG | Op::STG));
+            let cubin = folder
+                .compile(&(HEADER.to_owned() + &body("k", "", &code)), &format!("-arch=sm_90 {options}"));
+            let accesses =
+                instructions(&cubin).into_iter().filter(|inst| matches!(inst.op, Op::LDG | Op::STG));
             accesses.map(|inst| (inst.has(Mod::STRONG), inst.has(Mod::EF))).collect::<Vec<_>>()
         };
         let (plain, past_l1, streaming) = ((false, false), (true, false), (false, true));
@@ -93,10 +96,14 @@ fn warnings_can_be_asked_for_and_hidden() {
                 cvta.local.u64 %l, l;\nst.f64 [%l], %d;\nst.u64 [%a], %l;";
     with_both(|folder| {
         folder.write("in.ptx", HEADER.to_owned() + &body("k", "", code));
-        folder.assemble("in.ptx --suppress-stack-size-warning --warn-on-spills").is_silent();
-        folder.assemble("in.ptx -warn-lmem-usage").warns("Local memory used for function 'k', size of stack frame: 64");
-        folder.assemble("in.ptx -warn-double-usage").warns("line 10; warning : Program is doing double precision");
-        folder.assemble("in.ptx -warn-double-usage -w").is_silent();
+        folder.assemble("in.ptx --suppress-stack-size-warning --warn-on-spills").said_nothing();
+        folder
+            .assemble("in.ptx -warn-lmem-usage")
+            .warns("Local memory used for function 'k', size of stack frame: 64");
+        folder
+            .assemble("in.ptx -warn-double-usage")
+            .warns("line 10; warning : Program is doing double precision");
+        folder.assemble("in.ptx -warn-double-usage -w").said_nothing();
         folder.assemble("in.ptx -warn-double-usage --warning-as-error").fails("line 10; error   : ");
     });
 }
@@ -104,7 +111,7 @@ fn warnings_can_be_asked_for_and_hidden() {
 #[test]
 fn the_versions_are_listed() {
     with_both(|folder| {
-        let text = folder.assemble("--list-version").is_silent().prints("6.5\n7.0\n").text();
+        let text = folder.assemble("--list-version").said_nothing().prints("6.5\n7.0\n").text();
         assert_eq!((text.lines().count(), text.lines().last()), (44, Some("9.0")));
     });
 }
@@ -158,14 +165,18 @@ fn the_bytes_do_not_depend_on_threads_or_names() {
 #[test]
 fn passes_can_be_dumped_timed_and_skipped() {
     let folder = Folder::new();
-    let dumps = folder.assemble("k.ptx --dump-after=simplify,encode --verify-each").is_silent();
+    let dumps = folder.assemble("k.ptx --dump-after=simplify,encode --verify-each").said_nothing();
     let dumps = dumps.prints("// after simplify\nkernel k").prints("// after encode\nk:").prints("EXIT");
     assert!(!dumps.text().contains("after select"));
-    let times = folder.assemble("k.ptx --time-passes --skip=order").exits(0).says("  allocate\n").says("  total\n");
+    let times =
+        folder.assemble("k.ptx --time-passes --skip=order").exits(0).says("  allocate\n").says("  total\n");
     assert!(!times.stderr.contains("order"));
     folder.assemble("k.ptx --skip=allocate").fails("Value 'allocate' is not defined for option 'skip'");
     let stalls = |options| -> u32 {
-        instructions(&folder.compile(&simple(), options)).iter().map(|inst| u32::from(inst.control.stall)).sum()
+        instructions(&folder.compile(&simple(), options))
+            .iter()
+            .map(|inst| u32::from(inst.control.stall))
+            .sum()
     };
     assert!(stalls("--serialize") > stalls(""));
 }

@@ -40,7 +40,7 @@ fn only_unknown_architectures_pass_through() {
         let outcome = folder.run(&ptxas, &format!("{arch} k.ptx")).exits(0).says("warpas lacks");
         outcome.prints(&format!("their ptxas {arch} k.ptx"));
     }
-    folder.run(&ptxas, "-arch sm_90a k.ptx").is_silent();
+    folder.run(&ptxas, "-arch sm_90a k.ptx").said_nothing();
     assert_eq!(folder.cubin("elf.o").target, sass::Target::Sm90a);
     assert!(folder.run(&ptxas, "-arch=sm_90 absent.ptx").exits(255).stdout.is_empty());
 }

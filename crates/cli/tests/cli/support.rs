@@ -98,7 +98,7 @@ impl Folder {
     #[track_caller]
     pub fn compile(&self, ptx: &str, options: &str) -> Cubin {
         self.write("in.ptx", ptx);
-        self.assemble(&format!("{options} in.ptx -o out.cubin")).is_silent();
+        self.assemble(&format!("{options} in.ptx -o out.cubin")).said_nothing();
         self.cubin("out.cubin")
     }
 
@@ -156,7 +156,7 @@ impl Outcome {
     }
 
     #[track_caller]
-    pub fn is_silent(self) -> Self {
+    pub fn said_nothing(self) -> Self {
         assert_eq!(self.stderr, "", "{}", self.command);
         self.exits(0)
     }

@@ -4,7 +4,7 @@ use crate::support::*;
 
 #[test]
 fn the_version_names_a_cuda_release_once() {
-    let text = Folder::new().assemble("--version").is_silent().prints("release 13.0, V13.0.88").text();
+    let text = Folder::new().assemble("--version").said_nothing().prints("release 13.0, V13.0.88").text();
     assert!(text.is_ascii() && text.starts_with(concat!("warpas ", env!("CARGO_PKG_VERSION"), " (build ")));
     // Callers take the first match of `release N.N` or `VN.N.N`.
     assert_eq!((text.matches("release ").count(), text.matches('V').count()), (1, 1));
@@ -31,7 +31,9 @@ fn the_isa_probe_quotes_only_the_newest_isa() {
 #[test]
 fn an_unknown_target_reads_as_too_old_an_assembler() {
     with_both(|folder| {
-        folder.assemble("-arch=sm_42 k.ptx").fails("ptxas fatal   : Value 'sm_42' is not defined for option 'gpu-name'");
+        folder
+            .assemble("-arch=sm_42 k.ptx")
+            .fails("ptxas fatal   : Value 'sm_42' is not defined for option 'gpu-name'");
     });
     Folder::new().assemble("-arch=sm_100 k.ptx").fails("is not defined for option 'gpu-name'").says("sm_90a");
 }
@@ -79,7 +81,8 @@ fn semantic_errors_accumulate() {
 #[test]
 fn a_syntax_error_stops_at_once() {
     with_both(|folder| {
-        folder.write("in.ptx", HEADER.to_owned() + &body("k", "", "add.u32 %r0, , %r1;\nmov.u32 %r0, %nope;"));
+        folder
+            .write("in.ptx", HEADER.to_owned() + &body("k", "", "add.u32 %r0, , %r1;\nmov.u32 %r0, %nope;"));
         let outcome = folder.assemble("in.ptx").fails("ptxas in.ptx, line 6; fatal   : ");
         assert!(!outcome.stderr.contains("line 7"));
     });
@@ -106,7 +109,11 @@ fn masked(report: &str) -> String {
 fn verbose_has_the_format_of_ptxas() {
     let code = ".shared .u32 s[10];\nld.const.u32 %r0, [c];\nst.shared.u32 [s], %r0;\nbar.sync 1;\n\
                 ld.volatile.shared.u32 %r0, [s+4];\nst.global.u32 [g], %r0;";
-    let ptx = format!("{HEADER}.global .u32 g[3];\n.const .u32 c;\n{}{}", kernel("first"), body("second", "", code));
+    let ptx = format!(
+        "{HEADER}.global .u32 g[3];\n.const .u32 c;\n{}{}",
+        kernel("first"),
+        body("second", "", code)
+    );
     let expected = "\
 ptxas info    : 12 bytes gmem, 4 bytes cmem[3], 8 bytes cmem[4]
 ptxas info    : Compiling entry function 'second' for 'sm_89'
@@ -133,13 +140,13 @@ ptxas info    : Compile time = T
 #[test]
 fn no_arguments_give_the_help() {
     with_both(|folder| {
-        folder.assemble("").is_silent().prints("--gpu-name").prints("'sm_90a'");
+        folder.assemble("").said_nothing().prints("--gpu-name").prints("'sm_90a'");
     });
 }
 
 #[test]
 fn the_help_quotes_exactly_the_targets() {
-    let help = Folder::new().assemble("--help").is_silent().text();
+    let help = Folder::new().assemble("--help").said_nothing().text();
     let quoted: Vec<_> = help.split('\'').filter(|part| part.starts_with("sm_")).collect();
     assert_eq!(quoted, ["sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_90a"]);
 }

@@ -73,12 +73,16 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 fn run_both(launch: &Launch, cubins: [&Cubin; 2]) -> Runs {
-    let failed = |side, fault| Runs { difference: Some(format!("{side} did not finish: {fault}")), instructions: None };
-    let (ours, theirs) = match cubins.map(|cubin| emulator::run(cubin, launch, &emulator::Settings::default())) {
-        [Ok(ours), Ok(theirs)] => (ours, theirs),
-        [Err(fault), _] => return failed("ours", fault),
-        [_, Err(fault)] => return failed("theirs", fault),
+    let failed = |side, fault| Runs {
+        difference: Some(format!("{side} did not finish: {fault}")),
+        instructions: None,
     };
+    let (ours, theirs) =
+        match cubins.map(|cubin| emulator::run(cubin, launch, &emulator::Settings::default())) {
+            [Ok(ours), Ok(theirs)] => (ours, theirs),
+            [Err(fault), _] => return failed("ours", fault),
+            [_, Err(fault)] => return failed("theirs", fault),
+        };
     // Threads print in any order.
     let [our_lines, their_lines] = [&ours, &theirs].map(|outcome| {
         let mut lines: Vec<_> = outcome.printed.lines().collect();
@@ -99,7 +103,10 @@ fn print(out: &mut impl Write, report: &Report) -> io::Result<()> {
     match &report.launch {
         Some(Runs { difference: Some(difference), .. }) => writeln!(out, "The results differ: {difference}")?,
         Some(Runs { instructions: Some([ours, theirs]), .. }) => {
-            writeln!(out, "The results are equal, after {ours} warp instructions of ours and {theirs} of theirs.")?;
+            writeln!(
+                out,
+                "The results are equal, after {ours} warp instructions of ours and {theirs} of theirs."
+            )?;
         }
         _ => {}
     }
