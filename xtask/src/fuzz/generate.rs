@@ -357,7 +357,10 @@ impl Generator {
         match self.random.u8(..40) {
             0..5 if !place.escapes.is_empty() => {
                 let label = &place.escapes[self.random.usize(..place.escapes.len())];
-                self.fill(&format!("@$q bra {label};")).into()
+                let (label, [stay]) = (label.clone(), self.labels());
+if self.random.bool() || place.depth >= MAX_DEPTH { return self.fill(&format!("@$q bra {label};")).into(); }
+let (test, farewell) = (self.fixed(&format!("@$q bra {stay};")), self.body(&place.diverged()));
+Statement(vec![test, farewell, Fixed(format!("bra {label};\n{stay}:"))])
             }
             5 | 6 if !self.callees.is_empty() && place.repeats <= MAX_REPEATS / 8 => self.any_call(place),
             9..12 if !place.uniform_escapes.is_empty() => {
