@@ -51,7 +51,8 @@ pub struct Paths {
     pub resume_at: Lanes,
     /// The team that was last put in each convergence barrier, by any lane.
     pub holders: [u32; 16],
-    pub has_yielded: bool,
+    /// Whether a path has yielded or waited at a `WARPSYNC`. From then on ptxas too lets paths share a barrier.
+    pub has_interleaved: bool,
     /// Lanes that have yielded and not run since.
     yielded: Mask,
     just_yielded: bool,
@@ -67,7 +68,7 @@ impl Paths {
             barriers: [[0; 32]; 16],
             just_yielded: false,
             holders: [0; 16],
-            has_yielded: false,
+            has_interleaved: false,
             sync_masks: [0; 32],
             resume_at: [0; 32],
             yielded: 0,
@@ -82,7 +83,7 @@ impl Paths {
 
     pub fn give_way(&mut self, lanes: Mask) {
         self.yielded |= lanes;
-        (self.just_yielded, self.has_yielded) = (true, true);
+        (self.just_yielded, self.has_interleaved) = (true, true);
     }
 
     pub fn form_team(&mut self, barrier: usize, members: Mask) {
@@ -163,9 +164,13 @@ impl Paths {
         places
     }
 
+    /// The lanes keep their place, so that paths further in, which have broken out of their team, go first.
     fn release(&mut self, mask: Mask) {
+        let further_in = self.parked.iter().rev().take_while(|path| path.lanes & mask == 0).count();
         let next = self.withdraw(mask).map(|at| at + 1);
+        let place = self.parked.len() - further_in;
         self.scatter(mask, &next);
+        self.parked[place..].rotate_left(further_in);
     }
 
     /// No team waits for the lanes in `excused`.

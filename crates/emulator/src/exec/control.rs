@@ -131,7 +131,7 @@ pub fn trap(cx: &mut Context) -> Exec {
 pub fn join_barrier(cx: &mut Context) -> Exec {
     let (paths, barrier) = (&mut cx.warp.paths, cx.step.dsts[0].value() as usize % 16);
     let others = paths.dependants(barrier) & !cx.active;
-    if others != 0 && !paths.has_yielded && !cx.device.settings.preempts {
+    if others != 0 && !paths.has_interleaved && !cx.device.settings.preempts {
         return stop(format!("lanes {others:#010x} still have to meet at B{barrier}"));
     }
     paths.form_team(barrier, cx.active);
@@ -163,6 +163,7 @@ pub fn move_barrier(cx: &mut Context) -> Exec {
 }
 
 pub fn synchronize_warp(cx: &mut Context) -> Exec {
+    cx.warp.paths.has_interleaved |= cx.path.lanes != cx.warp.paths.live;
     let (masks, resume_at) = (cx.lane_masks(0), cx.step.srcs[1].value() / 16);
     for lane in lanes(cx.active) {
         if !bit(masks[lane], lane) {
