@@ -60,6 +60,14 @@ pub(super) fn place(function: &Function, graph: &Graph, joins: &Joins, yields: &
     let mut wanted: Vec<(Block, Block)> = (divergent_joins(function, graph, joins).into_iter())
         .filter_map(|join| Some((head_of(graph, join)?, join)))
         .collect();
+    // Whatever happens in between, the lanes of a caller's path meet again before they restore its barriers.
+    let mut order = graph.loops.order().iter().copied();
+    let last =
+        order.rfind(|&block| matches!(function.body[block].terminator, ir::ssa::Terminator::Return(_)));
+    if let Some(last) = last.filter(|&last| last != Block::ENTRY && !function.calls.is_empty()) {
+        wanted.retain(|&(_, join)| join != last);
+        wanted.push((Block::ENTRY, last));
+    }
     if wanted.is_empty() {
         return Vec::new();
     }

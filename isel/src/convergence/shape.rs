@@ -1,4 +1,4 @@
-//! Gives every loop a preheader and one latch of its own, where its lanes can be gathered.
+//! Gives every loop a preheader and one latch of its own, and a function one return, where lanes can be gathered.
 
 use ir::ssa::{BlockData, Edge, Terminator};
 use ir::{Block, Function};
@@ -6,6 +6,7 @@ use ir::{Block, Function};
 use super::Graph;
 
 pub(crate) fn simplify_loops(function: &mut Function) -> Graph {
+    merge_returns(function);
     let graph = Graph::new(function);
     let block_count = function.body.blocks.len();
     for (id, data) in graph.loops.loops.iter() {
@@ -22,6 +23,23 @@ pub(crate) fn simplify_loops(function: &mut Function) -> Graph {
         }
     }
     if function.body.blocks.len() == block_count { graph } else { Graph::new(function) }
+}
+
+/// A return restores the caller's barrier registers, so no lane should get there while others use them.
+fn merge_returns(function: &mut Function) {
+    let returns = |block: &Block| matches!(function.body[*block].terminator, Terminator::Return(_));
+    let blocks: Vec<Block> = function.body.blocks.keys().filter(returns).collect();
+    let [first, _, ..] = blocks[..] else { return };
+    let (values, data) = (&mut function.values, &function.body[first]);
+    let params: Vec<_> =
+        data.terminator.operands().iter().map(|&result| values.fresh(values.ty(result))).collect();
+    let last =
+        BlockData { params: params.clone(), ..BlockData::new(Terminator::Return(params), data.end_pos) };
+    let target = function.body.blocks.push(last);
+    for block in blocks {
+        let terminator = &mut function.body[block].terminator;
+        *terminator = Terminator::Jump(Edge { target, args: terminator.operands().to_vec() });
+    }
 }
 
 /// Leads the edges from `sources` to `target` through one new block.

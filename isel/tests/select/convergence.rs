@@ -77,3 +77,15 @@ fn lanes_that_break_out_do_not_reuse_the_barrier_that_they_left() {
     let left = insts().find(|inst| inst.op == Op::BREAK).unwrap().uses()[0];
     assert_eq!((count(&functions, Op::BSSY), left), (2, sass::Reg::physical(sass::File::Barrier, 11)));
 }
+
+#[test]
+fn a_function_that_calls_gathers_its_lanes_before_its_one_return() {
+    let functions = select(
+        Target::Sm89,
+        "call f; ret; }
+         .func f() { .reg .b32 %t; .reg .pred %r; mov.u32 %t, %tid.x; setp.eq.u32 %r, %t, 0; @%r ret; call f;",
+    );
+    let blocks = functions.iter().flat_map(|function| function.body.blocks.values());
+    let returns = blocks.filter(|data| matches!(data.terminator, ir::ssa::Terminator::Return(_)));
+    assert_eq!(returns.map(|data| data.insts[0].op).collect::<Vec<_>>(), [Op::BSYNC]);
+}

@@ -12,7 +12,7 @@ use warpas_isel as isel;
 /// Selects a kernel with this body. `%a`, `%b` and `%c` differ by lane, and `%P` points to global memory.
 fn select(target: Target, body: &str) -> Vec<sass::Function> {
     let text = format!(
-        ".version 8.8\n.target {target}\n.address_size 64\n.entry k(.param .u64 p, .param .u32 n) {{\n\
+        ".version 8.8\n.target {target}\n.address_size 64\n.func f();\n.entry k(.param .u64 p, .param .u32 n) {{\n\
          .reg .b32 %a, %b, %c, %d, %e, %n; .reg .b64 %P, %A, %B; .reg .pred %p, %q;\n\
          ld.param.u64 %P, [p]; ld.param.u32 %n, [n];\n\
          mov.u32 %a, %tid.x; mov.u32 %b, %tid.y; mov.u32 %c, %tid.z;\n{body}\nret;\n}}"
@@ -33,8 +33,11 @@ fn select(target: Target, body: &str) -> Vec<sass::Function> {
         settings: &settings,
         register_limit: 255,
     };
-    let functions =
-        module.functions.values().map(|function| isel::select(function.clone(), &context).unwrap());
+    let functions = module
+        .functions
+        .values()
+        .filter(|function| function.is_defined())
+        .map(|function| isel::select(function.clone(), &context).unwrap());
     functions
         .inspect(|function| ir::ssa::verify_ssa(&function.body, function.virtuals.count()).unwrap())
         .collect()
