@@ -111,7 +111,12 @@ impl Arguments {
     fn execute(&self, cubin: &[u8], launch: &Launch, preempts: bool) -> Result<u64> {
         let (cubin, mut instructions) = (Cubin::read(cubin)?, 0);
         for seed in 0..self.seeds {
-            let settings = Settings { seed, preempts: preempts && seed % 2 == 0, instruction_limit: self.limit, ..Settings::default() };
+            let settings = Settings {
+                seed,
+                preempts: preempts && seed % 2 == 0,
+                instruction_limit: self.limit,
+                ..Settings::default()
+            };
             let failure = |problem: String| {
                 if seed == 0 { anyhow!(problem) } else { anyhow!("seed {seed}: {problem}") }
             };
