@@ -51,7 +51,8 @@ impl Walk<'_> {
         if let Some(&from) = earlier.max_by_key(|&&from| self.flow.weight(from)) {
             unplanned.retain(|&value| {
                 let register = self.boundary(from).on_exit.find(value).map(u32::from);
-                let register = register.filter(|&register| self.holder(value.file(), register).is_none());
+                let free = self.allowed[value.file()] - self.occupied[value.file()];
+                let register = register.filter(|&register| free.contains(register));
                 register.inspect(|&register| self.occupy(value, register)).is_none()
             });
         }

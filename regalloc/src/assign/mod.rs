@@ -127,6 +127,9 @@ impl Walk<'_> {
             } else {
                 self.repair(inst)?;
             }
+            if self.convention.has_regions() {
+                self.check_budget(inst)?;
+            }
         }
         (self.site.at, self.site.pos) = (data.insts.len(), data.end_pos);
         match &mut data.terminator {
@@ -137,6 +140,19 @@ impl Walk<'_> {
         self.leave(block);
         self.leftovers.clear();
         self.insertions.apply(&mut data.insts);
+        Ok(())
+    }
+
+    /// A register that the warp has given away belongs to another warp, and nothing later would notice.
+    fn check_budget(&self, inst: &Inst) -> Result<(), Error> {
+        let is_beyond = |reg: &Reg| {
+            reg.file() == File::General
+                && !reg.is_constant()
+                && reg.number() >= self.allowed[File::General].end()
+        };
+        if inst.defs().iter().chain(inst.uses()).any(is_beyond) {
+            return Err(Error::OutOfRegisters { pos: inst.pos, file: File::General });
+        }
         Ok(())
     }
 

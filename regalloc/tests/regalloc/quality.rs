@@ -236,3 +236,29 @@ fn uniform_tuples_that_share_a_member_are_copied_only_where_writing_is_safe() {
     let (function, _) = allocated(&builder.function, 255, false);
     assert_eq!(ops(&function, 1), [Op::STG; 3]);
 }
+
+#[test]
+fn values_that_crowd_a_small_budget_all_move_below_it() {
+    for count in 14..30 {
+        for width in [1, 2, 4] {
+            let mut builder = Builder::new();
+            let before = builder.loads(40);
+            // Each is tied to the same place in a tuple, so that they cannot all stay where they are planned.
+            let tuples: Vec<Vec<Reg>> = (0..count).map(|_| builder.load(width)).collect();
+            let kept: Vec<Reg> = tuples.iter().map(|tuple| tuple[0]).collect();
+            builder.store(&tuples.concat(), width);
+            builder.store(&before, 1);
+            let (small, _) = builder.add_block(0);
+            builder.end(Terminator::Jump(Edge::to(small)), small);
+            builder.push(Inst::new(Op::USETMAXREG).with_mods([Mod::DEALLOC]).with_src(24));
+            builder.store(&kept, 1);
+            let (function, _) = allocated(&builder.function, 168, false);
+            let released = function.body[small].insts.iter().skip_while(|inst| inst.op != Op::USETMAXREG);
+            let mut regs = released.flat_map(|inst| inst.defs().iter().chain(inst.uses()));
+            assert!(
+                regs.all(|reg| reg.is_constant() || reg.number() < 22),
+                "{count} values of width {width}"
+            );
+        }
+    }
+}
