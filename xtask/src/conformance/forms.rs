@@ -74,6 +74,15 @@ impl Form {
         self.family.starts_with("Textures")
     }
 
+    /// Whether the emulator lacks what the form uses.
+    pub fn needs_hardware(&self) -> bool {
+        self.uses_textures() || self.text.contains(".oob")
+    }
+
+    pub fn needs_sm_90a(&self) -> bool {
+        self.opcode() == "wgmma"
+    }
+
     /// The opcode under test: that of an atomic between its store and its load, else the first.
     pub fn opcode(&self) -> &str {
         let mut opcodes = self.text.split("; ").filter_map(|statement| statement.split(['.', ' ']).next());

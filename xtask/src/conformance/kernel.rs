@@ -26,6 +26,7 @@ enum Source {
 
 pub struct Kernel<'a> {
     pub form: &'a Form,
+    pub number: usize,
     pub name: String,
     variants: Vec<[Source; 4]>,
     parameters: [u64; 4],
@@ -63,7 +64,7 @@ impl<'a> Kernel<'a> {
             variants.retain(|sources| !matches!(sources[0], Source::Immediate(_)));
         }
         let parameters = form.operands.map(pick);
-        Self { form, name: format!("form{number}"), variants, parameters, threads, seed }
+        Self { form, number, name: format!("form{number}"), variants, parameters, threads, seed }
     }
 
     /// One line, so that an error's line number names the form.

@@ -6,6 +6,7 @@ mod kernel;
 mod matrices;
 mod report;
 mod values;
+mod worker;
 
 use std::path::PathBuf;
 
@@ -58,6 +59,8 @@ pub struct Arguments {
     /// Write the coverage table to this file
     #[arg(long)]
     coverage: Option<PathBuf>,
+    #[arg(long, hide = true)]
+    worker: bool,
 }
 
 fn parse_target(name: &str) -> Result<Target> {
@@ -76,9 +79,12 @@ enum Loaded<'a> {
     Emulator(Box<cubin::Cubin>),
 }
 
+#[derive(serde::Serialize, serde::Deserialize)]
 enum Outcome {
     /// ptxas does not take the form for this target, or it assembles and needs what only the GPU has.
     Skipped,
+    /// The driver refuses ptxas's cubin, so there is nothing to compare with.
+    NoReference(String),
     Identical,
     Equivalent(String),
     Refused(String),
@@ -92,28 +98,29 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     forms.retain(|form| random.u64(..arguments.one_in) == 0 && wanted(form));
     ensure!(!forms.is_empty(), "no form is selected");
 
+    let kernels = |numbers: Vec<usize>, blocks: usize| -> Vec<_> {
+        let kernel = |number| Kernel::new(&forms[number], number, blocks * BLOCK, arguments.seed);
+        numbers.into_iter().map(kernel).collect()
+    };
     let gpu = arguments.gpu.then(Gpu::open).transpose()?;
-    let mut machines: Vec<_> =
-        arguments.emulate.iter().map(|&target| Machine { target, gpu: None }).collect();
-    if let Some(gpu) = &gpu {
-        machines.push(Machine { target: gpu.target()?, gpu: Some(gpu) });
+    if let Some(gpu) = gpu.as_ref().filter(|_| arguments.worker) {
+        let machine = Machine { target: gpu.target()?, gpu: Some(gpu) };
+        return machine.test_all(&kernels(worker::assignment()?, 24), arguments).map(drop);
     }
     let mut columns = Vec::new();
-    for machine in machines {
-        let threads = if machine.gpu.is_some() { 24 * BLOCK } else { 4 * BLOCK };
-        let kernels: Vec<_> = forms
-            .iter()
-            .enumerate()
-            .map(|(number, form)| Kernel::new(form, number, threads, arguments.seed))
-            .collect();
-        let modules = kernels
-            .par_chunks(KERNELS_PER_MODULE)
-            .map(|kernels| machine.suited_to(kernels).test(kernels, arguments));
-        let outcomes = modules.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
-        let place = machine.gpu.map_or(Ok("emulator".into()), Gpu::name)?;
-        let column = report::Column { title: format!("{}, {place}", machine.target), outcomes };
+    let mut add_column = |title, outcomes| {
+        let column = report::Column { title, outcomes };
         column.print(&forms, arguments.verbose);
         columns.push(column);
+    };
+    for &target in &arguments.emulate {
+        let kernels = kernels((0..forms.len()).collect(), 4);
+        let mut outcomes = Machine { target, gpu: None }.test_all(&kernels, arguments)?;
+        outcomes.sort_by_key(|&(number, _)| number);
+        add_column(format!("{target}, emulator"), outcomes.into_iter().map(|(_, outcome)| outcome).collect());
+    }
+    if let Some(gpu) = &gpu {
+        add_column(format!("{}, {}", gpu.target()?, gpu.name()?), worker::supervise(forms.len())?);
     }
     if let Some(path) = &arguments.coverage {
         std::fs::write(path, report::coverage(&forms, &columns))?;
@@ -123,49 +130,100 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 }
 
 impl<'a> Machine<'a> {
-    /// `wgmma` needs sm_90a.
-    fn suited_to(self, kernels: &[Kernel]) -> Self {
-        let has_wgmma = kernels.iter().any(|kernel| kernel.form.opcode() == "wgmma");
-        if has_wgmma && self.target == Target::Sm90 { Self { target: Target::Sm90a, ..self } } else { self }
+    /// The outcomes by form number, or none on the GPU, where each goes to the supervisor at once.
+    fn test_all(self, kernels: &[Kernel], arguments: &Arguments) -> Result<Vec<(usize, Outcome)>> {
+        let modules = kernels.par_chunks(KERNELS_PER_MODULE).map(|kernels| {
+            let mut outcomes = Vec::new();
+            let mut record = |number, outcome| match self.gpu {
+                Some(_) => worker::finish(number, outcome),
+                None => outcomes.push((number, outcome)),
+            };
+            self.suited_to(kernels).test(kernels.iter().collect(), arguments, &mut record)?;
+            Ok(outcomes)
+        });
+        Ok(modules.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
     }
 
-    fn test(self, kernels: &[Kernel], arguments: &Arguments) -> Result<Vec<Outcome>> {
-        let mut outcomes: Vec<_> = kernels.iter().map(|_| Outcome::Skipped).collect();
-        let all: Vec<_> = kernels.iter().enumerate().collect();
-        for theirs in self.assemble(&arguments.assemblers.theirs(), &[], all, &mut |_, _| {})? {
-            let mut refuse =
-                |index: usize, message: &str| outcomes[index] = Outcome::Refused(message.to_owned());
+    fn suited_to(self, kernels: &[Kernel]) -> Self {
+        let is_specific = kernels.iter().any(|kernel| kernel.form.needs_sm_90a());
+        if is_specific && self.target == Target::Sm90 { Self { target: Target::Sm90a, ..self } } else { self }
+    }
+
+    fn test(self, kernels: Vec<&Kernel>, arguments: &Arguments, record: Record) -> Result<()> {
+        let mut skip = |number, _: &str| record(number, Outcome::Skipped);
+        for theirs in self.assemble(&arguments.assemblers.theirs(), &[], kernels, &mut skip)? {
+            let mut refuse = |number, message: &str| record(number, Outcome::Refused(message.to_owned()));
             let modules = match arguments.test_emulator {
                 true => vec![Assembled { kernels: theirs.kernels, cubin: theirs.cubin.clone() }],
                 false => {
                     self.assemble(&arguments.assemblers.ours(), &arguments.flag, theirs.kernels, &mut refuse)?
                 }
             };
-            let reference = self.load(&theirs.cubin)?;
             for ours in modules {
-                if let Some(folder) = &arguments.keep {
-                    let stem = folder.join(format!("{}_{}", self.target, ours.kernels[0].1.name));
-                    std::fs::create_dir_all(folder)?;
-                    std::fs::write(stem.with_extension("ptx"), self.module_text(&ours.kernels))?;
-                    std::fs::write(stem.with_extension("warpas.cubin"), &ours.cubin)?;
-                    std::fs::write(stem.with_extension("ptxas.cubin"), &theirs.cubin)?;
-                }
-                let loaded =
-                    Self { gpu: self.gpu.filter(|_| !arguments.test_emulator), ..self }.load(&ours.cubin)?;
-                for (index, kernel) in ours.kernels {
-                    let outcome = compare(kernel, &loaded, &reference);
-                    outcomes[index] = outcome.unwrap_or_else(|error| Outcome::Failed(format!("{error:#}")));
+                self.test_module(ours, &theirs.cubin, arguments, record)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn test_module(
+        self,
+        ours: Assembled,
+        theirs: &[u8],
+        arguments: &Arguments,
+        record: Record,
+    ) -> Result<()> {
+        if let Some(folder) = &arguments.keep {
+            let stem = folder.join(format!("{}_{}", self.target, ours.kernels[0].name));
+            std::fs::create_dir_all(folder)?;
+            std::fs::write(stem.with_extension("ptx"), self.module_text(&ours.kernels))?;
+            std::fs::write(stem.with_extension("warpas.cubin"), &ours.cubin)?;
+            std::fs::write(stem.with_extension("ptxas.cubin"), theirs)?;
+        }
+        let tested = Self { gpu: self.gpu.filter(|_| !arguments.test_emulator), ..self };
+        match (tested.load(&ours.cubin), self.load(theirs), &ours.kernels[..]) {
+            (Ok(loaded), Ok(reference), kernels) => {
+                kernels.iter().for_each(|kernel| self.judge(kernel, &loaded, &reference, record));
+            }
+            (_, Err(error), [kernel]) => record(kernel.number, Outcome::NoReference(format!("{error:#}"))),
+            (Err(error), _, [kernel]) => record(kernel.number, Outcome::Failed(format!("{error:#}"))),
+            (.., kernels) => {
+                for half in kernels.chunks(kernels.len().div_ceil(2)) {
+                    self.test(half.to_vec(), arguments, record)?;
                 }
             }
         }
-        Ok(outcomes)
+        Ok(())
     }
 
-    fn module_text(self, kernels: &[(usize, &Kernel)]) -> String {
-        let lines: Vec<_> = kernels.iter().map(|(_, kernel)| kernel.ptx()).collect();
-        let binds = kernels.iter().any(|(_, kernel)| kernel.form.uses_textures());
-        let references =
-            if binds { ".global .texref bound_texture; .global .surfref bound_surface;" } else { "" };
+    fn judge(self, kernel: &Kernel, ours: &Loaded, theirs: &Loaded, record: Record) {
+        if !ours.can_run(kernel.form) {
+            return record(kernel.number, Outcome::Skipped);
+        }
+        let (launch, textured) = (kernel.launch(), kernel.form.uses_textures());
+        // The emulator is slow, and need not wait for its turn on the GPU.
+        let emulated = matches!(ours, Loaded::Emulator(_)).then(|| ours.run(&launch, textured));
+        let compare = || -> Result<Outcome> {
+            let want = theirs.run(&launch, textured).context("ptxas's code")?;
+            let verdict = kernel.compare(&emulated.unwrap_or_else(|| ours.run(&launch, textured))?, &want);
+            Ok(match verdict.agreement {
+                Agreement::Identical => Outcome::Identical,
+                Agreement::Equivalent => Outcome::Equivalent(verdict.example),
+                Agreement::Different => Outcome::Failed(verdict.example),
+            })
+        };
+        let outcome = || compare().unwrap_or_else(|error| Outcome::Failed(format!("{error:#}")));
+        match self.gpu {
+            Some(gpu) => worker::judge(gpu, kernel.number, outcome),
+            None => record(kernel.number, outcome()),
+        }
+    }
+
+    fn module_text(self, kernels: &[&Kernel]) -> String {
+        let lines: Vec<_> = kernels.iter().map(|kernel| kernel.ptx()).collect();
+        let declarations = [("texref", "bound_texture"), ("surfref", "bound_surface")].into_iter();
+        let used = declarations.filter(|(_, name)| lines.iter().any(|line| line.contains(name)));
+        let references: String = used.map(|(kind, name)| format!(".global .{kind} {name}; ")).collect();
         format!(
             ".version 8.8\n.target {}\n.address_size 64 {references}\n{}\n",
             self.target,
@@ -178,7 +236,7 @@ impl<'a> Machine<'a> {
         self,
         assembler: &Assembler,
         flags: &[String],
-        kernels: Vec<(usize, &'k Kernel<'k>)>,
+        kernels: Vec<&'k Kernel<'k>>,
         refuse: &mut dyn FnMut(usize, &str),
     ) -> Result<Vec<Assembled<'k>>> {
         let (mut pending, mut modules) = (vec![kernels], Vec::new());
@@ -194,15 +252,15 @@ impl<'a> Machine<'a> {
                 Err(refusal) => refusal,
             };
             let (count, mut line) = (kernels.len(), HEADER_LINES);
-            kernels.retain(|&(index, _)| {
+            kernels.retain(|kernel| {
                 line += 1;
                 let error = refusal.errors().find(|&(at, _)| at == line);
-                error.inspect(|(_, message)| refuse(index, message)).is_none()
+                error.inspect(|(_, message)| refuse(kernel.number, message)).is_none()
             });
             if kernels.len() < count {
                 pending.push(kernels);
-            } else if let [(index, _)] = kernels[..] {
-                refuse(index, &refusal.0.split_whitespace().take(60).collect::<Vec<_>>().join(" "));
+            } else if let [kernel] = kernels[..] {
+                refuse(kernel.number, &refusal.0.split_whitespace().take(60).collect::<Vec<_>>().join(" "));
             } else {
                 pending.extend([kernels.split_off(count / 2), kernels]);
             }
@@ -212,37 +270,29 @@ impl<'a> Machine<'a> {
 
     fn load(self, cubin: &[u8]) -> Result<Loaded<'a>> {
         Ok(match self.gpu {
-            Some(gpu) => Loaded::Gpu(gpu.load(cubin)?),
+            Some(gpu) => Loaded::Gpu(worker::alone(|| gpu.load(cubin))?),
             None => Loaded::Emulator(Box::new(cubin::Cubin::read(cubin)?)),
         })
     }
 }
 
 struct Assembled<'k> {
-    kernels: Vec<(usize, &'k Kernel<'k>)>,
+    kernels: Vec<&'k Kernel<'k>>,
     cubin: Vec<u8>,
 }
 
-fn compare(kernel: &Kernel, ours: &Loaded, theirs: &Loaded) -> Result<Outcome> {
-    let (launch, textured) = (kernel.launch(), kernel.form.uses_textures());
-    if (textured || kernel.form.text.contains(".oob")) && matches!(ours, Loaded::Emulator(_)) {
-        return Ok(Outcome::Skipped);
-    }
-    // For sm_75 ptxas adds these products on the tensor cores, which round in a way that PTX leaves open.
-    let is_turing = matches!(ours, Loaded::Emulator(cubin) if cubin.target == Target::Sm75);
-    if is_turing && kernel.form.text.contains("m8n8k4.") && kernel.form.text.contains(".f32.f16.f16.") {
-        return Ok(Outcome::Skipped);
-    }
-    let want = theirs.run(&launch, textured).context("ptxas's code")?;
-    let verdict = kernel.compare(&ours.run(&launch, textured)?, &want);
-    Ok(match verdict.agreement {
-        Agreement::Identical => Outcome::Identical,
-        Agreement::Equivalent => Outcome::Equivalent(verdict.example),
-        Agreement::Different => Outcome::Failed(verdict.example),
-    })
-}
+type Record<'r> = &'r mut dyn FnMut(usize, Outcome);
 
 impl Loaded<'_> {
+    fn can_run(&self, form: &Form) -> bool {
+        let Self::Emulator(cubin) = self else { return true };
+        // For sm_75 ptxas adds these products on the tensor cores, which round in a way that PTX leaves open.
+        let rounding_is_open = cubin.target == Target::Sm75
+            && form.text.contains("m8n8k4.")
+            && form.text.contains(".f32.f16.f16.");
+        !(form.needs_hardware() || rounding_is_open)
+    }
+
     fn run(&self, launch: &Launch, textured: bool) -> Result<Vec<Vec<u8>>> {
         match self {
             Self::Gpu(module) if textured => {

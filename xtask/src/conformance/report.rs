@@ -18,7 +18,7 @@ pub(super) struct Column {
 
 impl Outcome {
     fn is_valid(&self) -> bool {
-        !matches!(self, Self::Skipped)
+        !matches!(self, Self::Skipped | Self::NoReference(_))
     }
 
     fn passed(&self) -> bool {
@@ -41,6 +41,7 @@ impl Column {
         for (form, outcome) in forms.iter().zip(&self.outcomes) {
             match outcome {
                 Outcome::Equivalent(example) if verbose => println!("equivalent: {}  # {example}", form.text),
+                Outcome::NoReference(error) => println!("not run: {}  # ptxas's: {error}", form.text),
                 Outcome::Refused(message) => println!("refused: {}  # {message}", form.text),
                 Outcome::Failed(example) => println!("failed: {}  # {example}", form.text),
                 _ => {}
