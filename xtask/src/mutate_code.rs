@@ -36,6 +36,9 @@ const STATEMENT_KINDS: &[&str] = &[
     "and.b32 t, A, 0x3fffffff; fma.rn.f32 t, t, 0f3fc00000, t; xor.b32 D, t, B;",
     "cvt.rn.f32.u32 t, A; rsqrt.approx.ftz.f32 t, t; xor.b32 D, t, B;",
     "and.b32 t, A, 0x3bff3bff; fma.rn.f16x2 t, t, t, t; add.u32 D, t, B;",
+    "and.b32 t, A, 0x3bff3bff; mul.rn.f16x2 t, t, t; mov.b32 {_, h}, t; cvt.f32.f16 t, h; add.u32 D, t, B;",
+    "and.b32 t, A, 0x3bff3bff; set.lt.f16x2.f16x2 t, t, C; add.u32 D, t, B;",
+    "dp4a.u32.u32 D, A, B, C;",
     "and.b32 t, B, 0x3fffffff; mov.b64 x, {A, t}; fma.rn.f64 x, x, 1.5, x; add.rn.f64 x, x, x; mov.b64 {D, t}, x;",
     "shfl.sync.bfly.b32 D, A, 5, 31, -1;",
     "setp.lt.u32 p, A, B; vote.sync.ballot.b32 t, p, -1; add.u32 D, t, C;",
@@ -62,7 +65,7 @@ pub struct Arguments {
 fn kernel(random: &mut Rng) -> String {
     let mut text = format!(
         ".version 7.8\n.target sm_75\n.address_size 64\n.entry mutant(.param .u64 data) {{
-         .reg .b32 r<{VALUES}>, t, u, tile; .reg .b64 x, own; .reg .pred p; .shared .b32 words[32];
+         .reg .b32 r<{VALUES}>, t, u, tile; .reg .b16 h; .reg .b64 x, own; .reg .pred p; .shared .b32 words[32];
          ld.param.u64 own, [data]; cvta.to.global.u64 own, own; mov.u32 t, %tid.x;
          mad.wide.u32 own, t, {BYTES_PER_THREAD}, own; mov.u32 tile, words; mad.lo.u32 tile, t, 4, tile;
          st.volatile.shared.u32 [tile], t;\n"

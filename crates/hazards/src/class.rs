@@ -26,6 +26,8 @@ classes! {
     WideAddendHigh,
     Half,
     HalfCompare,
+    /// `HADD2.F32`.
+    HalfWiden,
     /// `HFMA2.MMA`.
     HalfMma,
     Fp64,
@@ -41,9 +43,9 @@ classes! {
     /// Transcendentals, conversions and bit counts.
     Xu,
     /// Loads, stores, atomics and shuffles.
-Memory,
-/// Every other instruction that has a scoreboard.
-Service,
+    Memory,
+    /// Every other instruction that has a scoreboard.
+    Service,
     Control,
     /// A predicate that guards a vector instruction, or is read as early as one.
     Guard,
@@ -99,6 +101,7 @@ pub(crate) fn classify(inst: &Inst, target: Target) -> (Class, Option<Queue>) {
         FFMA | FADD | FMUL | IMAD | IDP | VIADD | FSWZADD => Class::Fma,
         IMAD_WIDE | IMAD_HI => Class::Wide,
         HFMA2 if inst.has(Mod::MMA) => Class::HalfMma,
+        HFMA2 | HADD2 | HMUL2 if sm > 75 && inst.has(Mod::F32) => Class::HalfWiden,
         HFMA2 | HADD2 | HMUL2 => Class::Half,
         HSETP2 | HSET2 | HMNMX2 => {
             if sm == 75 {

@@ -174,7 +174,7 @@ fn predicate_read(sm: u32, writer: Class, reader: Class) -> u8 {
 }
 
 fn is_arithmetic(class: Class) -> bool {
-    is_multiplier(class) || matches!(class, Alu | Half | HalfCompare)
+    is_multiplier(class) || matches!(class, Alu | Half | HalfCompare | HalfWiden)
 }
 
 /// Write after write. It matters where the first result would arrive last.

@@ -18,6 +18,8 @@ pub enum Class {
     Wide,
     Half,
     HalfCompare,
+    /// `HADD2.F32`, whose operands and result take no short cut within the unit.
+    HalfWiden,
     /// `HFMA2.MMA`, which runs beside the doubles.
     HalfMma,
     Double,
@@ -80,6 +82,7 @@ impl Class {
             IMAD | IDP | VIADD => Self::Multiply,
             IMAD_WIDE | IMAD_HI => Self::Wide,
             HFMA2 if inst.has(Mod::MMA) => Self::HalfMma,
+            HADD2 | HMUL2 | HFMA2 if inst.has(Mod::F32) => Self::HalfWiden,
             HADD2 | HMUL2 | HFMA2 => Self::Half,
             HMNMX2 | HSET2 | HSETP2 => Self::HalfCompare,
             DADD | DMUL | DFMA | DSETP => Self::Double,

@@ -27,7 +27,7 @@ fn column(reader: Class) -> usize {
         Pseudo | Alu | Vote | Dispatch => 0,
         Float | Multiply => 1,
         Wide => 2,
-        Half | HalfCompare => 3,
+        Half | HalfCompare | HalfWiden => 3,
         HalfMma | Double => 4,
         Mma14 | Mma16 | Mma24 | Mma33 | DoubleMma | GroupMma => 5,
         Transcendental => 6,
@@ -98,6 +98,7 @@ impl Latencies {
             Float | Multiply => [5, 4, 4, 5, 6, 7, 4, 5],
             Wide => [5, 4, 6, 5, 6, 7, 4, 6],
             Half | HalfCompare => [5, 5, 5, if writer == reader { 4 } else { 5 }, 6, 7, 4, 6],
+            HalfWiden => [5, 5, 5, 5, 6, 7, 4, 6],
             Dispatch => [9, 11, 11, 11, 11, 13, 11, 11],
             HalfMma => [10, 10, 10, 10, 8, 13, 10, 10],
             Double if self.sm >= 90 => [10, 10, 10, 10, 8, 13, 6, 7],
@@ -141,9 +142,7 @@ impl Latencies {
     pub fn longest_distance(self, writer: Class, file: File) -> u32 {
         match file {
             _ if writer.is_queued() => 1,
-            File::General if matches!(writer, Alu | Vote | Float | Multiply | Wide | Half | HalfCompare) => {
-                12
-            }
+            File::General if matches!(writer, Alu | Vote) || (Float..=HalfWiden).contains(&writer) => 12,
             File::General if writer.is_mma() || writer == DoubleMma => MAX_DISTANCE,
             File::General => 17,
             File::Uniform | File::UniformPredicate => 13,
@@ -231,7 +230,7 @@ fn turing_row(writer: Class, reader: Class) -> [u8; 8] {
         Float | Multiply if reader == ConstantLoad => [10; 8],
         Float | Multiply => [5, 4, 6, 6, 6, 8, 6, 8],
         Wide => [5, 4, 6, 6, 6, 8, 6, 8],
-        Half | HalfCompare => [8, 8, 8, 6, 8, 8, 8, 8],
+        Half | HalfCompare | HalfWiden => [8, 8, 8, 6, 8, 8, 8, 8],
         Double => [9, 9, 9, 9, 8, 9, 9, 9],
         Dispatch => [11; 8],
         Mma14 => [10; 8],

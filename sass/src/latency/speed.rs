@@ -41,7 +41,7 @@ impl Latencies {
             Float if self.sm >= 86 => (Pipe::None, 1),
             Float | Multiply => (Pipe::Fma, 2),
             Wide => (Pipe::Fma, 4),
-            Half | HalfCompare => (Pipe::Half, 2),
+            Half | HalfCompare | HalfWiden => (Pipe::Half, 2),
             HalfMma => (Pipe::Double, 2),
             Double => (Pipe::Double, if hopper { 2 } else { 4 }),
             Mma16 if self.sm == 75 => (Pipe::Tensor, 8),

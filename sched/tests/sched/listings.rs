@@ -120,3 +120,10 @@ fn registers_settle_before_a_warpgroup_arrives() {
         WARPGROUP.DEPBAR.LE gsb0, 0x0; STS [R0], R24";
     assert_snapshot!(listing(Target::Sm90a, &[(text, Terminator::Exit)]));
 }
+
+#[test]
+fn widening_a_half_takes_no_short_cut_in_its_unit() {
+    let chain = "HMUL2 R4, R4, R5; HADD2 R4, R4, R5; HADD2.F32 R4, -RZ, R4.H0_H0; HMUL2 R4, R4, R5";
+    let code = compile(Target::Sm90, &[(chain, Terminator::Exit)]);
+    assert_eq!(code.insts[..3].iter().map(|inst| inst.control.stall).collect::<Vec<_>>(), [4, 5, 5]);
+}

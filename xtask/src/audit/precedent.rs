@@ -10,7 +10,7 @@ fn arrival(class: Class) -> u8 {
     match class {
         UniformMove => 0,
         Alu | Fma | UniformAlu => 1,
-        Wide | WideLow | Half | HalfCompare | Clock => 2,
+        Wide | WideLow | Half | HalfCompare | HalfWiden | Clock => 2,
         HalfMma | Fp64 | ToUniform => 3,
         Mma4 | Mma8 | Mma16 => 4,
         _ => 5,
@@ -55,9 +55,7 @@ pub fn stall_may_matter(op: Op) -> bool {
 /// A write one cycle after a read cannot overtake it: no result arrives within the cycles that reading takes.
 /// ptxas leaves more only where both instructions need the same half-rate unit, which the hardware waits for anyway.
 pub fn is_safe_at_once(pairing: Pairing) -> bool {
-    let is_plain = |class| {
-        matches!(class, Alu | Fma | Wide | WideLow | WideAddendLow | WideAddendHigh | Half | HalfCompare)
-    };
+    let is_plain = |class| (Alu..=HalfWiden).contains(&class);
     pairing.dependence == Dependence::WriteAfterRead
         && ((is_plain(pairing.earlier) && is_plain(pairing.later))
             || (pairing.earlier, pairing.later) == (UniformAlu, UniformAlu))

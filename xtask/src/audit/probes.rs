@@ -17,6 +17,7 @@ const LINKS: &[(u32, &str)] = &[
     (75, "mul.hi.u32 v, v, b;"),
     (75, "fma.rn.f16x2 v, v, a, b;"),
     (75, "add.rn.f16x2 v, v, a;"),
+    (75, "mov.b32 {_, h}, v; cvt.f32.f16 v, h;"),
     (75, "set.lt.f16x2.f16x2 v, v, a;"),
     (75, "setp.lt.f16x2 p|q, v, a; selp.b32 v, a, b, p;"),
     (75, "mov.b64 x, {v, a}; add.rn.f64 x, x, x; mov.b64 {v, a}, x;"),
