@@ -154,3 +154,16 @@ pub enum AtomicOp {
     FloatMin(crate::FloatFormat),
     FloatMax(crate::FloatFormat),
 }
+
+impl AtomicOp {
+    /// Whether an access of `size` bytes is one of PTX's vector atomics, which reach only global memory.
+    pub fn is_on_vector(self, size: u8) -> bool {
+        use crate::FloatFormat::*;
+        match self {
+            Self::FloatAdd(F16 | Bf16) => size > 2,
+            Self::FloatAdd(format) => size > 4 && format != F64,
+            Self::FloatMin(_) | Self::FloatMax(_) => true,
+            _ => false,
+        }
+    }
+}

@@ -13,8 +13,6 @@ pub(crate) const TRY_SWAP_SHARED: &str = "try_swap_shared";
 #[derive(PartialEq)]
 enum Plan {
     Native,
-    /// A vector of floats: each element is atomic by itself.
-    Split,
     Loop,
     /// Native in global memory, a loop in shared memory.
     BySpace,
@@ -23,15 +21,12 @@ enum Plan {
 fn plan(op: AtomicOp, access: &Access, target: Target) -> Plan {
     let (format, in_global) = match op {
         AtomicOp::FloatAdd(format) => (Some(format), format != FloatFormat::Bf16x2 || target.sm() >= 90),
-        AtomicOp::FloatMin(format) | AtomicOp::FloatMax(format) => (Some(format), false),
         _ => (None, true),
     };
     let in_shared =
         format.is_none() && (access.size == 4 || matches!(op, AtomicOp::Exchange | AtomicOp::CompareSwap));
     match access.space {
-        _ if format.is_some_and(|format| u32::from(access.size) * 8 > format.value_type().bits()) => {
-            Plan::Split
-        }
+        _ if op.is_on_vector(access.size) => Plan::Native,
         _ if access.size < 4 || !in_global => Plan::Loop,
         _ if in_shared => Plan::Native,
         Space::Global => Plan::Native,
@@ -41,32 +36,12 @@ fn plan(op: AtomicOp, access: &Access, target: Target) -> Plan {
 }
 
 pub(super) fn needs_expansion(inst: &Inst, target: Target) -> bool {
-    matches!(inst.op, Op::Atomic(op, access) if plan(op, &access, target) != Plan::Native || is_unpaired(op, &access))
-}
-
-/// Two 16-bit elements side by side are a pair.
-fn is_unpaired(op: AtomicOp, access: &Access) -> bool {
-    access.size >= 4 && paired(op) != op
-}
-
-fn paired(op: AtomicOp) -> AtomicOp {
-    let pair = |format| match format {
-        FloatFormat::F16 => FloatFormat::F16x2,
-        FloatFormat::Bf16 => FloatFormat::Bf16x2,
-        other => other,
-    };
-    match op {
-        AtomicOp::FloatAdd(format) => AtomicOp::FloatAdd(pair(format)),
-        AtomicOp::FloatMin(format) => AtomicOp::FloatMin(pair(format)),
-        AtomicOp::FloatMax(format) => AtomicOp::FloatMax(pair(format)),
-        other => other,
-    }
+    matches!(inst.op, Op::Atomic(op, access) if plan(op, &access, target) != Plan::Native)
 }
 
 pub(super) fn expand(builder: &mut Builder<'_>, inst: &Inst, target: Target) -> Vec<Value> {
     let Op::Atomic(op, access) = inst.op else { return Vec::new() };
     let data = &inst.args()[1..inst.args().len() - usize::from(access.has_policy)];
-    let op = if access.size >= 4 { paired(op) } else { op };
     let atomic =
         Atomic { op, access: Access { has_policy: false, ..access }, address: inst.args()[0], target };
     atomic.build(builder, data)
@@ -87,12 +62,6 @@ impl Atomic {
                 let args: Vec<Value> = [self.address].iter().chain(data).copied().collect();
                 vec![builder.op(Op::Atomic(self.op, self.access), builder.ty(data[0]), &args)]
             }
-            Plan::Split => (data.iter().zip((0..).step_by(4)))
-                .flat_map(|(&element, distance)| {
-                    let access = Access { size: 4, offset: self.access.offset + distance, ..self.access };
-                    Self { access, ..self }.build(builder, &[element])
-                })
-                .collect(),
             Plan::Loop if self.access.size < 4 => vec![self.update_half(builder, data)],
             Plan::Loop => {
                 vec![self.update(builder, builder.ty(data[0]), |builder, old| self.apply(builder, old, data))]

@@ -14,11 +14,7 @@ impl Selector<'_> {
         let words = self.all_words(data_of(inst, access));
         let returns = inst.results().iter().any(|&result| self.is_used(result));
         let old = self.define_fresh(inst.results());
-        let old: Operand = if old.is_empty() || !returns && inst.guard().is_none() {
-            Reg::RZ.into()
-        } else {
-            old.as_slice().into()
-        };
+        let old: Operand = if returns { old.as_slice().into() } else { Reg::RZ.into() };
         let counts = op == AtomicOp::Add && words[..] == [Word::Imm(1)] && !returns && self.target.sm() >= 80;
         let mut atomic = if access.space == Space::Shared {
             let [base, uniform_base, offset] = self.address(inst.args()[0], access.offset, access.space);
@@ -39,18 +35,15 @@ impl Selector<'_> {
         } else {
             let order = [Mod::STRONG, self.scope_mod(access.scope)];
             let mods: Mods = [Mod::E].iter().chain(operation.iter()).chain(&order).copied().collect();
-            let machine_op = if access.space == Space::Global { Op::ATOMG } else { Op::ATOM };
+            let is_global = access.space == Space::Global || op.is_on_vector(access.size);
+            let machine_op = if is_global { Op::ATOMG } else { Op::ATOM };
             let acquires = matches!(access.order, ir::Order::Acquire | ir::Order::AcqRel);
             match op {
                 AtomicOp::CompareSwap => {
                     let address = self.address(inst.args()[0], access.offset, access.space);
                     build(machine_op, &mods, &srcs![old, Reg::PT], &address).with_src(Operand::ABSENT)
                 }
-                _ if machine_op == Op::ATOMG
-                    && old.reg() == Some(Reg::RZ)
-                    && op != AtomicOp::Exchange
-                    && !acquires =>
-                {
+                _ if is_global && !returns && op != AtomicOp::Exchange && !acquires => {
                     self.access(Op::RED, &mods, &[], inst, access)
                 }
                 _ => self.access(machine_op, &mods, &srcs![old, Reg::PT], inst, access),
@@ -60,7 +53,11 @@ impl Selector<'_> {
             atomic.push_src(self.data_operand(operand).borrowed());
         }
         self.release(inst, access.order, access.scope);
-        self.emit_guarded(atomic, inst);
+        if returns {
+            self.emit_guarded(atomic, inst);
+        } else {
+            self.emit_under_guard(atomic, inst);
+        }
         self.acquire(inst, access.order, access.scope);
         Ok(())
     }
@@ -98,10 +95,21 @@ fn operation_mods(op: AtomicOp, size: u8) -> Option<Mods> {
         AtomicOp::Xor => plain(Mod::XOR),
         AtomicOp::Exchange => plain(Mod::EXCH),
         AtomicOp::CompareSwap => plain(Mod::CAS),
-        AtomicOp::FloatAdd(FloatFormat::F32) => listed(&[Mod::ADD, Mod::F32, Mod::FTZ, Mod::RN]),
-        AtomicOp::FloatAdd(FloatFormat::F64) => listed(&[Mod::ADD, Mod::F64, Mod::RN]),
-        AtomicOp::FloatAdd(FloatFormat::F16x2) => listed(&[Mod::ADD, Mod::F16x2, Mod::RN]),
-        AtomicOp::FloatAdd(FloatFormat::Bf16x2) => listed(&[Mod::ADD, Mod::BF16x2, Mod::RN]),
-        AtomicOp::FloatAdd(_) | AtomicOp::FloatMin(_) | AtomicOp::FloatMax(_) => None,
+        AtomicOp::FloatAdd(FloatFormat::F32) => {
+            listed(&[Mod::ADD, float_type(FloatFormat::F32, size)?, Mod::FTZ, Mod::RN])
+        }
+        AtomicOp::FloatAdd(format) => listed(&[Mod::ADD, float_type(format, size)?, Mod::RN]),
+        AtomicOp::FloatMin(format) => listed(&[Mod::MIN, float_type(format, size)?, Mod::RN]),
+        AtomicOp::FloatMax(format) => listed(&[Mod::MAX, float_type(format, size)?, Mod::RN]),
     }
+}
+
+fn float_type(format: FloatFormat, size: u8) -> Option<Mod> {
+    let by_size = match format {
+        FloatFormat::F64 => return Some(Mod::F64),
+        FloatFormat::F32 => [Mod::F32, Mod::F32x2, Mod::F32x4],
+        FloatFormat::F16 | FloatFormat::F16x2 => [Mod::F16x2, Mod::F16x4, Mod::F16x8],
+        FloatFormat::Bf16 | FloatFormat::Bf16x2 => [Mod::BF16x2, Mod::BF16x4, Mod::BF16x8],
+    };
+    [4, 8, 16].into_iter().zip(by_size).find_map(|(bytes, name)| (bytes == size).then_some(name))
 }

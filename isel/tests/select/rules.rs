@@ -46,3 +46,11 @@ fn a_uniform_term_of_a_shared_address_is_promoted() {
         "mov.u32 %e, %ctaid.x; and.b32 %e, %e, 1020; add.u32 %e, %e, %a; ld.shared.u32 %d, [%e]; st.global.u32 [%P], %d;"
     )));
 }
+
+#[test]
+fn a_vector_atomic_is_one_instruction_and_returns_only_what_is_used() {
+    let atomic = "setp.eq.u32 %p, %c, 0; @%p atom.add.v2.f32 {%d, %e}, [%P], {%a, %b};";
+    let counts = |body: &str| [Op::RED, Op::ATOMG].map(|op| count(&select(Target::Sm90, body), op));
+    assert_eq!(counts(atomic), [1, 0]);
+    assert_eq!(counts(&format!("{atomic} st.global.u32 [%P+8], %e;")), [0, 1]);
+}
