@@ -77,6 +77,8 @@ fn find_wanted(program: &Program) -> Vec<Wanted> {
                 let writes = program.accesses.writes(place);
                 // A move to a barrier is done once it has read its source.
                 let to_barrier = writes.iter().any(|cell| cell.file() == File::Barrier);
+                // A move from one cannot have a read scoreboard: that is no legal instruction.
+                let from_barrier = inst.op == Op::BMOV && !to_barrier;
                 // ptxas never leaves a bulk operation without one.
                 let is_bulk = class == Class::Remote
                     && inst.dst_count() == 0
@@ -87,7 +89,8 @@ fn find_wanted(program: &Program) -> Vec<Wanted> {
                     write: (!writes.is_empty() && !to_barrier) || signal,
                     read: to_barrier
                         || is_bulk
-                        || program.accesses.late_reads(place).any(|cell| touched.contains(cell)),
+                        || !from_barrier
+                            && program.accesses.late_reads(place).any(|cell| touched.contains(cell)),
                 };
             }
             note(place, &mut touched);

@@ -87,6 +87,8 @@ pub enum Fault {
     },
     /// A stall above 11 without the yield flag lasts only a cycle or two.
     StallNeedsYield,
+    /// A move from a convergence barrier with a read scoreboard is not a legal instruction.
+    ReadScoreboardOnBarrier,
     Misaligned {
         register: Reg,
     },
@@ -187,6 +189,9 @@ impl fmt::Display for Fault {
                 "missing stall: an access is at distance {distance} from a barrier, and needs {needed}"
             ),
             Self::ShortStall { needed } => write!(out, "the instruction needs a stall of {needed}"),
+            Self::ReadScoreboardOnBarrier => {
+                write!(out, "a move from a barrier cannot have a read scoreboard")
+            }
             Self::StallNeedsYield => write!(out, "a stall above 11 needs the yield flag"),
             Self::Misaligned { register } => {
                 write!(out, "the tuple at {register} is not an aligned run of registers")

@@ -20,6 +20,12 @@ pub(crate) fn check(section: &Section, hazards: &mut Vec<Hazard>) {
         } else if control.stall < needed && !is_long_sleep(inst) {
             report(Fault::ShortStall { needed });
         }
+        if inst.op == Op::BMOV
+            && inst.src(0).file() == Some(File::Barrier)
+            && control.read_scoreboard.is_some()
+        {
+            report(Fault::ReadScoreboardOnBarrier);
+        }
         for &register in inst.defs().iter().chain(inst.uses()) {
             let is_counted = register.file() == File::General && !register.is_constant();
             if register.is_virtual() || (is_counted && register.number() + RESERVED_REGISTERS >= declared) {

@@ -203,6 +203,8 @@ fn control_fields() {
     let mut insts = assemble(Sm90, "12 | NOP", false);
     insts[0].control.yields = false;
     assert_eq!(faults(&section(Sm90, &insts)), [Fault::StallNeedsYield]);
+    let from_barrier = assemble(Sm90, "5 w0 r1 | BMOV.32.CLEAR R3, B6\n1 b0 b1 | NOP", false);
+    assert_eq!(faults(&section(Sm90, &from_barrier)), [Fault::ReadScoreboardOnBarrier]);
 }
 
 #[test]
