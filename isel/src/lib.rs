@@ -46,7 +46,6 @@ pub struct Context<'a> {
 /// Divisions and the like must have been replaced by their routines.
 pub fn select(mut function: ir::Function, context: &Context<'_>) -> Result<sass::Function, Unsupported> {
     expand_matrices(&mut function, context.target);
-    tensor::drop_unusable_register_budgets(&mut function, context.register_limit);
     let convergence = expand::settle(&mut function, context.target);
     let (mut selected, facts) = Selector::new(context, &function, &convergence).select_body()?;
     improve(&mut selected, &facts, context);

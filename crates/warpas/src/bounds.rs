@@ -13,10 +13,12 @@ pub(crate) const MOST_REGISTERS: u32 = 255;
 /// A multiprocessor has four partitions, each with its own register file, and a warp lives in one.
 const PARTITIONS: u64 = 4;
 const REGISTERS_PER_PARTITION: u64 = 16_384;
-const REGISTER_GRANULE: u64 = 8;
+pub(crate) const REGISTER_GRANULE: u64 = 8;
 
 pub(crate) struct Limits {
     pub kernels: Vec<(FunctionId, u32)>,
+    /// The kernels to which the options leave fewer registers than their own directives do.
+    pub lowered: Vec<FunctionId>,
     /// For a device function that no kernel of this module bounds more tightly.
     pub functions: u32,
 }
@@ -25,11 +27,17 @@ impl Limits {
     /// Also rewrites each kernel's bounds to those that hold.
     pub fn new(options: &Options, module: &mut ir::Module, roots: &[FunctionId], log: &mut Log) -> Self {
         let defaults = Defaults::new(options, log);
-        let kernels = roots.iter().filter_map(|&id| {
+        let mut limits = Self { kernels: Vec::new(), lowered: Vec::new(), functions: defaults.functions };
+        for &id in roots {
             let function = &mut module.functions[id];
-            (function.kind == FunctionKind::Kernel).then(|| (id, defaults.apply(function, log)))
-        });
-        Self { kernels: kernels.collect(), functions: defaults.functions }
+            if function.kind == FunctionKind::Kernel {
+                let stated = sass::occupancy::count_limit(options.target.machine(), &function.bounds);
+                let limit = defaults.apply(function, log);
+                limits.kernels.push((id, limit));
+                limits.lowered.extend(stated.is_some_and(|stated| limit < stated).then_some(id));
+            }
+        }
+        limits
     }
 }
 

@@ -142,7 +142,9 @@ fn compile(
     program.free_dead();
     let sizes = program.live.iter().map(|&id| program.graph.uses[id].instruction_count);
     let workers = Workers::new(runner.threads(), sizes);
+    let first_routine = program.module.functions.len();
     optimise(&mut program, runner, &workers, log)?;
+    crate::roles::drop_unusable(&mut program.module, &limits, first_routine, log);
     layout.assign_slots(&program.module, &program.graph, &program.live, log);
     log.check()?;
     let sections = Backend::new(runner, &layout, &limits, &program).run(&mut program, &workers, log)?;

@@ -74,7 +74,6 @@ fn expand_matrices(module: &mut ir::Module, options: &Options, _: &Settings) -> 
 }
 
 fn expand_routines(module: &mut ir::Module, options: &Options, _: &Settings) -> Result<(), Problem> {
-    crate::roles::drop_from_callers(module);
     Ok(routines::expand(module, options.target.machine().sm())?)
 }
 

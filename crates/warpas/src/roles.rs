@@ -1,35 +1,98 @@
 //! `setmaxnreg`, by which the warps of a kernel trade registers according to their roles.
 //!
-//! A callee cannot know its caller's role. So a kernel that still calls a function after inlining loses
-//! the instruction and keeps to its limit throughout, and our own routines fit the lowest budget.
+//! A request that does not suit the count at launch faults or waits for ever. Without any request the code
+//! keeps to its limit throughout, which is always right, so a function keeps all of them or none.
 
-use ir::{Function, Inst, Module, Op};
+use cranelift_entity::SecondaryMap;
+use ir::ssa::Cfg;
+use ir::{Block, Callee, Function, FunctionId, Inst, Module, Op};
 
-fn sets_budget(
-    intrinsics: &cranelift_entity::PrimaryMap<ir::IntrinsicId, ir::Intrinsic>,
-    inst: &Inst,
-) -> bool {
-    matches!(inst.op, Op::Intrinsic(id, _) if intrinsics[id].has("setmaxnreg"))
+use crate::bounds::{Limits, REGISTER_GRANULE};
+use crate::diagnostic::{Log, Problem};
+
+#[derive(Clone, Copy)]
+struct Request {
+    grows: bool,
+    count: u32,
 }
 
-fn may_set_budget(function: &Function) -> bool {
-    function.intrinsics.values().any(|intrinsic| intrinsic.has("setmaxnreg"))
+fn request(function: &Function, inst: &Inst) -> Option<Request> {
+    let Op::Intrinsic(id, _) = inst.op else { return None };
+    let intrinsic = &function.intrinsics[id];
+    let count = || inst.args().first().and_then(|&count| function.values.bits(count)).unwrap_or(0) as u32;
+    intrinsic.has("setmaxnreg").then(|| Request { grows: intrinsic.has("inc"), count: count() })
 }
 
-/// Runs after inlining, and before the routines add calls of their own.
-pub(crate) fn drop_from_callers(module: &mut Module) {
-    for function in module.functions.values_mut().filter(|function| may_set_budget(function)) {
-        if function.insts().any(|inst| matches!(inst.op, Op::Call(_))) {
-            for block in function.body.blocks.values_mut() {
-                block.insts.retain(|inst| !sets_budget(&function.intrinsics, inst));
+fn requests(function: &Function) -> impl Iterator<Item = (&Inst, Request)> {
+    let is_named = function.intrinsics.values().any(|intrinsic| intrinsic.has("setmaxnreg"));
+    function.insts().take_while(move |_| is_named).filter_map(|inst| Some((inst, request(function, inst)?)))
+}
+
+/// Runs after inlining. The functions from `first_routine` on are our own, and fit the lowest budget.
+pub(crate) fn drop_unusable(module: &mut Module, limits: &Limits, first_routine: usize, log: &mut Log) {
+    for (id, function) in module.functions.iter_mut() {
+        let Some(pos) = requests(function).next().map(|(inst, _)| inst.pos) else { continue };
+        let Some(reason) = obstacle(id, function, limits, first_routine) else { continue };
+        let name = &function.name;
+        let message = format!("Potential Performance Loss: 'setmaxnreg' ignored in '{name}'; {reason}");
+        log.add(Problem::warning(message).at(pos));
+        let mut body = std::mem::take(&mut function.body);
+        for data in body.blocks.values_mut() {
+            data.insts.retain(|inst| request(function, inst).is_none());
+        }
+        function.body = body;
+    }
+}
+
+fn obstacle(id: FunctionId, function: &Function, limits: &Limits, first_routine: usize) -> Option<String> {
+    let Some(&(_, limit)) = limits.kernels.iter().find(|kernel| kernel.0 == id) else {
+        return Some("the function was not inlined into a kernel".into());
+    };
+    let is_routine = |callee| matches!(callee, Callee::Direct(id) if id.as_u32() as usize >= first_routine);
+    let calls = |inst: &Inst| matches!(inst.op, Op::Call(site) if !is_routine(function.calls[site].callee));
+    let start = limit.next_multiple_of(REGISTER_GRANULE as u32);
+    let most = requests(function).filter(|(_, it)| it.grows).map(|(_, it)| it.count).max();
+    if function.insts().any(calls) {
+        Some("it calls a function, which cannot know its caller's register count".into())
+    } else if sass::occupancy::block_threads(&function.bounds).or(function.bounds.max_registers).is_none() {
+        Some("unable to determine register count at entry".into())
+    } else if limits.lowered.contains(&id) {
+        Some(format!("the options leave {limit} registers at entry, fewer than its directives count on"))
+    } else if most.is_some_and(|most| most < start) || !can_all_succeed(function, start) {
+        Some(format!("its counts do not suit the {start} registers at entry"))
+    } else {
+        None
+    }
+}
+
+/// Whether each request is reached by a count that it can start from. Roles are often tested twice, so a
+/// path that brings the wrong count need not be one that runs.
+fn can_all_succeed(function: &Function, start: u32) -> bool {
+    let cfg = Cfg::new(&function.body);
+    let requests_in = |block: Block| function.body[block].insts.iter().filter_map(|it| request(function, it));
+    // The least and the most on entry.
+    let mut counts = SecondaryMap::with_default((u32::MAX, 0));
+    counts[Block::ENTRY] = (start, start);
+    let mut has_changed = true;
+    while std::mem::take(&mut has_changed) {
+        for &block in cfg.order() {
+            let (least, most) =
+                requests_in(block).next_back().map_or(counts[block], |it| (it.count, it.count));
+            for &next in cfg.successors(block) {
+                let joined = (counts[next].0.min(least), counts[next].1.max(most));
+                has_changed |= std::mem::replace(&mut counts[next], joined) != joined;
             }
         }
     }
+    cfg.order().iter().all(|&block| {
+        let step = |(least, most), Request { grows, count }| {
+            if grows { least <= count } else { count <= most }.then_some((count, count))
+        };
+        requests_in(block).try_fold(counts[block], step).is_some()
+    })
 }
 
 /// The lowest budget of any role, which a routine that the kernel calls must fit.
 pub(crate) fn lowest_budget(kernel: &Function) -> Option<u32> {
-    let setters =
-        may_set_budget(kernel).then(|| kernel.insts())?.filter(|inst| sets_budget(&kernel.intrinsics, inst));
-    setters.filter_map(|inst| kernel.values.bits(*inst.args().first()?)?.try_into().ok()).min()
+    requests(kernel).map(|(_, request)| request.count).min()
 }

@@ -21,7 +21,6 @@ use sass::Target;
 
 use crate::expand::{Builder, rewrite};
 use product::Product;
-pub(crate) use warpgroup::drop_unusable_register_budgets;
 
 /// Best run before optimisation, which then shares and hoists the address arithmetic.
 pub fn expand_matrices(function: &mut Function, target: Target) {

@@ -19,31 +19,6 @@ const MAX_PENDING_GROUPS: u32 = 7;
 /// Registers are handed out in multiples of this.
 const REGISTER_GRANULE: u32 = 8;
 
-/// Removes every `setmaxnreg` unless all of them make sense from a start of `limit` registers. The code
-/// then keeps the count that it was launched with, which is always right.
-pub(crate) fn drop_unusable_register_budgets(function: &mut ir::Function, limit: u32) {
-    let ir::Function { body, intrinsics, values, kind, .. } = function;
-    if !intrinsics.values().any(|intrinsic| intrinsic.has("setmaxnreg")) {
-        return;
-    }
-    let request = |inst: &ir::Inst| match inst.op {
-        ir::Op::Intrinsic(id, _) if intrinsics[id].has("setmaxnreg") => {
-            Some((intrinsics[id].has("inc"), values.bits(inst.args()[0]).unwrap_or(0) as u32))
-        }
-        _ => None,
-    };
-    let requests: Vec<_> = body.blocks.values().flat_map(|data| &data.insts).filter_map(request).collect();
-    // A count may also be reached from another request's: down and then up, or up and then down.
-    let start = limit.next_multiple_of(REGISTER_GRANULE);
-    let most = requests.iter().filter(|(grows, _)| *grows).map(|&(_, count)| count).max();
-    let is_usable = *kind == ir::FunctionKind::Kernel
-        && most.is_none_or(|most| most >= start)
-        && requests.iter().all(|&(_, count)| count <= most.unwrap_or(start));
-    if !is_usable {
-        body.blocks.values_mut().for_each(|data| data.insts.retain(|inst| request(inst).is_none()));
-    }
-}
-
 impl Selector<'_> {
     pub(crate) fn warpgroup(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) -> Selected {
         if intrinsic.has("fence") {

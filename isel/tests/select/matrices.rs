@@ -1,4 +1,4 @@
-//! What `wgmma` and `setmaxnreg` become. The emulator cannot run them, so their shape is checked here.
+//! What `wgmma` becomes: its shape is checked here.
 
 use sass::{Inst, Mod, Op, Reg, Target};
 
@@ -41,13 +41,4 @@ fn an_accumulator_is_tied_only_if_it_is_read() {
     let products = selected(Op::HGMMA, &format!("{FENCE} {} {} {COMMIT} {WAIT}", product("0"), product("1")));
     assert_eq!((products[0].src(2).reg(), products[0].kept()), (Some(Reg::RZ), &[][..]));
     assert_eq!(products[1].kept(), products[0].defs());
-}
-
-#[test]
-fn register_budgets_below_the_launch_count_are_all_dropped() {
-    let requests = |grown: u32| {
-        let body = format!("setmaxnreg.dec.sync.aligned.u32 40; setmaxnreg.inc.sync.aligned.u32 {grown};");
-        selected(Op::USETMAXREG, &body).len()
-    };
-    assert_eq!((requests(256), requests(232)), (2, 0));
 }

@@ -7,5 +7,6 @@ mod lines;
 mod objects;
 mod options;
 mod overlay;
+mod roles;
 mod support;
 mod text;

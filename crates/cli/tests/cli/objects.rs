@@ -89,13 +89,3 @@ fn a_texture_reference_stays_with_its_kernel() {
     folder.write("in.ptx", ptx.replace(".entry", ".func"));
     folder.assemble("-c in.ptx").fails("'image' is not supported in 'k'");
 }
-
-#[test]
-fn a_kernel_that_calls_keeps_one_register_budget() {
-    let reconfigures = |code: &str| {
-        let header = HEADER.replace("sm_75", "sm_90a") + ".extern .func elsewhere();\n";
-        let kernel = body("k", ".maxntid 512", &format!("setmaxnreg.dec.sync.aligned.u32 24;\n{code}"));
-        Folder::new().compile(&(header + &kernel), "-arch=sm_90a -c").functions[0].reconfigures_registers
-    };
-    assert_eq!(["", "call elsewhere;"].map(reconfigures), [true, false]);
-}
