@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use cubin::Cubin;
 use emulator::{Launch, Settings};
 use rayon::prelude::*;
 use sass::Target;
 
-use crate::assembler::Assemblers;
+use crate::assembler::{Assembler, Assemblers};
 use crate::cases::{Case, Selection, parse_target, ptx_of};
 
 #[derive(clap::Args)]
@@ -25,9 +25,9 @@ pub struct Arguments {
     /// Run FOLDER/NAME.cubin instead of assembling; `{}` in it stands for the target
     #[arg(long, value_name = "FOLDER")]
     cubins: Option<String>,
-    /// Also run FOLDER/NAME.cubin, and compare the numbers of executed instructions
+    /// Also run ptxas's cubin, or FOLDER/NAME.cubin, and compare executed instructions and modelled cycles
     #[arg(long, value_name = "FOLDER")]
-    beside: Option<String>,
+    beside: Option<Option<String>>,
     /// How many interleavings to try
     #[arg(long, default_value_t = 1)]
     seeds: u64,
@@ -39,27 +39,30 @@ pub struct Arguments {
     verbose: bool,
 }
 
-/// Executed instructions.
+const MEASURES: [&str; 2] = ["executed instructions", "modelled cycles"];
+const WORST_SHOWN: usize = 5;
+
+/// One of each measure.
 struct Counts {
-    own: u64,
-    beside: Option<u64>,
+    own: [u64; 2],
+    beside: Option<[u64; 2]>,
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let (cases, mut failures) = (arguments.selection.cases()?, 0);
     for &target in &arguments.target {
         let verdicts: Vec<_> = cases.par_iter().map(|case| arguments.replay(case, target)).collect();
-        let (mut passed, mut failed, mut logarithms) = (0, 0, Vec::new());
+        let (mut passed, mut failed, mut ratios) = (0, 0, Vec::new());
         for (case, verdict) in cases.iter().zip(verdicts) {
             match verdict {
                 Ok(None) => {}
                 Ok(Some(Counts { own, beside })) => {
                     passed += 1;
-                    let ratio = beside.map(|beside| own as f64 / beside as f64);
-                    logarithms.extend(ratio.map(f64::ln));
+                    let ratio = beside.map(|beside| [0, 1].map(|at| own[at] as f64 / beside[at] as f64));
+                    ratios.extend(ratio.map(|ratio| (ratio, case.name.as_str())));
                     if arguments.verbose {
-                        let ratio = ratio.map_or_else(String::new, |ratio| format!("{ratio:.3}x"));
-                        println!("ok   {own:>9} {ratio} {target} {}", case.name);
+                        let ratio = ratio.map(|[count, cycles]| format!("{count:.3}x {cycles:.3}x"));
+                        println!("ok   {:>9} {} {target} {}", own[0], ratio.unwrap_or_default(), case.name);
                     }
                 }
                 Err(error) => {
@@ -72,14 +75,23 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             "{target}: {passed} passed, {failed} failed, {} need another target",
             cases.len() - passed - failed
         );
-        if !logarithms.is_empty() {
-            let mean = (logarithms.iter().sum::<f64>() / logarithms.len() as f64).exp();
-            println!("{target}: executed instructions, geometric mean of the ratios: {mean:.3}");
-        }
+        print_ratios(target, ratios);
         failures += failed;
     }
     ensure!(failures == 0, "{failures} runs failed");
     Ok(())
+}
+
+fn print_ratios(target: Target, mut ratios: Vec<([f64; 2], &str)>) {
+    for (at, measure) in MEASURES.into_iter().enumerate() {
+        if ratios.is_empty() {
+            return;
+        }
+        let mean = (ratios.iter().map(|(ratio, _)| ratio[at].ln()).sum::<f64>() / ratios.len() as f64).exp();
+        println!("{target}: {measure}, geometric mean of the ratios: {mean:.3}; the worst:");
+        ratios.sort_by(|first, second| second.0[at].total_cmp(&first.0[at]));
+        ratios.iter().take(WORST_SHOWN).for_each(|(ratio, name)| println!("    {:.3} {name}", ratio[at]));
+    }
 }
 
 fn stored_cubin(folder: &str, case: &Case, target: Target) -> Result<Vec<u8>> {
@@ -94,27 +106,27 @@ impl Arguments {
         if launch.target > Some(target) {
             return Ok(None);
         }
-        let cubin = match &self.cubins {
-            Some(folder) => stored_cubin(folder, case, target)?,
-            None => match self.assemblers.ours().assemble(&ptx_of(&launch)?, target, &self.flag)? {
-                Ok(cubin) => cubin,
-                Err(refusal) => bail!("not assembled: {}", refusal.summary()),
-            },
+        let cubin_of = |folder: &Option<String>, assembler: Assembler, flags: &[String]| match folder {
+            Some(folder) => stored_cubin(folder, case, target),
+            None => (assembler.assemble(&ptx_of(&launch)?, target, flags)?)
+                .map_err(|refusal| anyhow!("not assembled: {}", refusal.summary())),
         };
-        let own = self.execute(&cubin, &launch, self.cubins.is_none())?;
-        let beside = |folder: &String| {
-            self.execute(&stored_cubin(folder, case, target)?, &launch, false).context("--beside")
-        };
-        Ok(Some(Counts { own, beside: self.beside.as_ref().map(beside).transpose()? }))
+        // ptxas's code need not stand preemption, and a comparison has to treat both alike.
+        let preempts = self.cubins.is_none() && self.beside.is_none();
+        let own =
+            self.execute(&cubin_of(&self.cubins, self.assemblers.ours(), &self.flag)?, &launch, preempts)?;
+        let beside = |folder| self.execute(&cubin_of(folder, self.assemblers.theirs(), &[])?, &launch, false);
+        Ok(Some(Counts { own, beside: self.beside.as_ref().map(beside).transpose().context("--beside")? }))
     }
 
-    fn execute(&self, cubin: &[u8], launch: &Launch, preempts: bool) -> Result<u64> {
-        let (cubin, mut instructions) = (Cubin::read(cubin)?, 0);
+    fn execute(&self, cubin: &[u8], launch: &Launch, preempts: bool) -> Result<[u64; 2]> {
+        let (cubin, mut counts) = (Cubin::read(cubin)?, [0; 2]);
         for seed in 0..self.seeds {
             let settings = Settings {
                 seed,
                 preempts: preempts && seed % 2 == 0,
                 instruction_limit: self.limit,
+                model_cycles: self.beside.is_some(),
                 ..Settings::default()
             };
             let failure = |problem: String| {
@@ -123,8 +135,8 @@ impl Arguments {
             let outcome =
                 emulator::run(&cubin, launch, &settings).map_err(|fault| failure(fault.to_string()))?;
             launch.check(&outcome).map_err(failure)?;
-            instructions = outcome.instructions();
+            counts = [outcome.instructions(), outcome.cycles];
         }
-        Ok(instructions)
+        Ok(counts)
     }
 }

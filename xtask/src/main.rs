@@ -11,11 +11,13 @@ mod exhaustive;
 mod fuzz;
 mod golden;
 mod gpu;
+mod index;
 mod integration;
 mod mutate_code;
 mod mutate_inputs;
 mod package;
 mod replay;
+mod resources;
 
 use std::process::ExitCode;
 
@@ -37,6 +39,8 @@ enum Task {
     Replay(replay::Arguments),
     /// Measures CPU time and peak memory beside ptxas, over a folder of PTX
     CompileTime(compile_time::Arguments),
+    /// Compares spills and occupancy with ptxas's, over a folder of PTX
+    Resources(resources::Arguments),
     /// Measures what ten times the input costs
     Scaling(compile_time::scaling::Arguments),
     /// Remakes the golden cubins and the expected results of the fixtures
@@ -62,6 +66,7 @@ fn main() -> ExitCode {
         Task::Emulate(arguments) => emulate::run(&arguments),
         Task::Replay(arguments) => replay::run(&arguments),
         Task::CompileTime(arguments) => compile_time::run(&arguments),
+        Task::Resources(arguments) => resources::run(&arguments),
         Task::Scaling(arguments) => compile_time::scaling::run(&arguments),
         Task::Golden(arguments) => golden::run(&arguments),
         Task::Evidence(arguments) => evidence::run(&arguments),

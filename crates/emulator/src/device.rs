@@ -35,6 +35,8 @@ pub struct Device<'a> {
     pub printed: String,
     /// Instructions issued so far, which also serves as the clock.
     pub issued: u64,
+    /// The modelled cycles of the warps that have ended.
+    pub cycles: u64,
     /// Both by instruction index.
     pub counts: Vec<u64>,
     pub access_costs: Vec<AccessCost>,
@@ -76,6 +78,7 @@ impl<'a> Device<'a> {
             random: fastrand::Rng::with_seed(settings.seed),
             printed: String::new(),
             issued: 0,
+            cycles: 0,
             counts: vec![0; instructions],
             access_costs: vec![AccessCost::default(); instructions],
             buffers: Vec::new(),
@@ -96,7 +99,7 @@ impl<'a> Device<'a> {
             Some(Executed { offset: index as u32 * 16, inst, count, accesses: self.access_costs[index] })
         };
         let profile = self.counts.iter().enumerate().filter_map(executed).collect();
-        Outcome { buffers, printed: self.printed, profile }
+        Outcome { buffers, printed: self.printed, profile, cycles: self.cycles }
     }
 
     fn link(&mut self, cubin: &Cubin) -> Result<Program, String> {

@@ -192,6 +192,7 @@ fn run_spell(
         }
     }
     if warp.paths.live == 0 {
+        device.cycles += warp.clock.take().map_or(0, |clock| clock.now);
         cluster.blocks[warp.rank].warp_exited();
         let live_warps = cluster.live_warps();
         cluster.barrier.open_if_complete(live_warps);

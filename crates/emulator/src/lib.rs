@@ -2,10 +2,11 @@
 //!
 //! The emulator is no kinder than the hardware. Registers and memories start as garbage, warps and the
 //! diverged paths of a warp interleave by a seed, and whatever the hardware would fault on or leave
-//! undefined stops the run. It has no clock: stalls and scoreboards are the hazard checker's business.
+//! undefined stops the run. Stalls and scoreboards never change a result: they are the hazard checker's business.
 
 pub mod accesses;
 mod block;
+mod clock;
 mod device;
 mod exec;
 mod fault;
@@ -36,6 +37,8 @@ pub struct Settings {
     pub trace: Option<Trace>,
     /// Measures how well each global and shared access uses the memory system.
     pub measure_accesses: bool,
+    /// Fills in [`Outcome::cycles`].
+    pub model_cycles: bool,
 }
 
 impl Default for Settings {
@@ -46,6 +49,7 @@ impl Default for Settings {
             instruction_limit: 200_000_000,
             trace: None,
             measure_accesses: false,
+            model_cycles: false,
         }
     }
 }
@@ -65,6 +69,8 @@ pub struct Outcome {
     pub printed: String,
     /// One entry for each instruction that a warp reached, in order of address.
     pub profile: Vec<Executed>,
+    /// The modelled time of each warp on its own, added up; 0 unless [`Settings::model_cycles`] asks for it.
+    pub cycles: u64,
 }
 
 /// How often one instruction ran.

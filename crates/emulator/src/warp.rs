@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use sass::Flags;
 
 use crate::block::Votes;
+use crate::clock::Clock;
 use crate::device::Device;
 use crate::exec::PendingProduct;
 use crate::paths::Paths;
@@ -99,6 +100,7 @@ pub struct Warp {
     pub copy_scoreboards: u8,
     pub pending_products: VecDeque<PendingProduct>,
     pub traced_lane: Option<usize>,
+    pub clock: Option<Box<Clock>>,
 }
 
 impl Warp {
@@ -132,6 +134,7 @@ impl Warp {
             pending_products: VecDeque::new(),
             registers: device.kernel.registers,
             traced_lane: None,
+            clock: device.settings.model_cycles.then(|| Box::new(Clock::new(device.target))),
         }
     }
 

@@ -11,6 +11,7 @@ use rayon::prelude::*;
 
 use crate::assembler::{Assembler, Assemblers};
 use crate::cases::Selection;
+use crate::index::{Defaults, Job};
 use usage::Usage;
 
 #[derive(clap::Args)]
@@ -19,12 +20,8 @@ pub struct Arguments {
     selection: Selection,
     #[command(flatten)]
     assemblers: Assemblers,
-    /// For files that no index.tsv lists; PTX for sm_90a is always assembled for sm_90a
-    #[arg(long, default_value = "sm_90")]
-    target: String,
-    /// An option for both assemblers
-    #[arg(long, allow_hyphen_values = true)]
-    flag: Vec<String>,
+    #[command(flatten)]
+    defaults: Defaults,
     /// Take the least of this many runs
     #[arg(long, default_value_t = 1)]
     runs: u32,
@@ -34,19 +31,17 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let files = arguments.selection.files("ptx")?;
-    let index = std::fs::read_to_string(arguments.selection.folder.join("index.tsv")).unwrap_or_default();
+    let files = arguments.defaults.jobs(&arguments.selection)?;
     let pool = rayon::ThreadPoolBuilder::new().num_threads(arguments.jobs).build()?;
-    let measure = |file: &crate::cases::Case| -> Result<[Usage; 2]> {
-        let options = arguments.options(&file.name, &file.path, &index)?;
-        let usage = |assembler| usage_of(&assembler, &options, &file.path, arguments.runs);
+    let measure = |job: &Job| -> Result<[Usage; 2]> {
+        let usage = |assembler| usage_of(&assembler, &job.options(), &job.file.path, arguments.runs);
         Ok([usage(arguments.assemblers.ours())?, usage(arguments.assemblers.theirs())?])
     };
     let results: Vec<_> = pool.install(|| files.par_iter().map(measure).collect());
 
     println!("  time   ours ms  ptxas ms   memory  ours MB ptxas MB");
     let (mut totals, mut worst, mut failed) = ([0.0; 2], [0.0f64; 2], 0);
-    for (file, result) in files.iter().zip(results) {
+    for (Job { file, .. }, result) in files.iter().zip(results) {
         let Ok([ours, theirs]) = result.inspect_err(|error| println!("FAIL {}: {error:#}", file.name)) else {
             failed += 1;
             continue;
@@ -68,21 +63,6 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     );
     ensure!(failed == 0, "{failed} files were not assembled");
     Ok(())
-}
-
-impl Arguments {
-    /// A row of the index is the path, the target and the flags or `-`, separated by tabs.
-    fn options(&self, name: &str, path: &Path, index: &str) -> Result<Vec<String>> {
-        let mut rows = index.lines().map(|line| line.split('\t').collect::<Vec<_>>());
-        let (target, flags) =
-            match rows.find(|row| row.len() > 2 && row[0].strip_suffix(".ptx") == Some(name)) {
-                Some(row) => (row[1], row[2]),
-                None if std::fs::read_to_string(path)?.contains(".target sm_90a") => ("sm_90a", "-"),
-                None => (self.target.as_str(), "-"),
-            };
-        let flags = flags.split(' ').filter(|&flag| flag != "-").map(String::from);
-        Ok([format!("-arch={target}")].into_iter().chain(flags).chain(self.flag.iter().cloned()).collect())
-    }
 }
 
 fn usage_of(assembler: &Assembler, options: &[String], ptx: &Path, runs: u32) -> Result<Usage> {

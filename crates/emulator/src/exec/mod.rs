@@ -77,6 +77,9 @@ impl Context<'_, '_> {
             asynchronous::land_copies(self, 0);
         }
         self.active = self.path.lanes & self.warp.predicate(&self.step.guard, true);
+        if let Some(clock) = &mut self.warp.clock {
+            clock.issue(self.step, self.active != 0);
+        }
         if self.active != 0 {
             if self.step.registers > self.warp.registers {
                 return stop(format!("the warp has only {} registers now", self.warp.registers));

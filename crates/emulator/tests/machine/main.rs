@@ -3,7 +3,7 @@
 use cubin::{Cubin, Extent, Function, Parameter};
 use sass::Target;
 use warpas_emulator::launch::{self, Buffer};
-use warpas_emulator::{Launch, Settings};
+use warpas_emulator::{Launch, Outcome, Settings};
 
 const TARGET: Target = Target::Sm89;
 /// R0 is the thread's index, and R2 and R3 are the address of its result.
@@ -22,6 +22,11 @@ const EPILOGUE: &str = "
 
 /// R4 of each of 64 threads after `body`, or the fault.
 fn run_with(body: &str, settings: &Settings) -> Result<Vec<u32>, String> {
+    let outcome = launch(body, settings)?;
+    Ok(outcome.buffers[0].as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)).collect())
+}
+
+fn launch(body: &str, settings: &Settings) -> Result<Outcome, String> {
     let insts = sass_encoders::parse_listing(TARGET, &format!("{PROLOGUE}{body}{EPILOGUE}")).unwrap();
     let mut kernel =
         Function { name: "test".into(), is_kernel: true, registers: 16, barriers: 2, ..Function::default() };
@@ -40,8 +45,7 @@ fn run_with(body: &str, settings: &Settings) -> Result<Vec<u32>, String> {
         buffers: vec![Buffer { initial: vec![7; 256], ..Buffer::default() }],
         ..Launch::default()
     };
-    let outcome = warpas_emulator::run(&cubin, &launch, settings).map_err(|fault| fault.to_string())?;
-    Ok(outcome.buffers[0].as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)).collect())
+    warpas_emulator::run(&cubin, &launch, settings).map_err(|fault| fault.to_string())
 }
 
 /// The different outcomes over many seeds.
@@ -130,4 +134,15 @@ fn an_asynchronous_copy_lands_only_when_it_is_awaited() {
     };
     assert_eq!(copy("DEPBAR.LE SB0, 0x0"), [Ok(vec![0x0707_0707; 64])]);
     assert!(copy("DEPBAR.LE SB0, 0x1").len() > 30);
+}
+
+#[test]
+fn the_clock_waits_for_scoreboards_and_pipes() {
+    let cycles =
+        |body: &str| launch(body, &Settings { model_cycles: true, ..Settings::default() }).unwrap().cycles;
+    let (load, wait) = ("[B------:R-:W2:-:S01] LDS R4, [RZ]", "[B--2---:R-:W-:-:S01] NOP");
+    // There are two warps. The result takes 32 cycles, and the ALU takes an instruction in every second one.
+    assert_eq!(cycles(&format!("{load}\n{wait}")) - cycles(&format!("{load}\nNOP")), 2 * 31);
+    assert_eq!(cycles(&"MOV R4, RZ\n".repeat(11)) - cycles("MOV R4, RZ"), 2 * 20);
+    assert_eq!(launch(load, &Settings::default()).unwrap().cycles, 0);
 }

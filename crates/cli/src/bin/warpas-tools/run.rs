@@ -53,6 +53,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         instruction_limit: args.limit,
         trace: args.trace,
         measure_accesses: args.accesses,
+        model_cycles: false,
     };
     let mut out = std::io::stdout().lock();
     let outcome = match emulator::run(&cubin, &launch, &settings) {
