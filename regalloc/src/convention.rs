@@ -10,14 +10,15 @@ use sass::{File, Function, Inst, Op, Reg, RegMask, RegSet};
 
 use crate::emit::{self, Insertions};
 use crate::operands::{index, is_value};
+use crate::ranges::{Crossing, Ranges};
 use crate::{Callee, Request};
 
 /// Added to the offset of an incoming stack argument until the size of the frame is known.
 pub const INCOMING_BIAS: i32 = 1 << 30;
 /// Where a function that realigns the stack has the old stack pointer, on entry and on return.
 pub const OLD_STACK_POINTER: u32 = 0;
-/// The pair for the address of a callee.
-pub const CALLEE_ADDRESS: u32 = 2;
+/// The pair for the address of a callee, if the arguments leave none of theirs. R2 is callee-saved.
+const SPARE_PAIR: u32 = 2;
 
 #[derive(Clone, Copy)]
 pub enum Destination {
@@ -31,6 +32,8 @@ pub struct Call {
     /// The registers of the `INVOKE`'s uses and of its definitions.
     pub arguments: Vec<u32>,
     pub results: Vec<u32>,
+    /// The first of the pair that holds the address of a callee that is not called by name.
+    pub address: u32,
     /// What the callee and the calling sequence change.
     pub clobbers: RegSet,
     /// Whether those are a finished callee's own, rather than the convention's.
@@ -50,6 +53,8 @@ pub struct Convention {
     /// The registers of the entry's parameters, and of the operands of a `Return`.
     pub parameters: Vec<u32>,
     pub returned: Vec<u32>,
+    /// The general registers that the function has to save if it changes them.
+    pub preserved: RegMask,
     pub realigns_stack: bool,
     pub pins_descriptor: bool,
     pub relocatable: bool,
@@ -72,6 +77,12 @@ impl Convention {
             let uniform = &mut convention.allowed[File::Uniform];
             *uniform = *uniform - RegMask::run(abi::DESCRIPTOR, 2);
             convention.lower_entry_and_returns(function);
+            if request.keeps_convention {
+                let changed =
+                    (convention.calls.iter()).fold(abi::caller_saved(), |all, call| all | call.clobbers);
+                convention.preserved =
+                    (convention.allowed - changed)[File::General] - RegMask::run(abi::RETURN_ADDRESS, 2);
+            }
         } else {
             let terminators = function.body.blocks.values_mut().map(|data| &mut data.terminator);
             terminators
@@ -103,6 +114,18 @@ impl Convention {
         &self.calls[invoke.src(0).imm().unwrap_or_default() as usize]
     }
 
+    /// How many general registers it takes for no value to go to the stack around a call.
+    pub fn end_for_calls(&self, ranges: &Ranges) -> u32 {
+        let end = |&Crossing { call, values, .. }: &Crossing| {
+            let call = &self.calls[call as usize];
+            let clobbers = call.clobbers[File::General];
+            let last_haven = (self.allowed[File::General] - clobbers).iter().take(values as usize).last();
+            // The registers of a callee that is known count in any case.
+            last_haven.map_or(0, |last| last + 1).max(if call.is_known { clobbers.end() } else { 0 })
+        };
+        ranges.crossings.iter().map(end).max().unwrap_or(0)
+    }
+
     fn lower_calls(&mut self, function: &mut Function, request: &Request<'_>) {
         let mut insertions = Insertions::default();
         let caller_saved = abi::caller_saved();
@@ -122,7 +145,7 @@ impl Convention {
                         insertions.push(at, inst.pos, emit::load(&[end], Reg::SP, slot as i32));
                     }
                 }
-                let mut call = Call::new(site, request, caller_saved, stack_bytes);
+                let mut call = Call::new(site, &layout, request, caller_saved, stack_bytes);
                 let mut lowered = Inst::new(Op::INVOKE).at(inst.pos);
                 let mut loads = Vec::new();
                 for (&result, &word) in inst.defs().iter().zip(&layout.results) {
@@ -139,9 +162,9 @@ impl Convention {
                 lowered = lowered.with_src(self.calls.len() as u32);
                 let pointer = inst.src(1).regs;
                 let mut in_registers: Vec<(u32, Reg)> =
-                    (CALLEE_ADDRESS..).zip(pointer.iter().copied()).collect();
+                    (call.address..).zip(pointer.iter().copied()).collect();
                 if let [Reg::RZ] = pointer {
-                    in_registers.push((CALLEE_ADDRESS + 1, Reg::RZ));
+                    in_registers.push((call.address + 1, Reg::RZ));
                 }
                 for (&argument, &word) in inst.uses()[pointer.len()..].iter().zip(&layout.arguments) {
                     match word {
@@ -223,7 +246,13 @@ impl Convention {
 }
 
 impl Call {
-    fn new(site: &CallSite, request: &Request<'_>, caller_saved: RegSet, stack_bytes: u32) -> Self {
+    fn new(
+        site: &CallSite,
+        layout: &Layout,
+        request: &Request<'_>,
+        caller_saved: RegSet,
+        stack_bytes: u32,
+    ) -> Self {
         let (destination, mut clobbers) = match site.callee {
             ir::Callee::Indirect => (Destination::Pointer, caller_saved),
             ir::Callee::Direct(id) => match (request.callee)(id) {
@@ -234,9 +263,22 @@ impl Call {
         };
         let is_known = clobbers[File::General].end() < caller_saved[File::General].end();
         clobbers[File::General] |= RegMask::run(abi::RETURN_ADDRESS, 2);
+        // The first pair may have the address of the results.
+        let mut pairs = (abi::FIRST_ARGUMENT + 2..abi::FIRST_ARGUMENT + abi::ARGUMENT_REGISTERS).step_by(2);
+        let is_free =
+            |&low: &u32| [low, low + 1].iter().all(|&it| !layout.arguments.contains(&Word::Register(it)));
+        let address = pairs.find(is_free).unwrap_or(SPARE_PAIR);
         if !matches!(destination, Destination::Direct(_)) {
-            clobbers[File::General] |= RegMask::run(CALLEE_ADDRESS, 2);
+            clobbers[File::General] |= RegMask::run(address, 2);
         }
-        Self { destination, arguments: Vec::new(), results: Vec::new(), clobbers, is_known, stack_bytes }
+        Self {
+            destination,
+            arguments: Vec::new(),
+            results: Vec::new(),
+            address,
+            clobbers,
+            is_known,
+            stack_bytes,
+        }
     }
 }

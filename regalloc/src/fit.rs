@@ -11,6 +11,7 @@ use crate::flow::Flow;
 use crate::merge::MergeSets;
 use crate::plan::Plan;
 use crate::ranges::Ranges;
+use crate::spill::Aim;
 use crate::{Error, Peak, Request, Spill, regions, spill};
 
 /// The general registers that spilling leaves free, in the order in which they are tried.
@@ -107,8 +108,13 @@ fn attempt(
     } else if let Some(goal) = request.goal.filter(|_| !convention.has_regions()) {
         // The stack pointer takes one register, and aligned tuples leave gaps.
         let (limit, gaps) = (goal.max(MIN_REGISTER_LIMIT) - HIDDEN_REGISTERS - 1, 1 + goal / 40);
-        has_changed =
-            ranges.pressure + gaps > limit && spill::rematerialize(function, &flow, &ranges, limit, gaps)?;
+        let aim = Aim {
+            limit: (ranges.pressure + gaps > limit).then_some((limit, gaps)),
+            sheds_at_calls: !ranges.crossings.is_empty()
+                && (!convention.preserved.is_empty() || convention.end_for_calls(&ranges) > limit + 1),
+        };
+        has_changed = (aim.limit.is_some() || aim.sheds_at_calls)
+            && spill::rematerialize(function, &flow, &ranges, aim)?;
     }
     if has_changed {
         flow = Flow::new(&function.body);

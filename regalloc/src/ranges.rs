@@ -39,8 +39,15 @@ pub struct Ranges {
     /// The most general values that are live at once, and the first place where they are.
     pub pressure: u32,
     peak_place: (Block, usize),
-    /// The point of each call, last first, and how many general values live across it.
-    pub across_calls: Vec<(u32, u32)>,
+    /// Last first.
+    pub crossings: Vec<Crossing>,
+}
+
+/// A call, by its point and its number, and how many general values live across it.
+pub struct Crossing {
+    pub point: u32,
+    pub call: u32,
+    pub values: u32,
 }
 
 impl Ranges {
@@ -64,7 +71,7 @@ impl Ranges {
             excess: PerFile::default(),
             pressure: 0,
             peak_place: (Block::ENTRY, 0),
-            across_calls: Vec::new(),
+            crossings: Vec::new(),
         };
 
         // Where the span that is being traced back ends; 0 for a value that is not live.
@@ -89,7 +96,8 @@ impl Ranges {
             let point = start + 1 + at as u32;
             self.define(inst.defs(), point, ends, &mut live, &mut demand, (block, at + 1));
             if inst.op == Op::INVOKE {
-                self.across_calls.push((point, live[File::General as usize]));
+                let call = inst.src(0).imm().unwrap_or_default();
+                self.crossings.push(Crossing { point, call, values: live[File::General as usize] });
             }
             for value in values(inst.uses()) {
                 if ends[index(value)] == 0 {
@@ -158,6 +166,11 @@ impl Ranges {
     #[inline]
     pub fn dying(&self, point: u32) -> &[Reg] {
         &self.dying[self.dying_ends[point as usize + 1] as usize..self.dying_ends[point as usize] as usize]
+    }
+
+    pub fn crosses_call(&self, span: &Span) -> bool {
+        let earlier = self.crossings.partition_point(|call| call.point >= span.end);
+        self.crossings.get(earlier).is_some_and(|call| call.point > span.start)
     }
 
     pub fn excess(&self, file: File) -> u32 {

@@ -1,12 +1,13 @@
 //! Takes the optimised functions to code sections: device functions first, callees before callers, so
 //! that a caller knows which registers a call changes; then the kernels.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
 use cranelift_entity::SecondaryMap;
-use ir::{FunctionId, FunctionKind, Settings, Symbol};
+use ir::{FunctionId, FunctionKind, Linkage, Settings, Symbol};
 use regalloc::{Allocation, Callee};
 use sass::{Code, Place, Placement, RegSet};
 
@@ -59,9 +60,11 @@ pub(crate) struct Backend<'job> {
     register_limits: SecondaryMap<FunctionId, u32>,
     keeps_convention: SecondaryMap<FunctionId, bool>,
     /// In a whole program, the finished device functions.
-    callees: std::collections::BTreeMap<FunctionId, Compiled>,
+    callees: BTreeMap<FunctionId, Compiled>,
     /// The stack that a call of each of those needs.
     depths: SecondaryMap<FunctionId, u32>,
+    /// What a call of a finished function changes, where its callers may know that.
+    clobbers: BTreeMap<FunctionId, RegSet>,
     done: AtomicUsize,
     total: usize,
 }
@@ -85,7 +88,7 @@ impl<'job> Backend<'job> {
         };
         let recursive = graph.components(false).into_iter().filter(is_cycle).flatten();
         recursive.chain(graph.pointer_targets.iter().copied()).for_each(|id| keeps_convention[id] = true);
-        let (callees, depths, done) = Default::default();
+        let (callees, depths, clobbers, done) = Default::default();
         Self {
             runner,
             layout,
@@ -93,6 +96,7 @@ impl<'job> Backend<'job> {
             keeps_convention,
             callees,
             depths,
+            clobbers,
             done,
             total: program.defined().len(),
         }
@@ -108,15 +112,39 @@ impl<'job> Backend<'job> {
         let (owners, copied): (Vec<_>, Vec<_>) = (program.defined().into_iter()).partition(|&id| {
             self.layout.relocatable || program.module.functions[id].kind == FunctionKind::Kernel
         });
+        // No other object can replace these, so their callers may count on what they change.
+        let is_private_leaf = |id: &FunctionId| {
+            let (function, uses) = (&program.module.functions[*id], &program.graph.uses[*id]);
+            (function.kind, function.linkage) == (FunctionKind::Device, Linkage::Internal)
+                && uses.callees.is_empty()
+                && uses.indirect_calls.is_empty()
+        };
+        let (leaves, others): (Vec<_>, Vec<_>) = owners.iter().copied().partition(is_private_leaf);
         for round in program.graph.rounds(&copied) {
             let compiled = self.for_each(&round, program, workers, log, |program, id, source| {
                 self.compile(program, id, source)
             })?;
+            self.clobbers.extend(round.iter().zip(&compiled).map(|(&id, compiled)| (id, compiled.clobbers)));
             self.callees.extend(round.into_iter().zip(compiled));
         }
         self.measure_stacks(program);
-        self.for_each(&owners, program, workers, log, |program, id, source| {
-            self.link(program, id, self.compile(program, id, source)?)
+        let mut linked = self.sections(&leaves, program, workers, log)?;
+        self.clobbers.extend(linked.iter().map(|(id, clobbers, _)| (*id, *clobbers)));
+        linked.extend(self.sections(&others, program, workers, log)?);
+        linked.sort_by_key(|(id, ..)| *id);
+        Ok(linked.into_iter().map(|(.., section)| section).collect())
+    }
+
+    fn sections(
+        &self,
+        owners: &[FunctionId],
+        program: &mut Program,
+        workers: &Workers,
+        log: &mut Log,
+    ) -> Result<Vec<(FunctionId, RegSet, Linked)>, Failed> {
+        self.for_each(owners, program, workers, log, |program, id, source| {
+            let compiled = self.compile(program, id, source)?;
+            Ok((id, compiled.clobbers, self.link(program, id, compiled)?))
         })
     }
 
@@ -143,8 +171,8 @@ impl<'job> Backend<'job> {
     }
 
     fn callee(&self, caller: FunctionId, callee: FunctionId) -> Callee {
-        match (self.callees.get(&callee), self.layout.place(caller, Symbol::Function(callee))) {
-            (Some(compiled), _) => Callee::Known(compiled.clobbers),
+        match (self.clobbers.get(&callee), self.layout.place(caller, Symbol::Function(callee))) {
+            (Some(&clobbers), _) => Callee::Known(clobbers),
             (_, Some(Place::Slot { bank, offset })) => Callee::External { bank, offset },
             _ => Callee::Conventional,
         }

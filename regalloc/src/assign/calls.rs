@@ -6,7 +6,7 @@
 use sass::{File, Inst, Mod, Op, Operand, Reference, Reg, RegMask, RegSet, abi};
 
 use super::Walk;
-use crate::convention::{CALLEE_ADDRESS, Call, Destination};
+use crate::convention::{Call, Destination};
 use crate::frame::{Save, stack_saves};
 use crate::parallel_copy::ParallelCopy;
 use crate::{Error, emit};
@@ -25,8 +25,9 @@ impl Walk<'_> {
 
         // The return address is set last, so until then its register serves the files that cannot be stored.
         let temporary = emit::general(abi::RETURN_ADDRESS);
-        let mut havens =
-            ((self.plan.cheap & self.allowed) - self.occupied - call.clobbers)[File::General].iter();
+        let safe = (self.allowed - self.occupied - call.clobbers)[File::General];
+        let free = (safe & self.plan.cheap[File::General]) - self.plan.unsaved;
+        let mut havens = free.iter().chain((safe - free).iter());
         let (mut after, mut on_stack) = (ParallelCopy::default(), RegSet::default());
         let (mut converted_saves, mut converted_restores) = (Vec::new(), Vec::new());
         for reg in endangered.iter() {
@@ -89,7 +90,7 @@ impl Walk<'_> {
     /// Sets the return address, and returns the `CALL`.
     fn jump_to_callee(&mut self, call: &Call) -> Inst {
         let [low, high] = emit::pair(File::General, abi::RETURN_ADDRESS);
-        let pointer = emit::pair(File::General, CALLEE_ADDRESS);
+        let pointer = emit::pair(File::General, call.address);
         let (function, relocatable) = (&mut *self.function, self.convention.relocatable);
         let mut setup = Vec::new();
         let mut is_absolute = relocatable;

@@ -277,7 +277,9 @@ impl Walk<'_> {
         if copies.writes(|file| file == File::Barrier) {
             return Err(Error::OutOfRegisters { pos: self.site.pos, file: File::Barrier });
         }
-        let insts = copies.instructions(&(*spare & self.allowed));
+        let mut spare = *spare & self.allowed;
+        spare[File::General] = spare[File::General] - self.plan.unsaved;
+        let insts = copies.instructions(&spare);
         self.allocation.copies += insts.len() as u32;
         if self.site.loop_depth > 0 && !self.site.cold {
             self.allocation.copies_in_loops += insts.len() as u32;

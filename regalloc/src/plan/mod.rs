@@ -50,6 +50,8 @@ pub struct Plan {
     packings: [Option<Packing>; File::ALL.len()],
     /// The registers whose use costs no occupancy.
     pub cheap: RegSet,
+    /// The general registers that would have to be saved, and that the plan does without.
+    pub unsaved: RegMask,
     /// Roughly the weight of the copies that its gaps will cost, and whether that is little.
     pub loss: u64,
     pub is_good: bool,
@@ -63,6 +65,7 @@ struct Planner<'a> {
     request: &'a Request<'a>,
     sets: MergeSets,
     wishes: Wishes,
+    end_for_calls: u32,
 }
 
 impl Plan {
@@ -90,7 +93,8 @@ impl Plan {
                 area,
             });
         }
-        let planner = Planner { function, flow, ranges, convention, request, sets, wishes };
+        let end_for_calls = convention.end_for_calls(ranges);
+        let planner = Planner { function, flow, ranges, convention, request, sets, wishes, end_for_calls };
         // A device function keeps to few registers, as its callers have to avoid them all.
         let rests = (optimizes && function.kind == FunctionKind::Kernel).then(|| planner.rests());
         let packings =
@@ -100,6 +104,7 @@ impl Plan {
         let ceiling = general.map_or(planner.ceiling(0), |packing| packing.ceiling);
         cheap[File::General] = cheap[File::General] & RegMask::run(0, ceiling);
 
+        let unsaved = general.map_or(convention.preserved, |packing| packing.unsaved);
         let loss = general.map_or(0, |packing| packing.loss);
         let is_good = loss == 0 || loss <= planner.tolerance();
 
@@ -125,7 +130,7 @@ impl Plan {
             let base = packing.map_or(NOWHERE, |packing| packing.bases[place.set as usize]);
             (gathering.point, gathering.start, base.saturating_add(place.lane as u8))
         });
-        Self { registers, loose, gatherings: gatherings.collect(), packings, cheap, loss, is_good }
+        Self { registers, loose, gatherings: gatherings.collect(), packings, cheap, unsaved, loss, is_good }
     }
 
     /// May be [`NOWHERE`].
@@ -147,7 +152,10 @@ impl Plan {
     /// The best of `candidates` for a value that has no planned register, or has lost it: the one
     /// that the plan leaves alone longest.
     pub fn refuge(&self, file: File, candidates: RegMask, point: u32) -> Option<u32> {
-        let cheap = candidates & self.cheap[file];
+        let mut cheap = candidates & self.cheap[file];
+        if file == File::General && !(cheap - self.unsaved).is_empty() {
+            cheap = cheap - self.unsaved;
+        }
         let Some(packing) = self.packings[file as usize].as_ref().filter(|_| !cheap.is_empty()) else {
             return candidates.first();
         };
@@ -162,7 +170,7 @@ impl Planner<'_> {
         if self.convention.has_regions() {
             return all;
         }
-        let count = step_ceiling(self.function.target, end.max(self.wishes.end_for_calls) + HIDDEN_REGISTERS);
+        let count = step_ceiling(self.function.target, end.max(self.end_for_calls) + HIDDEN_REGISTERS);
         (count - HIDDEN_REGISTERS).min(all)
     }
 

@@ -1,7 +1,7 @@
 //! Packs the sets of one file into its registers, and then spreads them out.
 
 use rustc_hash::FxHashMap;
-use sass::RegMask;
+use sass::{File, RegMask};
 
 use super::NOWHERE;
 use super::board::{Board, Shape};
@@ -72,6 +72,8 @@ pub struct Packing {
     pub bases: Vec<u8>,
     /// Every set lies below this register.
     pub ceiling: u32,
+    /// The registers that would have to be saved, and that no set has had so far.
+    pub unsaved: RegMask,
     /// The members that have no place, by their index.
     homeless: Vec<u32>,
     /// Roughly the weight of the copies that they will cost.
@@ -95,10 +97,12 @@ impl Packing {
         };
         let mut order: Vec<u64> = (0..).zip(task.members).map(key).collect();
         order.sort_unstable();
+        let is_general = task.members.first().is_some_and(|member| task.set(member).file == File::General);
         let mut packing = Self {
             board: task.blank.clone(),
             bases: vec![NOWHERE; task.sets.len()],
             ceiling,
+            unsaved: if is_general { task.wishes.preserved } else { RegMask::EMPTY },
             homeless: Vec::new(),
             loss: 0,
             broken: FxHashMap::default(),
@@ -151,6 +155,12 @@ impl Packing {
                 && is_safe(base)
                 && board.fits(shape, base)
         });
+        if base.is_none() && !self.unsaved.is_empty() {
+            let costly = avoided | self.unsaved;
+            base = board.first_fit(shape, floor, ceiling, |base| {
+                (RegMask::run(base, member.width) & costly).is_empty()
+            });
+        }
         if base.is_none() && (!avoided.is_empty() || bank.is_some()) {
             base = board.first_fit(shape, floor, ceiling, |base| {
                 is_safe(base) && bank.is_none_or(|bank| base % 2 == bank)
@@ -161,6 +171,9 @@ impl Packing {
         };
         board.take(shape, base);
         self.bases[member.id as usize] = base as u8;
+        if !self.unsaved.is_empty() {
+            self.unsaved = self.unsaved - RegMask::run(base, member.width);
+        }
         true
     }
 

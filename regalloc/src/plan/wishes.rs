@@ -3,7 +3,7 @@
 use ir::Block;
 use ir::ssa::Terminator;
 use rustc_hash::FxHashMap;
-use sass::{File, Function, Op, Reg, RegMask, RegSet};
+use sass::{Function, Op, Reg, RegMask, RegSet};
 
 use super::NOWHERE;
 use crate::banks;
@@ -32,8 +32,8 @@ pub struct Wishes {
     /// A linked list for each set.
     first_rivals: Vec<u32>,
     rivals: Vec<Rival>,
-    /// How many general registers it takes for no value to go to the stack around a call that is not cold.
-    pub end_for_calls: u32,
+    /// The general registers whose first use costs a save and a restore.
+    pub preserved: RegMask,
 }
 
 impl Wishes {
@@ -45,6 +45,7 @@ impl Wishes {
         sets: &mut MergeSets,
         convention: &Convention,
     ) {
+        self.preserved = convention.preserved;
         let mut wish = |regs: &[Reg], numbers: &[u32]| {
             for (&value, &number) in regs.iter().zip(numbers).filter(|&(&value, _)| is_value(value)) {
                 let place = sets.place_of(value);
@@ -66,16 +67,7 @@ impl Wishes {
                 data.insts.iter().zip(ranges.start(block) + 1..).filter(|it| it.0.op == Op::INVOKE)
             {
                 let call = convention.call(inst);
-                if call.is_known {
-                    // The callee's registers count in any case.
-                    self.end_for_calls = self.end_for_calls.max(call.clobbers[File::General].end());
-                }
                 if !data.cold {
-                    let across =
-                        ranges.across_calls[ranges.across_calls.partition_point(|call| call.0 > point)].1;
-                    let havens = convention.allowed[File::General] - call.clobbers[File::General];
-                    let last = havens.iter().take(across as usize).last();
-                    self.end_for_calls = self.end_for_calls.max(last.map_or(0, |last| last + 1));
                     wish(inst.uses(), &call.arguments);
                     wish(inst.defs(), &call.results);
                 }

@@ -32,7 +32,7 @@ pub fn run(
     spills: &mut Vec<Spill>,
 ) -> Result<(), Error> {
     let recipes = Recipes::find(function, file, |_| true);
-    let policy = Policy { file, limit_in, may_store: true };
+    let policy = Policy { file, limit_in, may_store: true, sheds_at_calls: file == File::General };
     let residency = Residency::decide(function, flow, ranges, &recipes, policy);
     let homes = rewrite::run(function, flow, &residency, &recipes, file)?;
     recipes.remove_unused(function);
@@ -42,33 +42,41 @@ pub fn run(
     Ok(())
 }
 
-/// Makes constants again where that brings the general registers in use down to `limit`, with `slack`
-/// to spare if it can. Returns whether it did; if so, `flow` and `ranges` are stale.
-pub fn rematerialize(
-    function: &mut Function,
-    flow: &Flow,
-    ranges: &Ranges,
-    limit: u32,
-    slack: u32,
-) -> Result<bool, Error> {
+/// What making constants again should achieve.
+pub struct Aim {
+    /// The general registers to get down to, if that can be done, and how many of them to spare.
+    pub limit: Option<(u32, u32)>,
+    pub sheds_at_calls: bool,
+}
+
+/// Makes constants again where that serves the aim. Returns whether it did; if so, `flow` and `ranges`
+/// are stale.
+pub fn rematerialize(function: &mut Function, flow: &Flow, ranges: &Ranges, aim: Aim) -> Result<bool, Error> {
     let recipes = Recipes::find(function, File::General, |inst| inst.op != Op::S2R);
     let mut changes = vec![0i32; ranges.point_count as usize + 1];
+    let mut sheds_at_calls = false;
     for data in function.body.blocks.values() {
         for &value in data.params.iter().chain(data.insts.iter().flat_map(|inst| inst.defs())) {
-            if value.is_virtual() && value.file() == File::General && !recipes.has(value) {
+            if value.is_virtual() && value.file() == File::General {
                 for span in &ranges.spans[index(value)] {
-                    changes[span.start as usize] += 1;
-                    changes[span.end as usize] -= 1;
+                    if recipes.has(value) {
+                        sheds_at_calls |= aim.sheds_at_calls && ranges.crosses_call(span);
+                    } else {
+                        changes[span.start as usize] += 1;
+                        changes[span.end as usize] -= 1;
+                    }
                 }
             }
         }
     }
     let (_, least) =
         changes.iter().fold((0, 0), |(live, most), change| (live + change, most.max(live + change)));
-    if least as u32 > limit || least as u32 == ranges.pressure {
+    let limit = aim.limit.filter(|&(limit, _)| least as u32 <= limit && least as u32 != ranges.pressure);
+    if limit.is_none() && !sheds_at_calls {
         return Ok(false);
     }
-    let policy = Policy { file: File::General, limit_in: &|_| limit - slack, may_store: false };
+    let limit = limit.map_or(u32::MAX, |(limit, slack)| limit - slack);
+    let policy = Policy { file: File::General, limit_in: &|_| limit, may_store: false, sheds_at_calls };
     let residency = Residency::decide(function, flow, ranges, &recipes, policy);
     rewrite::run(function, flow, &residency, &recipes, File::General)?;
     recipes.remove_unused(function);

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 
 use ir::Block;
 use ir::ssa::Incoming;
-use sass::{File, Function, Inst, Reg};
+use sass::{File, Function, Inst, Op, Reg};
 use smallvec::SmallVec;
 
 use super::distances::{DEAD, DETOUR, Distances, FAR};
@@ -29,6 +29,8 @@ pub struct Policy<'a> {
     pub limit_in: &'a dyn Fn(Block) -> u32,
     /// If not, only values with a recipe give way, and the limit may be exceeded.
     pub may_store: bool,
+    /// No value with a recipe lives across a call.
+    pub sheds_at_calls: bool,
 }
 
 pub struct Residency {
@@ -43,7 +45,7 @@ impl Residency {
         recipes: &Recipes,
         policy: Policy<'_>,
     ) -> Self {
-        let Policy { file, limit_in, may_store } = policy;
+        let Policy { file, limit_in, may_store, sheds_at_calls } = policy;
         let value_count = function.virtuals.count();
         let mut decision = Decision {
             distances: Distances::new(function, flow, ranges, file),
@@ -63,6 +65,7 @@ impl Residency {
             file,
             limit: 0,
             may_store,
+            sheds_at_calls,
         };
         for &block in flow.order() {
             decision.limit = limit_in(block) as usize;
@@ -94,6 +97,7 @@ struct Decision<'a> {
     file: File,
     limit: usize,
     may_store: bool,
+    sheds_at_calls: bool,
     distances: Distances,
     incoming: Incoming,
     done: Residency,
@@ -135,6 +139,11 @@ impl Decision<'_> {
                 if self.next_uses[index(value)] == DEAD {
                     self.dismiss(value);
                 }
+            }
+            if inst.op == Op::INVOKE && self.sheds_at_calls {
+                let remade: Vec<Reg> =
+                    self.resident.iter().copied().filter(|&it| self.recipes.has(it)).collect();
+                remade.into_iter().for_each(|value| self.dismiss(value));
             }
             for value in values(inst.defs()).filter(is_ours) {
                 self.defining_weights[index(value)] = weight;

@@ -6,6 +6,11 @@ use sass::{File, Function, Inst, Mod, Op, Operand, Reg, Target};
 
 use crate::{allocated, listing};
 
+/// The callees that the requests know.
+const LEAF: u32 = 0;
+const CONVENTIONAL: u32 = 1;
+const EXTERNAL: u32 = 2;
+
 struct Builder {
     function: Function,
     block: Block,
@@ -51,6 +56,12 @@ impl Builder {
 
     fn store(&mut self, values: &[Reg], width: usize) {
         values.chunks(width).for_each(|data| self.push(Inst::new(Op::STS).with_src(Reg::RZ).with_src(data)));
+    }
+
+    fn call(&mut self, callee: u32) {
+        let callee = ir::Callee::Direct(FunctionId::from_u32(callee));
+        let site = self.function.calls.push(CallSite { callee, signature: Signature::default() });
+        self.push(Inst::new(Op::INVOKE).with_src(site.as_u32()).with_src(Operand::ABSENT));
     }
 
     fn end(&mut self, terminator: Terminator<Reg>, next: Block) {
@@ -150,15 +161,35 @@ fn a_cold_call_costs_the_other_path_nothing() {
     let ((slow, _), (join, _)) = (builder.add_block(0), builder.add_block(0));
     builder.function.body[slow].cold = true;
     builder.end(Terminator::Branch(Reg::PT, [Edge::to(join), Edge::to(slow)]), slow);
-    let callee = ir::Callee::Direct(FunctionId::from_u32(0));
-    let site = builder.function.calls.push(CallSite { callee, signature: Signature::default() });
-    builder.push(Inst::new(Op::INVOKE).with_src(site.as_u32()).with_src(Operand::ABSENT));
+    builder.call(LEAF);
     builder.end(Terminator::Jump(Edge::to(join)), join);
     builder.store(&live, 1);
     let (function, allocation) = allocated(&builder.function, 255, false);
-    assert_eq!((allocation.register_count, function.body.blocks.len()), (32, 3));
-    assert_eq!(ops(&function, 0)[2..], [Op::LDS; 28]);
+    // The callee changes twelve registers, and the values avoid them all.
+    assert_eq!((allocation.register_count, allocation.frame_bytes, allocation.copies), (43, 0, 0));
+    assert_eq!(ops(&function, 0)[1..], [Op::LDS; 28]);
     assert_eq!(ops(&function, 2), [Op::STS; 28]);
+    let (function, allocation) = allocated(&builder.function, 32, false);
+    assert_eq!((allocation.spill_store_bytes, ops(&function, 2)), (4 * 11, vec![Op::STS; 28]));
+}
+
+#[test]
+fn a_function_saves_no_register_that_it_can_do_without() {
+    let saved_bytes = |callee: Option<u32>| {
+        let mut builder = Builder::new();
+        builder.function.kind = FunctionKind::Device;
+        let constants = builder.values(10);
+        (1..)
+            .zip(&constants)
+            .for_each(|(bits, &it)| builder.push(Inst::new(Op::MOV).with_dst(it).with_src(bits)));
+        builder.store(&constants, 1);
+        callee.into_iter().for_each(|callee| builder.call(callee));
+        builder.store(&constants, 1);
+        builder.end(Terminator::Return(Vec::new()), Block::ENTRY);
+        allocated(&builder.function, 255, true).1.spill_store_bytes
+    };
+    // Only the return address has to outlive a call.
+    assert_eq!([None, Some(CONVENTIONAL), Some(EXTERNAL)].map(saved_bytes), [0, 8, 8]);
 }
 
 #[test]
