@@ -1,7 +1,7 @@
 //! The warp-wide matrix instructions that the machine has.
 
 use ir::{Intrinsic, Space, Value};
-use sass::{Mod, Mods, Op, Operand, Reg};
+use sass::{File, Mod, Mods, Op, Operand, Reg, Regs};
 
 use super::argument_groups;
 use super::product::{Element, Product};
@@ -16,7 +16,15 @@ impl Selector<'_> {
         let (Some((op, mods)), [a, b, c, sparse @ ..]) = (machine, &groups[..]) else {
             return Err(self.unsupported(format_args!("Instruction '{}'", intrinsic.name)));
         };
-        let mut sources = vec![self.fragment(a), self.fragment(b), self.addend(c)];
+        let (mut a, mut b, mut addend) = (*a, *b, self.addend(c));
+        // The deepest product of doubles needs A at a multiple of 16 registers. Its two halves do not.
+        if op == Op::DMMA && a.len() == 8 {
+            let half: Regs = (0..2 * c.len()).map(|_| self.fresh(File::General)).collect();
+            let sources = [self.fragment(&a[..4]), self.fragment(&b[..2]), addend];
+            self.op(op, &mods, &srcs![half.as_slice()], sources);
+            (a, b, addend) = (&a[4..], &b[2..], half.as_slice().into());
+        }
+        let mut sources = vec![self.fragment(a), self.fragment(b), addend];
         if let [metadata, selector] = sparse {
             sources.extend([Operand::ABSENT, self.fragment(metadata), self.sparsity_selector(selector[0])?]);
         }
@@ -30,8 +38,7 @@ impl Selector<'_> {
         let shape = match (product.rows, product.depth, is_hopper_double) {
             (8, 4, true) => Mod::D8x8x4,
             (16, 4, true) => Mod::D16x8x4,
-            (16, 8, true) => Mod::D16x8x8,
-            (16, 16, true) => Mod::D16x8x16,
+            (16, 8 | 16, true) => Mod::D16x8x8,
             (8, 4, _) => Mod::M8N8K4,
             (8, 16, _) => Mod::M8N8K16,
             (8, 32, _) => Mod::M8N8K32,

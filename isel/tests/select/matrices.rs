@@ -42,3 +42,15 @@ fn an_accumulator_is_tied_only_if_it_is_read() {
     assert_eq!((products[0].src(2).reg(), products[0].kept()), (Some(Reg::RZ), &[][..]));
     assert_eq!(products[1].kept(), products[0].defs());
 }
+
+#[test]
+fn the_deepest_product_of_doubles_needs_no_tuple_of_sixteen() {
+    let [a, b] = [8, 4].map(|count| vec!["%P"; count].join(", "));
+    let body = format!(
+        ".reg .f64 %d<4>; mma.sync.aligned.m16n8k16.row.col.f64.f64.f64.f64 {{%d0, %d1, %d2, %d3}}, {{{a}}}, {{{b}}}, {{{b}}};
+         st.global.f64 [%P+8], %d3;"
+    );
+    let halves = selected(Op::DMMA, &body);
+    assert!(halves.iter().all(|half| half.has(Mod::D16x8x8)));
+    assert_eq!(halves[1].src(2).regs, halves[0].defs());
+}
