@@ -73,7 +73,9 @@ fn find_wanted(program: &Program) -> Vec<Wanted> {
         span.successors.iter().for_each(|&next| touched.add_all(&from_start[next]));
         for place in span.insts.clone().rev() {
             let (inst, class) = (&program.insts[place], program.classes[place]);
-            if program.latencies.is_decoupled(class) && !has_scoreboard(inst) {
+            if class == Class::Barrier {
+                wanted[place].read = program.accesses.late_reads(place).any(|cell| touched.contains(cell));
+            } else if program.latencies.is_decoupled(class) && !has_scoreboard(inst) {
                 let writes = program.accesses.writes(place);
                 // A move to a barrier is done once it has read its source.
                 let to_barrier = writes.iter().any(|cell| cell.file() == File::Barrier);
