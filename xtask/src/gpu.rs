@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+pub mod tensor_maps;
 pub mod textures;
 
 use std::ffi::{CString, c_void};

@@ -33,6 +33,9 @@ pub struct Arguments {
     /// An option for warpas
     #[arg(long, allow_hyphen_values = true)]
     flag: Vec<String>,
+    /// Also take the kernels of the conformance suite
+    #[arg(long)]
+    conformance: bool,
     /// What ptxas has been seen to do
     #[arg(long, value_name = "FILE", default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/src/audit/ptxas.txt"))]
     evidence: PathBuf,
@@ -185,15 +188,25 @@ impl Inventory {
     }
 
     fn assembled(
-        files: &[PathBuf],
+        (files, conformance): (&[PathBuf], bool),
         target: Target,
         assembler: &Assembler,
         flags: &[String],
     ) -> Result<Inventory> {
         let machine = fullest(target);
-        Inventory::collect(files, target, |path| {
+        let of_files = Inventory::collect(files, target, |path| {
             Ok(assembler.assemble(&std::fs::read_to_string(path)?, machine, flags)?.ok())
-        })
+        })?;
+        let suite =
+            if conformance { crate::conformance::cubins(assembler, flags, machine)? } else { Vec::new() };
+        let of_module = |(family, bytes): &(&str, Vec<u8>)| {
+            anyhow::Ok(Inventory::of(&Cubin::read(bytes)?, Path::new(family)))
+        };
+        let of_suite = suite
+            .par_iter()
+            .map(of_module)
+            .try_reduce(Inventory::default, |first, second| Ok(first.merged(second)))?;
+        Ok(of_files.merged(of_suite))
     }
 }
 
@@ -242,7 +255,12 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     }
     let mut failures = 0;
     for &target in &arguments.target {
-        let ours = Inventory::assembled(&sources, target, &arguments.assemblers.ours(), &arguments.flag)?;
+        let ours = Inventory::assembled(
+            (&sources, arguments.conformance),
+            target,
+            &arguments.assemblers.ours(),
+            &arguments.flag,
+        )?;
         ensure!(ours.instructions > 0, "warpas assembled nothing for {target}");
         let (new, short) = (
             new_forms(target, &ours, &record, arguments.verbose),
@@ -266,7 +284,7 @@ fn observe(arguments: &Arguments, sources: &[PathBuf], target: Target) -> Result
     let stored = Inventory::collect(&files_in(&arguments.reference, "cubin")?, target, |path| {
         Ok(Some(std::fs::read(path)?))
     })?;
-    let assembled = Inventory::assembled(sources, target, &ptxas, &[])?;
+    let assembled = Inventory::assembled((sources, arguments.conformance), target, &ptxas, &[])?;
     Ok(Inventory::of(&Cubin::read(&probes)?, Path::new("the probes")).merged(stored).merged(assembled))
 }
 

@@ -6,7 +6,16 @@ use super::values::Type;
 pub const OPERANDS: [char; 4] = ['a', 'b', 'c', 'g'];
 pub const RESULTS: [char; 2] = ['d', 'e'];
 
+/// What a form runs in.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Harness {
+    Scalar,
+    Matrix,
+    Transfer,
+}
+
 pub struct Form {
+    pub harness: Harness,
     pub family: &'static str,
     /// PTX, with `$a` and the like for operands and results.
     pub text: String,
@@ -17,8 +26,13 @@ pub struct Form {
 
 pub fn all() -> Vec<Form> {
     let (mut family, mut types, mut forms) = ("", "", Vec::new());
-    let lines = [include_str!("forms.txt"), include_str!("matrices.txt")].into_iter().flat_map(str::lines);
-    for line in lines.filter(|line| !line.is_empty() && !line.starts_with('#')) {
+    let files = [
+        (Harness::Scalar, include_str!("forms.txt")),
+        (Harness::Matrix, include_str!("matrices.txt")),
+        (Harness::Transfer, include_str!("transfers.txt")),
+    ];
+    let lines = files.into_iter().flat_map(|(harness, text)| text.lines().map(move |line| (harness, line)));
+    for (harness, line) in lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')) {
         if let Some(name) = line.strip_prefix('[') {
             family = name.trim_end_matches(']');
         } else if let Some(list) = line.strip_prefix("T = ") {
@@ -28,7 +42,7 @@ pub fn all() -> Vec<Form> {
                 .split(' ')
                 .take(if line.contains('T') { usize::MAX } else { 1 })
                 .flat_map(|ty| choices(&line.replace('T', ty)));
-            forms.extend(texts.map(|text| Form::new(family, &text)));
+            forms.extend(texts.map(|text| Form::new(harness, family, &text)));
         }
     }
     forms
@@ -43,10 +57,16 @@ fn choices(pattern: &str) -> Vec<String> {
 }
 
 impl Form {
-    fn new(family: &'static str, written: &str) -> Self {
+    fn new(harness: Harness, family: &'static str, written: &str) -> Self {
         let approximate = written.starts_with('~');
-        let mut form =
-            Self { family, text: String::new(), approximate, operands: [None; 4], results: [None; 2] };
+        let mut form = Self {
+            harness,
+            family,
+            text: String::new(),
+            approximate,
+            operands: [None; 4],
+            results: [None; 2],
+        };
         let written = with_cell_accesses(written.trim_start_matches('~'));
         let mut pieces = written.split('$');
         form.text.extend(pieces.next());
@@ -66,32 +86,44 @@ impl Form {
         form
     }
 
-    pub fn is_matrix(&self) -> bool {
-        self.family.starts_with("Matrix")
-    }
-
     pub fn uses_textures(&self) -> bool {
         self.family.starts_with("Textures")
     }
 
     /// Whether the emulator lacks what the form uses.
     pub fn needs_hardware(&self) -> bool {
-        self.uses_textures() || self.text.contains(".oob")
+        let lacking = [".oob", "cp.reduce", "red.async", "im2col", "ld_reduce"];
+        self.uses_textures() || lacking.iter().any(|word| self.text.contains(word))
+    }
+
+    /// The error of the hardware's approximation, as an absolute and a relative power of two. The emulator's
+    /// is the nearest value.
+    pub fn hardware_error(&self) -> Option<[i32; 2]> {
+        let bounds = [
+            ("sin.", [-20, -22]),
+            ("cos.", [-20, -22]),
+            ("lg2.", [-22, -22]),
+            ("tanh.", [-150, -11]),
+            ("approx.ftz.f64", [-1075, -19]),
+        ];
+        bounds.into_iter().find(|(name, _)| self.text.contains(name)).map(|(_, bound)| bound)
     }
 
     pub fn needs_sm_90a(&self) -> bool {
-        self.opcode() == "wgmma"
+        ["wgmma", "tensormap.replace", "%map"].iter().any(|word| self.text.contains(word))
     }
 
     /// The opcode under test: that of an atomic between its store and its load, else the first.
     pub fn opcode(&self) -> &str {
-        let mut opcodes = self.text.split("; ").filter_map(|statement| statement.split(['.', ' ']).next());
+        let mut opcodes = self.text.split("; ").filter_map(|statement| {
+            statement.split(['.', ' ']).find(|word| !word.is_empty() && !word.starts_with('@'))
+        });
         opcodes
             .find(|&opcode| {
                 if self.uses_textures() {
                     opcode.starts_with(['t', 's']) && !["shl", "selp"].contains(&opcode)
                 } else {
-                    opcode != "st" && !opcode.starts_with('@')
+                    opcode != "st" || self.text.starts_with("st.async")
                 }
             })
             .unwrap_or_default()

@@ -9,8 +9,8 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use emulator::launch::{Buffer, Launch, Parameter};
 use fastrand::Rng;
 
-use super::forms::{Form, OPERANDS, RESULTS};
-use super::matrices;
+use super::block;
+use super::forms::{Form, Harness, OPERANDS, RESULTS};
 use super::values::{Agreement, Type};
 use crate::gpu::textures::SHAPES;
 
@@ -68,9 +68,9 @@ impl<'a> Kernel<'a> {
     }
 
     /// One line, so that an error's line number names the form.
-    pub fn ptx(&self) -> String {
-        if self.form.is_matrix() {
-            return matrices::ptx(&self.name, &self.form.text);
+    pub fn ptx(&self, sm: u32) -> String {
+        if self.form.harness != Harness::Scalar {
+            return block::ptx(&self.name, self.form, sm);
         }
         let handles = if self.form.uses_textures() { ", .param .align 8 .b8 handles[128]" } else { "" };
         let mut ptx = format!(
@@ -174,8 +174,8 @@ impl<'a> Kernel<'a> {
 
     /// Pairs of edge values for the first two operands, all of them if they fit, then random values.
     pub fn launch(&self) -> Launch {
-        if self.form.is_matrix() {
-            return matrices::launch(&self.name, &self.form.text, self.seed);
+        if self.form.harness != Harness::Scalar {
+            return block::launch(&self.name, &self.form.text, self.seed);
         }
         let mut random = Rng::with_seed(self.seed);
         let edges = self.form.operands.map(|ty| ty.map_or(vec![0], Type::edges));
@@ -214,21 +214,25 @@ impl<'a> Kernel<'a> {
         }
     }
 
-    pub fn compare(&self, ours: &[Vec<u8>], theirs: &[Vec<u8>]) -> Verdict {
-        if self.form.is_matrix() {
-            return matrices::compare(ours, theirs);
+    pub fn compare(&self, ours: &[Vec<u8>], theirs: &[Vec<u8>], is_emulated: bool) -> Verdict {
+        if self.form.harness != Harness::Scalar {
+            return block::compare(ours, theirs);
         }
         let word = |buffer: &[u8], index: usize| u64::from_le_bytes(buffer.as_chunks().0[index]);
         let mut verdict = Verdict { agreement: Agreement::Identical, example: String::new() };
         if ours[1] == theirs[1] {
             return verdict;
         }
+        let error = self.form.hardware_error().filter(|_| is_emulated);
         for (number, sources) in self.variants.iter().enumerate() {
             for (result, letter, ty) in named(&RESULTS, &self.form.results) {
                 for thread in 0..self.threads {
                     let [got, want] =
                         [ours, theirs].map(|run| word(&run[1], self.output_row(number, result) + thread));
-                    let agreement = ty.agreement(got, want, self.form.approximate);
+                    let mut agreement = ty.agreement(got, want, self.form.approximate);
+                    if error.is_some_and(|error| ty.is_within(error, got, want)) {
+                        agreement = agreement.min(Agreement::Equivalent);
+                    }
                     if agreement <= verdict.agreement {
                         continue;
                     }

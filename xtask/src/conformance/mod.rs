@@ -1,10 +1,11 @@
 //! The conformance suite: every instruction form, assembled by warpas and by ptxas, and run on the same
 //! edge and random values, on the GPU or in the emulator.
 
+mod block;
 mod forms;
 mod kernel;
-mod matrices;
 mod report;
+mod transfers;
 mod values;
 mod worker;
 
@@ -125,8 +126,29 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     if let Some(path) = &arguments.coverage {
         std::fs::write(path, report::coverage(&forms, &columns))?;
     }
+    ensure!(columns.iter().any(report::Column::has_results), "no form was run");
     ensure!(columns.iter().all(|column| column.passed(&forms)), "some forms failed or were refused");
     Ok(())
+}
+
+/// The cubins that an assembler makes of all the forms that it takes, each with the family of its first.
+pub fn cubins(
+    assembler: &Assembler,
+    flags: &[String],
+    target: Target,
+) -> Result<Vec<(&'static str, Vec<u8>)>> {
+    let forms = forms::all();
+    let numbered = forms.iter().enumerate();
+    let kernels: Vec<_> = numbered.map(|(number, form)| Kernel::new(form, number, BLOCK, 0)).collect();
+    let machine = Machine { target, gpu: None };
+    let modules = kernels.par_chunks(KERNELS_PER_MODULE).map(|kernels| {
+        let modules = machine.assemble(assembler, flags, kernels.iter().collect(), &mut |_, _| {})?;
+        Ok(modules
+            .into_iter()
+            .map(|module| (module.kernels[0].form.family, module.cubin))
+            .collect::<Vec<_>>())
+    });
+    Ok(modules.collect::<Result<Vec<_>>>()?.concat())
 }
 
 impl<'a> Machine<'a> {
@@ -200,12 +222,14 @@ impl<'a> Machine<'a> {
         if !ours.can_run(kernel.form) {
             return record(kernel.number, Outcome::Skipped);
         }
-        let (launch, textured) = (kernel.launch(), kernel.form.uses_textures());
+        let (launch, form) = (kernel.launch(), kernel.form);
         // The emulator is slow, and need not wait for its turn on the GPU.
-        let emulated = matches!(ours, Loaded::Emulator(_)).then(|| ours.run(&launch, textured));
+        let emulated = matches!(ours, Loaded::Emulator(_)).then(|| ours.run(&launch, form));
         let compare = || -> Result<Outcome> {
-            let want = theirs.run(&launch, textured).context("ptxas's code")?;
-            let verdict = kernel.compare(&emulated.unwrap_or_else(|| ours.run(&launch, textured))?, &want);
+            let want = theirs.run(&launch, form).context("ptxas's code")?;
+            let is_emulated = emulated.is_some() && self.gpu.is_some();
+            let got = emulated.unwrap_or_else(|| ours.run(&launch, form))?;
+            let verdict = kernel.compare(&got, &want, is_emulated);
             Ok(match verdict.agreement {
                 Agreement::Identical => Outcome::Identical,
                 Agreement::Equivalent => Outcome::Equivalent(verdict.example),
@@ -220,7 +244,7 @@ impl<'a> Machine<'a> {
     }
 
     fn module_text(self, kernels: &[&Kernel]) -> String {
-        let lines: Vec<_> = kernels.iter().map(|kernel| kernel.ptx()).collect();
+        let lines: Vec<_> = kernels.iter().map(|kernel| kernel.ptx(self.target.sm())).collect();
         let declarations = [("texref", "bound_texture"), ("surfref", "bound_surface")].into_iter();
         let used = declarations.filter(|(_, name)| lines.iter().any(|line| line.contains(name)));
         let references: String = used.map(|(kind, name)| format!(".global .{kind} {name}; ")).collect();
@@ -285,7 +309,8 @@ type Record<'r> = &'r mut dyn FnMut(usize, Outcome);
 
 impl Loaded<'_> {
     fn can_run(&self, form: &Form) -> bool {
-        let Self::Emulator(cubin) = self else { return true };
+        // That load needs memory which several GPUs share.
+        let Self::Emulator(cubin) = self else { return !form.text.contains("ld_reduce") };
         // For sm_75 ptxas adds these products on the tensor cores, which round in a way that PTX leaves open.
         let rounding_is_open = cubin.target == Target::Sm75
             && form.text.contains("m8n8k4.")
@@ -293,16 +318,24 @@ impl Loaded<'_> {
         !(form.needs_hardware() || rounding_is_open)
     }
 
-    fn run(&self, launch: &Launch, textured: bool) -> Result<Vec<Vec<u8>>> {
+    fn run(&self, launch: &Launch, form: &Form) -> Result<Vec<Vec<u8>>> {
         match self {
-            Self::Gpu(module) if textured => {
+            Self::Gpu(module) if form.uses_textures() => {
                 let (textures, mut launch) = (Textures::new(module)?, launch.clone());
                 let bytes =
                     textures.handles.as_flattened().iter().flat_map(|handle| handle.to_le_bytes()).collect();
                 launch.parameters.push(Parameter { bytes, pointers: Vec::new() });
                 module.run(&launch)
             }
-            Self::Gpu(module) => module.run(launch),
+            Self::Gpu(module) => {
+                let mut launch = launch.clone();
+                if let Some(rank) = transfers::rank_of("%columns", &form.text) {
+                    let strides: Vec<_> = (0..rank - 1).map(transfers::stride_after).collect();
+                    let bytes = gpu::tensor_maps::im2col(&transfers::TENSOR_SIZES[..rank], &strides)?;
+                    launch.parameters.push(Parameter { bytes, ..Parameter::pointer_to(2) });
+                }
+                module.run(&launch)
+            }
             Self::Emulator(cubin) => {
                 let outcome = emulator::run(cubin, launch, &emulator::Settings::default());
                 Ok(outcome.map_err(|fault| anyhow!("{}", fault.to_string().replace('\n', " ")))?.buffers)

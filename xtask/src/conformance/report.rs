@@ -27,6 +27,10 @@ impl Outcome {
 }
 
 impl Column {
+    pub fn has_results(&self) -> bool {
+        self.outcomes.iter().any(Outcome::passed)
+    }
+
     pub fn passed(&self, forms: &[Form]) -> bool {
         let is_acceptable = |(outcome, form): (&Outcome, &Form)| match outcome {
             Outcome::Refused(message) => {
@@ -34,7 +38,7 @@ impl Column {
             }
             _ => outcome.passed() || !outcome.is_valid(),
         };
-        self.outcomes.iter().any(Outcome::passed) && self.outcomes.iter().zip(forms).all(is_acceptable)
+        self.outcomes.iter().zip(forms).all(is_acceptable)
     }
 
     pub fn print(&self, forms: &[Form], verbose: bool) {

@@ -170,6 +170,17 @@ impl Type {
         }
     }
 
+    /// Whether two `f32` or `f64` differ by at most these powers of two.
+    pub fn is_within(self, [absolute, relative]: [i32; 2], ours: u64, theirs: u64) -> bool {
+        let [ours, theirs] = match self.lane_bits {
+            32 => [ours, theirs].map(|bits| f32::from_bits(bits as u32).into()),
+            64 => [ours, theirs].map(f64::from_bits),
+            _ => return false,
+        };
+        theirs.is_finite()
+            && (ours - theirs).abs() <= 2f64.powi(absolute).max(2f64.powi(relative) * theirs.abs())
+    }
+
     pub fn agreement(self, ours: u64, theirs: u64, approximate: bool) -> Agreement {
         let Kind::Float { fraction_bits } = self.kind else {
             return if ours == theirs { Agreement::Identical } else { Agreement::Different };

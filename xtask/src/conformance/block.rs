@@ -1,17 +1,22 @@
-//! The kernel that tests one matrix form. Its operands are whole fragments, and all of a block runs it once.
+//! The kernel that tests one form of `matrices.txt` or `transfers.txt`.
+//! Its operands are whole fragments, and all of a block runs it once.
 
 use std::fmt::Write;
 
 use emulator::launch::{Buffer, Launch, Parameter};
 use fastrand::Rng;
 
+use super::forms::{Form, Harness};
 use super::kernel::{BLOCK, Verdict};
+use super::transfers;
 use super::values::Agreement;
 
 /// Each of the four warps has a quarter to itself.
-const MEMORY_BYTES: usize = 32 << 10;
+pub const MEMORY_BYTES: usize = 32 << 10;
 /// The rows of the input and of the output: one 64-bit word for each thread.
 const ROWS: usize = 160;
+/// Room for a tensor map of each block, which holds an address and so is not compared.
+const MAPS_BYTES: usize = 256;
 const BUFFER_NAMES: [&str; 4] = ["input", "register", "global memory", "shared memory"];
 
 /// `<TYPE*COUNT>`, `<=TYPE*COUNT>` or `<+TYPE*COUNT>`.
@@ -52,7 +57,8 @@ fn pieces(text: &str) -> (Vec<(&str, Fragment<'_>)>, &str) {
 }
 
 /// One line, so that an error's line number names the form.
-pub fn ptx(name: &str, text: &str) -> String {
+pub fn ptx(name: &str, form: &Form, sm: u32) -> String {
+    let text = &form.text;
     let (mut loads, mut stores, mut statement, mut row) = (String::new(), String::new(), String::new(), 0);
     let (pieces, last) = pieces(text);
     for (before, fragment) in pieces {
@@ -79,6 +85,10 @@ pub fn ptx(name: &str, text: &str) -> String {
              wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0"
         );
     }
+    if form.harness == Harness::Transfer {
+        statement = transfers::in_context(&statement, sm);
+    }
+    let columns = if text.contains("%columns") { ", .param .align 64 .b8 columns[128]" } else { "" };
     let copy = |label: &str, from: &str, to: &str| {
         format!(
             "shl.b32 %word, %thread, 2; {label}: add.u32 %cell, %base, %word; cvt.u64.u32 %far, %word; \
@@ -87,15 +97,19 @@ pub fn ptx(name: &str, text: &str) -> String {
             4 * BLOCK
         )
     };
-    let fill = copy("fill", "global.b32 %datum, [%source]", "shared.b32 [%cell], %datum");
+    let fill = copy(
+        "fill",
+        "global.b32 %datum, [%source]; add.u32 %datum, %datum, %block",
+        "shared.b32 [%cell], %datum",
+    );
     let dump = copy("dump", "shared.b32 %datum, [%cell]", "global.b32 [%copy], %datum");
     // In a descriptor, core matrices are 128 bytes apart along the depth, and 512 across it.
     format!(
-        ".entry {name}(.param .u64 inputs, .param .u64 outputs, .param .u64 memory, .param .u64 copied, .param .u32 stride) {{ \
+        ".entry {name}(.param .u64 inputs, .param .u64 outputs, .param .u64 memory, .param .u64 copied, .param .u32 stride{columns}) {{ \
          .shared .align 1024 .b8 window[{MEMORY_BYTES}]; .reg .pred %more, %yes, %no; \
-         .reg .b32 %thread, %word, %base, %cell, %datum, %shared, %line, %stride; \
+         .reg .b32 %thread, %block, %word, %base, %cell, %datum, %shared, %line, %stride; \
          .reg .b64 %in, %out, %memory, %copied, %far, %source, %copy, %global, %generic, %generic_line, %left, %right; \
-         mov.u32 %thread, %tid.x; mov.u32 %base, window; ld.param.u32 %stride, [stride]; \
+         mov.u32 %thread, %tid.x; mov.u32 %block, %ctaid.x; mov.u32 %base, window; ld.param.u32 %stride, [stride]; \
          setp.ne.u32 %yes, %stride, 0; setp.eq.u32 %no, %stride, 0; \
          ld.param.u64 %in, [inputs]; mad.wide.u32 %in, %thread, 8, %in; ld.param.u64 %memory, [memory]; \
          ld.param.u64 %out, [outputs]; mad.wide.u32 %out, %thread, 8, %out; ld.param.u64 %copied, [copied]; \
@@ -147,11 +161,12 @@ pub fn launch(name: &str, text: &str, seed: u64) -> Launch {
     inputs.resize(8 * BLOCK * ROWS, 0);
     let element = split_memory_type(text).1;
     let memory = (0..MEMORY_BYTES / 4).flat_map(|_| (random_word(element, &mut random) as u32).to_le_bytes());
-    let buffers = [inputs, vec![0; 8 * BLOCK * ROWS], memory.collect(), vec![0; MEMORY_BYTES]];
+    let buffers = [inputs, vec![0; 8 * BLOCK * ROWS], memory.collect(), vec![0; MEMORY_BYTES + MAPS_BYTES]];
     let stride = Parameter { bytes: 48u32.to_le_bytes().into(), pointers: Vec::new() };
     Launch {
         entry: name.into(),
-        grid: [1; 3],
+        grid: [1 + u32::from(transfers::is_clustered(text)), 1, 1],
+        cluster: transfers::is_clustered(text).then_some([2, 1, 1]),
         block: [BLOCK as u32, 1, 1],
         parameters: (0..4).map(Parameter::pointer_to).chain([stride]).collect(),
         buffers: buffers.map(|initial| Buffer { initial, ..Buffer::default() }).into(),
@@ -162,6 +177,7 @@ pub fn launch(name: &str, text: &str, seed: u64) -> Launch {
 pub fn compare(ours: &[Vec<u8>], theirs: &[Vec<u8>]) -> Verdict {
     for ((name, ours), theirs) in BUFFER_NAMES.iter().zip(ours).zip(theirs) {
         let words = ours.as_chunks().0.iter().zip(theirs.as_chunks().0);
+        let words = words.take(if *name == BUFFER_NAMES[3] { MEMORY_BYTES / 8 } else { usize::MAX });
         if let Some((index, (got, want))) = words.enumerate().find(|(_, (got, want))| got != want) {
             let [got, want] = [got, want].map(|word| u64::from_le_bytes(*word));
             let example =
