@@ -241,11 +241,20 @@ pub enum Special {
     Clock64,
     /// `B64`.
     GlobalTimer,
+    /// `B64`.
     PerformanceCounter(u8),
     EnvReg(u8),
     DynamicSharedSize,
     TotalSharedSize,
     AggregateSharedSize,
+    /// Addresses in the part of shared memory that the driver reserves: its start and that of its first region,
+    /// the start of its second region, the end of what is in use, and its end.
+    ReservedSharedStart,
+    ReservedSharedSecond,
+    ReservedSharedUsed,
+    ReservedSharedEnd,
+    /// `B64`.
+    CurrentGraph,
     /// `Pred`.
     IsExplicitCluster,
     ClusterId(u8),
@@ -257,6 +266,11 @@ pub enum Special {
 }
 
 impl Special {
+    pub fn is_in_reserved_shared(self) -> bool {
+        use Special::*;
+        matches!(self, ReservedSharedStart | ReservedSharedSecond | ReservedSharedUsed | ReservedSharedEnd)
+    }
+
     /// Whether two reads by one thread can differ.
     pub fn is_volatile(self) -> bool {
         use Special::*;

@@ -65,6 +65,7 @@ impl Selector<'_> {
             "setmaxnreg" => self.set_register_budget(inst, intrinsic)?,
             _ if crate::memory::stack::changes_stack(intrinsic) => self.dynamic_stack(inst, intrinsic)?,
             _ if crate::asynchronous::is_asynchronous(intrinsic) => self.asynchronous(inst, intrinsic),
+            "multimem" => self.reducing_load(inst, intrinsic),
             "createpolicy" => self.create_policy(inst, intrinsic),
             "prefetch" | "prefetchu" => self.prefetch(inst, intrinsic),
             // Hints that change no result.

@@ -40,8 +40,21 @@ impl Selector<'_> {
             Special::Clock => self.compute(Op::CS2R, &[Mod::B32], clock(SpecialReg::CLOCK_LOW)).into(),
             Special::ClockHigh => self.compute(Op::CS2R, &[Mod::B32], clock(SpecialReg::CLOCK_HIGH)).into(),
             Special::PerformanceCounter(index) => {
-                self.compute(Op::CS2R, &[Mod::B32], clock(nth(SpecialReg::PM0, index))).into()
+                return self
+                    .compute_pair(Op::CS2R, &[], clock(nth(SpecialReg::PM0, 2 * index)))
+                    .map(Word::Reg);
             }
+            Special::CurrentGraph => {
+                return Word::driver_pair(match self.target.sm() {
+                    75 => 0x120,
+                    90 => 0x190,
+                    _ => 0x130,
+                });
+            }
+            Special::ReservedSharedStart
+            | Special::ReservedSharedSecond
+            | Special::ReservedSharedUsed
+            | Special::ReservedSharedEnd => self.reserved_shared(special),
             Special::Tid(axis) => self.read_special(nth(SpecialReg::TID_X, axis)),
             Special::Ctaid(axis) => self.read_special(nth(SpecialReg::CTAID_X, axis)),
             Special::Ntid(axis) => driver_array(Target::BLOCK_SIZE_OFFSET, axis),
@@ -90,6 +103,22 @@ impl Selector<'_> {
             Special::ClusterNctaRank => Word::driver(BLOCKS_PER_CLUSTER),
         };
         [word, Word::ZERO]
+    }
+
+    /// The reserved part follows the kernel's own up to sm_89, and precedes it on sm_90.
+    fn reserved_shared(&mut self, special: Special) -> Word {
+        let is_first = self.target.sm() >= 90;
+        let table = if is_first { 0x68 } else { 0x120 };
+        let offset = match special {
+            Special::ReservedSharedUsed => Word::driver(table),
+            Special::ReservedSharedSecond => Word::driver(table + 4),
+            Special::ReservedSharedStart if is_first => Word::ZERO,
+            Special::ReservedSharedStart => self.special(Special::TotalSharedSize)[0],
+            _ if is_first => Word::Imm(self.target.reserved_shared_bytes()),
+            _ => self.read_special(SpecialReg::SHARED_SIZE),
+        };
+        let window = self.shared_window_low();
+        self.add_words(window, offset)
     }
 
     /// The block's index over the cluster's size, by the reciprocal that the driver supplies.

@@ -14,6 +14,7 @@ macro_rules! special_regs {
 
 special_regs! {
     LANE_ID = 0x00 "SR_LANEID",
+    VIRT_CONFIG = 0x02 "SR_VIRTCFG",
     VIRT_ID = 0x03 "SR_VIRTID",
     TID = 0x20 "SR_TID",
     TID_X = 0x21 "SR_TID.X",

@@ -29,6 +29,7 @@ pub mod id {
     pub const CLUSTER_SHAPE: u8 = 0x3d;
     pub const EXPLICIT_CLUSTER: u8 = 0x3e;
     pub const MAX_CLUSTER_RANK: u8 = 0x3f;
+    pub const USES_RESERVED_SHARED: u8 = 0x41;
     pub const LARGE_PARAMETER: u8 = 0x45;
     pub const SYSTEM_CALL_OFFSETS: u8 = 0x46;
     pub const BARRIER_COUNT: u8 = 0x4c;

@@ -12,6 +12,9 @@ use crate::{AccessCost, Executed, Launch, Outcome, Settings};
 
 /// The stack that the driver gives a thread unless the kernel declares more.
 const DEFAULT_STACK_BYTES: u32 = 1024;
+const RESERVED_SHARED_BYTES: u32 = 1024;
+/// In that part: the end of what the driver hands out, and the scratch of cooperative groups.
+const RESERVED_SHARED_OFFSETS: [u32; 2] = [0x120, 0];
 const MAX_STACK_BYTES: u32 = 512 << 10;
 const MAX_MODULE_BYTES: u64 = 1 << 31;
 pub const SM_COUNT: u32 = 132;
@@ -24,6 +27,8 @@ pub struct Device<'a> {
     pub kernel: &'a Function,
     pub cluster: [u32; 3],
     pub shared_bytes: u32,
+    /// The lowest shared address that the kernel may use.
+    pub shared_start: u32,
     pub stack_bytes: u32,
     /// The most general registers that a warp can own.
     pub most_registers: u32,
@@ -66,6 +71,7 @@ impl<'a> Device<'a> {
             kernel,
             cluster,
             shared_bytes: shared_bytes(cubin.target, kernel, launch)?,
+            shared_start: if uses_reserved_shared(kernel) { 0 } else { cubin.target.reserved_shared_bytes() },
             stack_bytes: kernel
                 .stack_bytes
                 .max(launch.stack_bytes)
@@ -184,7 +190,10 @@ impl<'a> Device<'a> {
         put(0x10c, &[SM_COUNT]);
         if let Some(offset) = self.target.descriptor_offset() {
             put(offset, &pair(memory::DESCRIPTOR));
-            put(0x114, &[self.target.reserved_shared_bytes()]);
+            put(
+                0x114,
+                &[self.target.reserved_shared_bytes() + appended_shared_bytes(self.target, self.kernel)],
+            );
         }
         let mut environment = [0; 32];
         if launch.cooperative {
@@ -192,6 +201,8 @@ impl<'a> Device<'a> {
             [environment[2], environment[1]] = pair(workspace);
         }
         if self.target.sm() >= 90 {
+            [environment[10], environment[11]] = RESERVED_SHARED_OFFSETS;
+            put(0x190, &[0, 0]);
             let explicit = launch.cluster.or(self.kernel.launch.cluster_shape).is_some();
             put(0x40, &environment);
             put(0xd0, &pair(constants));
@@ -206,6 +217,11 @@ impl<'a> Device<'a> {
             put(0x40, &pair(bank0));
             put(0x50, &pair(constants));
             put(0x88, &environment);
+            put(if self.target.sm() == 75 { 0x120 } else { 0x130 }, &[0, 0]);
+            if uses_reserved_shared(self.kernel) {
+                let start = self.shared_bytes - RESERVED_SHARED_BYTES;
+                put(0x120, &RESERVED_SHARED_OFFSETS.map(|offset| start + offset));
+            }
         }
         bank
     }
@@ -238,12 +254,24 @@ fn check_shape(target: Target, kernel: &Function, launch: &Launch, cluster: [u32
     Err(problem)
 }
 
+fn uses_reserved_shared(kernel: &Function) -> bool {
+    kernel.other_attributes.iter().any(|each| each.id == cubin::attribute_id::USES_RESERVED_SHARED)
+}
+
+/// Up to sm_89 the driver's part of shared memory follows the kernel's.
+fn appended_shared_bytes(target: Target, kernel: &Function) -> u32 {
+    if target.sm() < 90 && uses_reserved_shared(kernel) { RESERVED_SHARED_BYTES } else { 0 }
+}
+
 fn shared_bytes(target: Target, kernel: &Function, launch: &Launch) -> Result<u32, String> {
     let fixed = kernel.shared.map_or(0, |extent| extent.size).max(target.reserved_shared_bytes().into());
     let total = fixed.saturating_add(launch.shared_bytes.into());
     // Launches recorded on the largest card are replayed for every target, so its limit stands for all.
     match total <= 228 << 10 {
-        true => Ok(total as u32),
+        true => Ok(match appended_shared_bytes(target, kernel) {
+            0 => total as u32,
+            appended => (total as u32).next_multiple_of(128) + appended,
+        }),
         false => Err(format!("{total} bytes of shared memory do not fit a multiprocessor")),
     }
 }

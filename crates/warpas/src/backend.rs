@@ -261,6 +261,9 @@ impl<'job> Backend<'job> {
         let resolve = || link::resolve(&program.module, self.layout, (id, code), &codes, by_pointer);
         let mut resolved = self.runner.timed("link", resolve)?;
         resolved.declare_registers(self.register_limits[id])?;
+        if tree.iter().chain([&id]).any(|&member| program.graph.uses[member].reserved_shared) {
+            resolved.declare_reserved_shared();
+        }
         self.runner.on_section(&mut resolved)?;
         let section = resolved.into_section(self.runner.options.line_info);
         Ok(Linked { section, register_limit: self.register_limits[id], resources })

@@ -13,6 +13,7 @@ pub(crate) struct Uses {
     pub indirect_calls: Vec<Signature>,
     /// The variables and functions whose address it takes.
     pub addresses: Vec<Symbol>,
+    pub reserved_shared: bool,
     pub instruction_count: usize,
 }
 
@@ -25,6 +26,7 @@ impl Uses {
             uses.instruction_count += 1;
             match inst.op {
                 Op::Address(symbol) if addressed.insert(symbol) => uses.addresses.push(symbol),
+                Op::Special(special) => uses.reserved_shared |= special.is_in_reserved_shared(),
                 Op::Call(site) => match &function.calls[site] {
                     &ir::CallSite { callee: Callee::Direct(callee), .. } => {
                         uses.callees.extend(called.insert(callee).then_some(callee));

@@ -93,7 +93,8 @@ spelled_enums! {
         LaneMaskEq, LaneMaskLt, LaneMaskLe, LaneMaskGt, LaneMaskGe, Clock, ClockHigh, Clock64, GlobalTimer,
         PerformanceCounter(number), EnvReg(number), DynamicSharedSize, TotalSharedSize, AggregateSharedSize,
         IsExplicitCluster, ClusterId(axis), NClusterId(axis), ClusterCtaid(axis), ClusterNctaid(axis),
-        ClusterCtaRank, ClusterNctaRank;
+        ClusterCtaRank, ClusterNctaRank, ReservedSharedStart, ReservedSharedSecond, ReservedSharedUsed,
+        ReservedSharedEnd, CurrentGraph;
     BarrierOp: Sync, Arrive, PopCount, And, Or;
     ShuffleMode: Index, Up, Down, Butterfly;
     VoteMode: All, Any, Uniform, Ballot;

@@ -104,7 +104,7 @@ fn operation_mods(op: AtomicOp, size: u8) -> Option<Mods> {
     }
 }
 
-fn float_type(format: FloatFormat, size: u8) -> Option<Mod> {
+pub(super) fn float_type(format: FloatFormat, size: u8) -> Option<Mod> {
     let by_size = match format {
         FloatFormat::F64 => return Some(Mod::F64),
         FloatFormat::F32 => [Mod::F32, Mod::F32x2, Mod::F32x4],

@@ -4,6 +4,7 @@ mod address;
 mod atomic;
 mod constant;
 mod hints;
+mod multicast;
 mod order;
 pub(crate) mod stack;
 mod window;

@@ -127,13 +127,11 @@ impl Selector<'_> {
         let coordinates: Vec<Word> = written.take(geometry.dimensions).collect();
         let level = if intrinsic.has("level") { Some(self.word(*groups.next()?.first()?)) } else { None };
         let gradients = if intrinsic.has("grad") { Some([groups.next()?, groups.next()?]) } else { None };
-        let (offsets, depth) = match (groups.next(), groups.next()) {
-            // With one dimension, a lone offset and a lone depth look the same.
-            (Some([_]), None) if geometry.dimensions == 1 => return None,
-            (Some(&[depth]), None) => (None, Some(depth)),
-            (offsets, depth) => (offsets, depth.and_then(|depth| depth.first().copied())),
-        };
-        let depth = depth.map(|depth| self.word(depth));
+        let offsets = groups.next().filter(|offsets| !offsets.is_empty());
+        let depth = groups.next().and_then(|depth| Some(self.word(*depth.first()?)));
+        if groups.next().is_some() {
+            return None;
+        }
         let vectors = gradients.iter().flatten().chain(&offsets);
         let complete = vectors
             .map(|vector| vector.len())

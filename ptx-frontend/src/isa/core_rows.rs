@@ -1,7 +1,7 @@
 //! The instructions that lower to the core operations of `ir`.
 
 use super::Action::*;
-use super::{Row, row};
+use super::{Row, SM_90A, row};
 use ir::{FloatOp as F, Op};
 
 pub(super) static ROWS: &[Row] = &[
@@ -189,6 +189,36 @@ pub(super) static ROWS: &[Row] = &[
     row("red add v2|v4 f32 ?relaxed|release ?@scope ?global ?@hint", Atomic).since(90, 81),
     row("red add|min|max noftz @vector @half|@bhalf ?relaxed|release ?@scope ?global ?@hint", Atomic)
         .since(90, 81),
+    row("multimem ld_reduce add|min|max @int32+ ?weak|relaxed|acquire ?@scope ?global", Multimem).since(90, 81),
+    row("multimem ld_reduce @logic b32|b64 ?weak|relaxed|acquire ?@scope ?global", Multimem).since(90, 81),
+    row("multimem ld_reduce add ?v2|v4 f32 ?weak|relaxed|acquire ?@scope ?global", Multimem).since(90, 81),
+    row("multimem ld_reduce add f64 ?weak|relaxed|acquire ?@scope ?global", Multimem).since(90, 81),
+    row(
+        "multimem ld_reduce add|min|max ?acc::f32/90/82 ?@vector @half|@bhalf ?weak|relaxed|acquire ?@scope ?global",
+        Multimem,
+    )
+    .since(90, 81),
+    row(
+        "multimem st ?@vector @int32+|b32|b64|@half|@bhalf|f32|f64 ?weak|relaxed|release ?@scope ?global",
+        Multimem,
+    )
+    .since(90, 81),
+    row("multimem red add|min|max @int32+ ?relaxed|release ?@scope ?global", Multimem).since(90, 81),
+    row("multimem red @logic b32|b64 ?relaxed|release ?@scope ?global", Multimem).since(90, 81),
+    row("multimem red add ?v2|v4 f32 ?relaxed|release ?@scope ?global", Multimem).since(90, 81),
+    row("multimem red add f64 ?relaxed|release ?@scope ?global", Multimem).since(90, 81),
+    row("multimem red add|min|max ?@vector @half|@bhalf ?relaxed|release ?@scope ?global", Multimem).since(90, 81),
+    row("tensormap replace tile global_address|global_stride ?global|shared::cta b1024 b64", ReplaceInTensorMap)
+        .since(SM_90A, 83),
+    row(
+        "tensormap replace tile rank|box_dim|global_dim|element_stride|elemtype|interleave_layout|swizzle_mode|fill_mode \
+         ?global|shared::cta b1024 b32",
+        ReplaceInTensorMap,
+    )
+    .since(SM_90A, 83),
+    row("tensormap cp_fenceproxy global shared::cta tensormap::generic release @scope sync aligned", PublishTensorMap)
+        .since(90, 83),
+    row("istypep texref|samplerref|surfref", Istypep),
     row("membar cta|gl|sys", Fence),
     row("fence ?sc|acq_rel|acquire/90/86|release/90/86 @scope", Fence),
     // Warps and blocks

@@ -42,6 +42,12 @@ impl<'src> Form<'src> {
             form.decode_memory(word);
         }
         form.access.space = form.spaces.first().copied().unwrap_or(Space::Generic);
+        if action == Action::Multimem {
+            form.access.space = Space::Global;
+            if !["cta", "cluster", "gpu"].iter().any(|scope| form.has(scope)) {
+                form.access.scope = Scope::System;
+            }
+        }
         form
     }
 
@@ -179,7 +185,18 @@ impl<'src> Form<'src> {
         match self.action {
             Intrinsic(_, effects) => effects.contains(ir::Effects::CONVERGENT),
             action => {
-                matches!(action, Barrier | WarpSync | Shuffle | Vote | Match | Redux | ActiveMask | Call)
+                matches!(
+                    action,
+                    Barrier
+                        | WarpSync
+                        | Shuffle
+                        | Vote
+                        | Match
+                        | Redux
+                        | ActiveMask
+                        | Call
+                        | PublishTensorMap
+                )
             }
         }
     }

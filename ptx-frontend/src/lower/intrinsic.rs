@@ -8,6 +8,7 @@
 //! | `V` | a vector of the instruction's first type |
 //! | `#` | an integer constant |
 //! | `*` | a value or a vector, typed by its registers |
+//! | `O` | the vector of a texel's offsets; if a depth stands in its place, an empty group goes first |
 //! | `A` to `D`, `F`, `X` | a matrix fragment; `W` is `A` or a 64-bit descriptor |
 //! | `[0]`, `[1]` | an address in the first or second state space that is named, else a generic one |
 //! | `[,]` | a handle and coordinates, each a group of its own |
@@ -82,12 +83,14 @@ impl Lowerer<'_, '_> {
             effects &= !(Effects::READS | Effects::WRITES) | space.reads() | space.writes();
         }
         let Collected { intrinsic, outputs, args } = collected;
-        let id = *self
-            .intrinsics
-            .entry(intrinsic)
-            .or_insert_with_key(|new| self.function.intrinsics.push(new.clone()));
-        self.emit_into(Op::Intrinsic(id, effects), &outputs, &args);
+        let op = self.intrinsic_op(intrinsic, effects);
+        self.emit_into(op, &outputs, &args);
         Ok(())
+    }
+
+    pub(super) fn intrinsic_op(&mut self, intrinsic: Intrinsic, effects: Effects) -> Op {
+        let entry = self.intrinsics.entry(intrinsic);
+        Op::Intrinsic(*entry.or_insert_with_key(|new| self.function.intrinsics.push(new.clone())), effects)
     }
 
     /// The number of values that an entry stands for, and their type.
@@ -100,7 +103,7 @@ impl Lowerer<'_, '_> {
             "W" if is_vector => fragment(form, 'A'),
             "W" => (1, Type::B64),
             "A" | "B" | "C" | "D" | "F" | "X" => fragment(form, entry.as_bytes()[0].into()),
-            "*" => return self.extent_as_written(operand),
+            "*" | "O" => return self.extent_as_written(operand),
             name => (1, Type::named(name).unwrap_or(Type::B32)),
         })
     }
@@ -170,6 +173,9 @@ impl Lowerer<'_, '_> {
             }
             _ => {
                 let (count, ty) = self.extent(entry, form, operand)?;
+                if entry == "O" && count == 1 && !matches!(operand.kind, OperandKind::Vector(_)) {
+                    collected.add_group(&[]);
+                }
                 let elements = self.elements(operand);
                 let is_decimal =
                     |element: &Operand| matches!(element.kind, OperandKind::Constant(Constant::Double(_)));

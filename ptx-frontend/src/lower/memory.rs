@@ -8,7 +8,7 @@ use crate::diagnostic::{Checked, Problem, Span};
 use crate::isa::{Form, Type};
 use crate::syntax::tree::{Operand, OperandKind};
 use ir::Type::{B32, B64, Pred};
-use ir::{Access, AtomicOp, FunctionKind, Op, Order, Sign, Space, Symbol, Value};
+use ir::{Access, AtomicOp, Effects, FunctionKind, Intrinsic, Op, Order, Sign, Space, Symbol, Value};
 
 pub(super) struct Address {
     pub space: Space,
@@ -301,6 +301,26 @@ impl Lowerer<'_, '_> {
         self.receive(Op::Atomic(op, access), form, &operands[0], &args)
     }
 
+    /// Only the load is special; the address alone sends a store or a reduction to every copy.
+    pub(super) fn multimem(&mut self, form: &Form, operands: &[Operand]) -> Checked {
+        if self.access_size(form)? < 4 {
+            return Err(self.mismatch(self.mnemonic, "it moves at least 32 bits: add `.v2`"));
+        } else if form.has("st") {
+            return self.store(form, operands);
+        } else if form.has("red") {
+            return self.atomic(form, operands);
+        }
+        let [destination, address] = self.arity(operands)?;
+        let address = self.address(address, Space::Global)?;
+        let address = self.address_value(address, Space::Global);
+        let words = self.access_size(form)? * 8 / form.ty().held_as().bits();
+        let load =
+            Intrinsic { name: form.words.join("."), result_groups: vec![words as u8], arg_groups: vec![1] };
+        let order = if form.has("acquire") { Effects::FENCE } else { Effects::ORDERED };
+        let load = self.intrinsic_op(load, order | Effects::READS_GLOBAL | Effects::MAY_FAULT);
+        self.receive(load, form, destination, &[address])
+    }
+
     pub(super) fn fence(&mut self, form: &Form, operands: &[Operand]) -> Checked {
         let [] = self.arity(operands)?;
         let order = match form.access.order {
@@ -341,6 +361,16 @@ impl Lowerer<'_, '_> {
         };
         let result = self.resize(result, if ty.bits() == 64 { B64 } else { B32 }, Sign::Unsigned);
         self.write(destination, ty, result)
+    }
+
+    /// The top three bits of a handle tell its kind.
+    pub(super) fn test_handle(&mut self, form: &Form, operands: &[Operand]) -> Checked {
+        let [destination, source] = self.arity(operands)?;
+        let handle = self.read(source, Type::B64)?;
+        let bit = form.pick(&[("texref", 61), ("samplerref", 62)]).unwrap_or(63);
+        let flag = self.binary_with(Op::And, handle, 1 << bit);
+        let result = self.compare_with(ir::Cond::Ne, flag, 0);
+        self.write(destination, Type::Pred, result)
     }
 
     pub(super) fn test_space(&mut self, form: &Form, operands: &[Operand]) -> Checked {

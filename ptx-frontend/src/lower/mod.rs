@@ -22,6 +22,7 @@ mod names;
 mod operands;
 mod special;
 mod ssa;
+mod tensor_map;
 mod video;
 mod warp;
 
@@ -211,6 +212,10 @@ impl<'src> Lowerer<'_, 'src> {
             Load => self.load(form, operands),
             Store => self.store(form, operands),
             Atomic => self.atomic(form, operands),
+            Multimem => self.multimem(form, operands),
+            ReplaceInTensorMap => self.replace_in_tensor_map(form, operands),
+            PublishTensorMap => self.publish_tensor_map(form, operands),
+            Istypep => self.test_handle(form, operands),
             Fence => self.fence(form, operands),
             Barrier => self.barrier(form, operands),
             Shuffle => self.shuffle(form, operands),

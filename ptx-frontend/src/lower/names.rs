@@ -222,10 +222,11 @@ impl<'src> Lowerer<'_, 'src> {
                 }
             };
         } else if let Some(special) = special::named(name) {
-            if special::oldest_target(special) > self.translator.dialect.sm {
+            let oldest = special::oldest_target(special);
+            if oldest > self.translator.dialect.sm {
                 return Err(Problem::error(
                     span,
-                    format!("Feature '{name}' requires .target sm_90 or higher"),
+                    format!("Feature '{name}' requires .target sm_{oldest} or higher"),
                 ));
             }
             return Ok(Binding::Special(special));
@@ -247,8 +248,6 @@ impl<'src> Lowerer<'_, 'src> {
             ));
         } else if special::axes(name).is_some() {
             return problem.hint(format!("name an axis, as in `{name}.x`"));
-        } else if special::is_unsupported(name) {
-            return Problem::error(span, format!("Special register '{name}' is not supported"));
         }
         let members = self.names.ranges.names().map(|known| format!("{known}{}", &name[prefix.len()..]));
         let others =

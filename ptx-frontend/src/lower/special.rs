@@ -15,7 +15,7 @@ const WITH_AXES: [(&str, WithAxis); 8] = [
     ("%cluster_nctaid", ClusterNctaid),
 ];
 
-const SCALARS: [(&str, Special); 23] = [
+const SCALARS: [(&str, Special); 29] = [
     ("%laneid", LaneId),
     ("%warpid", WarpId),
     ("%nwarpid", NWarpId),
@@ -36,6 +36,12 @@ const SCALARS: [(&str, Special); 23] = [
     ("%dynamic_smem_size", DynamicSharedSize),
     ("%total_smem_size", TotalSharedSize),
     ("%aggr_smem_size", AggregateSharedSize),
+    ("%reserved_smem_offset_begin", ReservedSharedStart),
+    ("%reserved_smem_offset_0", ReservedSharedStart),
+    ("%reserved_smem_offset_1", ReservedSharedSecond),
+    ("%reserved_smem_offset_end", ReservedSharedUsed),
+    ("%reserved_smem_offset_cap", ReservedSharedEnd),
+    ("%current_graph_exec", CurrentGraph),
     ("%is_explicit_cluster", IsExplicitCluster),
     ("%cluster_ctarank", ClusterCtaRank),
     ("%cluster_nctarank", ClusterNctaRank),
@@ -47,21 +53,16 @@ pub(super) fn axes(base: &str) -> Option<[Special; 3]> {
 
 pub(super) fn named(name: &str) -> Option<Special> {
     if let Some((base, axis)) = name.split_once('.') {
-        let axis = ["x", "y", "z"].iter().position(|&letter| letter == axis)?;
+        let axis = ["x", "y", "z", "r", "g", "b"].iter().position(|&letter| letter == axis)? % 3;
         return axes(base).map(|all| all[axis]);
     }
-    let numbered =
-        |prefix: &str, count: u8| name.strip_prefix(prefix)?.parse().ok().filter(|&number| number < count);
+    let numbered = |name: &str, prefix: &str, count: u8| {
+        name.strip_prefix(prefix)?.parse().ok().filter(|&number| number < count)
+    };
     let scalar = SCALARS.iter().find(|(known, _)| *known == name).map(|&(_, special)| special);
     scalar
-        .or_else(|| numbered("%envreg", 32).map(EnvReg))
-        .or_else(|| numbered("%pm", 8).map(PerformanceCounter))
-}
-
-pub(super) fn is_unsupported(name: &str) -> bool {
-    name.starts_with("%reserved_smem_offset")
-        || name == "%current_graph_exec"
-        || (name.starts_with("%pm") && name.ends_with("_64"))
+        .or_else(|| numbered(name, "%envreg", 32).map(EnvReg))
+        .or_else(|| numbered(name.strip_suffix("_64").unwrap_or(name), "%pm", 8).map(PerformanceCounter))
 }
 
 pub(super) fn names() -> impl Iterator<Item = String> {
@@ -74,13 +75,14 @@ pub(super) fn oldest_target(special: Special) -> u32 {
     match special {
         ClusterId(_) | NClusterId(_) | ClusterCtaid(_) | ClusterNctaid(_) => 90,
         ClusterCtaRank | ClusterNctaRank | IsExplicitCluster | AggregateSharedSize => 90,
+        _ if special.is_in_reserved_shared() => 80,
         _ => 0,
     }
 }
 
 pub(super) fn type_of(special: Special) -> Type {
     match special {
-        GridId | Clock64 | GlobalTimer => Type::B64,
+        GridId | Clock64 | GlobalTimer | PerformanceCounter(_) | CurrentGraph => Type::B64,
         IsExplicitCluster => Type::Pred,
         _ => Type::B32,
     }

@@ -81,6 +81,19 @@ pub const FORMS: &[Form] = &[
             one_of!(bits(73, 75).then(bits(87, 90)); 88 POPC.INC.B32).on(HOPPER),
         ])
         .slots(&[LOADED, address(0, BARRIER_ADDRESS).flags(SCALED)]),
+    form(Op::ATOM, 0x1f8a)
+        .on(SINCE_AMPERE.and(BEFORE_HOPPER))
+        .mods(&[
+            one_of!(bit(72); 1 E),
+            one_of!(bits(73, 75).then(bits(87, 90)); 74 ARRIVE.B64, 80 POPC.INC.B32),
+            ModField::reserved(bits(84, 86), 1),
+            ORDER,
+        ])
+        .slots(&[
+            first_predicate_result(1),
+            LOADED,
+            address(0, Address { wide: bit(70), ..BARRIER_ADDRESS }),
+        ]),
     form(Op::HFMA2, 0x035)
         .on(Targets::only(Target::Sm80).or(HOPPER))
         .mods(&[always!(MMA), BFLOAT.on(HOPPER), DENORMALS, SAT, flag!(79 RELU)])

@@ -108,7 +108,7 @@ impl Context<'_, '_> {
     #[inline]
     fn shared_bytes(&mut self, space: Space, address: u64, size: usize, lane: usize) -> Exec<&mut [u8]> {
         let (rank, start) = ((address / WINDOW_BYTES) as usize, (address % WINDOW_BYTES) as usize);
-        let reserved = self.device.target.reserved_shared_bytes() as usize;
+        let reserved = self.device.shared_start as usize;
         let reachable = start >= reserved && (space == Space::Cluster || rank == self.warp.rank);
         let block = self.cluster.blocks.get_mut(rank).filter(|_| reachable);
         match block.and_then(|block| block.shared.get_mut(start..start + size)) {

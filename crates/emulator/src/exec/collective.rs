@@ -12,7 +12,8 @@ fn everywhere(holds: bool) -> u32 {
 
 pub fn to_uniform(cx: &mut Context) -> Exec {
     let (values, chosen) = (cx.raw(0), cx.scalar(0));
-    cx.set_predicate(1, mask_of(|lane| values[lane] != chosen));
+    let earlier = if cx.has(Mod::OR) { cx.warp.predicate(&cx.step.dsts[1], false) } else { 0 };
+    cx.set_predicate(1, earlier | mask_of(|lane| values[lane] != chosen));
     cx.produce(|_| chosen)
 }
 

@@ -3,7 +3,7 @@
 //! The layouts are read off the code with which ptxas initialises and tests a barrier. Counts are stored
 //! negated, so that arrivals add, and the top bit is the parity of the phase.
 
-use sass::Mod;
+use sass::{Mod, Op};
 
 use super::Context;
 use super::access::Space;
@@ -76,7 +76,11 @@ fn completion(bytes: u32) -> Change {
 }
 
 pub fn arrive(cx: &mut Context) -> Exec {
-    let (addresses, counts, mut states) = (cx.addresses(0, Space::Cluster)?, cx.raw(3), [0; 32]);
+    let addresses = match cx.step.inst.op {
+        Op::ATOM => cx.addresses(0, Space::Generic)?.map(|address| cx.resolve(address).1),
+        _ => cx.addresses(0, Space::Cluster)?,
+    };
+    let (counts, mut states) = (cx.raw(3), [0; 32]);
     for lane in lanes(cx.active) {
         let (arrivals, transactions) =
             match cx.step.first_of(&[Mod::A1T0, Mod::ARRIVE, Mod::A0T1, Mod::A0TR, Mod::A0TX, Mod::ART0]) {

@@ -41,6 +41,7 @@ pub fn read(cx: &mut Context) -> Exec {
         SpecialReg::SHARED_WINDOW_HIGH => [SHARED_WINDOW >> 32; 32],
         SpecialReg::SHARED_SIZE => [cx.device.shared_bytes.next_multiple_of(128).into(); 32],
         SpecialReg::VIRTUAL_SM_ID => [multiprocessor; 32],
+        SpecialReg::VIRT_CONFIG => [(cx.device.target.max_warps_per_sm() << 8 | 32).into(); 32],
         SpecialReg::VIRT_ID => per_lane(|lane| multiprocessor << 20 | (first_thread / 32) << 8 | lane as u64),
         SpecialReg::CLOCK_LOW | SpecialReg::GLOBAL_TIMER_LOW => [clock; 32],
         SpecialReg::CLOCK_HIGH | SpecialReg::GLOBAL_TIMER_HIGH => [clock >> 32; 32],

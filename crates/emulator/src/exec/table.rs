@@ -104,7 +104,7 @@ pub fn handler(inst: &Inst) -> Result<Handler, String> {
         Op::LDG | Op::LD | Op::LDS | Op::LDL => (access::load, &[SIZES, HINTS]),
         Op::STG | Op::ST | Op::STS | Op::STL => (access::store, &[SIZES, HINTS]),
         Op::QSPC => (access::query_space, &[&[E, G, L, S, D]]),
-        Op::ATOMS if inst.has(ARRIVE) => (mbarrier::arrive, &[&[ARRIVE, B64]]),
+        Op::ATOMS | Op::ATOM if inst.has(ARRIVE) => (mbarrier::arrive, &[&[ARRIVE, B64], HINTS]),
         Op::SYNCS_ARRIVE => {
             (mbarrier::arrive, &[&[TRANS64, TMASK, RED, OPTOUT, A1T0, A0T1, A0TR, A0TX, ART0]])
         }

@@ -335,6 +335,15 @@ impl Resolved {
         &self.section.function.name
     }
 
+    /// Asks the driver to lay out its own part of shared memory, where cooperative groups keep their scratch.
+    pub fn declare_reserved_shared(&mut self) {
+        let id = cubin::attribute_id::USES_RESERVED_SHARED;
+        self.section
+            .function
+            .other_attributes
+            .push(cubin::Attribute { id, value: cubin::AttributeValue::Flag });
+    }
+
     /// Settles the register count that the cubin declares.
     pub fn declare_registers(&mut self, limit: u32) -> Result<(), Problem> {
         let function = &mut self.section.function;
