@@ -116,9 +116,11 @@ impl Convention {
 
     /// How many general registers it takes for no value to go to the stack around a call.
     pub fn end_for_calls(&self, ranges: &Ranges) -> u32 {
-        let end = |&Crossing { call, values, .. }: &Crossing| {
+        let end = |&Crossing { call, values, predicates, .. }: &Crossing| {
             let call = &self.calls[call as usize];
             let clobbers = call.clobbers[File::General];
+            let safe_predicates = (self.allowed[File::Predicate] - call.clobbers[File::Predicate]).count();
+            let values = values + u32::from(predicates > safe_predicates);
             let last_haven = (self.allowed[File::General] - clobbers).iter().take(values as usize).last();
             // The registers of a callee that is known count in any case.
             last_haven.map_or(0, |last| last + 1).max(if call.is_known { clobbers.end() } else { 0 })

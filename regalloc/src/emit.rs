@@ -1,7 +1,7 @@
 //! The instructions that allocation adds.
 
 use ir::Pos;
-use sass::{File, Flags, Inst, Mod, Op, Operand, Reg};
+use sass::{File, Flags, Inst, Mod, Op, Operand, Reg, RegMask};
 
 const TABLE_FIRST: u32 = 0x80;
 const TABLE_XOR_OF_TWO: u32 = 0x28;
@@ -43,6 +43,18 @@ pub fn copy(to: Reg, from: Reg) -> Inst {
         (File::Barrier, _) => simple(Op::BMOV).with_mods([Mod::B32]),
         (File::General, _) => simple(Op::MOV),
     }
+}
+
+fn bits(predicates: RegMask) -> u32 {
+    predicates.iter().map(|number| 1 << number).sum()
+}
+
+pub fn pack_predicates(to: Reg, predicates: RegMask) -> Inst {
+    Inst::new(Op::P2R).with_dst(to).with_src(Reg::RZ).with_src(bits(predicates))
+}
+
+pub fn unpack_predicates(predicates: RegMask, from: Reg) -> Inst {
+    Inst::new(Op::R2P).with_src(from).with_src(bits(predicates))
 }
 
 pub fn constant(to: Reg, operand: impl Into<Operand>) -> Inst {

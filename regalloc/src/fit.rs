@@ -4,15 +4,15 @@
 //! cost more than a few further spills. So a function near its limit is tried with growing slack.
 
 use sass::occupancy::{HIDDEN_REGISTERS, MIN_REGISTER_LIMIT};
-use sass::{File, Function};
+use sass::{File, Function, Inst, Reg};
 
 use crate::convention::Convention;
 use crate::flow::Flow;
 use crate::merge::MergeSets;
-use crate::plan::Plan;
+use crate::plan::{self, Plan};
 use crate::ranges::Ranges;
 use crate::spill::Aim;
-use crate::{Error, Peak, Request, Spill, regions, spill};
+use crate::{Allocation, Error, Peak, Request, Spill, assign, regions, spill};
 
 /// The general registers that spilling leaves free, in the order in which they are tried.
 const SLACKS: [u32; 4] = [0, 2, 4, 7];
@@ -120,7 +120,48 @@ fn attempt(
         flow = Flow::new(&function.body);
         ranges = measure(function, &flow, convention);
     }
+    let fit = plan(function, flow, ranges, convention, request, false);
+    let fit = if fit.plan.has_risen && request.goal.is_some() {
+        tighten(function, fit, convention, request)
+    } else {
+        fit
+    };
+    Ok(Fit { spills, ..fit })
+}
+
+fn plan(
+    function: &Function,
+    flow: Flow,
+    mut ranges: Ranges,
+    convention: &Convention,
+    request: &Request<'_>,
+    keeps_to_goal: bool,
+) -> Fit {
     let sets = MergeSets::new(function, &flow, &mut ranges, |_| true);
-    let plan = Plan::new(function, &flow, &ranges, sets, convention, request);
-    Ok(Fit { flow, ranges, plan, spills })
+    let plan = Plan::new(function, &flow, &ranges, sets, convention, request, keeps_to_goal);
+    Fit { flow, ranges, plan, spills: Vec::new() }
+}
+
+/// A plan can only guess what its gaps cost. Before a step of occupancy is given up, assignment counts it.
+fn tighten(function: &Function, roomy: Fit, convention: &mut Convention, request: &Request<'_>) -> Fit {
+    let flow = Flow::new(&function.body);
+    let ranges = measure(function, &flow, convention);
+    let mut tight = plan(function, flow, ranges, convention, request, true);
+    let copy_weight = |fit: &Fit| {
+        let (mut trial, mut allocation) = (function.clone(), Allocation::default());
+        assign::run(&mut trial, &fit.flow, &fit.ranges, &fit.plan, convention, &mut allocation).ok()?;
+        let mut defs = trial.body.blocks.values().flat_map(|data| &data.insts).flat_map(Inst::defs);
+        let is_cheap = |&def: &Reg| {
+            def.file() != File::General
+                || def.is_constant()
+                || def.number() < fit.plan.cheap[File::General].end()
+        };
+        defs.all(is_cheap).then_some(allocation.copy_weight)
+    };
+    let affordable = || copy_weight(&roomy).unwrap_or(0) + plan::tolerance(function, &roomy.flow);
+    if copy_weight(&tight).is_none_or(|weight| weight > affordable()) {
+        return roomy;
+    }
+    tight.plan.is_good = true;
+    tight
 }

@@ -82,6 +82,8 @@ pub struct Allocation {
     /// The register copies that allocation added, and those among them that are in a loop and not cold.
     pub copies: u32,
     pub copies_in_loops: u32,
+    /// Those that are not cold, each by how often its block is assumed to run.
+    pub copy_weight: u64,
 }
 
 /// One access to the stack that allocation added.

@@ -43,11 +43,12 @@ pub struct Ranges {
     pub crossings: Vec<Crossing>,
 }
 
-/// A call, by its point and its number, and how many general values live across it.
+/// A call, by its point and its number, and how many general values and predicates live across it.
 pub struct Crossing {
     pub point: u32,
     pub call: u32,
     pub values: u32,
+    pub predicates: u32,
 }
 
 impl Ranges {
@@ -97,7 +98,8 @@ impl Ranges {
             self.define(inst.defs(), point, ends, &mut live, &mut demand, (block, at + 1));
             if inst.op == Op::INVOKE {
                 let call = inst.src(0).imm().unwrap_or_default();
-                self.crossings.push(Crossing { point, call, values: live[File::General as usize] });
+                let (values, predicates) = (live[File::General as usize], live[File::Predicate as usize]);
+                self.crossings.push(Crossing { point, call, values, predicates });
             }
             for value in values(inst.uses()) {
                 if ends[index(value)] == 0 {

@@ -16,7 +16,7 @@ impl Walk<'_> {
         let call = self.convention.call(inst);
         let mut before = self.copies_into(&call.arguments, inst.uses());
         self.release_dying();
-        let endangered = self.occupied & call.clobbers;
+        let mut endangered = self.occupied & call.clobbers;
         if !endangered[File::UniformPredicate].is_empty()
             || self.site.divergent && !endangered[File::Uniform].is_empty()
         {
@@ -30,6 +30,14 @@ impl Walk<'_> {
         let mut havens = free.iter().chain((safe - free).iter());
         let (mut after, mut on_stack) = (ParallelCopy::default(), RegSet::default());
         let (mut converted_saves, mut converted_restores) = (Vec::new(), Vec::new());
+        let predicates = endangered[File::Predicate];
+        if predicates.count() > 1
+            && let Some(haven) = havens.next().map(emit::general)
+        {
+            converted_saves.push(emit::pack_predicates(haven, predicates));
+            converted_restores.push(emit::unpack_predicates(predicates, haven));
+            endangered[File::Predicate] = RegMask::EMPTY;
+        }
         for reg in endangered.iter() {
             match havens.next().map(emit::general) {
                 None => on_stack.insert(reg),

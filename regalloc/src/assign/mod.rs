@@ -281,8 +281,10 @@ impl Walk<'_> {
         spare[File::General] = spare[File::General] - self.plan.unsaved;
         let insts = copies.instructions(&spare);
         self.allocation.copies += insts.len() as u32;
-        if self.site.loop_depth > 0 && !self.site.cold {
-            self.allocation.copies_in_loops += insts.len() as u32;
+        if !self.site.cold {
+            self.allocation.copies_in_loops += insts.len() as u32 * u32::from(self.site.loop_depth > 0);
+            self.allocation.copy_weight +=
+                insts.len() as u64 * u64::from(Flow::weight_at_depth(self.site.loop_depth));
         }
         Ok(insts)
     }

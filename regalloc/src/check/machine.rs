@@ -136,6 +136,8 @@ pub struct Allocated<'a> {
     event_count: usize,
     /// The lowest address that was stored to through the stack pointer.
     lowest: Token,
+    /// The predicates that each result of a `P2R` holds.
+    packed: Vec<(Token, Reg, Token)>,
 }
 
 impl<'a> Allocated<'a> {
@@ -165,6 +167,7 @@ impl<'a> Allocated<'a> {
             expected,
             event_count: 0,
             lowest: STACK_TOP,
+            packed: Vec::new(),
         };
         let layout = Layout::of(&function.signature);
         if function.kind == FunctionKind::Device {
@@ -188,6 +191,7 @@ impl<'a> Allocated<'a> {
                 }
                 match inst.op {
                     Op::CALL => machine.call(before, request, inst, time),
+                    Op::P2R | Op::R2P => machine.move_predicates(inst),
                     Op::BRX => machine.observe(Op::BRX, inst.pos, &[machine.registers.read(inst.uses()[0])]),
                     Op::RET => machine.leave(&layout, &on_entry, request, allocation, inst),
                     _ => match machine.registers.execute(inst, &mut machine.stack, time) {
@@ -232,6 +236,23 @@ impl<'a> Allocated<'a> {
             Some(at) => Err(format!("input {at} of {op:?} at byte {} holds the wrong value", pos.0)),
             None => Ok(()),
         }
+    }
+
+    fn move_predicates(&mut self, inst: &Inst) -> Result<(), String> {
+        let mask = inst.src(1).imm().unwrap_or(0);
+        let numbers = (0..File::Predicate.size()).filter(|number| mask >> number & 1 == 1);
+        let word = mix(STACK_TOP, self.packed.len() as u64);
+        for predicate in numbers.map(|number| Reg::physical(File::Predicate, number)) {
+            if inst.op == Op::P2R {
+                self.packed.push((word, predicate, self.registers.read(predicate)));
+                self.registers.write(inst.defs()[0], word);
+            } else {
+                let source = (self.registers.read(inst.uses()[0]), predicate);
+                let found = self.packed.iter().rfind(|packed| (packed.0, packed.1) == source);
+                self.registers.write(predicate, found.ok_or("a predicate is restored that was not saved")?.2);
+            }
+        }
+        Ok(())
     }
 
     fn read_words(&self, words: &[Word], memory: Token) -> impl Iterator<Item = Token> {

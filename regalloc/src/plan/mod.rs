@@ -37,7 +37,6 @@ const MATRIX_READ_REST: u8 = 3;
 const SMALL_FILE_REST: u8 = 6;
 /// A step of occupancy is worth one copy for this many instructions.
 const INSTRUCTIONS_PER_COPY: u64 = 40;
-const ROOM_BELOW_GOAL: u32 = 4;
 /// Spreading takes at most this many registers beyond the packing.
 const SPREAD: u32 = 24;
 
@@ -55,6 +54,8 @@ pub struct Plan {
     /// Roughly the weight of the copies that its gaps will cost, and whether that is little.
     pub loss: u64,
     pub is_good: bool,
+    /// It exceeds the goal only because the sets could not be packed.
+    pub has_risen: bool,
 }
 
 struct Planner<'a> {
@@ -66,9 +67,11 @@ struct Planner<'a> {
     sets: MergeSets,
     wishes: Wishes,
     end_for_calls: u32,
+    keeps_to_goal: bool,
 }
 
 impl Plan {
+    /// With `keeps_to_goal`, no gap in the plan raises the ceiling above the goal.
     pub fn new(
         function: &Function,
         flow: &Flow,
@@ -76,6 +79,7 @@ impl Plan {
         mut sets: MergeSets,
         convention: &Convention,
         request: &Request<'_>,
+        keeps_to_goal: bool,
     ) -> Self {
         let mut wishes = Wishes::default();
         wishes.add_calls(function, flow, ranges, &mut sets, convention);
@@ -94,7 +98,17 @@ impl Plan {
             });
         }
         let end_for_calls = convention.end_for_calls(ranges);
-        let planner = Planner { function, flow, ranges, convention, request, sets, wishes, end_for_calls };
+        let planner = Planner {
+            function,
+            flow,
+            ranges,
+            convention,
+            request,
+            sets,
+            wishes,
+            end_for_calls,
+            keeps_to_goal,
+        };
         // A device function keeps to few registers, as its callers have to avoid them all.
         let rests = (optimizes && function.kind == FunctionKind::Kernel).then(|| planner.rests());
         let packings =
@@ -106,7 +120,9 @@ impl Plan {
 
         let unsaved = general.map_or(convention.preserved, |packing| packing.unsaved);
         let loss = general.map_or(0, |packing| packing.loss);
-        let is_good = loss == 0 || loss <= planner.tolerance();
+        let is_good = loss == 0 || loss <= tolerance(function, flow);
+
+        let has_risen = ceiling > planner.ceiling(planner.granted().max(ranges.pressure + 1));
 
         let mut sets = planner.sets;
         let values = 0..if loss > 0 { function.virtuals.count() as u32 } else { 0 };
@@ -130,7 +146,17 @@ impl Plan {
             let base = packing.map_or(NOWHERE, |packing| packing.bases[place.set as usize]);
             (gathering.point, gathering.start, base.saturating_add(place.lane as u8))
         });
-        Self { registers, loose, gatherings: gatherings.collect(), packings, cheap, unsaved, loss, is_good }
+        Self {
+            registers,
+            loose,
+            gatherings: gatherings.collect(),
+            packings,
+            cheap,
+            unsaved,
+            loss,
+            is_good,
+            has_risen,
+        }
     }
 
     /// May be [`NOWHERE`].
@@ -161,6 +187,12 @@ impl Plan {
         };
         cheap.iter().min_by_key(|&reg| Reverse(packing.board.free_run(reg, point)))
     }
+}
+
+/// The weight of the copies that a step of occupancy is worth.
+pub fn tolerance(function: &Function, flow: &Flow) -> u64 {
+    let work = |&block: &ir::Block| u64::from(flow.weight(block)) * function.body[block].insts.len() as u64;
+    flow.order().iter().map(work).sum::<u64>() / INSTRUCTIONS_PER_COPY
 }
 
 impl Planner<'_> {
@@ -198,21 +230,22 @@ impl Planner<'_> {
         members.sort_by_key(|member| member.hull.start);
         let blank = self.empty_board(file);
         let task = Task { members, sets: &self.sets.sets, wishes: &self.wishes, blank: &blank };
-        // A step below the goal is taken only if it leaves room for resting registers.
-        let least = self.ranges.pressure + 1;
-        let roomy = (least + ROOM_BELOW_GOAL + least / 32).min(self.granted());
-        let ceiling = if file == File::General { self.ceiling(least.max(roomy)) } else { blank.width() };
+        let ceiling =
+            if file == File::General { self.ceiling(self.ranges.pressure + 1) } else { blank.width() };
         let mut packing = Packing::new(task, ceiling, Strategy::Widest);
-        while packing.loss > 0 && packing.ceiling < self.granted().min(blank.width()) {
-            packing.raise_ceiling(task, self.ceiling(packing.ceiling + 1));
-        }
         if packing.loss > 0 {
-            let other = Packing::new(task, packing.ceiling, Strategy::Largest);
+            let other = Packing::new(task, ceiling, Strategy::Largest);
             if other.loss < packing.loss {
                 packing = other;
             }
-            let tolerance = self.tolerance();
-            while packing.loss > tolerance && packing.ceiling < blank.width() {
+            // Up to the goal, registers are cheaper than any copy.
+            let (granted, tolerance) = (
+                self.granted(),
+                if self.keeps_to_goal { u64::MAX } else { tolerance(self.function, self.flow) },
+            );
+            while packing.ceiling < blank.width()
+                && packing.loss > if packing.ceiling < granted { 0 } else { tolerance }
+            {
                 packing.raise_ceiling(task, self.ceiling(packing.ceiling + 1));
             }
             packing.break_up(task);
@@ -226,13 +259,6 @@ impl Planner<'_> {
             });
         }
         Some(packing)
-    }
-
-    fn tolerance(&self) -> u64 {
-        let work = |&block: &ir::Block| {
-            u64::from(self.flow.weight(block)) * self.function.body[block].insts.len() as u64
-        };
-        self.flow.order().iter().map(work).sum::<u64>() / INSTRUCTIONS_PER_COPY
     }
 
     /// By point.

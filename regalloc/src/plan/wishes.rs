@@ -46,19 +46,22 @@ impl Wishes {
         convention: &Convention,
     ) {
         self.preserved = convention.preserved;
-        let mut wish = |regs: &[Reg], numbers: &[u32]| {
+        // A cold call has no say about a value that hotter code defines.
+        let mut wish = |regs: &[Reg], numbers: &[u32], hottest: u32| {
             for (&value, &number) in regs.iter().zip(numbers).filter(|&(&value, _)| is_value(value)) {
                 let place = sets.place_of(value);
-                if let Some(base) = number.checked_sub(place.lane) {
+                if let Some(base) = number.checked_sub(place.lane)
+                    && sets.sets[place.set as usize].weight <= hottest
+                {
                     self.fixed.entry(place.set).or_insert(base);
                 }
             }
         };
-        wish(&function.body[Block::ENTRY].params, &convention.parameters);
+        wish(&function.body[Block::ENTRY].params, &convention.parameters, u32::MAX);
         for &block in flow.order() {
             let data = &function.body[block];
             if let Terminator::Return(results) = &data.terminator {
-                wish(results, &convention.returned);
+                wish(results, &convention.returned, u32::MAX);
             }
             if convention.calls.is_empty() {
                 continue;
@@ -67,10 +70,9 @@ impl Wishes {
                 data.insts.iter().zip(ranges.start(block) + 1..).filter(|it| it.0.op == Op::INVOKE)
             {
                 let call = convention.call(inst);
-                if !data.cold {
-                    wish(inst.uses(), &call.arguments);
-                    wish(inst.defs(), &call.results);
-                }
+                let hottest = if data.cold { flow.weight(block) } else { u32::MAX };
+                wish(inst.uses(), &call.arguments, hottest);
+                wish(inst.defs(), &call.results, hottest);
                 self.calls.push((point, call.clobbers));
             }
         }

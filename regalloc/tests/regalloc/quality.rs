@@ -174,6 +174,24 @@ fn a_cold_call_costs_the_other_path_nothing() {
 }
 
 #[test]
+fn predicates_share_one_register_across_a_call() {
+    let mut builder = Builder::new();
+    let tests: Vec<Reg> = (0..7).map(|_| builder.function.virtuals.fresh(File::Predicate)).collect();
+    for &test in &tests {
+        let value = builder.load(1);
+        builder.push(Inst::new(Op::FCHK).with_dst(test).with_src(value[0]));
+    }
+    builder.call(CONVENTIONAL);
+    for &test in &tests {
+        let chosen = builder.compute(Op::FSEL, 1, &[&[Reg::RZ], &[Reg::RZ], &[test]]);
+        builder.store(&chosen, 1);
+    }
+    let (function, allocation) = allocated(&builder.function, 255, false);
+    let count = |op| ops(&function, 0).into_iter().filter(|&other| other == op).count();
+    assert_eq!((count(Op::P2R), count(Op::R2P), count(Op::SEL), allocation.frame_bytes), (1, 1, 0, 0));
+}
+
+#[test]
 fn a_function_saves_no_register_that_it_can_do_without() {
     let saved_bytes = |callee: Option<u32>| {
         let mut builder = Builder::new();
