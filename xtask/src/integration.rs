@@ -44,7 +44,7 @@ const CHECKS: &[Check] = &[
     ("sccache", "sccache", sccache),
     ("triton", PYTHON, |job| python(job, "triton_kernels.py")),
     ("torch", PYTHON, |job| python(job, "torch_training.py")),
-    ("jax", PYTHON, |job| python(job, "jax_program.py")),
+    ("jax", PYTHON, jax),
 ];
 
 const PYTHON: &str = "python3";
@@ -207,6 +207,18 @@ fn sccache(job: &Job) -> Result<()> {
 /// The script checks its results, and who made its code.
 fn python(job: &Job, script: &str) -> Result<()> {
     let fresh = r#"TRITON_CACHE_DIR="$PWD/triton" TORCHINDUCTOR_CACHE_DIR="$PWD/inductor""#;
-    job.overlaid(&format!(r#"{fresh} XLA_PYTHON_CLIENT_PREALLOCATE=false {PYTHON} "$SOURCES/{script}""#))
-        .map(drop)
+    job.overlaid(&format!(r#"{fresh} {PYTHON} "$SOURCES/{script}""#)).map(drop)
+}
+
+/// XLA compresses its executables, which hides the signature, so the proof is its log of the commands that it ran.
+fn jax(job: &Job) -> Result<()> {
+    let logging = "TF_CPP_MIN_LOG_LEVEL=0 TF_CPP_VMODULE=subprocess_compilation=3";
+    let log = job.overlaid(&format!(
+        r#"{logging} XLA_PYTHON_CLIENT_PREALLOCATE=false {PYTHON} "$SOURCES/jax_program.py" 2>&1"#
+    ))?;
+    let ours = job.overlaid(r#"printf '] %s/bin/ptxas ' "$CUDA_HOME""#)?;
+    let mut commands = log.lines().filter(|line| line.contains(" -arch=sm_")).peekable();
+    ensure!(commands.peek().is_some(), "XLA ran no assembler:\n{log}");
+    ensure!(commands.all(|command| command.contains(&ours)), "XLA ran another assembler:\n{log}");
+    Ok(())
 }
