@@ -297,6 +297,11 @@ impl Instruction for Inst {
         self.effects()
     }
 
+    #[inline]
+    fn is_shuffle(&self) -> bool {
+        self.op == Op::SHFL
+    }
+
     fn same_computation(&self, other: &Self) -> bool {
         let same_kind = |(ours, theirs): (&Reg, &Reg)| {
             ours.file() == theirs.file() && ours.is_virtual() == theirs.is_virtual()

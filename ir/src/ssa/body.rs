@@ -21,6 +21,10 @@ pub trait Instruction: Clone {
     fn uses(&self) -> &[Self::Value];
     fn uses_mut(&mut self) -> &mut [Self::Value];
     fn effects(&self) -> Effects;
+    /// Whether it only passes values between lanes, and so is pure where [`BlockData::divergent`] is false.
+    fn is_shuffle(&self) -> bool {
+        false
+    }
     /// Whether both apply one operation to the same operands.
     fn same_computation(&self, other: &Self) -> bool;
     fn hash_computation(&self, state: &mut impl Hasher);

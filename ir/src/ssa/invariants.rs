@@ -1,6 +1,7 @@
 //! Loop-invariant motion.
 //!
-//! A pure instruction leaves as many loops as its operands allow. A load leaves a loop that orders nothing
+//! A pure instruction leaves as many loops as its operands allow, and so does a shuffle of a converged warp.
+//! A load leaves a loop that orders nothing
 //! and does not write its space, if every iteration runs it. Cold blocks are left alone, and so is an
 //! instruction whose results would lift the loop's estimated pressure above the limit.
 
@@ -8,6 +9,9 @@ use cranelift_entity::EntityRef;
 
 use super::{Block, Body, Cfg, Dominators, Instruction, LoopId, Loops, Pressure, SsaValue, use_counts};
 use crate::Effects;
+
+/// So many shuffles leave a loop whatever its pressure: they are slow, and often feed a uniform register.
+const SURE_SHUFFLES: u32 = 2;
 
 /// The union of the effects in each loop, by [`LoopId`].
 pub fn loop_effects<I: Instruction>(body: &Body<I>, loops: &Loops) -> Vec<Effects> {
@@ -32,7 +36,10 @@ struct Home<I> {
     single_entry: bool,
     /// The last block that every iteration runs.
     always_run: Block,
+    /// Whether the warp is whole both in `above` and in the header.
+    is_converged: bool,
     spare_registers: i64,
+    shuffles: u32,
     hoisted: Vec<I>,
 }
 
@@ -56,7 +63,7 @@ pub fn hoist_invariants<I: Instruction>(
     let mut homes: Vec<Home<I>> = (loops.loops.keys())
         .map(|id| {
             let spare = i64::from(register_limit) - i64::from(pressure.of_loop(&loops, id));
-            home(&cfg, &dominators, &loops, id, spare)
+            home(body, &cfg, &dominators, &loops, id, spare)
         })
         .collect();
     let mut remaining_uses = use_counts(body, value_count);
@@ -69,11 +76,12 @@ pub fn hoist_invariants<I: Instruction>(
         define(&body[block].params, block);
         body[block].insts.iter().for_each(|inst| define(inst.defs(), block));
         let Some(innermost) = loops.innermost(block).filter(|_| !body[block].cold) else { continue };
-        let mut destinations = Vec::new();
+        let (mut destinations, is_converged) = (Vec::new(), !body[block].divergent);
         let leaving = body[block].insts.extract_if(.., |inst| {
             let operands = || inst.uses().iter().filter_map(|&value| Some((value, value.index()?)));
             let varies = |id| operands().any(|(_, index)| loops.contains(id, def_blocks[index]));
-            let effects = inst.effects();
+            let is_shuffle = inst.is_shuffle() && is_converged;
+            let effects = if is_shuffle { Effects::empty() } else { inst.effects() };
             if varies(innermost) || effects.must_run() || effects.contains(Effects::CONVERGENT) {
                 return false;
             }
@@ -88,18 +96,21 @@ pub fn hoist_invariants<I: Instruction>(
             while let Some(id) = next.filter(|&id| !varies(id)) {
                 let home = &mut homes[id.index()];
                 let around = effects_of_loops[id.index()];
-                let safe = effects.is_empty()
-                    || (left.is_none()
+                let safe = (effects.is_empty() && (home.is_converged || !is_shuffle))
+                    || (!is_shuffle
+                        && left.is_none()
                         && home.single_entry
                         && dominators.dominates(block, home.always_run)
                         && !around.intersects(Effects::ORDERED | Effects::ASYNC)
                         && !around.clobbered_reads().intersects(effects));
-                let has_room = cost <= home.spare_registers.max(0);
+                let has_room =
+                    cost <= home.spare_registers.max(0) || is_shuffle && home.shuffles < SURE_SHUFFLES;
                 let has_home = home.single_entry || loops.innermost(home.above) == loops.loops[id].parent;
                 if !(safe && has_room && has_home && allow(inst, block, loops.loops[id].header)) {
                     break;
                 }
                 home.spare_registers -= cost;
+                home.shuffles += u32::from(is_shuffle);
                 (left, next, place) = (Some(id), loops.loops[id].parent, home.above);
             }
             let Some(id) = left else { return false };
@@ -129,17 +140,27 @@ pub fn hoist_invariants<I: Instruction>(
     changed
 }
 
-fn home<I>(cfg: &Cfg, dominators: &Dominators, loops: &Loops, id: LoopId, spare_registers: i64) -> Home<I> {
+fn home<I: Instruction>(
+    body: &Body<I>,
+    cfg: &Cfg,
+    dominators: &Dominators,
+    loops: &Loops,
+    id: LoopId,
+    spare_registers: i64,
+) -> Home<I> {
     let header = loops.loops[id].header;
     let ends_iteration = |block: &Block| {
         cfg.successors(*block).iter().any(|&next| next == header || !loops.contains(id, next))
     };
     let ends = loops.blocks(id).iter().copied().filter(ends_iteration);
+    let above = dominators.parent(header).unwrap_or(Block::ENTRY);
     Home {
-        above: dominators.parent(header).unwrap_or(Block::ENTRY),
+        above,
+        is_converged: !body[above].divergent && !body[header].divergent,
         single_entry: cfg.predecessors(header).iter().filter(|&&from| !loops.contains(id, from)).count() == 1,
         always_run: ends.reduce(|first, second| dominators.common(first, second)).unwrap_or(header),
         spare_registers,
+        shuffles: 0,
         hoisted: Vec::new(),
     }
 }

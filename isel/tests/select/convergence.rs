@@ -89,3 +89,19 @@ fn a_function_that_calls_gathers_its_lanes_before_its_one_return() {
     let returns = blocks.filter(|data| matches!(data.terminator, ir::ssa::Terminator::Return(_)));
     assert_eq!(returns.map(|data| data.insts[0].op).collect::<Vec<_>>(), [Op::BSYNC]);
 }
+
+#[test]
+fn an_invariant_shuffle_leaves_only_a_loop_that_the_whole_warp_runs() {
+    let is_in_loop = |bound: &str, mask: &str| {
+        let body = format!(
+            "mov.u32 %d, 0; again: shfl.sync.idx.b32 %e, %a, 0, 31, {mask}; st.volatile.global.u32 [%P], %e;
+             add.u32 %d, %d, 1; setp.lt.u32 %p, %d, {bound}; @%p bra again; bar.sync 0;"
+        );
+        let body = select(Target::Sm90, &body).remove(0).body;
+        let cfg = ir::ssa::Cfg::new(&body);
+        let loops = ir::ssa::Loops::new(&cfg, &ir::ssa::Dominators::new(&cfg));
+        let shuffles = |block: &ir::Block| body[*block].insts.iter().any(|inst| inst.op == Op::SHFL);
+        body.blocks.keys().filter(shuffles).map(|block| loops.depth(block) > 0).collect::<Vec<_>>()
+    };
+    assert_eq!([is_in_loop("%n", "-1"), is_in_loop("%b", "%c")], [[false], [true]]);
+}
