@@ -158,7 +158,7 @@ fn compile(
             explanation: runner
                 .debugging
                 .explain
-                .then(|| explain::explain(&functions, sources, &program.module.debug)),
+                .then(|| explain::explain(&functions, sources, &program.module)),
             functions,
             global_bytes: layout.initialized_globals.extent.size + layout.zeroed_globals.extent.size,
             constant_banks: bank_sizes([(3, &cubin.constants), (4, &cubin.addresses)]),

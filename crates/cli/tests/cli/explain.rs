@@ -56,6 +56,15 @@ fn the_page_keeps_the_input_as_text() {
 }
 
 #[test]
+fn the_page_names_what_is_called() {
+    let folder = Folder::new();
+    let ptx = format!("{HEADER}.extern .func elsewhere();\n{}", body("k", "", "call elsewhere;"));
+    folder.compile(&ptx, "-c --explain-html k.html");
+    let page = String::from_utf8(folder.read("k.html")).unwrap();
+    assert!(page.contains("CALL.ABS.NOINC 0x0  // elsewhere"), "{page}");
+}
+
+#[test]
 fn touching_an_accumulator_in_flight_warns_with_its_line_and_name() {
     let product = "wgmma.fence.sync.aligned;\n\
                    wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%f0, %f1, %f2, %f3}, %a, %a, 0, 1, 1, 0, 0;\n\

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::fmt::{self, Write};
 
-use ir::Pos;
+use ir::{Module, Pos};
 use sass::Op;
-use sass_encoders::{INSTRUCTION_BYTES, print};
+use sass_encoders::INSTRUCTION_BYTES;
 
 use super::liveness::registers_in_use;
-use super::{Places, Report, Table};
+use super::{Places, Report, Table, unlinked};
 
 /// Lines of PTX that made no code are shown if they lie in a gap no longer than this.
 const LONGEST_GAP: usize = 12;
@@ -33,14 +33,19 @@ fn link(places: &Places<'_>, pos: Pos) -> String {
     places.line_index(pos).map(|index| format!(" data-line=\"{index}\"")).unwrap_or_default()
 }
 
-pub(super) fn render(reports: &[Report<'_>], places: &Places<'_>) -> String {
+pub(super) fn render(reports: &[Report<'_>], places: &Places<'_>, module: &Module) -> String {
     let mut page = String::new();
     // Writing to a string cannot fail.
-    let _ = write_page(&mut page, reports, places);
+    let _ = write_page(&mut page, reports, places, module);
     page
 }
 
-fn write_page(page: &mut String, reports: &[Report<'_>], places: &Places<'_>) -> fmt::Result {
+fn write_page(
+    page: &mut String,
+    reports: &[Report<'_>],
+    places: &Places<'_>,
+    module: &Module,
+) -> fmt::Result {
     page.push_str(concat!(
         "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n",
         "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n",
@@ -66,10 +71,14 @@ fn write_page(page: &mut String, reports: &[Report<'_>], places: &Places<'_>) ->
         page.push_str("</dl>\n");
         let in_use = registers_in_use(&report.details.code);
         write_plot(page, report, &in_use)?;
-        page.push_str("<div class=\"panes\">\n<h2>PTX</h2><h2>Registers in use, stall cycles, SASS</h2>\n");
+        page.push_str(concat!(
+            "<div class=\"panes\">\n<section><h2>PTX: lines with <span class=\"spill\">spills</span> are marked, ",
+            "and grey ones made no code of their own</h2>\n"
+        ));
         write_ptx(page, report, places)?;
-        write_sass(page, report, places, &in_use)?;
-        page.push_str("</div>\n");
+        page.push_str("</section>\n<section><h2>Registers in use, stall cycles, SASS</h2>\n");
+        write_sass(page, report, places, &in_use, module)?;
+        page.push_str("</section></div>\n");
         report.tables(places).iter().try_for_each(|table| write_table(page, table, places))?;
         page.push_str("</details>\n");
     }
@@ -91,6 +100,11 @@ fn write_plot(page: &mut String, report: &Report<'_>, in_use: &[u32]) -> fmt::Re
         page,
         "<svg role=\"img\" aria-label=\"Registers in use\" viewBox=\"0 0 {count} {most}\" preserveAspectRatio=\"none\">"
     )?;
+    write!(page, "<path d=\"M0 {most}")?;
+    in_use
+        .chunk_by(|first, second| first == second)
+        .try_for_each(|run| write!(page, "V{}h{}", most - run[0], run.len()))?;
+    write!(page, "V{most}z\"/>")?;
     for cost in &report.loops {
         let start = u64::from(cost.code.start) / INSTRUCTION_BYTES as u64;
         write!(
@@ -99,16 +113,11 @@ fn write_plot(page: &mut String, report: &Report<'_>, in_use: &[u32]) -> fmt::Re
             cost.instructions
         )?;
     }
-    write!(page, "<path d=\"M0 {most}")?;
-    in_use
-        .chunk_by(|first, second| first == second)
-        .try_for_each(|run| write!(page, "V{}h{}", most - run[0], run.len()))?;
-    write!(page, "V{most}z\"/>")?;
     let is_spill = spill_test(report);
     for (place, _) in report.details.code.insts.iter().enumerate().filter(|(_, inst)| is_spill(inst)) {
         write!(page, "<rect class=\"spill\" x=\"{place}\" y=\"85%\" width=\"1\" height=\"15%\"/>")?;
     }
-    writeln!(page, "</svg>")
+    writeln!(page, "<path class=\"cursor\"/></svg>")
 }
 
 fn spill_test(report: &Report<'_>) -> impl Fn(&sass::Inst) -> bool + use<> {
@@ -151,7 +160,13 @@ fn write_ptx(page: &mut String, report: &Report<'_>, places: &Places<'_>) -> fmt
     writeln!(page, "</div>")
 }
 
-fn write_sass(page: &mut String, report: &Report<'_>, places: &Places<'_>, in_use: &[u32]) -> fmt::Result {
+fn write_sass(
+    page: &mut String,
+    report: &Report<'_>,
+    places: &Places<'_>,
+    in_use: &[u32],
+    module: &Module,
+) -> fmt::Result {
     let (details, most, is_spill) = (report.details, scale(in_use), spill_test(report));
     page.push_str("<div class=\"pane sass\">\n");
     for ((inst, &count), offset) in
@@ -159,7 +174,7 @@ fn write_sass(page: &mut String, report: &Report<'_>, places: &Places<'_>, in_us
     {
         let class = if is_spill(inst) { " class=\"spill\"" } else { "" };
         let (share, stall, text) =
-            (100 * count / most, inst.control.stall, print(details.target, inst, offset));
+            (100 * count / most, inst.control.stall, unlinked::text(inst, offset, details, module));
         write!(page, "<div{class}{}><b>{offset:04x}</b>", link(places, inst.pos))?;
         writeln!(page, "<i style=\"--share:{share}%\">{count}</i><u>{stall}</u>{}</div>", Escaped(&text))?;
     }

@@ -5,10 +5,11 @@ mod liveness;
 mod occupancy;
 mod places;
 mod text;
+mod unlinked;
 
 use std::collections::BTreeMap;
 
-use ir::{DebugInfo, Pos};
+use ir::{Module, Pos};
 use regalloc::Allocation;
 use sass::{Code, Target};
 use sched::LoopCost;
@@ -62,13 +63,13 @@ struct Report<'a> {
     loops: Vec<LoopCost>,
 }
 
-pub(crate) fn explain(functions: &[Resources], sources: &[Source], debug: &DebugInfo) -> Explanation {
-    let places = Places::new(sources, debug);
+pub(crate) fn explain(functions: &[Resources], sources: &[Source], module: &Module) -> Explanation {
+    let places = Places::new(sources, &module.debug);
     let mut seen = rustc_hash::FxHashSet::default();
     let all = functions.iter().flat_map(|function| std::iter::once(function).chain(&function.callees));
     let distinct = all.filter(|function| seen.insert(&function.name));
     let reports: Vec<_> = distinct.filter_map(|function| Report::new(function, &places)).collect();
-    Explanation { text: text::render(&reports, &places), html: html::render(&reports, &places) }
+    Explanation { text: text::render(&reports, &places), html: html::render(&reports, &places, module) }
 }
 
 impl<'a> Report<'a> {
