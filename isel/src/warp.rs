@@ -106,7 +106,8 @@ impl Selector<'_> {
                 let lanes = self.ballot(predicate);
                 self.logic(A & B, [lanes, mask, Word::ZERO])
             }
-            _ if mask == ALL_LANES => {
+            // For sm_75 ptxas only ever asks whether any lane holds.
+            _ if mask == ALL_LANES && (mode == VoteMode::Any || self.target.sm() > 75) => {
                 let result = self.fresh(File::Predicate);
                 let kind = match mode {
                     VoteMode::All => Mod::ALL,

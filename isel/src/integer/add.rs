@@ -204,7 +204,11 @@ impl Selector<'_> {
     pub(super) fn absolute(&mut self, value: Value) -> [Word; 2] {
         let words = self.words(value);
         if self.ty(value) == Type::B32 {
-            return [self.compute(Op::IABS, &[], srcs![words[0]]).into(), Word::ZERO];
+            let known = words[0].imm().map(|bits| Word::Imm((bits as i32).unsigned_abs()));
+            return [
+                known.unwrap_or_else(|| self.compute(Op::IABS, &[], srcs![words[0]]).into()),
+                Word::ZERO,
+            ];
         }
         let negative = self.compare_words(words[1], Word::ZERO, ir::Cond::Lt(Sign::Signed));
         let negated = self.sum_of_two([Word::ZERO; 2], (words, true));

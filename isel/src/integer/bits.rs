@@ -93,7 +93,9 @@ impl Selector<'_> {
     pub(super) fn reverse_bits(&mut self, value: Value) -> [Word; 2] {
         let mut reversed = [Word::ZERO; 2];
         for (place, word) in reversed.iter_mut().zip(self.all_words(&[value]).into_iter().rev()) {
-            *place = self.compute(Op::BREV, &[], srcs![word]).into();
+            // ptxas never gives it a constant.
+            let source = self.reg(word);
+            *place = self.compute(Op::BREV, &[], srcs![source]).into();
         }
         reversed
     }

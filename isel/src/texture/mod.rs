@@ -100,7 +100,7 @@ impl Selector<'_> {
         })
     }
 
-    /// Only the sizes are in the texture's header; the rest is in a table that the driver keeps.
+    /// Only the sizes are in the texture's header; ptxas reads the rest from a table that CUDA does not keep.
     fn query(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) -> Option<()> {
         let axis = ["width", "height", "depth"].into_iter().position(|name| intrinsic.has(name))?;
         let level = inst.args().get(1).map_or(Word::ZERO, |&level| self.word(level));

@@ -163,6 +163,7 @@ impl Latencies {
             File::General | File::Predicate if self.sm >= 80 && quick(first) && quick(second) => 2,
             File::General if second.is_queued() || matches!(second, Vote | Dispatch) => as_read.max(6),
             File::Predicate if matches!(second, Half | HalfCompare) => as_read.max(10),
+            File::Predicate if first == HalfCompare => as_read.max(7),
             File::Uniform | File::UniformPredicate => match (first, second) {
                 (UniformMove, UniformMove) => as_read.max(3),
                 (_, Uniform | UniformMove) => as_read,
@@ -204,6 +205,7 @@ impl Latencies {
             Special if inst.op == Op::B2R => 2,
             Special if inst.op == Op::USETMAXREG => 11,
             Remote if matches!(inst.op, Op::UBLKCP | Op::UBLKRED | Op::UBLKPF) => 12,
+            Remote if matches!(inst.op, Op::CCTL | Op::CCTLL) => 5,
             Remote | GroupWait => 2,
             _ => 1,
         }

@@ -62,7 +62,7 @@ pub fn is_safe_at_once(pairing: Pairing) -> bool {
 }
 
 /// Of two ways to say one thing ptxas uses only one: it puts a sign on the other factor of a product, and writes
-/// the opposite comparison or vote. Both ways use fields that it does fill.
+/// the opposite comparison. Both ways use fields that it does fill.
 pub(super) fn is_mirror_image(op: Op, each: &Trait) -> bool {
     match (op, each) {
         (
@@ -72,7 +72,6 @@ pub(super) fn is_mirror_image(op: Op, each: &Trait) -> bool {
         (Op::FSETP | Op::FSET | Op::DSETP | Op::HSETP2 | Op::HSET2, Trait::Modifier(modifier)) => {
             (Mod::LT..=Mod::GEU).contains(modifier)
         }
-        (Op::VOTE | Op::VOTEU, Trait::Modifier(Mod::ALL)) => true,
         _ => false,
     }
 }

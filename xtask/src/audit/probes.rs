@@ -18,6 +18,7 @@ const LINKS: &[(u32, &str)] = &[
     (75, "fma.rn.f16x2 v, v, a, b;"),
     (75, "add.rn.f16x2 v, v, a;"),
     (75, "mov.b32 {_, h}, v; cvt.f32.f16 v, h;"),
+    (75, "mov.b32 {h, g}, v; cvt.f32.f16 v, h; cvt.f32.f16 a, g;"),
     (75, "set.lt.f16x2.f16x2 v, v, a;"),
     (75, "setp.lt.f16x2 p|q, v, a; selp.b32 v, a, b, p;"),
     (75, "mov.b64 x, {v, a}; add.rn.f64 x, x, x; mov.b64 {v, a}, x;"),
@@ -83,6 +84,8 @@ const RARE_USES: &[&str] = &[
     "suld.b.2d.b32.trap {v}, [x, {v, a}];",
     "sust.b.2d.b32.trap [x, {v, a}], {b};",
     "sured.b.add.2d.u32.trap [x, {v, a}], b;",
+    "setp.lt.u32 p, a, b; again: .pragma \"nounroll\"; setp.gt.and.f64 q, x, 1.0, p; setp.lt.xor.u32 p, v, b, p;
+     @q add.f64 x, x, x; add.u32 v, v, a; setp.ne.u32 q, v, 0; @q bra again; mov.b64 {v, a}, x;",
     "atom.shared.exch.b32 v, [a], v;",
     "shr.u32 v, v, 8; cvt.rn.f32.u8 v, v; shr.u32 a, a, 16; cvt.rn.f32.s8 a, a; shr.u32 b, b, 16; cvt.rn.f32.s16 b, b; add.u32 v, v, b;",
     "ld.param.u64 x, [data]; mad.wide.u32 x, a, b, x; mov.b64 {v, a}, x;",
