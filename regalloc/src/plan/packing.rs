@@ -17,6 +17,7 @@ const MOST_EVICTED_LANES: u32 = 8;
 const BANK_PENALTY: u32 = 8;
 /// How many neighbours negotiation may look at: at least, and for each set of the file.
 const EFFORT: (usize, usize) = (20_000, 40);
+const PATIENCE: usize = 4;
 
 #[derive(Clone, Copy)]
 pub struct Member {
@@ -188,11 +189,14 @@ impl Packing {
             (0..).zip(members).filter(|(_, member)| member.is_long()).map(|(at, _)| at).collect();
         let mut evictions = vec![0u32; members.len()];
         let mut effort = EFFORT.0 + EFFORT.1 * members.len();
+        // The search gives up once a share of its effort has brought nothing.
+        let patience = effort / PATIENCE;
+        let mut given_up_at = effort - patience;
         let mut best = (self.present_loss(task), self.homeless.clone());
         // Each change since then: the member and its former base.
         let mut journal: Vec<(u32, u8)> = Vec::new();
         let mut clashes: Vec<(u32, u32)> = Vec::new();
-        while !self.homeless.is_empty() && effort > 0 {
+        while !self.homeless.is_empty() && effort > given_up_at {
             let at = self.homeless.remove(0);
             let member = &members[at as usize];
             effort = effort.saturating_sub(16 + self.homeless.len());
@@ -224,6 +228,7 @@ impl Packing {
             if loss < best.0 {
                 best = (loss, self.homeless.clone());
                 journal.clear();
+                given_up_at = effort.saturating_sub(patience);
             }
         }
         for (at, base) in journal.into_iter().rev() {

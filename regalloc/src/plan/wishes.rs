@@ -11,7 +11,7 @@ use crate::convention::Convention;
 use crate::flow::Flow;
 use crate::merge::{MergeSets, Place, Set};
 use crate::operands::is_value;
-use crate::ranges::Ranges;
+use crate::ranges::{Ranges, Span};
 
 const END: u32 = u32::MAX;
 
@@ -27,8 +27,8 @@ struct Rival {
 pub struct Wishes {
     /// The base that saves a set a copy to or from a register of the convention.
     fixed: FxHashMap<u32, u32>,
-    /// The point of each call, and the registers that a value which lives across it should avoid.
-    calls: Vec<(u32, RegSet)>,
+    /// The registers that a value should avoid if it lives across one of the calls at these points.
+    calls: Vec<(RegSet, Vec<u32>)>,
     /// A linked list for each set.
     first_rivals: Vec<u32>,
     rivals: Vec<Rival>,
@@ -73,7 +73,10 @@ impl Wishes {
                 let hottest = if data.cold { flow.weight(block) } else { u32::MAX };
                 wish(inst.uses(), &call.arguments, hottest);
                 wish(inst.defs(), &call.results, hottest);
-                self.calls.push((point, call.clobbers));
+                match self.calls.iter_mut().find(|calls| calls.0 == call.clobbers) {
+                    Some((_, points)) => points.push(point),
+                    None => self.calls.push((call.clobbers, vec![point])),
+                }
             }
         }
     }
@@ -106,9 +109,15 @@ impl Wishes {
     /// The registers that a call would change while the set is live.
     pub fn avoided(&self, set: &Set) -> RegMask {
         let mut avoided = RegMask::EMPTY;
-        for span in set.lanes.iter().flatten().take_while(|_| !self.calls.is_empty()) {
-            let later = &self.calls[self.calls.partition_point(|call| call.0 <= span.start)..];
-            later.iter().take_while(|call| call.0 < span.end).for_each(|call| avoided |= call.1[set.file]);
+        for (clobbers, points) in &self.calls {
+            let crosses = |span: &Span| {
+                points
+                    .get(points.partition_point(|&point| point <= span.start))
+                    .is_some_and(|&it| it < span.end)
+            };
+            if set.lanes.iter().flatten().any(crosses) {
+                avoided |= clobbers[set.file];
+            }
         }
         avoided
     }
