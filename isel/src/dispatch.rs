@@ -76,7 +76,8 @@ impl Selector<'_> {
             }
             "nanosleep" => {
                 let mods = (self.target.sm() == 75).then_some(Mod::WARP);
-                let time = srcs![self.word(inst.args()[0])];
+                let time = self.word(inst.args()[0]);
+                let time = srcs![if time.imm().is_some() { time } else { self.reg(time).into() }];
                 self.emit_under_guard(build(sass::Op::NANOSLEEP, mods.as_slice(), &[], &time), inst);
             }
             "brkpt" => self.emit_under_guard(build(sass::Op::BPT, &[Mod::TRAP], &[], &srcs![1]), inst),

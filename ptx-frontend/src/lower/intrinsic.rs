@@ -6,7 +6,7 @@
 //! |---|---|
 //! | `u32`, `pred`, ... | a value of that type; `T` is the instruction's last type |
 //! | `V` | a vector of the instruction's first type |
-//! | `#` | an integer constant |
+//! | `#`, `#4,8`, `#0..7` | an integer constant: any, or one of these |
 //! | `*` | a value or a vector, typed by its registers |
 //! | `O` | the vector of a texel's offsets; if a depth stands in its place, an empty group goes first |
 //! | `A` to `D`, `F`, `X` | a matrix fragment; `W` is `A` or a 64-bit descriptor |
@@ -79,6 +79,7 @@ impl Lowerer<'_, '_> {
                 self.collect_destination(entry, form, operand, &mut collected)?;
             }
         }
+        self.check_combination(form, operands, &collected.intrinsic.arg_groups)?;
         if let ("wmma", Some(space)) = (form.opcode(), form.spaces.first()) {
             effects &= !(Effects::READS | Effects::WRITES) | space.reads() | space.writes();
         }
@@ -99,7 +100,9 @@ impl Lowerer<'_, '_> {
         Ok(match entry {
             "T" => (1, form.last_type()),
             "V" => (form.lanes, form.ty()),
-            "#" => self.literal(operand).map(|_| (1, Type::B32))?,
+            _ if entry.starts_with('#') => {
+                self.check_constant(&entry[1..], operand).map(|()| (1, Type::B32))?
+            }
             "W" if is_vector => fragment(form, 'A'),
             "W" => (1, Type::B64),
             "A" | "B" | "C" | "D" | "F" | "X" => fragment(form, entry.as_bytes()[0].into()),

@@ -20,6 +20,7 @@ mod memory;
 mod moves;
 mod names;
 mod operands;
+mod restrictions;
 mod special;
 mod ssa;
 mod tensor_map;

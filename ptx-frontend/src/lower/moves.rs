@@ -25,6 +25,7 @@ impl Lowerer<'_, '_> {
         } else if let Some(axes) =
             special::axes(source.span.text(self.text)).filter(|_| form.lanes == 4 && ty.held_as() == B32)
         {
+            self.check_target(axes[0], source.span)?;
             let [x, y, z] = axes.map(|axis| self.emit(Op::Special(axis), B32, &[]));
             Values::from_slice(&[x, y, z, self.word(0)])
         } else {

@@ -222,18 +222,20 @@ impl<'src> Lowerer<'_, 'src> {
                 }
             };
         } else if let Some(special) = special::named(name) {
-            let oldest = special::oldest_target(special);
-            if oldest > self.translator.dialect.sm {
-                return Err(Problem::error(
-                    span,
-                    format!("Feature '{name}' requires .target sm_{oldest} or higher"),
-                ));
-            }
+            self.check_target(special, span)?;
             return Ok(Binding::Special(special));
         } else if name.strip_suffix(".w").is_some_and(|base| special::axes(base).is_some()) {
             return Ok(Binding::Zero);
         }
         Err(self.unknown_name(span))
+    }
+
+    pub(super) fn check_target(&self, special: Special, span: Span) -> Checked {
+        let (oldest, name) = (special::oldest_target(special), span.text(self.text));
+        if oldest <= self.translator.dialect.sm {
+            return Ok(());
+        }
+        Err(Problem::error(span, format!("Feature '{name}' requires .target sm_{oldest} or higher")))
     }
 
     #[cold]

@@ -10,7 +10,6 @@ use crate::syntax::tree::Operand;
 use ir::Type::B32;
 use ir::{Access, AtomicOp, Op, Order, Scope, Sign, Space, Special, Value};
 
-const MAP_BYTES: i64 = 128;
 /// Byte offsets in a map.
 const FORMAT: i32 = 8;
 const STRIDES: i32 = 12;
@@ -94,9 +93,7 @@ impl Lowerer<'_, '_> {
     /// Each lane takes one word. An exchange goes past the L1 cache, and tells when it has arrived.
     pub(super) fn publish_tensor_map(&mut self, form: &Form, operands: &[Operand]) -> Checked {
         let [to, from, size] = self.arity(operands)?;
-        if self.literal(size)? != MAP_BYTES {
-            return Err(self.mismatch(size.span, "a tensor map has 128 bytes"));
-        }
+        self.check_constant("128", size)?;
         let (to, from) = (self.map_at(to, Space::Global)?, self.map_at(from, Space::Shared)?);
         let all_lanes = self.word(u32::MAX);
         self.emit_into(Op::WarpSync, &[], &[all_lanes]);
@@ -118,10 +115,8 @@ impl Lowerer<'_, '_> {
     }
 
     fn literal_up_to(&mut self, operand: &Operand, most: i64) -> Checked<u32> {
-        match self.literal(operand)? {
-            value if (0..=most).contains(&value) => Ok(value as u32),
-            _ => Err(self.mismatch(operand.span, format!("expected a constant from 0 to {most}"))),
-        }
+        self.check_constant(&format!("0..{most}"), operand)?;
+        Ok(self.literal(operand)? as u32)
     }
 
     fn map_at(&mut self, operand: &Operand, space: Space) -> Checked<Map> {

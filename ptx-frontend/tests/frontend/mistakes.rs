@@ -83,6 +83,30 @@ fn mistakes_in_a_module() {
 }
 
 #[test]
+fn operands_that_the_hardware_would_misread() {
+    let product = "wgmma.mma_async.sync.aligned.m64n8k16.f16.f16.f16 {%r0, %r1}, %rd0, %rd0, 1";
+    let bodies = [
+        "cp.async.ca.shared.global [%r0], [%rd0], 32;".into(),
+        "cp.async.cg.shared.global [%r0], [%rd0], 16, 20;".into(),
+        "cp.async.bulk.global.shared::cta.bulk_group [%rd0], [%r0], 24;".into(),
+        "cp.async.bulk.prefetch.tensor.4d.L2.global.im2col [%rd0, {0, 0, 0, 0}], {1};".into(),
+        "cp.reduce.async.bulk.global.shared::cta.bulk_group.min.f32 [%rd0], [%r0], 16;".into(),
+        "mbarrier.arrive.shared::cluster.b64 %rd1, [%r0];".into(),
+        "setmaxnreg.inc.sync.aligned.u32 100;".into(),
+        "tensormap.replace.tile.global.box_dim.b1024.b32 [%rd0], 5, %r0;".into(),
+        format!("{product}, 2, 1, 0, 0;"),
+        format!("{product}, 1, 1, 1;"),
+    ];
+    let options = warpas_ptx_frontend::Options { sm: 90, arch_specific: true, allow_private: false };
+    let message = |body: &String| {
+        let source = format!(".version 8.8\n.target sm_90a\n.address_size 64\n{}", kernel(body));
+        let found = warpas_ptx_frontend::translate(&[&source], &options).err().expect(body);
+        format!("{body}\n{}\n\n", found[0])
+    };
+    insta::assert_snapshot!(bodies.iter().map(message).collect::<String>());
+}
+
+#[test]
 fn semantic_errors_accumulate_and_a_syntax_error_stops() {
     let source = format!("{HEADER}{}.entry }}\n.entry late() {{ bad; }}", kernel("bad;\nadd.s32 %r1, x, 1;"));
     let found: Vec<_> =
