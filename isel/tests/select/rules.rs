@@ -54,3 +54,15 @@ fn a_vector_atomic_is_one_instruction_and_returns_only_what_is_used() {
     assert_eq!(counts(atomic), [1, 0]);
     assert_eq!(counts(&format!("{atomic} st.global.u32 [%P+8], %e;")), [0, 1]);
 }
+
+#[test]
+fn a_reducing_load_names_its_operation_and_type() {
+    let text = listing(&select(
+        Target::Sm90,
+        "multimem.ld_reduce.add.acc::f32.v2.bf16x2 {%d, %e}, [%P]; multimem.red.min.s32 [%P], %e;",
+    ));
+    assert!(
+        text.contains("LDGMC.E.F32ADD.BF16x4.RN.STRONG.SYS") && text.contains("RED.E.MIN.S32.STRONG.SYS"),
+        "{text}"
+    );
+}

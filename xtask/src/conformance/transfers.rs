@@ -50,6 +50,13 @@ pub fn in_context(statement: &str, sm: u32) -> String {
         None => each.into(),
     });
     ptx += &spelled.collect::<Vec<_>>().join("; ");
+    // The hardware keeps a barrier's state in a cache, so its bytes in memory mean nothing.
+    for (space, place) in [(".shared", "%cell"), ("", "%generic_line")] {
+        if statement.contains(&format!("mbarrier.init{space}.b64 [{place}]")) && !statement.contains("inval")
+        {
+            let _ = write!(ptx, "; mbarrier.inval{space}.b64 [{place}]; st{space}.b64 [{place}], 0");
+        }
+    }
     if is_clustered(statement) {
         ptx += "; barrier.cluster.arrive; barrier.cluster.wait; mov.u32 %word, %cluster_ctarank; \
                 setp.ne.u32 %more, %word, 0; @%more exit";

@@ -28,7 +28,8 @@ const ARRIVAL: Change = Change { arrivals: 1, drops: 0, transactions: 0 };
 fn changed_on_hopper(state: u64, change: Change) -> u64 {
     let field =
         |start: u32, bits: u32, addend: u32| (state >> start).wrapping_add(addend.into()) & ((1 << bits) - 1);
-    let (expected, transactions) = (field(1, 20, change.drops), field(21, 21, change.transactions));
+    let (expected, transactions) =
+        (field(1, 20, change.drops), field(21, 21, change.transactions.wrapping_neg()));
     let (mut pending, mut phase) = (field(43, 20, change.arrivals), state >> 63);
     if pending == 0 && transactions == 0 {
         (pending, phase) = (expected, phase ^ 1);
