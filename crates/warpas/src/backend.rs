@@ -21,6 +21,9 @@ use crate::link::{self, Linked};
 use crate::runner::{Runner, guarded};
 use crate::workers::Workers;
 
+/// The driver's functions for texture fetches, and the registers that ptxas leaves them.
+const DRIVER_FETCH: &str = "__cuda_syscall_tex";
+const DRIVER_FETCH_REGISTERS: u32 = 32;
 /// The most local memory that a thread can have.
 const MOST_STACK_BYTES: u32 = 512 << 10;
 
@@ -260,8 +263,12 @@ impl<'job> Backend<'job> {
         let codes: Vec<_> = callees().map(|(member, callee)| (member, &callee.code)).collect();
         let resolve = || link::resolve(&program.module, self.layout, (id, code), &codes, by_pointer);
         let mut resolved = self.runner.timed("link", resolve)?;
-        resolved.declare_registers(self.register_limits[id])?;
-        if tree.iter().chain([&id]).any(|&member| program.graph.uses[member].reserved_shared) {
+        let uses = || tree.iter().chain([&id]).map(|&member| &program.graph.uses[member]);
+        let is_fetch = |&callee: &FunctionId| program.module.functions[callee].name.starts_with(DRIVER_FETCH);
+        let fetches = uses().flat_map(|uses| &uses.callees).any(is_fetch);
+        let fewest = if fetches { DRIVER_FETCH_REGISTERS } else { FEWEST_REGISTERS };
+        resolved.declare_registers(fewest, self.register_limits[id])?;
+        if uses().any(|uses| uses.reserved_shared) {
             resolved.declare_reserved_shared();
         }
         self.runner.on_section(&mut resolved)?;

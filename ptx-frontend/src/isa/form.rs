@@ -179,11 +179,18 @@ impl<'src> Form<'src> {
         }
     }
 
+    pub fn is_fetch_by_gradients(&self) -> bool {
+        self.opcode() == "tex" && self.has("grad")
+    }
+
     /// Whether the lanes of a warp have to run it together.
     pub fn is_convergent(&self) -> bool {
         use Action::*;
         match self.action {
-            Intrinsic(_, effects) => effects.contains(ir::Effects::CONVERGENT),
+            // A fetch by gradients may become a call.
+            Intrinsic(_, effects) => {
+                effects.contains(ir::Effects::CONVERGENT) || self.is_fetch_by_gradients()
+            }
             action => {
                 matches!(
                     action,

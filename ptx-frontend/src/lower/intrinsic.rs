@@ -84,6 +84,13 @@ impl Lowerer<'_, '_> {
             effects &= !(Effects::READS | Effects::WRITES) | space.reads() | space.writes();
         }
         let Collected { intrinsic, outputs, args } = collected;
+        if form.is_fetch_by_gradients()
+            && args.iter().skip(1).all(|&arg| self.type_of(arg) == ir::Type::B32)
+            && let Some(name) = self.driver_fetch(form, &intrinsic)
+        {
+            self.call_driver_fetch(name, &outputs, &args);
+            return Ok(());
+        }
         let op = self.intrinsic_op(intrinsic, effects);
         self.emit_into(op, &outputs, &args);
         Ok(())

@@ -14,6 +14,7 @@ mod declare;
 mod emit;
 mod float;
 mod fragments;
+mod gradients;
 mod integer;
 mod intrinsic;
 mod memory;

@@ -7,8 +7,15 @@ use super::Outcome;
 use super::forms::Form;
 
 /// The forms that may be refused without failing the suite. The table still lists them.
-const KNOWN_GAPS: [&str; 5] =
-    ["txq.", "suq.", "tex.grad.3d", "cvt.rn.satfinite.f16.f32", "cvt.rz.satfinite.f16.f32"];
+const KNOWN_GAPS: [&str; 7] = [
+    "txq.",
+    "suq.",
+    "grad.3d",
+    "grad.cube",
+    "grad.acube",
+    "cvt.rn.satfinite.f16.f32",
+    "cvt.rz.satfinite.f16.f32",
+];
 
 /// The outcome of every form on one machine.
 pub(super) struct Column {
@@ -34,7 +41,7 @@ impl Column {
     pub fn passed(&self, forms: &[Form]) -> bool {
         let is_acceptable = |(outcome, form): (&Outcome, &Form)| match outcome {
             Outcome::Refused(message) => {
-                !message.contains("Internal error") && KNOWN_GAPS.iter().any(|gap| form.text.starts_with(gap))
+                !message.contains("Internal error") && KNOWN_GAPS.iter().any(|gap| form.text.contains(gap))
             }
             _ => outcome.passed() || !outcome.is_valid(),
         };

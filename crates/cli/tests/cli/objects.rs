@@ -89,3 +89,14 @@ fn a_texture_reference_stays_with_its_kernel() {
     folder.write("in.ptx", ptx.replace(".entry", ".func"));
     folder.assemble("-c in.ptx").fails("'image' is not supported in 'k'");
 }
+
+#[test]
+fn a_fetch_by_gradients_in_three_dimensions_calls_the_driver() {
+    let vector = "{%f0, %f1, %f2, %f3}";
+    let code =
+        format!("tex.grad.3d.v4.f32.f32 {vector}, [%a, {vector}], {vector}, {vector}; st.f32 [%a], %f1;");
+    let cubin = Folder::new().compile(&format!("{HEADER}{}", body("k", "", &code)), "-arch=sm_90");
+    let kernel = cubin.kernel("k").unwrap();
+    assert_eq!(cubin.name_of(kernel.externs[0]), "__cuda_syscall_tex_grad_3d_v4_f32_f32");
+    assert_eq!(kernel.registers, 32);
+}

@@ -11,7 +11,6 @@ use sass::{Code, Inst, Kind, Op, Operand, Place, Reference, Role};
 
 use super::lines::Positions;
 use super::stock::take_stock;
-use crate::bounds::FEWEST_REGISTERS;
 use crate::diagnostic::Problem;
 use crate::layout::{BANK_BYTES, Layout};
 
@@ -344,8 +343,9 @@ impl Resolved {
             .push(cubin::Attribute { id, value: cubin::AttributeValue::Flag });
     }
 
-    /// Settles the register count that the cubin declares.
-    pub fn declare_registers(&mut self, limit: u32) -> Result<(), Problem> {
+    /// Settles the register count that the cubin declares. Code that others may call, or that calls the
+    /// driver, gets at least `fewest`.
+    pub fn declare_registers(&mut self, fewest: u32, limit: u32) -> Result<(), Problem> {
         let function = &mut self.section.function;
         if !function.reconfigures_registers && function.registers > limit {
             let what = format!("it uses {} registers, and its limit is {limit}", function.registers);
@@ -355,7 +355,7 @@ impl Resolved {
             // The warps share what the launch reserved, and their roles may each use more or less of it.
             function.registers = limit;
         } else if self.relocatable || !function.system_call_offsets.is_empty() {
-            function.registers = function.registers.max(FEWEST_REGISTERS);
+            function.registers = function.registers.max(fewest);
         }
         Ok(())
     }
