@@ -38,6 +38,8 @@ const CHECKS: &[Check] = &[
     ("nvcc-lineinfo", "nvcc", |job| whole_program(job, "-lineinfo")),
     ("nvcc-debug", "nvcc", |job| whole_program(job, "-G")),
     ("nvcc-rdc", "nvcc", separate_compilation),
+    ("nvcc-libraries", "nvcc", libraries),
+    ("nvcc-launches", "nvcc", device_launches),
     ("sanitizer", SANITIZER, sanitizer),
     ("clang-O0", "clang", |job| clang(job, "-O0")),
     ("clang-O2", "clang", |job| clang(job, "-O2")),
@@ -154,6 +156,26 @@ fn separate_compilation(job: &Job) -> Result<()> {
         job.execute(&program, "device says 28")?;
     }
     Ok(())
+}
+
+/// Without contraction both assemblers must give the same bits.
+fn libraries(job: &Job) -> Result<()> {
+    let build = |name| format!(r#"nvcc $CODE -fmad=false "$SOURCES/libraries.cu" {LIBRARIES} -o {name}"#);
+    job.overlaid(&build("ours"))?;
+    job.prove("ours")?;
+    if !job.arguments.compile_only {
+        job.plain(&build("theirs"))?;
+        let (ours, theirs) = (job.plain("./ours")?, job.plain("./theirs")?);
+        ensure!(ours == theirs, "with warpas it prints\n{ours}and with ptxas\n{theirs}");
+    }
+    Ok(())
+}
+
+fn device_launches(job: &Job) -> Result<()> {
+    job.overlaid(r#"nvcc $CODE -rdc=true -c "$SOURCES/launches.cu" -o launches.o"#)?;
+    job.prove("launches.o")?;
+    job.overlaid(&format!("nvcc $CODE launches.o {LIBRARIES} -lcudadevrt -o launches"))?;
+    job.execute("launches", "device says 480")
 }
 
 fn sanitizer(job: &Job) -> Result<()> {
