@@ -28,7 +28,7 @@ struct Data {
     // Any bits in odd threads, and a moderate number in even ones.
     __device__ float real(unsigned other = 0) const {
         unsigned bits = word(other);
-        return index() % 2 ? __uint_as_float(bits) : ldexpf(int(bits), -24 - bits % 8);
+        return index() % 2 ? __uint_as_float(bits) : ldexpf(int(bits), -24 - int(bits % 8));
     }
     __device__ void add(unsigned bits) const { out[index()] = out[index()] * 33 + bits; }
     __device__ void add_real(double value) const {

@@ -100,8 +100,16 @@ fn by_halves(operation: impl Fn(u32) -> i64) -> u32 {
     operation(0) as u32 & 0xffff | (operation(16) as u32) << 16
 }
 
+/// Of a pair, each half is negated by itself.
+fn second_source(cx: &Context, is_pair: bool) -> Lanes<u32> {
+    match is_pair && cx.step.srcs[1].flags.contains(Flags::NEG) {
+        true => cx.raw(1).map(|word| by_halves(|at| -i64::from(word >> at))),
+        false => cx.integer(1),
+    }
+}
+
 pub fn add(cx: &mut Context) -> Exec {
-    let (left, right) = (cx.integer(0), cx.integer(1));
+    let (left, right) = (cx.integer(0), second_source(cx, cx.has(Mod::B16x2)));
     match cx.has(Mod::B16x2) {
         true => cx.produce(|lane| by_halves(|at| i64::from(left[lane] >> at) + i64::from(right[lane] >> at))),
         false => cx.produce(|lane| left[lane].wrapping_add(right[lane])),
@@ -207,10 +215,10 @@ pub fn absolute(cx: &mut Context) -> Exec {
 pub fn extreme(cx: &mut Context) -> Exec {
     let op = cx.step.inst.op;
     let has_third = matches!(op, Op::VIMNMX3 | Op::VIADDMNMX);
-    let (first, second) = (cx.integer(0), cx.integer(1));
+    let halves = cx.has(Mod::U16x2) || cx.has(Mod::S16x2);
+    let (first, second) = (cx.integer(0), second_source(cx, halves));
     let third = if has_third { cx.integer(2) } else { second };
     let smaller = cx.predicate(2 + usize::from(has_third), true);
-    let halves = cx.has(Mod::U16x2) || cx.has(Mod::S16x2);
     let signed = !cx.has(Mod::U32) && !cx.has(Mod::U16x2);
     let element = Integer { bits: if halves { 16 } else { 32 }, signed };
     let floor = if cx.has(Mod::RELU) { 0 } else { i64::MIN };
