@@ -102,6 +102,11 @@ impl Instruction for Inst {
     }
 
     /// The types of the results are not compared; they matter where the operands do not imply them.
+    #[inline]
+    fn is_call(&self) -> bool {
+        matches!(self.op, Op::Call(_))
+    }
+
     fn same_computation(&self, other: &Self) -> bool {
         self.op == other.op
             && (self.result_count, self.guarded) == (other.result_count, other.guarded)

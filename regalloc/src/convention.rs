@@ -39,6 +39,7 @@ pub struct Call {
     /// Whether those are a finished callee's own, rather than the convention's.
     pub is_known: bool,
     pub stack_bytes: u32,
+    pub returns: bool,
 }
 
 #[derive(Default)]
@@ -78,8 +79,7 @@ impl Convention {
             *uniform = *uniform - RegMask::run(abi::DESCRIPTOR, 2);
             convention.lower_entry_and_returns(function);
             if request.keeps_convention {
-                let changed =
-                    (convention.calls.iter()).fold(abi::caller_saved(), |all, call| all | call.clobbers);
+                let changed = abi::caller_saved() | convention.changed_by_calls();
                 convention.preserved =
                     (convention.allowed - changed)[File::General] - RegMask::run(abi::RETURN_ADDRESS, 2);
             }
@@ -112,6 +112,18 @@ impl Convention {
 
     pub fn call(&self, invoke: &Inst) -> &Call {
         &self.calls[invoke.src(0).imm().unwrap_or_default() as usize]
+    }
+
+    /// What the function's own caller can find changed by its calls.
+    pub fn changed_by_calls(&self) -> RegSet {
+        self.calls.iter().fold(RegSet::default(), |all, call| {
+            let mut seen = call.clobbers;
+            if !call.returns {
+                // The other files belong to the whole warp.
+                (seen[File::General], seen[File::Predicate]) = (RegMask::EMPTY, RegMask::EMPTY);
+            }
+            all | seen
+        })
     }
 
     /// How many general registers it takes for no value to go to the stack around a call.
@@ -148,6 +160,7 @@ impl Convention {
                     }
                 }
                 let mut call = Call::new(site, &layout, request, caller_saved, stack_bytes);
+                call.returns = returns;
                 let mut lowered = Inst::new(Op::INVOKE).at(inst.pos);
                 let mut loads = Vec::new();
                 for (&result, &word) in inst.defs().iter().zip(&layout.results) {
@@ -260,7 +273,7 @@ impl Call {
             ir::Callee::Direct(id) => match (request.callee)(id) {
                 Callee::Known(clobbers) => (Destination::Direct(id), clobbers),
                 Callee::Conventional => (Destination::Direct(id), caller_saved),
-                Callee::External { bank, offset } => (Destination::Slot { bank, offset }, caller_saved),
+                Callee::External { bank, offset, clobbers } => (Destination::Slot { bank, offset }, clobbers),
             },
         };
         let is_known = clobbers[File::General].end() < caller_saved[File::General].end();
@@ -281,6 +294,7 @@ impl Call {
             clobbers,
             is_known,
             stack_bytes,
+            returns: true,
         }
     }
 }

@@ -91,7 +91,7 @@ pub fn finish(
             function.frame_bytes.next_multiple_of(function.frame_align.max(abi::STACK_ALIGN));
         kernel_prologue(function)
     } else {
-        let mut clobbers = convention.calls.iter().fold(written, |all, call| all | call.clobbers);
+        let mut clobbers = written | convention.changed_by_calls();
         clobbers[File::General].remove(Reg::SP.number());
         clobbers[File::General] |= RegMask::run(abi::RETURN_ADDRESS, 2);
         let mut saved = RegSet::default();

@@ -42,12 +42,12 @@ use crate::flow::Flow;
 /// What is known of a function that is called by name.
 #[derive(Clone, Copy, Debug)]
 pub enum Callee {
-    /// It has been allocated, and changes only these registers.
+    /// It changes only these registers.
     Known(RegSet),
     /// It follows the calling convention.
     Conventional,
-    /// It follows the convention, and its absolute address is at this place in a constant bank.
-    External { bank: u8, offset: u32 },
+    /// It changes only these registers, and its absolute address is at this place in a constant bank.
+    External { bank: u8, offset: u32, clobbers: RegSet },
 }
 
 #[derive(Clone, Copy)]

@@ -2,7 +2,7 @@
 
 use ir::{Param, Signature};
 
-use crate::{File, Reg, RegSet, Target};
+use crate::{File, Reg, RegMask, RegSet, Target};
 
 /// Arguments and results travel in R4 to R15.
 pub const FIRST_ARGUMENT: u32 = 4;
@@ -30,6 +30,16 @@ pub fn caller_saved() -> RegSet {
     };
     let all = |file: File| (0..file.size()).map(move |number| Reg::physical(file, number));
     File::ALL.into_iter().flat_map(all).filter(is_saved_by_caller).collect()
+}
+
+/// What a call of a function that the module does not define may change. From sm_80, ptxas 12.9 and 13.0 count on four of
+/// the driver's to leave R32 and up alone.
+pub fn changed_by_driver(target: Target, name: &str) -> RegSet {
+    let mut changed = caller_saved();
+    if target.sm() >= 80 && matches!(name, "vprintf" | "malloc" | "free" | "__assertfail") {
+        changed[File::General] = changed[File::General] & RegMask::run(0, 32);
+    }
+    changed
 }
 
 /// Whether a call can learn its own return address with one `LEPC`.

@@ -298,6 +298,11 @@ impl Instruction for Inst {
     }
 
     #[inline]
+    fn is_call(&self) -> bool {
+        self.op == Op::INVOKE
+    }
+
+    #[inline]
     fn is_shuffle(&self) -> bool {
         self.op == Op::SHFL
     }

@@ -173,10 +173,15 @@ impl<'job> Backend<'job> {
         log.check().map(|()| finished)
     }
 
-    fn callee(&self, caller: FunctionId, callee: FunctionId) -> Callee {
+    fn callee(&self, program: &Program, caller: FunctionId, callee: FunctionId) -> Callee {
+        let function = &program.module.functions[callee];
+        let by_driver = || sass::abi::changed_by_driver(self.layout.target, &function.name);
         match (self.clobbers.get(&callee), self.layout.place(caller, Symbol::Function(callee))) {
             (Some(&clobbers), _) => Callee::Known(clobbers),
-            (_, Some(Place::Slot { bank, offset })) => Callee::External { bank, offset },
+            (_, Some(Place::Slot { bank, offset })) => {
+                Callee::External { bank, offset, clobbers: by_driver() }
+            }
+            _ if function.linkage == Linkage::Extern => Callee::Known(by_driver()),
             _ => Callee::Conventional,
         }
     }
@@ -194,7 +199,7 @@ impl<'job> Backend<'job> {
             verifies: self.runner.debugging.verify_each,
             explains: self.runner.debugging.explain,
             keeps_convention: self.keeps_convention[id],
-            callee: &|callee| self.callee(id, callee),
+            callee: &|callee| self.callee(program, id, callee),
             source: Some(source),
             machine: sass::Function::new(String::new(), self.layout.target, declaration.kind),
             register_goal: None,

@@ -21,6 +21,7 @@ pub trait Instruction: Clone {
     fn uses(&self) -> &[Self::Value];
     fn uses_mut(&mut self) -> &mut [Self::Value];
     fn effects(&self) -> Effects;
+    fn is_call(&self) -> bool;
     /// Whether it only passes values between lanes, and so is pure where [`BlockData::divergent`] is false.
     fn is_shuffle(&self) -> bool {
         false

@@ -66,6 +66,13 @@ pub fn hoist_invariants<I: Instruction>(
             home(body, &cfg, &dominators, &loops, id, spare)
         })
         .collect();
+    // A value that outlives a call takes a register that is dear, and saves little beside that call.
+    for &block in loops.order().iter().filter(|&&block| !body[block].cold) {
+        let around = loops.innermost(block).filter(|_| body[block].insts.iter().any(I::is_call));
+        for id in std::iter::successors(around, |&id| loops.loops[id].parent) {
+            homes[id.index()].spare_registers = 0;
+        }
+    }
     let mut remaining_uses = use_counts(body, value_count);
     let mut def_blocks = vec![Block::ENTRY; value_count];
 

@@ -52,7 +52,8 @@ impl Translator<'_> {
                 format!("Prototype of function '{name}' does not match its earlier declaration"),
             ));
         }
-        known.no_return |= function.no_return;
+        // The driver's function ends the kernel. Triton says so, and nvcc does not.
+        known.no_return |= function.no_return || (name, linkage) == ("__assertfail", Linkage::Extern);
         function.no_return = known.no_return;
         if !has_body {
             return Ok(());

@@ -286,8 +286,8 @@ impl<'a> Allocated<'a> {
         let (pointer, clobbers) = match site.callee {
             ir::Callee::Indirect => (inst.uses(), abi::caller_saved()),
             ir::Callee::Direct(id) => match (request.callee)(id) {
-                Callee::Known(clobbers) => (&[][..], clobbers),
-                _ => (&[][..], abi::caller_saved()),
+                Callee::Known(clobbers) | Callee::External { clobbers, .. } => (&[][..], clobbers),
+                Callee::Conventional => (&[][..], abi::caller_saved()),
             },
         };
         let pointer = pointer.iter().map(|&reg| self.registers.read(reg));

@@ -13,7 +13,9 @@ fn callee(id: FunctionId) -> Callee {
     leaf[File::Predicate] = RegMask::run(0, 3);
     leaf[File::Uniform] = RegMask::run(abi::DESCRIPTOR, 2);
     leaf[File::Barrier] = RegMask::run(0, 1);
-    [Callee::Known(leaf), Callee::Conventional, Callee::External { bank: 4, offset: 8 }][id.as_u32() as usize]
+    let clobbers = abi::changed_by_driver(sass::Target::Sm90, "vprintf");
+    [Callee::Known(leaf), Callee::Conventional, Callee::External { bank: 4, offset: 8, clobbers }]
+        [id.as_u32() as usize]
 }
 
 fn with_request<T>(limit: u32, keeps_convention: bool, run: impl FnOnce(&Request<'_>) -> T) -> T {

@@ -100,3 +100,47 @@ fn a_fetch_by_gradients_in_three_dimensions_calls_the_driver() {
     assert_eq!(cubin.name_of(kernel.externs[0]), "__cuda_syscall_tex_grad_3d_v4_f32_f32");
     assert_eq!(kernel.registers, 32);
 }
+
+#[test]
+fn values_stay_in_high_registers_across_a_call_of_the_driver() {
+    let declarations = ".extern .func free(.param .b64 a);\n.extern .func other(.param .b64 a);\n";
+    let loads = (0..50).map(|index| format!("ld.volatile.global.u32 %r{index}, [%a];\n")).collect::<String>();
+    let stores =
+        (0..50).map(|index| format!("st.volatile.global.u32 [%a], %r{index};\n")).collect::<String>();
+    let is_dense = |(callee, options)| {
+        let kernel = body("k", "", &format!("{loads} call {callee}, (%a); {stores}"));
+        Folder::new().compile(&format!("{HEADER}{declarations}{kernel}"), options).functions[0].registers
+            <= 80
+    };
+    let rows = [
+        ("free", "-arch=sm_80"),
+        ("free", "-arch=sm_90 -c"),
+        ("free", "-arch=sm_75"),
+        ("other", "-arch=sm_90 -c"),
+    ];
+    assert_eq!(rows.map(is_dense), [true, true, false, false]);
+}
+
+#[test]
+fn nothing_is_kept_for_after_a_failed_assertion() {
+    let declaration = ".extern .func __assertfail(.param .b64 a, .param .b64 b, .param .b32 c, .param .b64 d, .param .b64 e);\n";
+    let loads = (0..50).map(|index| format!("ld.volatile.global.u32 %r{index}, [%a];\n")).collect::<String>();
+    let stores =
+        (0..50).map(|index| format!("st.volatile.global.u32 [%a], %r{index};\n")).collect::<String>();
+    let check = ".reg .pred %p; setp.ne.u32 %p, %r49, 0; @%p bra fine; call __assertfail, (%a, %a, %r0, %a, %a); fine:";
+    let kernel = body("k", "", &format!("{loads} {check} {stores}"));
+    assert!(
+        Folder::new().compile(&format!("{HEADER}{declaration}{kernel}"), "").functions[0].registers <= 64
+    );
+}
+
+#[test]
+fn invariants_stay_in_a_loop_that_calls() {
+    let sums =
+        (1..=30).map(|term| format!("mad.lo.u32 %r1, %r0, %r0, {term}; st.volatile.global.u32 [%a], %r1;\n"));
+    let sums = sums.collect::<String>();
+    let again = "ld.volatile.global.u32 %r2, [%a]; setp.ne.u32 %p, %r2, 0; @%p bra again;";
+    let code = format!(".reg .pred %p; mov.u32 %r0, %tid.x; again: {sums} call elsewhere; {again}");
+    let ptx = format!("{HEADER}.extern .func elsewhere();\n{}", body("k", "", &code));
+    assert!(Folder::new().compile(&ptx, "-c").functions[0].registers <= 32);
+}

@@ -47,11 +47,11 @@ pub fn serve_calls(cx: &mut Context, addresses: &mut Lanes<u64>) -> Exec {
 }
 
 fn clobber(cx: &mut Context, callers: Mask) {
-    let random = &mut cx.device.random;
+    let (changes_high, random) = (cx.device.target.sm() < 80, &mut cx.device.random);
     let (uniform, general) = cx.warp.rows.split_at_mut(UNIFORM_ROWS);
     uniform[..36].fill([random.u32(..); 32]);
     for (number, row) in general.iter_mut().enumerate() {
-        if matches!(number, 0 | 3..16) || (number >= 32 && number % 8 < 4) {
+        if matches!(number, 0 | 3..16) || (changes_high && number >= 32 && number % 8 < 4) {
             lanes(callers).for_each(|lane| row[lane] = random.u32(..));
         }
     }
