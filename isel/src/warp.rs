@@ -44,8 +44,12 @@ impl Selector<'_> {
     }
 
     pub(crate) fn barrier(&mut self, inst: &ir::Inst, op: BarrierOp, counted: bool) {
-        let mut id = self.word(inst.args()[0]);
-        let mut count = counted.then(|| self.word(inst.args()[1]));
+        // Folding can leave any constant here, in code that never runs.
+        let mut operand = |index: usize, fits: std::ops::Range<u32>| match self.word(inst.args()[index]) {
+            word @ Word::Imm(bits) if !fits.contains(&bits) => self.virtual_reg(word).into(),
+            word => word,
+        };
+        let (mut id, mut count) = (operand(0, 0..16), counted.then(|| operand(1, 1..1 << 12)));
         if let Some(threads) = count.filter(|count| count.imm().is_none() && id.imm().is_none()) {
             let threads = self.shift_left(threads, Word::Imm(16));
             id = self.logic(A | (B & crate::lut::C), [threads, Word::Imm(0xf), id]);

@@ -66,3 +66,17 @@ fn a_reducing_load_names_its_operation_and_type() {
         "{text}"
     );
 }
+
+#[test]
+fn a_barrier_gets_a_register_for_a_constant_that_does_not_fit() {
+    let functions = select(Target::Sm80, "mov.u32 %d, 17; mov.u32 %e, 0; bar.arrive %d, %e;");
+    let mut insts = functions[0].body.blocks.values().flat_map(|data| &data.insts);
+    let barrier = insts.find(|inst| inst.op == Op::BAR).unwrap();
+    assert!(barrier.src(0).reg().is_some() && barrier.src(0).reg() == barrier.src(1).reg());
+}
+
+#[test]
+fn a_result_may_go_to_the_sink() {
+    let functions = select(Target::Sm90, "mbarrier.try_wait.parity.shared.b64 _, [%a], 1; alloca.u64 _, 16;");
+    assert_eq!(count(&functions, Op::SYNCS_PHASECHK), 1);
+}

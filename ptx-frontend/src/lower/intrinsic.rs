@@ -113,7 +113,22 @@ impl Lowerer<'_, '_> {
             "W" if is_vector => fragment(form, 'A'),
             "W" => (1, Type::B64),
             "A" | "B" | "C" | "D" | "F" | "X" => fragment(form, entry.as_bytes()[0].into()),
-            "*" | "O" => return self.extent_as_written(operand),
+            "*" | "O" => {
+                let (count, ty) = self.extent_as_written(operand)?;
+                let is_free = form.opcode() == "private"
+                    || (form.opcode() == "cp" && !form.has("bulk") && ty == Type::Pred);
+                let is_offsets = form.has("im2col") && ty != Type::B32;
+                (
+                    count,
+                    if is_free {
+                        ty
+                    } else if is_offsets {
+                        Type::Bits(16)
+                    } else {
+                        Type::B32
+                    },
+                )
+            }
             name => (1, Type::named(name).unwrap_or(Type::B32)),
         })
     }
@@ -147,7 +162,10 @@ impl Lowerer<'_, '_> {
         operand: &Operand,
         collected: &mut Collected,
     ) -> Checked {
-        if operand.span.text(self.text) == "_" {
+        // Selection expects every other result, wanted or not.
+        let is_optional =
+            matches!((form.opcode(), entry), ("mbarrier", "b64") | ("elect", _) | ("tex" | "tld4", "pred"));
+        if is_optional && operand.span.text(self.text) == "_" {
             collected.intrinsic.result_groups.push(0);
             return Ok(());
         }

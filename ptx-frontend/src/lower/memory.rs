@@ -285,6 +285,9 @@ impl Lowerer<'_, '_> {
         }
         let (mut access, base) = self.access(form, &operands[first])?;
         self.require_writable(access, &operands[first])?;
+        if access.space == Space::Local {
+            return Err(self.mismatch(operands[first].span, "an atomic cannot reach local memory"));
+        }
         if access.order == Order::Weak {
             access.order = Order::Relaxed;
         }

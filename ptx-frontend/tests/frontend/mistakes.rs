@@ -92,6 +92,8 @@ fn operands_that_the_hardware_would_misread() {
         "cp.async.bulk.prefetch.tensor.4d.L2.global.im2col [%rd0, {0, 0, 0, 0}], {1};".into(),
         "cp.reduce.async.bulk.global.shared::cta.bulk_group.min.f32 [%rd0], [%r0], 16;".into(),
         "mbarrier.arrive.shared::cluster.b64 %rd1, [%r0];".into(),
+        "cp.async.ca.shared.global [%r0], [%rd0], 4, %rd1;".into(),
+        ".local .b32 own; red.add.u32 [own], 1;".into(),
         "setmaxnreg.inc.sync.aligned.u32 100;".into(),
         "tensormap.replace.tile.global.box_dim.b1024.b32 [%rd0], 5, %r0;".into(),
         format!("{product}, 2, 1, 0, 0;"),
