@@ -39,12 +39,20 @@ impl Distances {
             distances.on_entry[block.as_u32() as usize] = entries;
         }
         for _ in 0..if flow.cfg.has_cycle() { ROUNDS } else { 1 } {
+            // Only what a block has not seen yet, because it came round a loop, calls for another round.
+            let mut is_stale = false;
             for &block in flow.order().iter().rev() {
                 distances.on_entry(block).iter().for_each(|&(value, _)| next_uses[index(value)] = FAR);
                 distances.lower_to_exit(function, flow, block, &mut next_uses, |_, _| true);
+                let is_header =
+                    flow.cfg.predecessors(block).iter().any(|&from| !flow.comes_before(from, block));
                 for (value, distance) in &mut distances.on_entry[block.as_u32() as usize] {
+                    is_stale |= is_header && next_uses[index(*value)] < *distance;
                     *distance = next_uses[index(*value)].min(*distance);
                 }
+            }
+            if !is_stale {
+                break;
             }
         }
         distances

@@ -55,7 +55,12 @@ impl Residency {
             places: vec![ABSENT; value_count],
             next_uses: vec![DEAD; value_count],
             was_evicted: vec![false; value_count],
-            is_pinned: warpgroup::pinned_values(function, flow),
+            is_pinned: match file == File::General && function.target.sm() >= 90 {
+                true => warpgroup::pinned_values(function, flow),
+                false => vec![false; value_count],
+            },
+            presence: vec![0; value_count],
+            live_out: Vec::new(),
             defining_weights: vec![0; value_count],
             later_uses: Vec::new(),
             function,
@@ -107,6 +112,10 @@ struct Decision<'a> {
     next_uses: Vec<u32>,
     was_evicted: Vec<bool>,
     is_pinned: Vec<bool>,
+    /// While a block's entry is chosen: the weight of the ways in that have the value in a register.
+    presence: Vec<u64>,
+    /// Of the present block, in this file.
+    live_out: Vec<Reg>,
     defining_weights: Vec<u32>,
     /// For each operand of the block, last first: the use that follows it.
     later_uses: Vec<u32>,
@@ -162,12 +171,13 @@ impl Decision<'_> {
         on_exit.sort_unstable();
         let done = &mut self.done.blocks[block.as_u32() as usize];
         (done.on_exit, done.reloads) = (on_exit, reloads);
-        self.ranges.liveness.live_out(block).for_each(|value| self.next_uses[index(value)] = DEAD);
+        self.live_out.drain(..).for_each(|value| self.next_uses[index(value)] = DEAD);
     }
 
     fn find_next_uses(&mut self, block: Block) {
         let (data, file) = (&self.function.body[block], self.file);
-        self.ranges.liveness.live_out(block).for_each(|value| self.next_uses[index(value)] = FAR);
+        self.live_out.extend(self.ranges.liveness.live_out(block).filter(|value| value.file() == file));
+        self.live_out.iter().for_each(|&value| self.next_uses[index(value)] = FAR);
         let arrives =
             |target, value| self.flow.comes_before(block, target) || self.done.on_entry(target, value);
         self.distances.lower_to_exit(self.function, self.flow, block, &mut self.next_uses, arrives);
@@ -247,6 +257,35 @@ impl Decision<'_> {
         }
     }
 
+    fn candidates(&mut self, block: Block) -> Vec<Candidate> {
+        let (flow, body) = (self.flow, &self.function.body);
+        let ways_in = || self.incoming.of(block).iter().filter(|way| flow.comes_before(way.0, block));
+        let weight_from = |from: Block| u64::from(flow.edge_weight(from, block));
+        for &(from, _) in ways_in() {
+            self.done.of(from).on_exit.iter().for_each(|&it| self.presence[index(it)] += weight_from(from));
+        }
+        let total: u64 = ways_in().map(|way| weight_from(way.0)).sum();
+        let params = &body[block].params;
+        let mut param_places = (0..params.len()).filter(|&place| params[place].file() == self.file);
+        let candidate = |&(value, distance): &(Reg, u32)| {
+            let param_place = param_places.next();
+            let presence = param_place.map_or(self.presence[index(value)], |place| {
+                let has_it = |&&(from, edge): &&(Block, u32)| {
+                    let arg = body[from].terminator.edges()[edge as usize].args[place];
+                    !is_value(arg) || self.recipes.has(arg) || self.done.on_exit(from, arg)
+                };
+                ways_in().filter(has_it).map(|way| weight_from(way.0)).sum()
+            });
+            // Taking it costs a reload on the ways that do not have it.
+            Candidate { value, distance, is_param: param_place.is_some(), is_present: 2 * presence >= total }
+        };
+        let candidates = self.distances.on_entry(block).iter().map(candidate).collect();
+        for &(from, _) in ways_in() {
+            self.done.of(from).on_exit.iter().for_each(|&value| self.presence[index(value)] = 0);
+        }
+        candidates
+    }
+
     fn choose_entry(&mut self, block: Block) -> Vec<Reg> {
         let (flow, params) = (self.flow, &self.function.body[block].params);
         if block == Block::ENTRY {
@@ -254,26 +293,7 @@ impl Decision<'_> {
             return params.iter().copied().filter(|param| param.file() == self.file).collect();
         }
         let is_cycle = flow.cfg.predecessors(block).iter().any(|&from| !flow.comes_before(from, block));
-        let mut param_places = (0..params.len()).filter(|&place| params[place].file() == self.file);
-        let mut candidates = Vec::with_capacity(self.distances.on_entry(block).len());
-        for &(value, distance) in self.distances.on_entry(block) {
-            let param_place = param_places.next();
-            // Taking it costs a reload on the edges that do not have it.
-            let mut support = 0i64;
-            for &(from, edge) in self.incoming.of(block).iter().filter(|it| flow.comes_before(it.0, block)) {
-                let args = &self.function.body[from].terminator.edges()[edge as usize].args;
-                let source = param_place.map_or(value, |place| args[place]);
-                let is_free = param_place.is_some() && (!is_value(source) || self.recipes.has(source));
-                let weight = i64::from(flow.edge_weight(from, block));
-                support += if is_free || self.done.on_exit(from, source) { weight } else { -weight };
-            }
-            candidates.push(Candidate {
-                value,
-                distance,
-                is_param: param_place.is_some(),
-                is_present: support >= 0,
-            });
-        }
+        let mut candidates = self.candidates(block);
         let (live_count, param_count) =
             (candidates.len(), candidates.iter().filter(|it| it.is_param).count());
         let mut room = self.limit;
