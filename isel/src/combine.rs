@@ -12,6 +12,8 @@ use crate::selector::build;
 use crate::uniform::Facts;
 
 const NOWHERE: u32 = u32::MAX;
+/// How many instructions a predicate may be kept for, to serve as a guard.
+const MAX_GUARD_DELAY: usize = 4;
 
 struct Combiner<'a> {
     facts: &'a Facts,
@@ -21,6 +23,8 @@ struct Combiner<'a> {
     /// Where in the current block each register is defined.
     positions: Vec<u32>,
     merged: Vec<bool>,
+    /// The instruction that is being merged into.
+    position: usize,
 }
 
 /// The new instruction, and the position of the one that it makes unnecessary.
@@ -30,7 +34,7 @@ pub(crate) fn combine(function: &mut Function, facts: &Facts) {
     let count = function.virtuals.count();
     let uses = use_counts(&function.body, count);
     let (passed_uses, positions) = (vec![0; count], vec![NOWHERE; count]);
-    let mut combiner = Combiner { facts, uses, passed_uses, positions, merged: Vec::new() };
+    let mut combiner = Combiner { facts, uses, passed_uses, positions, merged: Vec::new(), position: 0 };
     for data in function.body.blocks.values_mut() {
         combiner.combine_block(&mut data.insts);
     }
@@ -45,6 +49,7 @@ impl Combiner<'_> {
         self.merged.clear();
         self.merged.resize(insts.len(), false);
         for position in 0..insts.len() {
+            self.position = position;
             while let Some((inst, inner)) = self.merge(insts, &insts[position]) {
                 for reg in
                     insts[position].uses().iter().chain(insts[inner].uses()).filter_map(|reg| reg.index())
@@ -98,7 +103,7 @@ impl Combiner<'_> {
     fn merge(&self, insts: &[Inst], inst: &Inst) -> Merge {
         match inst.op {
             _ if inst.guard().is_some() => None,
-            Op::IADD3 => self.merge_sums(insts, inst),
+            Op::IADD3 => self.merge_increment(insts, inst).or_else(|| self.merge_sums(insts, inst)),
             Op::LOP3 => self.merge_logic(insts, inst, Reg::RZ),
             Op::PLOP3 => {
                 self.merge_comparison(insts, inst).or_else(|| self.merge_logic(insts, inst, Reg::PT))
@@ -107,6 +112,31 @@ impl Combiner<'_> {
             Op::SEL | Op::FSEL if !self.facts.is_uniform(inst.defs()[0]) => self.merge_selection(insts, inst),
             _ => None,
         }
+    }
+
+    /// `a + (p ? b : 0)` becomes a guarded sum, if that can overwrite `a` where it is.
+    fn merge_increment(&self, insts: &[Inst], outer: &Inst) -> Merge {
+        let is_plain = outer.mods.is_empty() && outer.dst_count() == 1 && is_zero(outer.src(2));
+        if !is_plain || self.facts.is_uniform(outer.defs()[0]) {
+            return None;
+        }
+        (0..2).find_map(|index| {
+            let (term, total) = (outer.src(index), outer.src(1 - index));
+            let (inner, position) = self.feeder(insts, term).filter(|(inner, _)| inner.op == Op::SEL)?;
+            let old = total.reg().filter(|reg| reg.file() == sass::File::General)?;
+            let skipped = (0..2).find(|&side| is_zero(inner.src(side)))?;
+            // The predicate now has to last until here.
+            let is_near = self.position - position <= MAX_GUARD_DELAY;
+            if self.uses[old.index()?] != 1 || !is_near || !(term.flags | total.flags).is_empty() {
+                return None;
+            }
+            let terms = [total.owned(), inner.src(1 - skipped).owned(), Reg::RZ.into()];
+            let mut sum = build(Op::IADD3, &[], &[outer.dst(0).owned()], &terms);
+            let negated = inner.src(2).flags.contains(Flags::NOT) != (skipped == 0);
+            sum.set_guard(Some(Guard { predicate: inner.src(2).reg()?, negated }));
+            sum.set_kept(&[old]);
+            Some((sum, position))
+        })
     }
 
     /// `(a + b) + c`.

@@ -10,7 +10,7 @@ use crate::operands::is_value;
 
 /// Calls `visit` with each such pair and its cost in quarters of a cycle.
 pub fn rivals(insts: &[Inst], mut visit: impl FnMut(Reg, Reg, u32)) {
-    let mut cached = [None; 3];
+    let (mut cached, mut squared) = ([None; 3], None);
     for inst in insts {
         let issues_every_cycle = matches!(inst.op, Op::FFMA | Op::FADD | Op::FMUL);
         if !issues_every_cycle
@@ -26,8 +26,16 @@ pub fn rivals(insts: &[Inst], mut visit: impl FnMut(Reg, Reg, u32)) {
                 read.extend(source.filter(|source| !read.contains(source)));
             }
         }
+        // A square reads its bank twice, so squares should take turns.
+        if issues_every_cycle
+            && let Some(factor) = cached[0].filter(|_| cached[0] == cached[1])
+            && let Some(earlier) = squared.replace(factor).filter(|&earlier| earlier != factor)
+        {
+            visit(earlier, factor, 4);
+        }
         match read[..] {
             [first, second] if issues_every_cycle => visit(first, second, 4),
+            [first, second] => visit(first, second, 1),
             [first, second, third] => [(first, second), (first, third), (second, third)]
                 .into_iter()
                 .for_each(|pair| visit(pair.0, pair.1, 2)),

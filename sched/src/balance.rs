@@ -1,7 +1,7 @@
 //! Moves simple integer work from the ALU to the multiplier, until the two pipes of a block are equally full.
 
 use sass::latency::{Latencies, Pipe};
-use sass::{File, Flags, Inst, Kind, Mod, Op, Operand, OperandRef, Reg, Target};
+use sass::{File, Flags, Guard, Inst, Kind, Mod, Op, Operand, OperandRef, Reg, Target};
 
 /// The multiplier's form of an ALU instruction.
 enum Twin<'a> {
@@ -104,32 +104,129 @@ fn convert(inst: &Inst, twin: Twin<'_>) -> Inst {
 /// The cycles by which one pipe may run ahead of the other and still be remembered.
 const MEMORY: i32 = 16;
 
-pub fn run(insts: &mut [Inst], target: Target) {
-    let latencies = Latencies::new(target);
-    // Cycles of the ALU less those of the multiplier. Where floats have a second pipe, half go there.
-    let tilt = |inst: &Inst| match latencies.pipe(latencies.class(inst)) {
+/// A sum of three registers as two sums, which the multiplier can do.
+fn split_sum(inst: &Inst) -> Option<[Inst; 2]> {
+    let is_plain =
+        inst.op == Op::IADD3 && inst.mods.is_empty() && inst.srcs().all(|term| term.flags.is_empty());
+    let (&[sum], &[a, b, c]) = (inst.defs(), inst.uses()) else { return None };
+    if !is_plain
+        || inst.guard().is_some()
+        || [sum, a, b, c].iter().any(|reg| reg.file() != File::General || reg.is_constant())
+    {
+        return None;
+    }
+    let [a, b, c] =
+        [[a, b, c], [a, c, b], [b, c, a]].into_iter().find(|terms| terms[2] != sum && sum != Reg::SP)?;
+    let add = |a: Reg, b: Reg| {
+        Inst::new(Op::IADD3).with_dst(sum).with_src(a).with_src(b).with_src(ZERO).at(inst.pos)
+    };
+    Some([add(a, b), add(sum, c)])
+}
+
+/// Splits enough sums to use up the ALU's excess, spread evenly.
+fn split_sums(insts: &mut Vec<Inst>, excess: i32) {
+    let sums = insts.iter().filter(|inst| split_sum(inst).is_some()).count() as i32;
+    // Each takes two cycles from the ALU and gives four to the multiplier.
+    let (wanted, mut due) = (sums.min(excess / 6), 0);
+    if wanted == 0 {
+        return;
+    }
+    for inst in std::mem::replace(insts, Vec::with_capacity(insts.len() + wanted as usize)) {
+        match split_sum(&inst).inspect(|_| due += wanted).filter(|_| due >= sums) {
+            Some(pair) => {
+                due -= sums;
+                insts.extend(pair);
+            }
+            None => insts.push(inst),
+        }
+    }
+}
+
+/// A selection that leaves its destination as it is on one side, as a guarded move.
+fn as_guarded_move(inst: &Inst) -> Option<Inst> {
+    if !matches!(inst.op, Op::SEL | Op::FSEL) || !inst.mods.is_empty() || inst.guard().is_some() {
+        return None;
+    }
+    let kept = (0..2).find(|&side| inst.src(side) == inst.dst(0))?;
+    let (moved, test) = (inst.src(1 - kept), inst.src(2));
+    let mut guarded = Inst::new(Op::MOV).with_dst(inst.dst(0)).with_src(moved).at(inst.pos);
+    let negated = test.flags.contains(Flags::NOT) != (kept == 0);
+    guarded.set_guard(Some(Guard { predicate: test.reg()?, negated }));
+    moved.flags.is_empty().then_some(guarded)
+}
+
+/// Cycles of the ALU less those of the multiplier. Where floats have a second pipe, half go there.
+#[inline]
+fn tilt(inst: &Inst, latencies: Latencies) -> i32 {
+    match latencies.pipe(latencies.class(inst)) {
         (Pipe::Alu, busy) => busy as i32,
         (Pipe::Fma, busy) => -(busy as i32),
         _ if matches!(inst.op, Op::FADD | Op::FMUL | Op::FFMA) => -1,
         _ => 0,
-    };
-    let (mut fixed, mut flexible) = (0, 0);
-    for inst in insts.iter() {
-        if is_flexible(inst, target) {
-            flexible += 2;
-        } else {
-            fixed += tilt(inst);
-        }
     }
-    let mut recent = 0;
-    for inst in insts {
-        if let Some(twin) = twin(inst, target) {
-            // If one pipe is the fuller whatever is chosen, the choice is made; otherwise it follows the neighbours.
-            let lopsided = fixed.abs() > flexible + MEMORY;
-            if if lopsided { fixed > 0 } else { recent > 0 } {
-                *inst = convert(inst, twin);
+}
+
+/// In cycles, what some code asks of the two pipes.
+#[derive(Clone, Copy, Default)]
+struct Load {
+    /// The tilt of the work that has only one pipe, and the ALU's part of that work.
+    fixed: i32,
+    alu: i32,
+    flexible: i32,
+    issue: i32,
+}
+
+impl Load {
+    fn of(insts: &[Inst], target: Target) -> Self {
+        let (latencies, mut load) =
+            (Latencies::new(target), Self { issue: insts.len() as i32, ..Self::default() });
+        for inst in insts {
+            if is_flexible(inst, target) {
+                load.flexible += 2;
+            } else {
+                let tilt = tilt(inst, latencies);
+                load.fixed += tilt;
+                load.alu += tilt.max(0);
             }
         }
-        recent = (recent + tilt(inst)).clamp(-MEMORY, MEMORY);
+        load
+    }
+
+    /// Whether the ALU or the multiplier is the fuller pipe whatever is chosen.
+    fn has_fuller_alu(self) -> Option<bool> {
+        (self.fixed.abs() > self.flexible + MEMORY).then_some(self.fixed > 0)
+    }
+
+    /// The cycles by which the ALU exceeds the multiplier, or twice those by which it exceeds the issue slots.
+    fn excess(self) -> i32 {
+        (self.fixed - self.flexible).min(2 * (self.alu - self.issue))
+    }
+}
+
+/// Where the ALU limits the speed, it is worth a later guard or another instruction to relieve it.
+fn relieve_alu(insts: &mut Vec<Inst>, load: Load, target: Target) {
+    let mut excess = load.excess() + MEMORY;
+    for inst in insts.iter_mut() {
+        if let Some(guarded) = as_guarded_move(inst).filter(|_| excess > 0) {
+            (*inst, excess) = (guarded, excess - 4);
+        }
+    }
+    let excess = Load::of(insts, target).excess().max(0);
+    split_sums(insts, excess);
+}
+
+pub fn run(insts: &mut Vec<Inst>, target: Target) {
+    let load = Load::of(insts, target);
+    let has_fuller_alu = load.has_fuller_alu();
+    if has_fuller_alu == Some(true) && load.excess() > 0 {
+        relieve_alu(insts, load, target);
+    }
+    let (latencies, mut recent) = (Latencies::new(target), 0);
+    for inst in insts {
+        // Where neither pipe is sure to be the fuller, the choice follows the neighbours.
+        if let Some(twin) = twin(inst, target).filter(|_| has_fuller_alu.unwrap_or(recent > 0)) {
+            *inst = convert(inst, twin);
+        }
+        recent = (recent + tilt(inst, latencies)).clamp(-MEMORY, MEMORY);
     }
 }

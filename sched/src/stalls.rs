@@ -14,6 +14,8 @@ use crate::program::{MAX_STALL, Program};
 const SCOREBOARD_DELAY: u32 = 2;
 /// A branch makes up for this many missing cycles itself; more are left to the side that needs them.
 const MAX_SHARED_DELAY: u32 = 4;
+/// A warp that never pauses for long still lets another go first, after this many instructions.
+const YIELD_PERIOD: u32 = 4;
 
 pub struct Gaps {
     /// The cycles from each instruction to the next.
@@ -215,6 +217,11 @@ fn follow(history: &History<'_>, paths: &mut Vec<(usize, usize, u32)>, gaps: &mu
 
 /// A warp that waits for its own result lets another go first.
 fn choose_yields(program: &Program, after: &[u32]) -> Vec<bool> {
-    let yields = |(&class, &gap): (&Class, &u32)| gap > 2 && class < Class::Mma14;
+    let mut since = 0;
+    let yields = |(&class, &gap): (&Class, &u32)| {
+        let yields = (gap > 2 || (gap == 2 && since >= YIELD_PERIOD)) && class < Class::Mma14;
+        since = if yields { 0 } else { since + 1 };
+        yields
+    };
     program.classes.iter().zip(after).map(yields).collect()
 }
