@@ -26,6 +26,7 @@ mod word;
 
 use ir::ssa::{hoist_invariants, number_values, remove_dead_code};
 use ir::{Settings, Unsupported};
+use sass::occupancy::{Steps, block_threads};
 use sass::{File, Op, Placement, Target};
 
 pub use crate::expand::share_exchanges;
@@ -52,10 +53,12 @@ pub fn select(mut function: ir::Function, context: &Context<'_>) -> Result<sass:
     moves::make_real(&mut selected);
     if context.settings.opt_level > 0 {
         uniform::promote(&mut selected, &facts);
-        recompute::run(&mut selected, context.register_limit);
-    }
-    if context.target.sm() >= 90 {
-        uniform::load_constants(&mut selected, &facts);
+        let (target, register_limit) = (context.target, context.register_limit);
+        let steps = Steps { target, register_limit, block_threads: block_threads(&function.bounds) };
+        recompute::run(&mut selected, steps);
+        if target.sm() >= 90 {
+            uniform::load_constants(&mut selected, &facts);
+        }
     }
     Ok(selected)
 }

@@ -1,7 +1,7 @@
 //! A function in the machine language: as a graph of blocks, and as finished code.
 
 use cranelift_entity::PrimaryMap;
-use ir::ssa::Body;
+use ir::ssa::{Body, Loops};
 use ir::{CallSite, CallSiteId, FunctionKind, Pos, Signature};
 
 use crate::{File, Inst, Kind, Operand, Reference, Reg, Target};
@@ -46,6 +46,11 @@ impl Function {
             calls: PrimaryMap::new(),
             references: Vec::new(),
         }
+    }
+
+    /// How often a block is assumed to run: never if it is cold, and eight times for each loop around it.
+    pub fn frequency(&self, loops: &Loops, block: ir::Block) -> f32 {
+        if self.body[block].cold { 0.0 } else { (1 << (3 * loops.depth(block).min(4))) as f32 }
     }
 
     /// The operand that stands for `reference`.

@@ -75,6 +75,56 @@ pub fn count_limit(target: Target, bounds: &LaunchBounds) -> Option<u32> {
     by_threads.into_iter().chain(stated).min()
 }
 
+/// The registers of a count that hold no value: the hidden ones, the stack pointer, and the gaps between tuples.
+fn overhead(count: u32) -> u32 {
+    HIDDEN_REGISTERS + 2 + count / 40
+}
+
+/// The values that may be live at once in a function that is to have this count.
+pub fn usable_registers(count: u32) -> u32 {
+    count.saturating_sub(overhead(count))
+}
+
+/// The counts worth aiming at for one function: the last of each step of occupancy.
+#[derive(Clone, Copy, Debug)]
+pub struct Steps {
+    pub target: Target,
+    /// The largest count that the cubin may declare.
+    pub register_limit: u32,
+    /// The threads of a block, if the kernel states them.
+    pub block_threads: Option<u32>,
+}
+
+impl Steps {
+    /// The lowest step with room for `live` values.
+    pub fn first(self, live: u32) -> u32 {
+        self.ceiling(live + overhead(live))
+    }
+
+    pub fn after(self, count: u32) -> Option<u32> {
+        (count < self.register_limit).then(|| self.ceiling(count + 1))
+    }
+
+    pub fn before(self, count: u32) -> Option<u32> {
+        std::iter::successors(Some(self.first(0)), |&step| self.after(step))
+            .take_while(|&step| step < count)
+            .last()
+    }
+
+    pub fn resident_warps(self, count: u32) -> u32 {
+        match self.block_threads {
+            Some(threads) => {
+                resident_blocks(self.target, count, threads).max(1) * threads.div_ceil(WARP_SIZE).max(1)
+            }
+            None => resident_warps(self.target, count),
+        }
+    }
+
+    fn ceiling(self, count: u32) -> u32 {
+        count_for_warps(self.resident_warps(count)).max(count).min(self.register_limit)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

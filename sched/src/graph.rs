@@ -15,6 +15,8 @@ pub struct Node {
     pub stall: u8,
     /// The cycles by which it should precede the end of the block.
     pub lead: u16,
+    /// A store that should not run ahead of a later one to the same sectors.
+    pub awaits_neighbour: bool,
     /// Where its edges start in [`Graph::edges`].
     first_edge: u32,
 }
@@ -53,6 +55,7 @@ impl Graph {
             busy: busy as u8,
             stall,
             lead: 0,
+            awaits_neighbour: false,
             first_edge: self.edges.len() as u32,
         });
         (self.nodes.len() as NodeId - 1, class)

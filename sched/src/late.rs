@@ -7,7 +7,7 @@ use sass::{File, Function, Inst, Reg};
 use crate::access::{Cell, for_each_read, for_each_write};
 use crate::graph::{Graph, NodeId, permute};
 use crate::list::{Scheduler, Unlimited};
-use crate::ordering::Ordering;
+use crate::ordering::{Freedom, Ordering};
 use crate::{balance, zeros};
 
 const NO_LINK: u32 = u32::MAX;
@@ -90,7 +90,7 @@ impl Builder {
             };
             Cell::of(reg).map_or(u32::MAX, version)
         };
-        ordering.add(graph, inst, false, name);
+        ordering.add(graph, inst, Freedom::Usual, name);
         for_each_read(inst, |cell, read| {
             let state = &mut cells[cell.index()];
             match state.writer {

@@ -5,6 +5,7 @@
 //! fills in the control fields.
 
 mod access;
+mod address;
 mod balance;
 mod cycles;
 mod early;
@@ -20,7 +21,6 @@ mod program;
 mod reuse;
 mod scoreboards;
 mod stalls;
-mod target;
 mod waits;
 mod zeros;
 
@@ -31,7 +31,6 @@ use crate::program::Program;
 
 pub use crate::cycles::{LoopCost, loop_costs};
 pub use crate::early::order;
-pub use crate::target::Budget;
 
 /// Turns an allocated function into code that is safe to run on every path.
 ///

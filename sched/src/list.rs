@@ -144,7 +144,8 @@ impl Scheduler {
             let step = Move { node, place, frontier, feeds_load, due_from };
             if place > frontier {
                 let too_far = (place - frontier > MAX_HOIST).then(|| place - MAX_HOIST);
-                if let Some(retry) = too_far.or_else(|| limit.refuses(step)) {
+                let held = graph.nodes[node as usize].awaits_neighbour.then_some(place);
+                if let Some(retry) = held.or(too_far).or_else(|| limit.refuses(step)) {
                     self.refused.push(retry.clamp(frontier + 1, place), place);
                     continue;
                 }

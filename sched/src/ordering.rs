@@ -5,72 +5,37 @@
 
 use ir::Effects;
 use sass::latency::Class;
-use sass::{Flags, Inst, Kind, Mod, Op, Reg};
+use sass::{Inst, Mod, Op, Reg};
 
+use crate::address::Address;
 use crate::graph::{Graph, NodeId};
 
 /// How many stores a load is compared with.
 const STORES_SEARCHED: usize = 24;
+/// How many stores may lie between two that are kept together.
+const NEIGHBOURS_SEARCHED: usize = 4;
 const SPACES: [(Effects, Effects); 3] = [
     (Effects::READS_GLOBAL, Effects::WRITES_GLOBAL),
     (Effects::READS_SHARED, Effects::WRITES_SHARED),
     (Effects::READS_LOCAL, Effects::WRITES_LOCAL),
 ];
 
-#[derive(Clone, Copy)]
-struct Address {
-    /// Names for the values in the base registers.
-    base: [u32; 4],
-    scale: Flags,
-    offset: i32,
-    bytes: i32,
-}
-
-impl Address {
-    fn of(inst: &Inst, name: &impl Fn(Reg) -> u32) -> Option<Self> {
-        if !matches!(inst.op, Op::LDG | Op::STG | Op::LDS | Op::STS | Op::LDL | Op::STL) {
-            return None;
-        }
-        let offset = match inst.src(2).kind {
-            Kind::Absent => 0,
-            Kind::Imm(bits) => bits as i32,
-            _ => return None,
-        };
-        let mut base = [u32::MAX; 4];
-        for (names, operand) in base.chunks_mut(2).zip(inst.srcs()) {
-            if !matches!(operand.kind, Kind::Reg | Kind::Absent) {
-                return None;
-            }
-            let regs = operand.regs.iter().filter(|reg| !reg.is_constant());
-            names.iter_mut().zip(regs).for_each(|(slot, &reg)| *slot = name(reg));
-        }
-        let size = |modifier: &Mod| match modifier {
-            Mod::U8 | Mod::S8 => Some(1),
-            Mod::U16 | Mod::S16 => Some(2),
-            Mod::B64 => Some(8),
-            Mod::B128 => Some(16),
-            _ => None,
-        };
-        Some(Self {
-            base,
-            scale: inst.src(0).flags,
-            offset,
-            bytes: inst.mods.iter().find_map(size).unwrap_or(4),
-        })
-    }
-
-    fn is_apart_from(&self, other: &Self) -> bool {
-        let distance = other.offset.wrapping_sub(self.offset);
-        (self.base, self.scale) == (other.base, other.scale)
-            && (distance >= self.bytes || distance <= -other.bytes)
-    }
-}
-
 #[derive(Default)]
 struct Space {
     stores: Vec<(NodeId, Option<Address>)>,
     /// The loads since the last store.
     loads: Vec<NodeId>,
+}
+
+impl Space {
+    /// Marks the stores from a recent one to the same sectors on.
+    fn join_run(&self, graph: &mut Graph, address: &Address) {
+        let recent = self.stores.iter().rev().take(NEIGHBOURS_SEARCHED);
+        let mut known = recent.clone().map_while(|(_, stored)| stored.as_ref());
+        if let Some(age) = known.position(|stored| address.shares_sectors_with(stored)) {
+            recent.take(age + 1).for_each(|&(store, _)| graph.nodes[store as usize].awaits_neighbour = true);
+        }
+    }
 }
 
 /// A kind of instruction that others do not cross, and those others since the last of its kind.
@@ -106,18 +71,30 @@ impl Wall {
     }
 }
 
+/// How freely an instruction moves, beyond what its operation says.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Freedom {
+    /// Nothing crosses it.
+    Pinned,
+    Usual,
+    /// It touches nothing that a warpgroup's product uses, and so may rise above one.
+    Unrelated,
+}
+
 #[derive(Default)]
 pub struct Ordering {
     spaces: [Space; 3],
     last_ordered: Option<NodeId>,
     /// Nothing crosses it.
     total: Wall,
-    /// Only uniform arithmetic crosses it: a warpgroup's products use registers after they have issued.
+    /// Only arithmetic that is uniform or unrelated crosses it: a warpgroup's products use registers after they have issued.
     group: Wall,
     /// What depends on the active lanes does not cross a point where they can change.
     lanes: Wall,
     /// A barrier, which a matrix product may sink below: the warp is as converged there as it was above.
     barrier: Wall,
+    /// The wait for an earlier kernel, which even read-only loads stay behind.
+    launch: Wall,
     in_collective: bool,
 }
 
@@ -126,7 +103,15 @@ fn is_total_wall(inst: &Inst, class: Class) -> bool {
     match class {
         Class::Control => !matches!(
             inst.op,
-            Op::BSSY | Op::BREAK | Op::WARPSYNC | Op::YIELD | Op::DEPBAR | Op::MEMBAR | Op::CCTL | Op::NOP
+            Op::BSSY
+                | Op::BREAK
+                | Op::WARPSYNC
+                | Op::YIELD
+                | Op::DEPBAR
+                | Op::MEMBAR
+                | Op::CCTL
+                | Op::NOP
+                | Op::ACQBULK
         ),
         // Reads of a clock, of the program counter, and a change of the register count.
         Class::Dispatch | Class::Special => inst.effects() == Effects::ORDERED || inst.op == Op::USETMAXREG,
@@ -140,7 +125,7 @@ impl Ordering {
             space.stores.clear();
             space.loads.clear();
         }
-        [&mut self.total, &mut self.group, &mut self.lanes, &mut self.barrier]
+        [&mut self.total, &mut self.group, &mut self.lanes, &mut self.barrier, &mut self.launch]
             .into_iter()
             .for_each(Wall::clear);
         (self.last_ordered, self.in_collective) = (None, false);
@@ -148,13 +133,13 @@ impl Ordering {
 
     /// Adds the edges of the newest node. `name` gives equal numbers only to registers with equal contents.
     #[inline]
-    pub fn add(&mut self, graph: &mut Graph, inst: &Inst, is_pinned: bool, name: impl Fn(Reg) -> u32) {
+    pub fn add(&mut self, graph: &mut Graph, inst: &Inst, freedom: Freedom, name: impl Fn(Reg) -> u32) {
         let node = graph.nodes.len() as NodeId - 1;
         let class = graph.class(node);
         if inst.op == Op::WARPSYNC || inst.op == Op::ENDCOLLECTIVE {
             self.in_collective = inst.has(Mod::COLLECTIVE);
         }
-        if is_pinned || self.in_collective || is_total_wall(inst, class) {
+        if freedom == Freedom::Pinned || self.in_collective || is_total_wall(inst, class) {
             self.total.raise(graph, node);
             return;
         }
@@ -164,6 +149,7 @@ impl Ordering {
         match class {
             Class::GroupMma | Class::GroupArrive | Class::GroupWait => self.group.raise(graph, node),
             _ if is_uniform && effects.is_empty() => {}
+            _ if freedom == Freedom::Unrelated && effects.is_empty() => self.group.held.push(node),
             _ => self.group.hold(graph, node),
         }
         match inst.op {
@@ -176,6 +162,11 @@ impl Ordering {
             _ if class.is_mma() => self.barrier.follow(graph),
             _ if is_uniform || effects.contains(Effects::CONVERGENT) => self.barrier.hold(graph, node),
             _ => {}
+        }
+        if inst.op == Op::ACQBULK {
+            self.launch.raise(graph, node);
+        } else if !effects.is_empty() {
+            self.launch.follow(graph);
         }
         if !effects.is_empty() {
             self.add_access(graph, node, effects, Address::of(inst, &name));
@@ -191,6 +182,9 @@ impl Ordering {
             if effects.contains(writes) {
                 space.stores.last().into_iter().for_each(|&(store, _)| graph.depend(store, 0));
                 space.loads.drain(..).for_each(|load| graph.depend(load, 0));
+                if let Some(address) = address.filter(|address| !is_ordered && address.sector_bytes > 0) {
+                    space.join_run(graph, &address);
+                }
                 space.stores.push((node, address));
             } else if effects.contains(reads) {
                 let conflicts = |(age, (_, stored)): &(usize, &(NodeId, Option<Address>))| {

@@ -155,12 +155,24 @@ pub struct Bounded<'a> {
     values: &'a Values,
     limits: Counts,
     has_run_out: bool,
+    has_delayed_load: bool,
+    is_for_loads_alone: bool,
 }
 
 impl Bounded<'_> {
     /// Whether a move was refused for lack of general registers.
     pub fn has_run_out(&self) -> bool {
         self.has_run_out
+    }
+
+    /// Whether such a move was that of a slow load, or led to one.
+    pub fn has_delayed_load(&self) -> bool {
+        self.has_delayed_load
+    }
+
+    /// Gives the free registers to slow loads and what leads to them, and to nothing else.
+    pub fn for_loads_alone(self) -> Self {
+        Self { is_for_loads_alone: true, ..self }
     }
 }
 
@@ -196,7 +208,14 @@ impl Profile {
                 if graph.class(node) == Class::Global { values.births[node as usize][GENERAL] } else { 0 };
             Some(*sum)
         }));
-        Bounded { profile: self, values, limits, has_run_out: false }
+        Bounded {
+            profile: self,
+            values,
+            limits,
+            has_run_out: false,
+            has_delayed_load: false,
+            is_for_loads_alone: false,
+        }
     }
 
     /// The registers that slow loads will soon want, which matter more than any other long move.
@@ -221,7 +240,11 @@ impl Limit for Bounded<'_> {
         let change = self.values.change(node, &self.profile.readers);
         let distance = place - frontier;
         for file in (0..FILES).filter(|&file| change[file] > 0) {
-            let due_from = due_from.max(place.saturating_sub(MAX_PLAIN_HOIST));
+            let due_from = if self.is_for_loads_alone {
+                place
+            } else {
+                due_from.max(place.saturating_sub(MAX_PLAIN_HOIST))
+            };
             if !feeds_load && frontier < due_from {
                 return Some(due_from);
             }
@@ -235,6 +258,7 @@ impl Limit for Bounded<'_> {
             let is_full = |counts: &[i16]| i32::from(counts.iter().copied().fold(0, i16::max)) > most;
             if self.profile.live_now[file] > most || crossed.chunks(CHUNK).any(is_full) {
                 self.has_run_out |= file == GENERAL;
+                self.has_delayed_load |= file == GENERAL && feeds_load;
                 // Backing off by a share of the distance bounds the number of attempts.
                 if crossed.len() > 4 * CHUNK {
                     return Some(frontier + distance / 3);

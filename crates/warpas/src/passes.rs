@@ -3,6 +3,7 @@
 //! The passes on `ir` come first, then those on one function's machine code, then those on a linked section.
 
 use ir::Settings;
+use sass::occupancy::{Steps, block_threads};
 
 use crate::Options;
 use crate::backend::Unit;
@@ -94,11 +95,9 @@ fn select(unit: &mut Unit) -> Result<(), Problem> {
 
 fn order(unit: &mut Unit) -> Result<(), Problem> {
     if !unit.settings.serialize {
-        let bounds = &unit.declaration.bounds;
-        let shape = bounds.required_threads.or(bounds.max_threads);
-        let block_threads = shape.map(|shape| shape.into_iter().fold(1, u32::saturating_mul));
-        let budget = sched::Budget { register_limit: unit.register_limit, block_threads };
-        unit.register_goal = Some(sched::order(&mut unit.machine, unit.settings, budget));
+        let block_threads = block_threads(&unit.declaration.bounds);
+        let steps = Steps { target: unit.machine.target, register_limit: unit.register_limit, block_threads };
+        unit.register_goal = Some(sched::order(&mut unit.machine, steps));
     }
     Ok(())
 }

@@ -11,7 +11,6 @@ mod loops;
 mod numbering;
 mod params;
 mod pressure;
-mod recompute;
 mod substitution;
 mod verify;
 
@@ -26,6 +25,5 @@ pub use loops::{Loop, LoopId, Loops};
 pub use numbering::number_values;
 pub use params::{Incoming, remove_redundant_params, retain_params};
 pub use pressure::Pressure;
-pub use recompute::{Goals, Recomputation};
 pub use substitution::{Substitution, use_counts};
 pub use verify::verify_ssa;

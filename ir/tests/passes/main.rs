@@ -3,23 +3,8 @@
 mod generate;
 mod interpret;
 
-use warpas_ir::passes::{Context, PIPELINE, Pass, inline};
-use warpas_ir::ssa::{Goals, Recomputation, remove_dead_code};
-use warpas_ir::{Function, Settings, text, verify};
-
-/// Selection runs this on machine code. Here it takes every value that qualifies.
-fn recompute(function: &mut Function, _: &Context) {
-    let Function { body, values, .. } = function;
-    let goals = |_| Goals { outside_loops: 0, inside_loops: 0 };
-    if let Some(plan) = Recomputation::plan(body, values.count(), 0, |_| 1, |_| true, goals) {
-        plan.apply(body, |value| values.fresh(values.ty(value)));
-        remove_dead_code(body, values.count());
-    }
-}
-
-fn passes() -> impl Iterator<Item = (&'static str, Pass)> {
-    PIPELINE.iter().copied().chain([("recompute", recompute as Pass)])
-}
+use warpas_ir::passes::{Context, PIPELINE, inline};
+use warpas_ir::{Settings, text, verify};
 
 /// `WARPAS_PROGRAMS` asks for a longer run.
 #[test]
@@ -34,7 +19,7 @@ fn passes_keep_the_meaning_of_random_programs() {
             [0, 1, 37, 1023].map(|thread| (thread, [(); 3].map(|()| generate::edge_value(&mut rng))));
         let outputs = |function: &_| inputs.map(|(thread, params)| interpret::run(function, thread, &params));
         let expected = outputs(function);
-        for (name, pass) in passes() {
+        for (name, pass) in PIPELINE.iter() {
             let before = function.clone();
             pass(function, &context);
             verify(function)
@@ -65,7 +50,7 @@ fn cases_match_their_snapshots() {
                 inline(&mut module, &settings, false);
                 continue;
             }
-            let (_, pass) = passes().find(|(known, _)| *known == name).unwrap();
+            let (_, pass) = PIPELINE.iter().find(|(known, _)| *known == name).unwrap();
             let context = Context { variables: &module.variables, settings: &settings };
             for function in module.functions.values_mut() {
                 pass(function, &context);

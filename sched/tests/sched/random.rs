@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 use ir::ssa::{Block, BlockData, Edge, Terminator};
 use ir::{FunctionKind, Pos, Settings};
+use sass::occupancy::Steps;
 use sass::{File, Function, Guard, Inst, Op, Operand, Reg, Target};
-use warpas_sched::{Budget, finish, order};
+use warpas_sched::{finish, order};
 
 use crate::machine::{run_blocks, run_code};
 
@@ -176,8 +177,8 @@ fn ordering_keeps_the_meaning_and_the_register_limit() {
         }
         let mut function = generator.function;
         let (expected, before) = (run_blocks(&function), peak_pressure(&function.body[Block::ENTRY].insts));
-        let count =
-            order(&mut function, &Settings::default(), Budget { register_limit: 32, block_threads: None });
+        let target = function.target;
+        let count = order(&mut function, Steps { target, register_limit: 32, block_threads: None });
         assert_eq!((run_blocks(&function), count), (expected, 32), "seed {seed}");
         assert!(peak_pressure(&function.body[Block::ENTRY].insts) <= before.max(29), "seed {seed}");
     }
@@ -202,8 +203,8 @@ fn loads_of_a_long_sum_fill_the_registers_and_no_more() {
     insts.push(store(Reg::RZ, 0, sum));
     let mut function = generator.function;
     function.body[Block::ENTRY].insts = insts;
-    let count =
-        order(&mut function, &Settings::default(), Budget { register_limit: 32, block_threads: None });
+    let target = function.target;
+    let count = order(&mut function, Steps { target, register_limit: 32, block_threads: None });
     let insts = &function.body[Block::ENTRY].insts;
     let loads_ahead =
         insts.iter().take_while(|inst| inst.op != Op::FADD).filter(|inst| inst.op == Op::LDG).count();

@@ -298,6 +298,9 @@ fn new_forms(target: Target, ours: &Inventory, record: &Record, verbose: bool) -
             None if precedent::is_mirror_image(*op, each) => {
                 println!("note  {target} {name} occurs only as its mirror image")
             }
+            None if precedent::is_vouched_for_by_gpu(target, each) => {
+                println!("note  {target} {name} has only the GPU's word")
+            }
             None => {
                 failures += 1;
                 println!("NEW   {target} {name}: {example}");

@@ -1,7 +1,7 @@
 //! Which of ptxas's distances vouches for one of ours, and the few things that are accepted without precedent.
 
 use hazards::{Class, Class::*, Dependence, Pairing};
-use sass::{File, Mod, Op};
+use sass::{File, Mod, Op, Target};
 
 use super::Trait;
 
@@ -74,4 +74,10 @@ pub(super) fn is_mirror_image(op: Op, each: &Trait) -> bool {
         }
         _ => false,
     }
+}
+
+/// ptxas gives sm_90 no constant as an operand, but the chip takes them. The conformance suite runs each operand of
+/// each form as a kernel parameter there.
+pub(super) fn is_vouched_for_by_gpu(target: Target, each: &Trait) -> bool {
+    target.sm() == 90 && matches!(each, Trait::Operands(kinds) if kinds.iter().any(|kind| kind.0 == 'C'))
 }

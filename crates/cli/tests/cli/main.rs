@@ -8,5 +8,6 @@ mod objects;
 mod options;
 mod overlay;
 mod roles;
+mod speed;
 mod support;
 mod text;

@@ -1,0 +1,88 @@
+//! Properties of the code that decide its speed on the GPU.
+
+use sass::{Inst, Op};
+
+use crate::support::{Folder, HEADER, body, instructions};
+
+/// `%r0` differs by thread, and `%a` points to the thread's own memory.
+fn compile(target: &str, code: &str) -> (u32, Vec<Inst>) {
+    let start = ".reg .b64 %w<40>; .reg .pred %p<40>; mov.u32 %r0, %tid.x; mad.wide.u32 %a, %r0, 1024, %a;";
+    let header = HEADER.replace("sm_75", target);
+    let ptx = header + &body("k", "", &format!("{start}\n{code}"));
+    let cubin = Folder::new().compile(&ptx, &format!("-arch={target} --verify-each"));
+    (cubin.functions[0].registers.into(), instructions(&cubin))
+}
+
+fn repeated(range: std::ops::Range<usize>, line: impl Fn(usize) -> String) -> String {
+    range.map(|index| line(index) + "\n").collect()
+}
+
+fn in_loop(code: &str) -> String {
+    format!(
+        "again: .pragma \"nounroll\"; {code} ld.volatile.global.u32 %r1, [%a]; setp.ne.u32 %p0, %r1, 0; @%p0 bra again;"
+    )
+}
+
+fn count(insts: &[Inst], op: Op) -> usize {
+    insts.iter().filter(|inst| inst.op == op).count()
+}
+
+#[test]
+fn a_chain_of_invariant_addresses_is_not_kept_through_a_loop() {
+    let chain = repeated(1..30, |index| format!("add.u64 %w{index}, %w{}, %w39;", index - 1));
+    let stores = repeated(1..30, |index| format!("st.global.u32 [%w{index}], %r0;"));
+    let code = format!("ld.global.v2.u64 {{%w0, %w39}}, [%a]; {chain} {}", in_loop(&stores));
+    let (registers, _) = compile("sm_90", &code);
+    assert!(registers <= 40, "{registers}");
+}
+
+#[test]
+fn invariant_predicates_are_compared_again_instead_of_spilled() {
+    let tests = repeated(1..40, |index| format!("setp.lt.u32 %p{index}, %r0, {};", 3 * index));
+    let stores = repeated(1..40, |index| format!("@%p{index} st.global.u32 [%a+{}], %r0;", 64 * index));
+    let (registers, insts) = compile("sm_90", &(tests + &in_loop(&stores)));
+    assert!(registers <= 32, "{registers}");
+    assert_eq!(count(&insts, Op::SEL), 0);
+}
+
+#[test]
+fn stores_to_one_sector_issue_together() {
+    let offsets = [0, 128, 4, 132, 8, 136];
+    let code = repeated(0..6, |index| {
+        format!("sin.approx.ftz.f32 %r0, %r0; st.global.u32 [%a+{}], %r0;", offsets[index] + 4)
+    });
+    let (_, insts) = compile("sm_90", &code);
+    let slow: Vec<_> = insts.iter().filter(|inst| matches!(inst.op, Op::STG | Op::MUFU)).collect();
+    let runs = slow.split(|inst| inst.op == Op::MUFU).filter(|run| !run.is_empty());
+    assert!(runs.clone().all(|run| run.len() % 3 == 0));
+    let offsets: Vec<_> = runs.flatten().map(|store| store.src(2).imm().unwrap()).collect();
+    assert_eq!(offsets, [4, 8, 12, 132, 136, 140]);
+}
+
+#[test]
+fn a_full_alu_hands_sums_of_three_to_the_multiplier() {
+    let round = "shf.l.wrap.b32 %r1, %r1, %r2, 7; xor.b32 %r2, %r2, %r1; add.u32 %r3, %r3, %r1; add.u32 %r3, %r3, %r2;
+        shf.l.wrap.b32 %r2, %r2, %r3, 9;";
+    let code =
+        format!("ld.global.v4.u32 {{%r1, %r2, %r3, _}}, [%a]; {} st.global.u32 [%a], %r2;", round.repeat(30));
+    let (_, insts) = compile("sm_90", &code);
+    assert!(count(&insts, Op::IMAD) >= 40, "{}", count(&insts, Op::IMAD));
+}
+
+#[test]
+fn counting_needs_no_selection() {
+    let code = "ld.global.v2.u32 {%r1, %r2}, [%a]; setp.lt.u32 %p1, %r1, 9; selp.u32 %r3, 1, 0, %p1;
+        add.u32 %r2, %r2, %r3; st.global.u32 [%a], %r2;";
+    assert_eq!(count(&compile("sm_89", code).1, Op::SEL), 0);
+}
+
+#[test]
+fn unrelated_work_fills_the_wait_for_a_warpgroup() {
+    let code = "ld.param.u64 %w0, [p]; wgmma.fence.sync.aligned;
+        wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%f0, %f1, %f2, %f3}, %w0, %w0, 0, 1, 1, 0, 0;
+        wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;
+        ex2.approx.ftz.f32 %r1, %r0; add.rn.f32 %f0, %f0, %r1; st.global.f32 [%a], %f0;";
+    let (_, insts) = compile("sm_90a", code);
+    let place = |op| insts.iter().position(|inst| inst.op == op).unwrap();
+    assert!(place(Op::MUFU) < place(Op::WARPGROUP_DEPBAR) && place(Op::WARPGROUP_DEPBAR) < place(Op::FADD));
+}

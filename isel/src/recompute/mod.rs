@@ -1,0 +1,84 @@
+//! Lowers register pressure by computing cheap values again where they are used, instead of keeping them.
+//!
+//! Sharing and hoisting leave such values live for long: `x + 1` to `x + 15`, or a loop's invariant addresses.
+//! The pressure is taken down one step of occupancy at a time, with the values that cost least first. The step
+//! whose extra warps are worth most beyond the added instructions is kept.
+
+mod plan;
+mod recipes;
+mod rewrite;
+
+use ir::ssa::{Cfg, Dominators, Liveness, Loops, remove_dead_code};
+use sass::occupancy::{Steps, usable_registers};
+use sass::{File, Function, Op};
+
+use plan::{Checkpoint, Plan};
+use recipes::{Recipes, peaks};
+
+/// The share of the time that latency takes when one warp is resident. More warps divide it among them.
+const EXPOSED_LATENCY: f32 = 8.0;
+
+pub(crate) fn run(function: &mut Function, steps: Steps) {
+    let cfg = Cfg::new(&function.body);
+    let mut loops = None;
+    let mut liveness = Liveness::new(&function.body, &cfg, function.virtuals.count());
+    let mut all_peaks = peaks(function, &cfg, &liveness);
+    // A predicate that finds no room takes a general register, so predicates go first.
+    for (file, idle) in
+        [(File::Predicate, File::Predicate.size()), (File::General, usable_registers(steps.first(0)))]
+    {
+        let own: Vec<u32> = all_peaks.iter().map(|peak| peak[file as usize]).collect();
+        let peak = own.iter().copied().max().unwrap_or(0);
+        if peak <= idle {
+            continue;
+        }
+        let loops = loops.get_or_insert_with(|| Loops::new(&cfg, &Dominators::new(&cfg)));
+        let recipes = Recipes::find(function, loops, file);
+        let mut plan = Plan::new(function, &recipes, loops, &liveness, own, idle);
+        let (checkpoint, goal) = if file == File::General {
+            descend(&mut plan, steps, peak, work(function, loops))
+        } else {
+            plan.relieve(idle - 1);
+            (plan.checkpoint(), idle)
+        };
+        let Some(chosen) = plan.finish(checkpoint, goal) else { continue };
+        rewrite::apply(function, &recipes, &chosen);
+        remove_dead_code(&mut function.body, function.virtuals.count());
+        if file == File::Predicate {
+            liveness = Liveness::new(&function.body, &cfg, function.virtuals.count());
+            all_peaks = peaks(function, &cfg, &liveness);
+        }
+    }
+}
+
+/// Returns the best point of the plan, and the pressure there.
+fn descend(plan: &mut Plan<'_>, steps: Steps, peak: u32, work: f32) -> (Checkpoint, u32) {
+    // Any instruction is cheaper than a spill.
+    let mut count = steps.first(peak);
+    plan.relieve(usable_registers(count));
+    let unavoidable = plan.cost();
+    let time = |count: u32, cost: f32| {
+        (cost - unavoidable) / work + EXPOSED_LATENCY / steps.resident_warps(count) as f32
+    };
+    let mut best = (time(count, unavoidable), count, plan.checkpoint());
+    while let Some(lower) = steps.before(count).filter(|&lower| plan.relieve(usable_registers(lower))) {
+        count = lower;
+        if time(count, plan.cost()) < best.0 {
+            best = (time(count, plan.cost()), count, plan.checkpoint());
+        }
+    }
+    (best.2, usable_registers(best.1))
+}
+
+/// Roughly the cycles that one warp takes of the pipes and of the memory system.
+fn work(function: &Function, loops: &Loops) -> f32 {
+    let cycles = |inst: &sass::Inst| match inst.op {
+        Op::LDG | Op::STG | Op::LD | Op::ST => 16.0,
+        _ if inst.effects().is_empty() => 1.0,
+        _ => 4.0,
+    };
+    let of_block = |&block: &ir::Block| {
+        function.frequency(loops, block) * function.body[block].insts.iter().map(cycles).sum::<f32>()
+    };
+    loops.order().iter().map(of_block).sum::<f32>().max(1.0)
+}

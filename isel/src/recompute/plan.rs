@@ -1,0 +1,291 @@
+//! Chooses the values to compute again, and keeps count of what that costs and frees.
+//!
+//! A value can be chosen if a few cheap instructions lead to it from values that are live anyway, or that enough
+//! others of its kind share. Later values go first, so a chain of them unravels from its end.
+
+use cranelift_entity::EntityRef;
+use ir::Block;
+use ir::ssa::{Liveness, Loops, SsaValue};
+use rustc_hash::FxHashSet;
+use sass::{File, Function, Op, Reg};
+use smallvec::{SmallVec, smallvec};
+
+use super::recipes::Recipes;
+
+/// The most instructions that one value may add to a block.
+const MAX_CONE: usize = 6;
+/// A value that more blocks read than this is kept.
+const MAX_READING_BLOCKS: usize = 16;
+/// Keeping an operand alive pays from this share on: three single results have it, or one pair.
+const FAMILY: u8 = 6;
+
+type Blocks = SmallVec<[Block; 4]>;
+
+/// One result of a recipe.
+#[derive(Clone, Default)]
+struct Value {
+    /// The blocks that read it, its own apart.
+    readers: Blocks,
+    /// The crowded blocks in which it takes a register without being made there.
+    burdened: Blocks,
+    is_recomputed: bool,
+    is_chosen: bool,
+}
+
+/// What it takes to compute a value again.
+#[derive(Default)]
+struct Cone {
+    /// Each is made again along with its reader; the value itself is first.
+    members: SmallVec<[Reg; 2 * MAX_CONE]>,
+    /// Each has to be live wherever the value is read.
+    leaves: SmallVec<[Reg; MAX_CONE]>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Checkpoint(usize);
+
+pub(super) struct Plan<'a> {
+    function: &'a Function,
+    recipes: &'a Recipes,
+    loops: &'a Loops,
+    liveness: &'a Liveness<Reg>,
+    original_peaks: Vec<u32>,
+    peaks: Vec<u32>,
+    /// Where each recipe's results start in `values`.
+    starts: Vec<u32>,
+    values: Vec<Value>,
+    /// By recipe: the blocks that repeat it.
+    repeated_in: Vec<Blocks>,
+    /// By register: its shares among the values that leave their blocks, and among those that do not.
+    families: Vec<[u8; 2]>,
+    /// Leaves that have become live in a block.
+    extended: FxHashSet<(Reg, Block)>,
+    /// The values that burden some block, cheapest first.
+    queue: Vec<Reg>,
+    recomputed: Vec<Reg>,
+    cost: f32,
+}
+
+impl<'a> Plan<'a> {
+    /// Blocks whose peak is at most `idle` need no relief.
+    pub fn new(
+        function: &'a Function,
+        recipes: &'a Recipes,
+        loops: &'a Loops,
+        liveness: &'a Liveness<Reg>,
+        peaks: Vec<u32>,
+        idle: u32,
+    ) -> Self {
+        let mut count = 0;
+        let widths = recipes.all.iter().map(|recipe| recipe.inst.defs().len() as u32);
+        let starts = widths.map(|width| (count, count += width).0).collect();
+        let mut plan = Self {
+            function,
+            recipes,
+            loops,
+            liveness,
+            original_peaks: peaks.clone(),
+            peaks,
+            starts,
+            values: vec![Value::default(); count as usize],
+            repeated_in: vec![Blocks::new(); recipes.all.len()],
+            families: vec![[0; 2]; function.virtuals.count()],
+            extended: FxHashSet::default(),
+            queue: Vec::new(),
+            recomputed: Vec::new(),
+            cost: 0.0,
+        };
+        for &block in loops.order() {
+            let data = &function.body[block];
+            for &reg in data.insts.iter().flat_map(|inst| inst.uses()).chain(data.terminator.uses()) {
+                plan.add_reader(reg, block);
+            }
+            if plan.peaks[block.index()] > idle {
+                for slot in liveness.live_in(block).filter_map(|reg| slot(recipes, &plan.starts, reg)) {
+                    plan.values[slot].burdened.push(block);
+                }
+            }
+        }
+        plan.find_families();
+        plan
+    }
+
+    fn slot(&self, reg: Reg) -> Option<usize> {
+        slot(self.recipes, &self.starts, reg)
+    }
+
+    #[inline]
+    fn add_reader(&mut self, reg: Reg, block: Block) {
+        if self.recipes.place(reg).is_some_and(|place| self.recipes.all[place].home != block)
+            && let Some(slot) = self.slot(reg)
+        {
+            let readers = &mut self.values[slot].readers;
+            if readers.len() <= MAX_READING_BLOCKS && !readers.contains(&block) {
+                readers.push(block);
+            }
+        }
+    }
+
+    fn find_families(&mut self) {
+        let mut costs = Vec::new();
+        for (recipe, &start) in self.recipes.all.iter().zip(&self.starts).rev() {
+            for (&def, value) in recipe.inst.defs().iter().zip(&self.values[start as usize..]) {
+                if !def.is_virtual() || def.file() != self.recipes.file {
+                    continue;
+                }
+                for index in recipe.inst.uses().iter().filter_map(|reg| reg.index()) {
+                    let family = &mut self.families[index][usize::from(value.burdened.is_empty())];
+                    *family = family.saturating_add(if recipe.inst.op == Op::IMAD_WIDE { 3 } else { 2 });
+                }
+                if !value.burdened.is_empty() {
+                    costs.push((value.readers.iter().map(|&block| self.frequency(block)).sum::<f32>(), def));
+                }
+            }
+        }
+        costs.sort_by(|first, second| first.0.total_cmp(&second.0));
+        self.queue = costs.into_iter().map(|(_, reg)| reg).collect();
+    }
+
+    fn frequency(&self, block: Block) -> f32 {
+        self.function.frequency(self.loops, block)
+    }
+
+    /// The instructions added so far, each weighted by how often it runs.
+    pub fn cost(&self) -> f32 {
+        self.cost
+    }
+
+    pub fn checkpoint(&self) -> Checkpoint {
+        Checkpoint(self.recomputed.len())
+    }
+
+    /// Brings each block as near to `goal` as it can, and returns whether all got there.
+    pub fn relieve(&mut self, goal: u32) -> bool {
+        for place in 0..self.queue.len() {
+            let reg = self.queue[place];
+            let Some(value) = self.slot(reg).map(|slot| &self.values[slot]) else { continue };
+            if value.is_chosen || value.readers.len() > MAX_READING_BLOCKS {
+                continue;
+            }
+            let fullest = value.burdened.iter().copied().max_by_key(|block| self.peaks[block.index()]);
+            if let Some(block) = fullest.filter(|block| self.peaks[block.index()] > goal)
+                && let Some(cone) = self.cone(reg, &value.readers, |leaf| {
+                    self.is_live_in(block, leaf) || self.is_shared(leaf, false)
+                })
+            {
+                self.choose(&cone);
+            }
+        }
+        self.peaks.iter().all(|&peak| peak <= goal)
+    }
+
+    /// A predicate without room takes a general register itself, so two of them pay for an operand.
+    fn is_shared(&self, operand: Reg, within_block: bool) -> bool {
+        let least = if self.recipes.file == File::General { FAMILY } else { FAMILY - 2 };
+        self.families[operand.number() as usize][usize::from(within_block)] >= least
+    }
+
+    fn is_live_in(&self, block: Block, reg: Reg) -> bool {
+        self.liveness.is_live_in(block, reg) || self.extended.contains(&(reg, block))
+    }
+
+    fn cone(&self, root: Reg, readers: &[Block], is_at_hand: impl Fn(Reg) -> bool) -> Option<Cone> {
+        let mut cone = Cone { members: smallvec![root], ..Cone::default() };
+        let mut visited: SmallVec<[usize; MAX_CONE]> = SmallVec::new();
+        let mut next = 0;
+        while let Some(&member) = cone.members.get(next) {
+            next += 1;
+            let place = self.recipes.place(member)?;
+            let is_there =
+                !readers.is_empty() && readers.iter().all(|block| self.repeated_in[place].contains(block));
+            if is_there || visited.contains(&place) {
+                continue;
+            }
+            if visited.len() == MAX_CONE || self.repeated_in[place].len() > 2 * MAX_READING_BLOCKS {
+                return None;
+            }
+            visited.push(place);
+            for &operand in self.recipes.all[place].inst.uses() {
+                if !operand.is_virtual() || operand.file() == File::Uniform {
+                    continue;
+                }
+                let is_recomputed = self.slot(operand).is_some_and(|slot| self.values[slot].is_recomputed);
+                if operand.file() == File::General && !is_recomputed && is_at_hand(operand) {
+                    cone.leaves.push(operand);
+                } else {
+                    cone.members.push(operand);
+                }
+            }
+        }
+        Some(cone)
+    }
+
+    fn choose(&mut self, cone: &Cone) {
+        let root = cone.members[0];
+        let (Some(slot), Some(place)) = (self.slot(root), self.recipes.place(root)) else { return };
+        self.values[slot].is_chosen = true;
+        let Value { readers, burdened, .. } = self.values[slot].clone();
+        let home = self.recipes.all[place].home;
+        for block in burdened.iter().chain([&home]) {
+            self.peaks[block.index()] = self.peaks[block.index()].saturating_sub(1);
+        }
+        for &member in &cone.members {
+            let (Some(slot), Some(place)) = (self.slot(member), self.recipes.place(member)) else { continue };
+            if !std::mem::replace(&mut self.values[slot].is_recomputed, true) {
+                self.recomputed.push(member);
+            }
+            for &block in &readers {
+                if !self.repeated_in[place].contains(&block) {
+                    self.repeated_in[place].push(block);
+                    self.cost += self.frequency(block);
+                }
+            }
+        }
+        for &leaf in cone.leaves.iter().filter(|leaf| leaf.file() == root.file()) {
+            readers.iter().for_each(|&block| self.add_reader(leaf, block));
+            if !self.liveness.is_live_out(home, leaf) && self.extended.insert((leaf, home)) {
+                self.peaks[home.index()] += 1;
+            }
+            for &block in &burdened {
+                if !self.liveness.is_live_in(block, leaf) && self.extended.insert((leaf, block)) {
+                    self.peaks[block.index()] += 1;
+                    self.slot(leaf).into_iter().for_each(|slot| self.values[slot].burdened.push(block));
+                }
+            }
+        }
+    }
+
+    /// Returns whether each register is to be computed again, unless none is.
+    ///
+    /// The choices after the checkpoint are dropped. In blocks that were above the goal, values that stay in their
+    /// block are added: they are repeated only after a long pause.
+    pub fn finish(mut self, Checkpoint(kept): Checkpoint, goal: u32) -> Option<Vec<bool>> {
+        let mut chosen = vec![false; self.function.virtuals.count()];
+        self.recomputed.truncate(kept);
+        self.recomputed.iter().for_each(|reg| chosen[reg.number() as usize] = true);
+        for recipe in self.recipes.all.iter().filter(|recipe| self.original_peaks[recipe.home.index()] > goal)
+        {
+            let is_at_hand = |&reg: &Reg| match reg.file() {
+                _ if !reg.is_virtual() => true,
+                File::General => self.is_shared(reg, true) || self.liveness.is_live_out(recipe.home, reg),
+                file => file == File::Uniform,
+            };
+            if let [def, others @ ..] = recipe.inst.defs()
+                && def.is_virtual()
+                && others.iter().all(|other| other.is_constant())
+                && !self.liveness.leaves_its_block(*def)
+                && recipe.inst.uses().iter().all(is_at_hand)
+            {
+                chosen[def.number() as usize] = true;
+            }
+        }
+        chosen.contains(&true).then_some(chosen)
+    }
+}
+
+/// The place of a register among the results of all recipes.
+#[inline]
+fn slot(recipes: &Recipes, starts: &[u32], reg: Reg) -> Option<usize> {
+    let place = recipes.place(reg)?;
+    Some(starts[place] as usize + recipes.all[place].inst.defs().iter().position(|&def| def == reg)?)
+}

@@ -1,0 +1,123 @@
+//! The instructions that are worth repeating, and the pressure that they could relieve.
+
+use cranelift_entity::EntityRef;
+use ir::Block;
+use ir::ssa::{Cfg, Liveness, Loops, Pressure, SsaValue};
+use sass::{File, Function, Inst, Op, Reg};
+
+/// The uniform registers that may be in use, with those that recipes keep alive.
+const UNIFORM_LIMIT: u32 = 32;
+
+pub(super) struct Recipe {
+    pub inst: Inst,
+    pub home: Block,
+}
+
+pub(super) struct Recipes {
+    /// The file that they are to relieve.
+    pub file: File,
+    /// In order of definition.
+    pub all: Vec<Recipe>,
+    /// By value: one more than the place in `all`.
+    numbers: Vec<u32>,
+}
+
+fn is_cheap(inst: &Inst, file: File) -> bool {
+    use Op::*;
+    let is_kind = match file {
+        File::General => matches!(inst.op, MOV | IADD3 | LOP3 | SHF | LEA | IMAD | IMAD_WIDE | PRMT | SGXT),
+        _ => matches!(inst.op, ISETP | FSETP | PLOP3) || (inst.op == LOP3 && inst.defs()[0] == Reg::RZ),
+    };
+    is_kind && inst.guard().is_none() && inst.kept().is_empty() && inst.effects().is_empty()
+}
+
+impl Recipes {
+    pub fn find(function: &Function, loops: &Loops, file: File) -> Self {
+        let count = function.virtuals.count();
+        let mut recipes = Self { file, all: Vec::new(), numbers: vec![0; count] };
+        let mut uniforms = Uniforms { states: vec![Uniform::Changing; count], spare: None };
+        for &home in loops.order() {
+            for inst in &function.body[home].insts {
+                let defs = inst.defs().iter().filter_map(|def| def.index());
+                if inst.defs().first().is_some_and(|def| def.file() == File::Uniform)
+                    && loops.depth(home) == 0
+                {
+                    defs.for_each(|index| uniforms.states[index] = Uniform::Steady);
+                    continue;
+                }
+                // A predicate is too scarce to keep for this, so it is made again with its reader.
+                let mut is_available = |&reg: &Reg| match reg.file() {
+                    _ if !reg.is_virtual() => true,
+                    File::General => true,
+                    File::Uniform => uniforms.keep(reg, function, loops),
+                    _ => recipes.place(reg).is_some(),
+                };
+                if is_cheap(inst, file) && inst.uses().iter().all(&mut is_available) {
+                    recipes.all.push(Recipe { inst: inst.clone(), home });
+                    defs.for_each(|index| recipes.numbers[index] = recipes.all.len() as u32);
+                }
+            }
+        }
+        recipes
+    }
+
+    #[inline]
+    pub fn place(&self, value: Reg) -> Option<usize> {
+        Some(self.numbers.get(value.index()?)?.checked_sub(1)? as usize)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Uniform {
+    Changing,
+    Steady,
+    Kept,
+}
+
+/// The uniform registers that a recipe may read anywhere.
+struct Uniforms {
+    states: Vec<Uniform>,
+    spare: Option<u32>,
+}
+
+impl Uniforms {
+    fn keep(&mut self, reg: Reg, function: &Function, loops: &Loops) -> bool {
+        let state = &mut self.states[reg.number() as usize];
+        if *state == Uniform::Steady {
+            let spare = self.spare.get_or_insert_with(|| {
+                let weight = |reg: Reg| u32::from(reg.file() == File::Uniform);
+                let pressure = Pressure::new(&function.body, loops, function.virtuals.count(), weight);
+                UNIFORM_LIMIT.saturating_sub(pressure.of_function())
+            });
+            if let Some(left) = spare.checked_sub(1) {
+                (*spare, *state) = (left, Uniform::Kept);
+            }
+        }
+        *state == Uniform::Kept
+    }
+}
+
+/// The most general registers and the most predicates that are live in each block, in its written order.
+pub(super) fn peaks(function: &Function, cfg: &Cfg, liveness: &Liveness<Reg>) -> Vec<[u32; 2]> {
+    let mut peaks = vec![[0; 2]; cfg.block_count()];
+    let mut live_in_block = vec![None; function.virtuals.count()];
+    for &block in cfg.order() {
+        let mut set_live = |pressure: &mut [u32; File::ALL.len()], value: Reg, is_live: bool| {
+            let Some(index) = value.index() else { return };
+            let was_live =
+                std::mem::replace(&mut live_in_block[index], is_live.then_some(block)) == Some(block);
+            let count = &mut pressure[value.file() as usize];
+            *count = *count + u32::from(is_live) - u32::from(was_live);
+        };
+        let mut pressure = [0; File::ALL.len()];
+        liveness.live_out(block).for_each(|value| set_live(&mut pressure, value, true));
+        let mut peak = [pressure[0], pressure[1]];
+        for inst in function.body[block].insts.iter().rev() {
+            inst.defs().iter().for_each(|&def| set_live(&mut pressure, def, false));
+            inst.uses().iter().for_each(|&value| set_live(&mut pressure, value, true));
+            peak = [0, 1].map(|file| peak[file].max(pressure[file]));
+        }
+        peaks[block.index()] = peak;
+    }
+    peaks
+}

@@ -1,0 +1,46 @@
+//! Orders each block before allocation.
+//!
+//! Needs SSA form, and moves nothing from one block to another. Each block first gets the order that needs
+//! the fewest registers. The fullest block then sets a register count for the function, and the list
+//! scheduler spends what that count leaves over on hiding latency.
+
+mod base;
+mod region;
+mod search;
+mod stores;
+mod warpgroup;
+
+use ir::ssa::{Cfg, Dominators, Loops};
+use sass::Function;
+use sass::occupancy::{Steps, usable_registers};
+
+use crate::graph::permute;
+use base::Scratch;
+use region::Builder;
+
+/// Returns the register count aimed at, which is the last of a step of occupancy or the limit.
+pub fn order(function: &mut Function, steps: Steps) -> u32 {
+    function.body.blocks.values_mut().for_each(|data| stores::sort(&mut data.insts));
+    let cfg = Cfg::new(&function.body);
+    let loops = Loops::new(&cfg, &Dominators::new(&cfg));
+    let (mut builder, mut scratch) = (Builder::new(function, &cfg), Scratch::default());
+    let (mut least, mut blocks, mut regions) = (0, Vec::new(), Vec::new());
+    for &block in cfg.order() {
+        let mut region = builder.build(block);
+        least = least.max(scratch.choose_base(&mut region, least.max(usable_registers(steps.first(0)))));
+        if region.base.len() > 1 {
+            region.weight = function.frequency(&loops, block);
+            blocks.push(block);
+            regions.push(region);
+        }
+    }
+    for region in &mut regions {
+        scratch.gather_stores(region, usable_registers(steps.first(least)));
+        scratch.add_handover_edges(region);
+    }
+    let (count, orders) = search::run(&regions, steps, least);
+    for (block, mut order) in blocks.into_iter().zip(orders) {
+        permute(&mut function.body[block].insts, &mut order);
+    }
+    count
+}

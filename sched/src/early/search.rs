@@ -1,0 +1,127 @@
+//! Chooses the register count: schedules for one step of occupancy after another, while a model says that it pays.
+
+use sass::Target;
+use sass::occupancy::{Steps, usable_registers};
+
+use super::region::Region;
+use crate::graph::NodeId;
+use crate::list::{Scheduler, Timing};
+use crate::pressure::{Counts, Profile};
+
+/// The most steps of occupancy that are tried.
+const MAX_STEPS: usize = 4;
+const SCHEDULERS: f32 = 4.0;
+/// Small grids, shared memory and barriers leave this much of the latency exposed at any occupancy.
+const UNHIDDEN_SHARE: f32 = 0.03;
+
+/// What the blocks of a function cost, each weighted by how often it runs.
+#[derive(Clone, Copy, Default)]
+struct Cost {
+    /// The cycles of one warp that has the machine to itself.
+    latency: f32,
+    /// The cycles of the fullest pipes, which no number of warps can hide.
+    throughput: f32,
+}
+
+impl Cost {
+    /// The modelled cycles for each warp: the latency is shared among the warps of a scheduler.
+    fn time(self, resident_warps: u32) -> f32 {
+        let exposed = self.latency * (SCHEDULERS / resident_warps as f32 + UNHIDDEN_SHARE);
+        (self.throughput * self.throughput + exposed * exposed).sqrt()
+    }
+}
+
+/// The cycles of one scheduler's share of the memory system that a warp's access takes for each register, if the
+/// caches serve most of them. The data-centre chips have several times the bandwidth for each SM.
+fn cycles_per_word(target: Target) -> f32 {
+    if matches!(target.sm(), 80 | 90) { 4.0 } else { 20.0 }
+}
+
+/// The share of the time that a higher count must save. The fewer warps remain, the more a wrong model costs.
+fn least_gain(resident_warps: u32) -> f32 {
+    if resident_warps >= 32 { 0.15 } else { 0.25 }
+}
+
+/// The small files are kept a little below their sizes.
+fn limits(count: u32) -> Counts {
+    [usable_registers(count) as i32, 6, 52, 5]
+}
+
+/// One block as scheduled for some register count.
+#[derive(Clone, Default)]
+struct Attempt {
+    order: Vec<NodeId>,
+    timing: Timing,
+    /// More registers would have changed nothing.
+    is_final: bool,
+    /// A slow load had to wait for registers.
+    has_delayed_load: bool,
+}
+
+#[derive(Default)]
+struct Search {
+    scheduler: Scheduler,
+    profile: Profile,
+}
+
+/// Returns the count, and the order of each region. `least` is what the fullest of their base orders needs.
+pub fn run(regions: &[Region], steps: Steps, least: u32) -> (u32, Vec<Vec<NodeId>>) {
+    let mut search = Search::default();
+    let mut attempts = vec![Attempt::default(); regions.len()];
+    let (mut count, mut best) = (steps.first(least), (f32::INFINITY, 0, Vec::new()));
+    for round in 1..=MAX_STEPS {
+        let (mut cost, mut hoped_latency) = (Cost::default(), 0.0);
+        for (region, attempt) in regions.iter().zip(&mut attempts) {
+            if !attempt.is_final {
+                search.schedule(region, count, attempt);
+            }
+            let Timing { cycles, throughput, critical_path } = attempt.timing;
+            let traffic = region.global_words as f32 * cycles_per_word(steps.target);
+            cost.latency += region.weight * cycles as f32;
+            cost.throughput += region.weight * traffic.max(throughput as f32);
+            hoped_latency +=
+                region.weight * if attempt.is_final { cycles } else { critical_path.max(throughput) } as f32;
+        }
+        let (time, hope) = (cost.time(steps.resident_warps(count)), Cost { latency: hoped_latency, ..cost });
+        let beats = |cost: Cost, count: u32, rival: f32| {
+            let warps = steps.resident_warps(count);
+            cost.time(warps) < rival * (1.0 - least_gain(warps))
+        };
+        let is_better = round == 1 || beats(cost, count, best.0);
+        let to_beat = if is_better { time } else { best.0 };
+        let next = steps.after(count).filter(|&next| round < MAX_STEPS && beats(hope, next, to_beat));
+        if is_better {
+            best =
+                (time, count, if next.is_some() { attempts.clone() } else { std::mem::take(&mut attempts) });
+        }
+        let Some(next) = next else { break };
+        count = next;
+    }
+    let (_, count, attempts) = best;
+    let finish = |(region, attempt): (&Region, Attempt)| match attempt.has_delayed_load {
+        true => search.with_loads_first(region, count, attempt),
+        false => attempt.order,
+    };
+    (count, regions.iter().zip(attempts).map(finish).collect())
+}
+
+impl Search {
+    fn schedule(&mut self, region: &Region, count: u32, attempt: &mut Attempt) {
+        let mut limit = self.profile.start(&region.graph, &region.values, &region.base, limits(count));
+        attempt.timing = self.scheduler.run(&region.graph, &region.base, &mut limit, &mut attempt.order);
+        attempt.is_final = !limit.has_run_out() || region.weight == 0.0;
+        attempt.has_delayed_load = limit.has_delayed_load() && region.weight > 0.0;
+    }
+
+    /// Tries again in two steps, so that nothing takes a register from a load. The model overrates such an order,
+    /// whose many small batches of loads share scoreboards, so it has no say in the count.
+    fn with_loads_first(&mut self, region: &Region, count: u32, attempt: Attempt) -> Vec<NodeId> {
+        let Region { graph, values, base, .. } = region;
+        let (mut loads_first, mut order) = (Vec::new(), Vec::new());
+        let mut limit = self.profile.start(graph, values, base, limits(count)).for_loads_alone();
+        self.scheduler.run(graph, base, &mut limit, &mut loads_first);
+        let mut limit = self.profile.start(graph, values, &loads_first, limits(count));
+        let timing = self.scheduler.run(graph, &loads_first, &mut limit, &mut order);
+        if timing.cycles < attempt.timing.cycles { order } else { attempt.order }
+    }
+}
