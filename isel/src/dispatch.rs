@@ -39,7 +39,7 @@ impl Selector<'_> {
             Op::Store(access) => self.store(inst, access)?,
             Op::Atomic(op, access) => self.atomic(inst, *op, access)?,
             Op::Fence(order, scope) => self.fence(inst, *order, *scope),
-            Op::Barrier { op, counted, .. } => self.barrier(inst, *op, *counted),
+            Op::Barrier { op, counted, aligned } => self.barrier(inst, *op, *counted, *aligned),
             Op::WarpSync => self.warp_sync(self.word(inst.args()[0])),
             Op::Shuffle(mode) => self.shuffle(inst, *mode),
             Op::Vote(mode) => self.vote(inst, *mode),
@@ -67,9 +67,9 @@ impl Selector<'_> {
             _ if crate::asynchronous::is_asynchronous(intrinsic) => self.asynchronous(inst, intrinsic),
             "multimem" => self.reducing_load(inst, intrinsic),
             "createpolicy" => self.create_policy(inst, intrinsic),
-            "prefetch" | "prefetchu" => self.prefetch(inst, intrinsic),
-            // Hints that change no result.
-            "applypriority" | "discard" | "pmevent" => {}
+            "prefetch" | "prefetchu" | "applypriority" | "discard" => self.control_cache(inst, intrinsic),
+            // It only feeds a profiler's counters.
+            "pmevent" => {}
             "griddepcontrol" => {
                 let op = if intrinsic.has("wait") { sass::Op::ACQBULK } else { sass::Op::PREEXIT };
                 self.emit_under_guard(Inst::new(op), inst);

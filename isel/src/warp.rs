@@ -43,7 +43,7 @@ impl Selector<'_> {
         }
     }
 
-    pub(crate) fn barrier(&mut self, inst: &ir::Inst, op: BarrierOp, counted: bool) {
+    pub(crate) fn barrier(&mut self, inst: &ir::Inst, op: BarrierOp, counted: bool, aligned: bool) {
         // Folding can leave any constant here, in code that never runs.
         let mut operand = |index: usize, fits: std::ops::Range<u32>| match self.word(inst.args()[index]) {
             word @ Word::Imm(bits) if !fits.contains(&bits) => self.virtual_reg(word).into(),
@@ -62,7 +62,13 @@ impl Selector<'_> {
             BarrierOp::And => [Mod::RED, Mod::AND].into_iter().collect(),
             BarrierOp::Or => [Mod::RED, Mod::OR].into_iter().collect(),
         };
-        if self.target.sm() >= 80 && op != BarrierOp::Arrive {
+        // The cases in which ptxas lets a warp run on until it needs the barrier.
+        let defers = match op {
+            BarrierOp::Arrive => false,
+            BarrierOp::Sync if !aligned => self.target.sm() >= 90,
+            _ => self.target.sm() >= 80,
+        };
+        if defers {
             mods.push(Mod::DEFER_BLOCKING);
         }
         let reduced = inst.args().get(1 + usize::from(counted)).map(|&predicate| self.word(predicate));

@@ -41,6 +41,7 @@ impl Selector<'_> {
             self.descriptor(policy.first().copied()),
             if reads == Word::TRUE { Operand::ABSENT } else { reads.into() },
         ];
+        self.policy_mod(&rest[0]).into_iter().for_each(|modifier| mods.push(modifier));
         let sources: Vec<Operand> = to.into_iter().chain(from).chain(rest).collect();
         self.emit_under_guard(build(Op::LDGSTS, &mods, &[], &sources), inst);
     }

@@ -53,7 +53,8 @@ impl Selector<'_> {
         if intrinsic.has("alias") {
             self.fence(inst, Order::SeqCst, Scope::System);
         } else if intrinsic.has("tensormap::generic") && intrinsic.has("release") {
-            self.release(inst, Order::Release, scope_of(intrinsic));
+            // The copy unit reads its maps from the L2 cache, whatever the scope.
+            self.release(inst, Order::Release, scope_of(intrinsic).max(Scope::Gpu));
         } else if intrinsic.has("tensormap::generic") {
             self.emit_under_guard(
                 build(Op::DEPBAR, &[], &[], &srcs![Operand::ABSENT, Operand::ABSENT, ALL_SCOREBOARDS]),

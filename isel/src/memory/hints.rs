@@ -1,4 +1,4 @@
-//! Cache policies and prefetches.
+//! Cache policies, and instructions that act on a cache line.
 
 use ir::{Intrinsic, Space};
 use sass::{Mod, Op};
@@ -33,11 +33,21 @@ impl Selector<'_> {
         self.define_pair(inst.results()[0], [Word::ZERO, Word::Imm(high)]);
     }
 
-    pub(crate) fn prefetch(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) {
+    /// `prefetch`, `applypriority` and `discard`. Local memory is not prefetched.
+    pub(crate) fn control_cache(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) {
         if self.ty(inst.args()[0]) == ir::Type::B64 {
-            let level = if intrinsic.has("L1") { Mod::PF1 } else { Mod::PF2 };
+            let actions = [
+                ("discard", Mod::RML2),
+                ("applypriority", Mod::DML2),
+                ("L2::evict_last", Mod::PML2),
+                ("L1", Mod::PF1),
+            ];
+            let action = actions
+                .into_iter()
+                .find(|(name, _)| intrinsic.has(name))
+                .map_or(Mod::PF2, |(_, action)| action);
             let address = self.address(inst.args()[0], 0, Space::Generic);
-            self.emit_under_guard(build(Op::CCTL, &[Mod::E, level], &[], &address), inst);
+            self.emit_under_guard(build(Op::CCTL, &[Mod::E, action], &[], &address), inst);
         }
     }
 }

@@ -84,7 +84,11 @@ impl Selector<'_> {
         let built = build(op, mods, dsts, &self.address(inst.args()[0], access.offset, access.space));
         match access.space {
             Space::Shared | Space::Local => built,
-            _ => built.with_src(self.descriptor(inst.args().last().copied().filter(|_| access.has_policy))),
+            _ if !access.has_policy => built.with_src(self.descriptor(None)),
+            _ => {
+                let descriptor = self.descriptor(inst.args().last().copied());
+                built.with_mods(self.policy_mod(&descriptor)).with_src(descriptor)
+            }
         }
     }
 

@@ -38,6 +38,8 @@ impl Selector<'_> {
             (Order::Weak, CacheOp::Cv | CacheOp::Wt) | (Order::Volatile, _) => strong(Scope::System),
             (Order::Weak, _) => [None, weak_scope],
             (Order::Mmio, _) => [Some(Mod::MMIO), Some(Mod::SYS)],
+            // ptxas gives Turing no narrower scope for an access that goes past the cache.
+            _ if self.target.sm() == 75 && access.eviction == Eviction::NoAllocate => strong(Scope::System),
             _ => strong(access.scope),
         }
     }

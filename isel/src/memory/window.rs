@@ -54,6 +54,13 @@ impl Selector<'_> {
         pair.into()
     }
 
+    /// From sm_80 to sm_89 a bit tells a policy from the default descriptor.
+    pub(crate) fn policy_mod(&self, descriptor: &Operand) -> Option<Mod> {
+        let mut policies = self.once.descriptors.iter().filter(|(policy, _)| policy.is_some());
+        (self.target.sm() < 90 && policies.any(|(_, pair)| pair[..] == descriptor.regs[..]))
+            .then_some(Mod::EXPLICIT_DESC)
+    }
+
     pub(crate) fn read_special(&mut self, special: SpecialReg) -> Word {
         self.compute(Op::S2R, &[], srcs![Kind::Special(special)]).into()
     }

@@ -80,3 +80,16 @@ fn a_result_may_go_to_the_sink() {
     let functions = select(Target::Sm90, "mbarrier.try_wait.parity.shared.b64 _, [%a], 1; alloca.u64 _, 16;");
     assert_eq!(count(&functions, Op::SYNCS_PHASECHK), 1);
 }
+
+#[test]
+fn hints_and_fences_are_no_weaker_than_ptxas_makes_them() {
+    let has = |target, body: &str, wanted: &str| {
+        let text = listing(&select(target, &format!("{body} st.global.u32 [%P+4], %d;")));
+        assert!(text.contains(wanted), "{text}");
+    };
+    let hinted = ".reg .b64 %policy; createpolicy.fractional.L2::evict_last.b64 %policy;
+                  ld.global.L2::cache_hint.u32 %d, [%P], %policy;";
+    has(Target::Sm86, hinted, "LDG.E.EXPLICIT_DESC");
+    has(Target::Sm75, "ld.relaxed.gpu.global.L1::no_allocate.u32 %d, [%P];", "LDG.E.NA.STRONG.SYS");
+    has(Target::Sm90, "fence.proxy.tensormap::generic.release.cta;", "MEMBAR.ALL.GPU");
+}
