@@ -58,7 +58,8 @@ impl Refusal {
         let is_chatter = |line: &&str| {
             line.is_empty() || line.trim() == "|" || line.contains("ptxas info") || line.contains("warning :")
         };
-        let lines = self.0.lines().filter(|line| !is_chatter(line)).take(2);
+        let first = self.0.lines().position(|line| line.contains("error   :") || line.contains("fatal   :"));
+        let lines = self.0.lines().skip(first.unwrap_or(0)).filter(|line| !is_chatter(line)).take(2);
         lines.map(|line| line.chars().take(240).collect::<String>()).collect::<Vec<_>>().join(" | ")
     }
 

@@ -1,7 +1,7 @@
 //! Calling sequences and returns.
 //!
-//! A live value in a register that the call changes is saved around the call itself, in a register
-//! that it leaves alone or else on the stack. So a call that rarely runs costs the other paths nothing.
+//! The plan keeps most live values out of a callee's way. The others are saved around the call itself, in
+//! any register that it leaves alone, and on the stack only if the limit has none.
 
 use sass::{File, Inst, Mod, Op, Operand, Reference, Reg, RegMask, RegSet, abi};
 
