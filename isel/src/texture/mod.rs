@@ -122,8 +122,8 @@ impl Selector<'_> {
         let written =
             groups.next().filter(|written| written.iter().all(|&value| self.ty(value) == Type::B32))?;
         let mut written = written.iter().map(|&value| self.word(value));
-        let layer = if geometry.layered { written.next() } else { None };
         let sample = if geometry.multisampled { written.next() } else { None };
+        let layer = if geometry.layered { written.next() } else { None };
         let coordinates: Vec<Word> = written.take(geometry.dimensions).collect();
         let level = if intrinsic.has("level") { Some(self.word(*groups.next()?.first()?)) } else { None };
         let gradients = if intrinsic.has("grad") { Some([groups.next()?, groups.next()?]) } else { None };

@@ -93,3 +93,12 @@ fn hints_and_fences_are_no_weaker_than_ptxas_makes_them() {
     has(Target::Sm75, "ld.relaxed.gpu.global.L1::no_allocate.u32 %d, [%P];", "LDG.E.NA.STRONG.SYS");
     has(Target::Sm90, "fence.proxy.tensormap::generic.release.cta;", "MEMBAR.ALL.GPU");
 }
+
+#[test]
+fn a_sample_number_comes_before_the_layer() {
+    let body = "tex.a2dms.v4.u32.s32 {%d, _, _, _}, [%P, {%a, %b, %c, %c}]; st.global.u32 [%P], %d;
+                st.shared.u32 [0], %a;";
+    let functions = select(Target::Sm90, body);
+    let find = |op| functions[0].body.blocks.values().flat_map(|data| &data.insts).find(|inst| inst.op == op);
+    assert_eq!(find(Op::TLD).unwrap().src(1).regs, find(Op::STS).unwrap().src(3).regs);
+}
