@@ -21,6 +21,7 @@ const LINKS: &[(u32, &str)] = &[
     (75, "mov.b32 {h, g}, v; cvt.f32.f16 v, h; cvt.f32.f16 a, g;"),
     (75, "set.lt.f16x2.f16x2 v, v, a;"),
     (75, "setp.lt.f16x2 p|q, v, a; selp.b32 v, a, b, p;"),
+    (75, "setp.lt.f16x2 p|q, v, a; @p ld.volatile.shared.u32 v, [b];"),
     (75, "mov.b64 x, {v, a}; add.rn.f64 x, x, x; mov.b64 {v, a}, x;"),
     (75, "mov.b64 x, {v, a}; setp.lt.f64 p, x, 1.0; selp.b32 v, a, b, p;"),
     (75, "mov.b64 x, {v, a}; cvt.rn.f32.f64 v, x;"),

@@ -113,20 +113,16 @@ impl Form {
         ["wgmma", "tensormap.replace", "%map"].iter().any(|word| self.text.contains(word))
     }
 
-    /// The opcode under test: that of an atomic between its store and its load, else the first.
+    /// The opcode under test: the first that does not only prepare operands, else the first.
     pub fn opcode(&self) -> &str {
+        const PREPARING: [&str; 12] =
+            ["add", "and", "createpolicy", "cvt", "mov", "mul", "rem", "selp", "setp", "shl", "shr", "st"];
         let mut opcodes = self.text.split("; ").filter_map(|statement| {
             statement.split(['.', ' ']).find(|word| !word.is_empty() && !word.starts_with('@'))
         });
-        opcodes
-            .find(|&opcode| {
-                if self.uses_textures() {
-                    opcode.starts_with(['t', 's']) && !["shl", "selp"].contains(&opcode)
-                } else {
-                    opcode != "st" || self.text.starts_with("st.async")
-                }
-            })
-            .unwrap_or_default()
+        let first = opcodes.clone().next().unwrap_or_default();
+        let is_tested = |opcode: &&str| !PREPARING.contains(opcode) && !["{", "}", "await"].contains(opcode);
+        opcodes.find(is_tested).unwrap_or(first)
     }
 }
 
