@@ -67,8 +67,14 @@ impl Selector<'_> {
         [0, 1].map(|half| self.logic((A & B) | (C & !B), [shifted[half], mask[half], base[half]]))
     }
 
+    /// ptxas never counts the bits of an immediate, so that form has no precedent.
+    fn without_immediate(&mut self, word: Word) -> Word {
+        if word.imm().is_some() { self.reg(word).into() } else { word }
+    }
+
     pub(super) fn population(&mut self, value: Value) -> Word {
         self.all_words(&[value]).into_iter().fold(Word::ZERO, |total, word| {
+            let word = self.without_immediate(word);
             let count = self.compute(Op::POPC, &[], srcs![word]);
             self.add_words(total, count.into())
         })
@@ -77,7 +83,8 @@ impl Selector<'_> {
     pub(super) fn find_high_bit(&mut self, value: Value, sign: Sign) -> Word {
         let mut words = self.words(value);
         if self.ty(value) == Type::B32 {
-            return self.compute(Op::FLO, unsigned_mod(sign), srcs![words[0]]).into();
+            let word = self.without_immediate(words[0]);
+            return self.compute(Op::FLO, unsigned_mod(sign), srcs![word]).into();
         }
         if sign == Sign::Signed {
             let negative = self.shift_right(words[1], Word::Imm(31), sign);
@@ -85,6 +92,7 @@ impl Selector<'_> {
         }
         let in_high = self.compare_words(words[1], Word::ZERO, Cond::Ne);
         let word = self.select_word(in_high, words[1], words[0]);
+        let word = self.without_immediate(word);
         let position = self.compute(Op::FLO, &[Mod::U32], srcs![word]).into();
         let raised = self.add_words(position, Word::Imm(32));
         self.select_word(in_high, raised, position)

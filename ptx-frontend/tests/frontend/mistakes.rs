@@ -102,7 +102,7 @@ fn operands_that_the_hardware_would_misread() {
     let options = warpas_ptx_frontend::Options { sm: 90, arch_specific: true, allow_private: false };
     let message = |body: &String| {
         let source = format!(".version 8.8\n.target sm_90a\n.address_size 64\n{}", kernel(body));
-        let found = warpas_ptx_frontend::translate(&[&source], &options).err().expect(body);
+        let found = warpas_ptx_frontend::translate(&[&source], &options).map(drop).expect_err(body);
         format!("{body}\n{}\n\n", found[0])
     };
     insta::assert_snapshot!(bodies.iter().map(message).collect::<String>());
