@@ -31,6 +31,8 @@ classes! {
     /// `HFMA2.MMA`.
     HalfMma,
     Fp64,
+    /// The predicates that `R2P` writes.
+    Unpacked,
     /// `CS2R`.
     Clock,
     /// Matrix products by their length; `Mma16` has twice the work of `Mma8`.

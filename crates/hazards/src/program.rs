@@ -195,9 +195,9 @@ impl Program {
             if let Some((file, writes)) = implied_predicates(inst.op) {
                 let mask = inst.src(1).imm().unwrap_or(u32::MAX);
                 let named = (0..file.size()).filter(|number| mask >> number & 1 == 1);
-                named
-                    .filter_map(|number| slot_of(Reg::physical(file, number)))
-                    .for_each(|slot| add(slot, writes, class));
+                named.filter_map(|number| slot_of(Reg::physical(file, number))).for_each(|slot| {
+                    add(slot, writes, if inst.op == Op::R2P { Class::Unpacked } else { class })
+                });
             }
             for (word, &register) in inst.defs().iter().enumerate() {
                 let class = class.of_result(inst, word);

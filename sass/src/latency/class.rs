@@ -7,7 +7,7 @@ pub enum Class {
     /// Takes no time and is gone after allocation.
     Pseudo,
     Alu,
-    /// An ALU operation that reads its predicates as early as a guard is read.
+    /// An ALU operation that reads its predicates as early as a guard is read, and writes them late.
     Vote,
     /// `CS2R` and `LEPC`, which are done at dispatch.
     Dispatch,
@@ -74,9 +74,9 @@ impl Class {
         match inst.op {
             COPY | UNDEF => Self::Pseudo,
             MOV | SEL | PRMT | IADD3 | LEA | LOP3 | SHF | IABS | IMNMX | VIMNMX | VIMNMX3 | VIADDMNMX
-            | VABSDIFF | VABSDIFF4 | ISETP | SGXT | BMSK | I2I | I2IP | PLOP3 | R2P | FMNMX | FSEL | FSET
+            | VABSDIFF | VABSDIFF4 | ISETP | SGXT | BMSK | I2I | I2IP | PLOP3 | FMNMX | FSEL | FSET
             | FSETP | I2FP | F2FP | F2IP | VHMNMX => Self::Alu,
-            VOTE | P2R => Self::Vote,
+            VOTE | P2R | R2P => Self::Vote,
             CS2R | LEPC | RPCMOV => Self::Dispatch,
             FADD | FMUL | FFMA | FSWZADD => Self::Float,
             IMAD | IDP | VIADD => Self::Multiply,

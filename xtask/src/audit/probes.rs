@@ -19,6 +19,11 @@ const LINKS: &[(u32, &str)] = &[
     (75, "add.rn.f16x2 v, v, a;"),
     (75, "mov.b32 {_, h}, v; cvt.f32.f16 v, h;"),
     (75, "mov.b32 {h, g}, v; cvt.f32.f16 v, h; cvt.f32.f16 a, g;"),
+    (
+        75,
+        "and.b32 a, v, 2; setp.ne.u32 p, a, 0; and.b32 a, v, 4; setp.ne.u32 q, a, 0; and.b32 a, v, 8;
+         selp.b32 v, b, 3, p; selp.b32 v, v, 5, q; setp.ne.u32 p, a, 0; selp.b32 a, v, b, p;",
+    ),
     (75, "set.lt.f16x2.f16x2 v, v, a;"),
     (75, "setp.lt.f16x2 p|q, v, a; selp.b32 v, a, b, p;"),
     (75, "setp.lt.f16x2 p|q, v, a; @p ld.volatile.shared.u32 v, [b];"),

@@ -79,6 +79,7 @@ fn each_figure_is_exact() {
         (Sm75, compare, 12, "@P0 MOV R6, R7", ReadAfterWrite),
         (Sm90, compare, 13, "VOTE.ANY R6, PT, P0", ReadAfterWrite),
         (Sm90, compare, 4, "P2R R6, PR, RZ, 0x1", ReadAfterWrite),
+        (Sm90, "R2P PR, R6, 0x1", 5, "SEL R6, R6, R7, P0", ReadAfterWrite),
         (Sm90, "R2P PR, R6, 0x1", 13, "@P0 MOV R6, R7", ReadAfterWrite),
         (Sm90, "DSETP.LT.AND P0, PT, R4, R6, PT", 14, "@P0 MOV R6, R7", ReadAfterWrite),
         (Sm90, "UIADD3 UR4, UR4, 0x1, URZ", 6, "MOV R6, UR4", ReadAfterWrite),
