@@ -2,7 +2,7 @@
 //!
 //! Paths join only where an instruction makes them, never because they happen to be at the same address.
 //! `BSSY` makes a team of its lanes, `BREAK` and `EXIT` leave it, and `BSYNC` waits for those in it, except
-//! that a lane that yields may be left behind. Each lane has its own barrier registers, which name teams.
+//! that a lane that yields, or that waits for them elsewhere, may be left behind. Each lane has its own barrier registers, which name teams.
 //!
 //! Unless one yields, paths run innermost first and each until it waits. ptxas's code needs that much: it
 //! keeps different values in one uniform register on the two sides of a branch.
@@ -137,10 +137,14 @@ impl Paths {
             self.release_teams(if after_yield && random.bool() { self.yielded } else { 0 });
             self.release_warp_syncs();
         }
+        let live = self.live;
         let ready = |path: &Path| match path.wait {
-            Wait::WholeWarp => path.lanes == self.live,
+            Wait::WholeWarp => path.lanes == live,
             wait => wait == Wait::Nothing,
         };
+        if !self.parked.iter().any(ready) {
+            self.release_teams(self.waiting(|path| matches!(path.wait, Wait::Warp(_))));
+        }
         let count = self.parked.len();
         let start = if count > 1 && (preempts || after_yield) { random.usize(..count) } else { 0 };
         let index = (start..count).chain(0..start).rfind(|&index| ready(&self.parked[index]))?;

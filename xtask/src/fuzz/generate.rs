@@ -255,8 +255,9 @@ impl Generator {
                 .push(setup(&format!("%{name}"), format!("ld.param.b64 %{name}, [pointers+{}];", 8 * index)));
         }
         pieces.push(setup("%lanes", "ld.param.b32 %lanes, [lanes];".into()));
-        pieces
-            .push(Fixed("ld.param.b32 %depth, [depth]; mov.b32 %first, %depth; mov.b32 %second, 9;".into()));
+        pieces.push(Fixed(
+            "ld.param.b32 %depth, [depth]; mov.u32 %first, %nctaid.x; mov.b32 %second, 9;".into(),
+        ));
         pieces.extend(self.initial_values());
         pieces.push(setup("%generic", "cvta.global.u64 %generic, %scratch;".into()));
         let mut statements: Vec<Statement> = Vec::new();
