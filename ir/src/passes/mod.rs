@@ -21,6 +21,7 @@ mod spaces;
 use cranelift_entity::PrimaryMap;
 
 pub use self::inline::inline;
+use self::promote::Reach;
 use crate::ssa::{self, Instruction};
 use crate::{Function, Inst, Op, Settings, Type, Value, Values, Variable, VariableId};
 
@@ -38,6 +39,7 @@ pub const PIPELINE: &[(&str, Pass)] = &[
     ("simplify", simplify),
     ("promote", promote_slots),
     ("unroll-fully", unroll_fully),
+    ("promote-indexed", promote_indexed_slots),
     ("refine", refine),
     ("contract", contract),
     ("if-convert", convert_branches),
@@ -65,6 +67,15 @@ pub fn simplify(function: &mut Function, context: &Context) {
 
 /// Keeps stack slots in SSA values where it can.
 pub fn promote_slots(function: &mut Function, context: &Context) {
+    promote_with(function, context, Reach::Constant);
+}
+
+/// Does the same for small arrays whose indices unrolling has not made constant.
+pub fn promote_indexed_slots(function: &mut Function, context: &Context) {
+    promote_with(function, context, Reach::Indexed);
+}
+
+fn promote_with(function: &mut Function, context: &Context, reach: Reach) {
     /// Promoting one slot can show that another does not escape.
     const MAX_ROUNDS: usize = 4;
     for _ in 0..MAX_ROUNDS {
@@ -73,7 +84,7 @@ pub fn promote_slots(function: &mut Function, context: &Context) {
             return;
         }
         ssa::clean_up_control_flow(&mut function.body);
-        if !promote::run(function) {
+        if !promote::run(function, reach) {
             return;
         }
         tidy(function);

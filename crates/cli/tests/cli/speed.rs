@@ -10,7 +10,7 @@ fn compile(target: &str, code: &str) -> (u32, Vec<Inst>) {
     let header = HEADER.replace("sm_75", target);
     let ptx = header + &body("k", "", &format!("{start}\n{code}"));
     let cubin = Folder::new().compile(&ptx, &format!("-arch={target} --verify-each"));
-    (cubin.functions[0].registers.into(), instructions(&cubin))
+    (cubin.functions[0].registers, instructions(&cubin))
 }
 
 fn repeated(range: std::ops::Range<usize>, line: impl Fn(usize) -> String) -> String {
@@ -85,4 +85,14 @@ fn unrelated_work_fills_the_wait_for_a_warpgroup() {
     let (_, insts) = compile("sm_90a", code);
     let place = |op| insts.iter().position(|inst| inst.op == op).unwrap();
     assert!(place(Op::MUFU) < place(Op::WARPGROUP_DEPBAR) && place(Op::WARPGROUP_DEPBAR) < place(Op::FADD));
+}
+
+#[test]
+fn a_small_array_with_a_variable_index_stays_in_registers() {
+    let code =
+        ".local .align 16 .b32 four[4]; mov.u64 %w0, four; ld.global.v4.u32 {%r1, %r2, %r3, %r4}, [%a];
+        st.local.v4.u32 [%w0], {%r1, %r2, %r3, %r4}; mad.wide.u32 %w1, %r0, 4, %w0; st.local.u32 [%w1], 7;
+        mad.wide.u32 %w2, %r1, 4, %w0; ld.local.u32 %r5, [%w2]; st.global.u32 [%a], %r5;";
+    let (_, insts) = compile("sm_89", code);
+    assert_eq!([Op::LDL, Op::STL].map(|op| count(&insts, op)), [0, 0]);
 }

@@ -1,9 +1,11 @@
-//! Promotes stack slots to SSA values, where every access is at a constant offset and no pointer escapes.
+//! Promotes stack slots to SSA values, where no pointer escapes and every access is at a constant offset, or one
+//! of a few that selections can choose among.
 //!
 //! A slot is cut into pieces at the edges of all its accesses, and each piece becomes a variable. An access
 //! that covers several pieces takes its data apart, or puts it together.
 
 mod escape;
+mod indexed;
 
 use cranelift_entity::{EntityRef, PrimaryMap};
 
@@ -12,13 +14,25 @@ use super::reconstruct::{Reconstruction, VarId};
 use crate::ssa::{Cfg, Substitution};
 use crate::{Access, Block, Function, Inst, Op, Pos, Sign, SlotId, Type, Value, Values};
 
+/// The offsets that a promoted slot may be accessed at.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reach {
+    Constant,
+    Indexed,
+}
+
 /// Returns whether anything changed. Unreachable blocks must have been removed.
-pub(super) fn run(function: &mut Function) -> bool {
+pub(super) fn run(function: &mut Function, reach: Reach) -> bool {
     let cfg = Cfg::new(&function.body);
-    let escapes = Escapes::new(function, &cfg);
+    let mut escapes = Escapes::new(function, &cfg, reach);
+    if escapes.has_private_index() {
+        indexed::expand(function, &escapes);
+        escapes = Escapes::new(function, &cfg, Reach::Constant);
+    }
     let mut cuts = Vec::new();
     for inst in function.insts() {
         let Some((access, place)) = escapes.private_access(inst) else { continue };
+        debug_assert!(place.index.is_none());
         for (_, start, size) in elements(inst, access, place, &function.values) {
             cuts.extend([(place.slot, start), (place.slot, start + size)]);
         }
