@@ -23,8 +23,8 @@ impl Default for Settings {
             contract: true,
             serialize: false,
             if_conversion_limit: 16,
-            full_unroll_limit: 320,
-            partial_unroll_limit: 160,
+            full_unroll_limit: 640,
+            partial_unroll_limit: 240,
         }
     }
 }

@@ -155,11 +155,19 @@ fn as_guarded_move(inst: &Inst) -> Option<Inst> {
     moved.flags.is_empty().then_some(guarded)
 }
 
+/// A wide product keeps the ALU from issuing too, by what a profiler shows on Hopper.
+const WIDE_ALU_CYCLES: i32 = 2;
+
+fn is_wide(inst: &Inst) -> bool {
+    matches!(inst.op, Op::IMAD_WIDE | Op::IMAD_HI)
+}
+
 /// Cycles of the ALU less those of the multiplier. Where floats have a second pipe, half go there.
 #[inline]
 fn tilt(inst: &Inst, latencies: Latencies) -> i32 {
     match latencies.pipe(latencies.class(inst)) {
         (Pipe::Alu, busy) => busy as i32,
+        (Pipe::Fma, busy) if is_wide(inst) => WIDE_ALU_CYCLES - busy as i32,
         (Pipe::Fma, busy) => -(busy as i32),
         _ if matches!(inst.op, Op::FADD | Op::FMUL | Op::FFMA) => -1,
         _ => 0,
@@ -186,7 +194,7 @@ impl Load {
             } else {
                 let tilt = tilt(inst, latencies);
                 load.fixed += tilt;
-                load.alu += tilt.max(0);
+                load.alu += if is_wide(inst) { WIDE_ALU_CYCLES } else { tilt.max(0) };
             }
         }
         load
@@ -223,8 +231,8 @@ pub fn run(insts: &mut Vec<Inst>, target: Target) {
     }
     let (latencies, mut recent) = (Latencies::new(target), 0);
     for inst in insts {
-        // Where neither pipe is sure to be the fuller, the choice follows the neighbours.
-        if let Some(twin) = twin(inst, target).filter(|_| has_fuller_alu.unwrap_or(recent > 0)) {
+        // Where neither pipe is sure to be the fuller, the choice follows the neighbours, and leans to the multiplier.
+        if let Some(twin) = twin(inst, target).filter(|_| has_fuller_alu.unwrap_or(recent >= -MEMORY / 2)) {
             *inst = convert(inst, twin);
         }
         recent = (recent + tilt(inst, latencies)).clamp(-MEMORY, MEMORY);

@@ -10,6 +10,7 @@ use crate::list::{Limit, Move};
 pub type Counts = [i32; FILES];
 const FILES: usize = 4;
 pub const GENERAL: usize = File::General as usize;
+const PREDICATE: usize = File::Predicate as usize;
 
 /// A value, numbered within its block.
 pub type ValueId = u32;
@@ -182,15 +183,19 @@ impl Profile {
         graph: &Graph,
         values: &'a Values,
         base: &[NodeId],
-        limits: Counts,
+        mut limits: Counts,
     ) -> Bounded<'a> {
         self.live_after.iter_mut().for_each(Vec::clear);
-        values.walk(base, &mut self.readers, |_, live| {
+        let peak = values.walk(base, &mut self.readers, |_, live| {
             self.live_after
                 .iter_mut()
                 .zip(live)
                 .for_each(|(list, count)| list.push(count.min(0x3fff) as i16));
         });
+        // Where predicates are spilled anyway, the carries and guards of loads must still be able to move.
+        if peak[PREDICATE] > File::Predicate.size() as i32 {
+            limits[PREDICATE] = peak[PREDICATE];
+        }
         values.count_readers(&mut self.readers);
         let reads = base
             .iter()

@@ -1,4 +1,4 @@
-//! Keeps the constants that loops and divergent code read most in uniform registers, on sm_90.
+//! Keeps the constants that loops read most in uniform registers, on sm_90.
 //!
 //! That chip takes a constant as an operand, although ptxas never gives it one. In a loop a uniform register is
 //! a little faster.
@@ -9,7 +9,6 @@ use rustc_hash::FxHashMap;
 use sass::{File, Function, Inst, Kind, Mod, Op, Operand, Reg, Regs};
 
 use super::{Facts, owns_uniform_registers};
-use crate::convergence::Lanes;
 use crate::operands::is_wide;
 use crate::selector::{build, srcs};
 
@@ -38,7 +37,7 @@ pub(crate) fn load_constants(function: &mut Function, facts: &Facts) {
     if function.kind != ir::FunctionKind::Kernel || !owns_uniform_registers(function, facts) {
         return;
     }
-    let chosen = choose_resident(function, facts);
+    let chosen = choose_resident(function);
     if chosen.is_empty() {
         return;
     }
@@ -61,13 +60,16 @@ pub(crate) fn load_constants(function: &mut Function, facts: &Facts) {
 }
 
 /// The constants that save most by staying in uniform registers, as many as there is room for.
-fn choose_resident(function: &Function, facts: &Facts) -> Vec<Constant> {
+fn choose_resident(function: &Function) -> Vec<Constant> {
     let cfg = Cfg::new(&function.body);
+    if !cfg.has_cycle() {
+        return Vec::new();
+    }
     let loops = Loops::new(&cfg, &Dominators::new(&cfg));
     let mut places = FxHashMap::default();
     let mut weighed: Vec<(Constant, u64)> = Vec::new();
     for &block in cfg.order().iter().filter(|&&block| !function.body[block].cold) {
-        if loops.depth(block) == 0 && facts.lanes(block) != Lanes::Diverged {
+        if loops.depth(block) == 0 {
             continue;
         }
         for (_, constant) in function.body[block].insts.iter().filter_map(constant_operand) {

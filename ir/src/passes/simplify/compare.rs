@@ -53,17 +53,23 @@ impl Simplifier<'_> {
                 Some(self.compared(cond, masked, right))
             }
             (sign, _) => {
+                let (base, offset) = self.as_sum(left)?;
+                let moved = self.constant(ty, bound.wrapping_sub(offset as u64));
+                let exists = |cond: Cond| self.find(Op::Compare(cond), Type::Pred, base, moved).is_some();
                 // Comparing a loop's old counter would keep it alive beside the new one.
-                let (base, offset) = self
-                    .as_sum(left)
-                    .filter(|&(base, _)| self.is_used_once(left) || self.def(base).0 != Op::Copy)?;
+                if !self.is_used_once(left)
+                    && self.def(base).0 == Op::Copy
+                    && !exists(cond)
+                    && !exists(cond.negated())
+                {
+                    return None;
+                }
                 if let Some(sign) = sign {
                     let moved = number(ty, sign, bound) - i128::from(offset);
                     if !self.adds_exactly(base, offset, sign) || number(ty, sign, moved as u64) != moved {
                         return None;
                     }
                 }
-                let moved = self.constant(ty, bound.wrapping_sub(offset as u64));
                 Some(self.compared(cond, base, moved))
             }
         }
