@@ -55,6 +55,7 @@ impl Selector<'_> {
     fn intrinsic(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) -> Selected {
         match intrinsic.parts().next().unwrap_or_default() {
             crate::expand::TRY_SWAP_SHARED => self.try_swap_shared(inst),
+            "cvt" => self.saturate_and_pack(inst, intrinsic),
             "fma" => self.out_of_bounds_fma(inst, intrinsic),
             "private" => self.private_intrinsic(inst, intrinsic)?,
             _ if crate::texture::is_texture(intrinsic) => self.texture(inst, intrinsic)?,

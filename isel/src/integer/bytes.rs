@@ -27,6 +27,17 @@ impl Byte {
 type Bytes = ([Byte; 4], u32);
 
 impl Selector<'_> {
+    /// `cvt.pack`.
+    pub(crate) fn saturate_and_pack(&mut self, inst: &ir::Inst, intrinsic: &ir::Intrinsic) {
+        use sass::Mod::*;
+        let types = [("u2", U2), ("s2", S2), ("u4", U4), ("s4", S4), ("u8", U8), ("s8", S8), ("u16", U16)];
+        let ty = types.into_iter().find(|(name, _)| intrinsic.has(name)).map_or(S16, |(_, ty)| ty);
+        let word = |index: usize| inst.args().get(index).map_or(Word::ZERO, |&arg| self.word(arg));
+        let (high, low, rest) = (word(0), word(1), word(2));
+        let packed = self.compute(sass::Op::I2IP, &[ty, S32, SAT], srcs![high, low, rest]);
+        inst.results().iter().for_each(|&result| self.define(result, packed));
+    }
+
     pub(crate) fn permute(&mut self, low: Word, selector: Word, high: Word) -> Word {
         self.compute(sass::Op::PRMT, &[], srcs![low, selector, high]).into()
     }

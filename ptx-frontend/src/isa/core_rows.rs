@@ -153,9 +153,7 @@ pub(super) static ROWS: &[Row] = &[
     row("cvt rn|rz ?relu ?satfinite/100 tf32 f32", Cvt).since(90, 78),
     row("cvt rn satfinite ?relu @fp8x2 f32|f16x2", Cvt).since(89, 78),
     row("cvt rn ?relu f16x2 @fp8x2", Cvt).since(89, 78),
-    row("cvt pack sat u16|s16 s32", CvtPack).since(72, 65),
-    row("cvt pack sat u8|s8|u4|s4|u2|s2 s32 b32", CvtPack).since(72, 65),
-    // Memory
+
     row("cvta ?to global|@shared|local|const|param|param::entry u64|u32", Cvta),
     row("isspacep global|@shared|local|const|param|param::entry", Isspacep),
     row(

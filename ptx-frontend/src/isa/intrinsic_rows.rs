@@ -173,6 +173,8 @@ pub(super) static ROWS: &[Row] = &[
     intrinsic("sured p add|min|max|and|or 1d|2d|3d b32|b64 @clamp", "[,] T", SURFACE_STORE),
     intrinsic("suq width|height|depth|channel_data_type|channel_order|array_size|memory_layout b32", "=b32 [,]", TEXTURE),
     // Others
+    intrinsic("cvt pack sat u16|s16 s32", "=b32 s32 s32", PURE).since(72, 65),
+    intrinsic("cvt pack sat u8|s8|u4|s4|u2|s2 s32 b32", "=b32 s32 s32 b32", PURE).since(72, 65),
     intrinsic("fma rn oob ?relu @half|@bhalf", "=T T T T", PURE).since(90, 81),
     intrinsic("nanosleep u32", "u32", ORDERED).since(70, 62),
     intrinsic("pmevent", "#0..15", ORDERED),

@@ -92,7 +92,6 @@ pub(crate) enum Action {
     Slct,
     Mov,
     Cvt,
-    CvtPack,
     Cvta,
     Isspacep,
     Load,

@@ -38,31 +38,4 @@ impl Lowerer<'_, '_> {
         self.write_widened(destination, to, result, is_extended);
         Ok(())
     }
-
-    pub(super) fn convert_and_pack(&mut self, form: &Form, operands: &[Operand]) -> Checked {
-        let widths = [
-            ("u8", (Unsigned, 8)),
-            ("s8", (Signed, 8)),
-            ("u4", (Unsigned, 4)),
-            ("s4", (Signed, 4)),
-            ("u2", (Unsigned, 2)),
-            ("s2", (Signed, 2)),
-        ];
-        let (sign, bits) = form.pick(&widths).unwrap_or((form.ty().sign(), 16));
-        let ([destination, high, low], rest) = self.arity_with(operands, bits < 16)?;
-        let mut result = match rest {
-            Some(rest) => self.read(rest, Type::B32)?,
-            None => self.word(0),
-        };
-        for source in [high, low] {
-            let value = self.read(source, Type::S32)?;
-            let clamped = self.saturate(value, Signed, sign, bits);
-            let (field, above) = (
-                self.binary_with(Op::And, clamped, (1 << bits) - 1),
-                self.binary_with(Op::Shl, result, bits.into()),
-            );
-            result = self.binary(Op::Or, above, field);
-        }
-        self.write(destination, Type::U32, result)
-    }
 }

@@ -208,7 +208,6 @@ impl<'src> Lowerer<'_, 'src> {
             Selp | Slct => self.selection(form, operands),
             Mov => self.move_value(form, operands),
             Cvt => self.convert(form, operands),
-            CvtPack => self.convert_and_pack(form, operands),
             Cvta => self.convert_address(form, operands),
             Isspacep => self.test_space(form, operands),
             Load => self.load(form, operands),
