@@ -38,10 +38,13 @@ impl Cell {
     }
 }
 
-/// The predicates that `P2R` and `R2P` name by a mask.
-fn masked_predicates(inst: &Inst, file: File) -> impl Iterator<Item = Cell> {
+/// The predicates that `P2R` and `R2P` name.
+fn mask_of(inst: &Inst) -> u32 {
     let mask = inst.src(1).imm().unwrap_or(u32::MAX);
-    let mask = mask | mask >> 8 | mask >> 16 | mask >> 24;
+    mask | mask >> 8 | mask >> 16 | mask >> 24
+}
+
+fn predicates(file: File, mask: u32) -> impl Iterator<Item = Cell> {
     (0..7).filter(move |bit| mask >> bit & 1 == 1).map(move |bit| Cell(STARTS[file as usize] + bit))
 }
 
@@ -55,20 +58,22 @@ pub fn for_each_read(inst: &Inst, mut visit: impl FnMut(Cell, Read)) {
     if let Some(cell) = guard.and_then(|guard| Cell::of(guard.predicate)) {
         visit(cell, Read::Early);
     }
-    let file = match inst.op {
-        Op::P2R => File::Predicate,
-        Op::UP2UR => File::UniformPredicate,
+    let (file, mask) = match inst.op {
+        Op::P2R => (File::Predicate, mask_of(inst)),
+        Op::UP2UR => (File::UniformPredicate, mask_of(inst)),
+        // It writes all seven, and those outside its mask with the values that it has read.
+        Op::R2P => (File::Predicate, !mask_of(inst)),
         _ => return,
     };
-    masked_predicates(inst, file).for_each(|cell| visit(cell, Read::Operand));
+    predicates(file, mask).for_each(|cell| visit(cell, Read::Operand));
 }
 
 #[inline]
 pub fn for_each_write(inst: &Inst, mut visit: impl FnMut(Cell)) {
     inst.defs().iter().filter_map(|&reg| Cell::of(reg)).for_each(&mut visit);
     match inst.op {
-        Op::R2P => masked_predicates(inst, File::Predicate).for_each(visit),
-        Op::UR2UP => masked_predicates(inst, File::UniformPredicate).for_each(visit),
+        Op::R2P => predicates(File::Predicate, mask_of(inst)).for_each(visit),
+        Op::UR2UP => predicates(File::UniformPredicate, mask_of(inst)).for_each(visit),
         _ => {}
     }
 }

@@ -194,10 +194,17 @@ impl Program {
             }
             if let Some((file, writes)) = implied_predicates(inst.op) {
                 let mask = inst.src(1).imm().unwrap_or(u32::MAX);
-                let named = (0..file.size()).filter(|number| mask >> number & 1 == 1);
-                named.filter_map(|number| slot_of(Reg::physical(file, number))).for_each(|slot| {
-                    add(slot, writes, if inst.op == Op::R2P { Class::Unpacked } else { class })
-                });
+                let slots = |mask: u32| {
+                    let named = (0..file.size()).filter(move |number| mask >> number & 1 == 1);
+                    named.filter_map(move |number| slot_of(Reg::physical(file, number)))
+                };
+                if inst.op == Op::R2P {
+                    // It puts the other predicates back as it found them, which would undo a write in flight.
+                    slots(!mask).for_each(|slot| add(slot, false, class));
+                    slots(mask).for_each(|slot| add(slot, true, Class::Unpacked));
+                } else {
+                    slots(mask).for_each(|slot| add(slot, writes, class));
+                }
             }
             for (word, &register) in inst.defs().iter().enumerate() {
                 let class = class.of_result(inst, word);

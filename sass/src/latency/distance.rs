@@ -121,6 +121,9 @@ impl Latencies {
             return match writer {
                 Double if turing => 15,
                 Double => 14,
+                // ptxas never comes closer to an `R2P`, and only Hopper could be tried.
+                Vote if turing => 17,
+                Vote if self.sm < 90 => 15,
                 Half | HalfCompare if turing => 14,
                 _ if reader == UniformMove && !guard => 14,
                 _ if turing && reader != Control => 12,
@@ -146,6 +149,7 @@ impl Latencies {
             File::General if writer.is_mma() || writer == DoubleMma => MAX_DISTANCE,
             File::General => 17,
             File::Uniform | File::UniformPredicate => 13,
+            File::Predicate if writer == Vote => 17,
             File::Predicate => 15,
             File::Barrier => 17,
         }
@@ -179,6 +183,8 @@ impl Latencies {
         match (reader, writer) {
             (Mma14 | Mma16 | Mma24 | Mma33, _) if file == File::General && !writer.is_mma() => 7,
             (ToUniform, _) => 4,
+            // `R2P` writes back what it has read.
+            (Vote, _) if file == File::Predicate => 2,
             (Uniform, UniformMove) => 3,
             (_, Special) if self.sm == 75 && file == File::Barrier => 9,
             (_, Alu | Float | Multiply | Wide | Uniform | Pseudo) => 1,

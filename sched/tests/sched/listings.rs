@@ -127,3 +127,17 @@ fn widening_a_half_takes_no_short_cut_in_its_unit() {
     let code = compile(Target::Sm90, &[(chain, Terminator::Exit)]);
     assert_eq!(code.insts[..3].iter().map(|inst| inst.control.stall).collect::<Vec<_>>(), [4, 5, 5]);
 }
+
+#[test]
+fn unpacking_waits_for_the_predicates_that_it_does_not_name() {
+    let after = |first: &str| {
+        let text = format!("{first}; R2P PR, R8, 0x6");
+        let insts = compile(Target::Sm90, &[(&text, Terminator::Exit)]).insts;
+        assert_eq!(insts[1].op, Op::R2P);
+        (insts[0].control, insts[1].control)
+    };
+    assert!(after("ISETP.LT.AND P0, PT, R4, R5, PT").0.stall >= 4);
+    assert!(after("DSETP.LT.AND P0, PT, R4, R6, PT").0.stall >= 6);
+    let (shuffle, unpack) = after("SHFL.UP P0, R4, R5, 0x1, RZ");
+    assert_eq!(unpack.wait, 1 << shuffle.write_scoreboard.unwrap());
+}

@@ -79,6 +79,8 @@ fn each_figure_is_exact() {
         (Sm75, compare, 12, "@P0 MOV R6, R7", ReadAfterWrite),
         (Sm90, compare, 13, "VOTE.ANY R6, PT, P0", ReadAfterWrite),
         (Sm90, compare, 4, "P2R R6, PR, RZ, 0x1", ReadAfterWrite),
+        (Sm90, compare, 4, "R2P PR, R6, 0x6", ReadAfterWrite),
+        (Sm90, "DSETP.LT.AND P0, PT, R4, R6, PT", 6, "R2P PR, R8, 0x6", ReadAfterWrite),
         (Sm90, "R2P PR, R6, 0x1", 5, "SEL R6, R6, R7, P0", ReadAfterWrite),
         (Sm90, "R2P PR, R6, 0x1", 13, "@P0 MOV R6, R7", ReadAfterWrite),
         (Sm90, "DSETP.LT.AND P0, PT, R4, R6, PT", 14, "@P0 MOV R6, R7", ReadAfterWrite),
@@ -229,4 +231,11 @@ fn the_smallest_distance_of_a_pairing() {
         .map(|(pairing, closest)| (pairing.needed(Sm90), closest.distance, closest.later))
         .collect();
     assert_eq!(found, [(4, 7, 2)]);
+}
+
+#[test]
+fn unpacking_needs_the_predicates_that_it_does_not_name() {
+    let fault = alarm(Sm90, "2 w0 | SHFL.UP P0, R4, R5, 0x1, RZ\n1 b0! | R2P PR, R6, 0x6");
+    let register = Reg::physical(File::Predicate, 0);
+    assert_eq!(fault, Fault::NotAwaited { register, dependence: ReadAfterWrite });
 }
