@@ -67,6 +67,9 @@ pub struct Arguments {
     /// Print the programs instead of running them
     #[arg(long)]
     print: bool,
+    /// Write the programs and their launch files to --out instead
+    #[arg(long)]
+    save: bool,
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
@@ -98,8 +101,18 @@ impl Arguments {
             print!("{}", program::module(&programs, target));
             return Ok(0);
         }
+        if self.save {
+            seeds
+                .into_iter()
+                .try_for_each(|seed| self.save(judge, &generate::generate(seed, target)).map(drop))?;
+            return Ok(0);
+        }
         let (started, tried) = (Instant::now(), AtomicU64::new(0));
-        let in_time = |_: &u64| self.seconds.is_none_or(|limit| started.elapsed().as_secs_f64() < limit);
+        // After a fault on the GPU, every later launch fails too.
+        let goes_on = |_: &u64| {
+            self.seconds.is_none_or(|limit| started.elapsed().as_secs_f64() < limit)
+                && judge.gpu.is_none_or(Gpu::is_usable)
+        };
         let batch = |index: u64| {
             let batch_seeds = (index * BATCH..(index + 1) * BATCH).filter(|seed| seeds.contains(seed));
             let programs: Vec<_> = batch_seeds.map(|seed| generate::generate(seed, target)).collect();
@@ -111,7 +124,7 @@ impl Arguments {
             }
             Ok(findings)
         };
-        let batches = (seeds.start / BATCH..seeds.end.div_ceil(BATCH)).take_while(in_time);
+        let batches = (seeds.start / BATCH..seeds.end.div_ceil(BATCH)).take_while(goes_on);
         let mut findings: Vec<_> = batches.par_bridge().map(batch).collect::<Result<Vec<_>>>()?.concat();
         findings.sort_by_key(|(program, _)| program.seed);
         let total = findings.len();
@@ -144,22 +157,25 @@ impl Arguments {
         let program = shrink::shrink(program, |smaller| {
             started.elapsed().as_secs_f64() < self.shrink_seconds && fails(smaller)
         });
-        let (name, ptx) = (
-            format!("{}_{}", program.entry(), judge.target),
-            program::module(std::slice::from_ref(&program), judge.target),
-        );
-        std::fs::create_dir_all(&self.out)?;
-        let path = self.out.join(&name);
-        std::fs::write(path.with_extension("ptx"), &ptx)?;
-        if let Some(expected) = judge.expected(&program) {
-            write_launch(&path, &program, &expected)?;
-        }
+        let (path, lines) = self.save(judge, &program)?;
         let finding = judge
             .try_all(&[program], &options)?
             .pop()
             .map_or_else(|| "passes now".into(), |(_, finding)| finding.to_string());
-        println!("{}.ptx {}, {} lines: {finding}", path.display(), options.join(" "), ptx.lines().count());
+        println!("{}.ptx {}, {lines} lines: {finding}", path.display(), options.join(" "));
         Ok(())
+    }
+
+    /// Returns the path without an extension, and the number of lines.
+    fn save(&self, judge: &Judge, program: &Program) -> Result<(PathBuf, usize)> {
+        let ptx = program::module(std::slice::from_ref(program), judge.target);
+        std::fs::create_dir_all(&self.out)?;
+        let path = self.out.join(format!("{}_{}", program.entry(), judge.target));
+        std::fs::write(path.with_extension("ptx"), &ptx)?;
+        if let Some(expected) = judge.expected(program) {
+            write_launch(&path, program, &expected)?;
+        }
+        Ok((path, ptx.lines().count()))
     }
 }
 
@@ -181,7 +197,7 @@ fn write_launch(path: &Path, program: &Program, expected: &[Vec<u8>]) -> Result<
         "entry": launch.entry,
         "grid": launch.grid,
         "block": launch.block,
-    "stack_bytes": launch.stack_bytes,
+        "stack_bytes": launch.stack_bytes,
         "params": pointers.chain(program.arguments.map(|value| json!({"u32": value}))).collect::<Vec<_>>(),
         "buffers": launch.buffers.iter().zip(expected).map(buffer).collect::<Vec<_>>(),
     });
