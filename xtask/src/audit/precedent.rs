@@ -40,10 +40,13 @@ pub fn stronger_than(ours: Pairing) -> impl Iterator<Item = Pairing> {
         (is_overwrite && matches!(ours.earlier, Mma4 | Mma8)).then_some(Pairing { earlier: Mma16, ..ours });
     let wider = (is_overwrite && ours.file == File::UniformPredicate)
         .then_some(Pairing { file: File::Uniform, ..ours });
+    // What a guard may read has arrived, so no later write can be overtaken by it.
+    let arrived = (ours.dependence == Dependence::WriteAfterWrite && ours.file == File::Predicate)
+        .then_some(Pairing { dependence: Dependence::ReadAfterWrite, later: Guard, ..ours });
     let with_others = move |base: Pairing| {
         Class::ALL.iter().filter(move |&&later| vouches(later)).map(move |&later| Pairing { later, ..base })
     };
-    [ours].into_iter().chain(longer).chain(wider).flat_map(with_others)
+    [ours].into_iter().chain(longer).chain(wider).flat_map(with_others).chain(arrived)
 }
 
 /// Whether a stall on the operation may be there to let it take effect, and not only for the rate of its unit.

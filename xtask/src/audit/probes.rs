@@ -21,8 +21,9 @@ const LINKS: &[(u32, &str)] = &[
     (75, "mov.b32 {h, g}, v; cvt.f32.f16 v, h; cvt.f32.f16 a, g;"),
     (
         75,
-        "and.b32 a, v, 2; setp.ne.u32 p, a, 0; and.b32 a, v, 4; setp.ne.u32 q, a, 0; and.b32 a, v, 8;
-         selp.b32 v, b, 3, p; selp.b32 v, v, 5, q; setp.ne.u32 p, a, 0; selp.b32 a, v, b, p;",
+        "{ .reg .pred b<5>; .reg .b32 t; and.b32 t, v, 2; setp.ne.u32 b1, t, 0; and.b32 t, v, 4; setp.ne.u32 b2, t, 0;
+         and.b32 t, v, 8; setp.ne.u32 b3, t, 0; and.b32 t, v, 16; setp.ne.u32 b4, t, 0; selp.b32 t, b, 3, b1;
+         selp.b32 t, t, 5, b2; @b3 ld.volatile.shared.u32 t, [b]; selp.b32 v, t, a, b4; }",
     ),
     (75, "set.lt.f16x2.f16x2 v, v, a;"),
     (75, "setp.lt.f16x2 p|q, v, a; selp.b32 v, a, b, p;"),
