@@ -29,8 +29,9 @@ pub struct Gaps {
 struct CellUse {
     written_at: u32,
     read_at: u32,
-    /// The last read by a matrix product, which outlasts later reads.
+    /// The last reads by a matrix product and by the uniform unit, which outlast later reads.
     mma_read_at: u32,
+    uniform_read_at: u32,
     writer: Class,
     reader: Class,
 }
@@ -81,6 +82,8 @@ impl History<'_> {
             if last.read_at + MAX_DISTANCE > now {
                 time = time.max(last.read_at + latencies.write_after_read(last.reader, file, class));
                 time = time.max(last.mma_read_at + latencies.write_after_read(Class::Mma24, file, class));
+                let unit = if file.is_uniform() { Class::Uniform } else { Class::ToUniform };
+                time = time.max(last.uniform_read_at + latencies.write_after_read(unit, file, class));
             }
         }
         if class >= Class::GroupMma {
@@ -107,6 +110,8 @@ impl History<'_> {
             (last.read_at, last.reader) = (now, class);
             if class.is_mma() {
                 last.mma_read_at = now;
+            } else if matches!(class, Class::Uniform | Class::ToUniform) {
+                last.uniform_read_at = now;
             }
         }
         let mut longest = if class.is_mma() { MAX_DISTANCE } else { 9 };
@@ -140,7 +145,7 @@ pub fn compute(program: &Program, serialize: bool) -> Gaps {
         yields: Vec::new(),
     };
     let unused =
-        CellUse { written_at: 0, read_at: 0, mma_read_at: 0, writer: Class::Pseudo, reader: Class::Pseudo };
+        CellUse { written_at: 0, read_at: 0, mma_read_at: 0, uniform_read_at: 0, writer: Class::Pseudo, reader: Class::Pseudo };
     let mut history = History {
         program,
         cells: [unused; Cell::COUNT],

@@ -141,3 +141,11 @@ fn unpacking_waits_for_the_predicates_that_it_does_not_name() {
     let (shuffle, unpack) = after("SHFL.UP P0, R4, R5, 0x1, RZ");
     assert_eq!(unpack.wait, 1 << shuffle.write_scoreboard.unwrap());
 }
+
+#[test]
+fn a_slow_read_counts_after_a_quicker_one() {
+    let text = "UIADD3 UR4, UR6, 0x1, URZ; MOV R2, UR6; UMOV UR6, 0x1; UIADD3 UR5, UR6, 0x1, URZ";
+    let insts = compile(Target::Sm90, &[(text, Terminator::Exit)]).insts;
+    assert_eq!([insts[0].op, insts[2].op], [Op::UIADD3, Op::UMOV]);
+    assert_eq!(insts[0].control.stall + insts[1].control.stall, 3);
+}
