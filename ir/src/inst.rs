@@ -19,10 +19,14 @@ pub struct Inst {
 }
 
 impl Inst {
+    #[inline]
     pub fn new(op: Op, results: &[Value], args: &[Value], pos: Pos) -> Self {
-        let mut values = SmallVec::with_capacity(results.len() + args.len());
-        values.extend_from_slice(results);
-        values.extend_from_slice(args);
+        let values = match (results, args) {
+            (&[result], &[first]) => SmallVec::from_buf_and_len([result, first, first, first], 2),
+            (&[result], &[first, second]) => SmallVec::from_buf_and_len([result, first, second, second], 3),
+            (&[result], &[first, second, third]) => SmallVec::from_buf([result, first, second, third]),
+            _ => results.iter().chain(args).copied().collect(),
+        };
         Self { op, pos, result_count: results.len() as u16, guarded: false, values }
     }
 

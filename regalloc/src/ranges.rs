@@ -63,7 +63,7 @@ impl Ranges {
         }
         let mut ranges = Self {
             liveness: Liveness::new(body, &flow.cfg, value_count),
-            spans: vec![Spans::new(); value_count],
+            spans: std::iter::repeat_with(Spans::new).take(value_count).collect(),
             point_count,
             starts,
             dying: Vec::with_capacity(value_count),

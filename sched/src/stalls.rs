@@ -144,8 +144,14 @@ pub fn compute(program: &Program, serialize: bool) -> Gaps {
         before_span: vec![0; program.spans.len()],
         yields: Vec::new(),
     };
-    let unused =
-        CellUse { written_at: 0, read_at: 0, mma_read_at: 0, uniform_read_at: 0, writer: Class::Pseudo, reader: Class::Pseudo };
+    let unused = CellUse {
+        written_at: 0,
+        read_at: 0,
+        mma_read_at: 0,
+        uniform_read_at: 0,
+        writer: Class::Pseudo,
+        reader: Class::Pseudo,
+    };
     let mut history = History {
         program,
         cells: [unused; Cell::COUNT],

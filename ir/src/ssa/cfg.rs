@@ -1,60 +1,94 @@
 //! The control-flow graph of the reachable blocks: a snapshot, stale once an edge changes.
 
 use cranelift_entity::EntityRef;
-use smallvec::SmallVec;
 
 use super::{Block, Body, Instruction};
 
 const UNREACHABLE: u32 = u32::MAX;
 
+/// A list of blocks for each block.
+#[derive(Clone, Debug)]
+struct Neighbours {
+    /// With one more entry for the end.
+    starts: Vec<u32>,
+    blocks: Vec<Block>,
+}
+
+impl Neighbours {
+    #[inline]
+    fn of(&self, block: Block) -> &[Block] {
+        &self.blocks[self.starts[block.index()] as usize..self.starts[block.index() + 1] as usize]
+    }
+
+    /// The edges from the blocks of `order`, turned round and in that order.
+    fn reversed(&self, order: &[Block]) -> Self {
+        let mut starts = vec![0; self.starts.len() + 1];
+        for &block in order {
+            self.of(block).iter().for_each(|next| starts[next.index() + 2] += 1);
+        }
+        let mut total = 0;
+        for start in &mut starts {
+            total += *start;
+            *start = total;
+        }
+        let mut blocks = vec![Block::ENTRY; total as usize];
+        for &block in order {
+            for next in self.of(block) {
+                let free = &mut starts[next.index() + 1];
+                blocks[*free as usize] = block;
+                *free += 1;
+            }
+        }
+        Self { starts, blocks }
+    }
+}
+
 /// Neighbour lists hold a block once for each edge.
 #[derive(Clone, Debug)]
 pub struct Cfg {
-    successors: Vec<SmallVec<[Block; 4]>>,
-    predecessors: Vec<SmallVec<[Block; 4]>>,
+    successors: Neighbours,
+    predecessors: Neighbours,
     order: Vec<Block>,
     ranks: Vec<u32>,
 }
 
 impl Cfg {
     pub fn new<I: Instruction>(body: &Body<I>) -> Self {
-        let successors = body.blocks.values().map(|data| data.terminator.edges().iter().map(|e| e.target));
-        Self::from_successors(successors.map(Iterator::collect).collect(), Block::ENTRY)
+        let count = body.blocks.len();
+        let (mut starts, mut blocks) = (Vec::with_capacity(count + 1), Vec::with_capacity(2 * count));
+        starts.push(0);
+        for data in body.blocks.values() {
+            blocks.extend(data.terminator.edges().iter().map(|edge| edge.target));
+            starts.push(blocks.len() as u32);
+        }
+        Self::from_successors(Neighbours { starts, blocks })
     }
 
-    /// The graph of the nodes that `root` reaches.
-    pub fn from_successors(successors: Vec<SmallVec<[Block; 4]>>, root: Block) -> Self {
-        let count = successors.len();
+    fn from_successors(successors: Neighbours) -> Self {
+        let count = successors.starts.len() - 1;
         let mut ranks = vec![UNREACHABLE; count];
-        let mut order = Vec::with_capacity(count);
-        let mut stack = Vec::new();
+        let (mut order, mut stack) = (Vec::with_capacity(count), Vec::with_capacity(count));
         if count > 0 {
-            ranks[root.index()] = 0;
-            stack.push((root, successors[root.index()].len()));
+            ranks[Block::ENTRY.index()] = 0;
+            stack.push((Block::ENTRY, successors.of(Block::ENTRY)));
         }
         // Visiting the last edge first puts the first edge's target first in reverse postorder.
         while let Some((block, remaining)) = stack.last_mut() {
-            if *remaining == 0 {
-                order.push(*block);
-                stack.pop();
-                continue;
-            }
-            *remaining -= 1;
-            let next = successors[block.index()][*remaining];
-            if ranks[next.index()] == UNREACHABLE {
-                ranks[next.index()] = 0;
-                stack.push((next, successors[next.index()].len()));
+            match remaining.split_off_last() {
+                Some(&next) if ranks[next.index()] == UNREACHABLE => {
+                    ranks[next.index()] = 0;
+                    stack.push((next, successors.of(next)));
+                }
+                Some(_) => {}
+                None => {
+                    order.push(*block);
+                    stack.pop();
+                }
             }
         }
         order.reverse();
-        let mut predecessors = vec![SmallVec::new(); count];
-        for (rank, &block) in order.iter().enumerate() {
-            ranks[block.index()] = rank as u32;
-            for next in &successors[block.index()] {
-                predecessors[next.index()].push(block);
-            }
-        }
-        Self { successors, predecessors, order, ranks }
+        (0..).zip(&order).for_each(|(rank, block)| ranks[block.index()] = rank);
+        Self { predecessors: successors.reversed(&order), successors, order, ranks }
     }
 
     /// The number of blocks, reachable or not.
@@ -81,7 +115,7 @@ impl Cfg {
 
     #[inline]
     pub fn successors(&self, block: Block) -> &[Block] {
-        &self.successors[block.index()]
+        self.successors.of(block)
     }
 
     /// Whether an edge leads to the block from itself or from a later one, as to a loop's header.
@@ -96,6 +130,6 @@ impl Cfg {
     /// In reverse postorder.
     #[inline]
     pub fn predecessors(&self, block: Block) -> &[Block] {
-        &self.predecessors[block.index()]
+        self.predecessors.of(block)
     }
 }

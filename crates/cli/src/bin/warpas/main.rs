@@ -2,6 +2,7 @@
 
 mod arguments;
 mod files;
+mod heap;
 mod messages;
 mod request;
 mod table;
@@ -25,6 +26,7 @@ const FAILURE: u8 = 255;
 const NEWEST_MINORS: [(u8, u8); 9] = [(1, 5), (2, 3), (3, 2), (4, 3), (5, 1), (6, 5), (7, 8), (8, 8), (9, 0)];
 
 fn main() -> ExitCode {
+    heap::keep_freed_memory();
     let mut messages = Messages::default();
     let outcome = run(&mut messages).map_err(|fatal| messages.fatal(fatal));
     messages.print();
