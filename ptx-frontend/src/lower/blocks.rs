@@ -17,6 +17,8 @@ pub(super) struct Labels<'src> {
     waiting: Vec<(u32, Span)>,
     scopes_opened: u32,
     targets: FxHashSet<&'src str>,
+    /// With a range of labels somewhere, any label may be a target.
+    has_range: bool,
 }
 
 impl Labels<'_> {
@@ -34,7 +36,11 @@ impl Lowerer<'_, '_> {
                 Statement::Instruction(each) if each.mnemonic.text(self.text).starts_with("bra") => {
                     each.operands
                 }
-                Statement::BranchTargets { labels, .. } => labels,
+                Statement::BranchTargets { labels, .. } => {
+                    let is_range = |label: &Operand| matches!(label.kind, OperandKind::Labels(_));
+                    self.labels.has_range |= labels.of(&self.tree.operands).iter().any(is_range);
+                    labels
+                }
                 Statement::Label(name) => {
                     self.labels.waiting.push((open[open.len() - 1], name));
                     continue;
@@ -66,7 +72,8 @@ impl Lowerer<'_, '_> {
         self.labels.scopes_opened += 1;
         while let Some((_, span)) = self.labels.waiting.pop_if(|label| label.0 == scope) {
             let name = span.text(self.text);
-            let block = self.labels.targets.contains(name).then(|| self.new_block());
+            let block =
+                (self.labels.has_range || self.labels.targets.contains(name)).then(|| self.new_block());
             if !self.labels.visible.insert(name, block, self.names.depth) {
                 self.translator
                     .report
@@ -83,16 +90,18 @@ impl Lowerer<'_, '_> {
     }
 
     pub(super) fn label(&self, operand: &Operand) -> Checked<Block> {
-        let name = operand.span.text(self.text);
-        match self.labels.visible.get(name) {
-            Some((Some(block), _)) => Ok(block),
-            _ if !matches!(operand.kind, OperandKind::Name) => {
-                Err(self.mismatch(operand.span, "expected a label"))
-            }
-            _ => Err(Problem::error(operand.span, format!("Unknown symbol '{name}'"))
-                .hint("no label of that name is in this scope or one around it")
-                .suggest("", name, self.labels.visible.names())),
+        match operand.kind {
+            OperandKind::Name => self.label_named(operand.span.text(self.text), operand.span),
+            _ => Err(self.mismatch(operand.span, "expected a label")),
         }
+    }
+
+    fn label_named(&self, name: &str, span: Span) -> Checked<Block> {
+        self.labels.visible.get(name).and_then(|(block, _)| block).ok_or_else(|| {
+            Problem::error(span, format!("Unknown symbol '{name}'"))
+                .hint("no label of that name is in this scope or one around it")
+                .suggest("", name, self.labels.visible.names())
+        })
     }
 
     pub(super) fn new_block(&mut self) -> Block {
@@ -141,8 +150,21 @@ impl Lowerer<'_, '_> {
         let Binding::BranchTargets(labels) = self.lookup(table.span)? else {
             return Err(self.mismatch(table.span, "expected the name of a `.branchtargets` list"));
         };
-        let edges = labels.of(&self.tree.operands).iter().map(|label| self.label(label).map(Edge::to));
-        self.end_path(Terminator::Switch(index, edges.collect::<Checked<_>>()?));
+        let mut edges = Vec::new();
+        for label in labels.of(&self.tree.operands) {
+            let OperandKind::Labels(count) = label.kind else {
+                edges.push(Edge::to(self.label(label)?));
+                continue;
+            };
+            for number in 0..count {
+                let name = format!("{}{number}", label.span.text(self.text));
+                edges.push(Edge::to(self.label_named(&name, label.span)?));
+            }
+        }
+        if edges.is_empty() {
+            return Err(self.mismatch(table.span, "the list has no label"));
+        }
+        self.end_path(Terminator::Switch(index, edges));
         Ok(())
     }
 

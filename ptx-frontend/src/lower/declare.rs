@@ -141,6 +141,13 @@ impl<'src> Lowerer<'_, 'src> {
             }
             Binding::Register(self.add_variable(shape.ty, shape.lanes as u8))
         } else if in_memory.contains(declaration.name.text(self.text)) {
+            if shape.bytes().is_none() {
+                return Err(Problem::error(
+                    declaration.name,
+                    "A parameter of unstated size is not supported",
+                )
+                .hint("pass a pointer to the arguments instead"));
+            }
             let slot = StackSlot { size: param.size.next_multiple_of(4), align: param.align.max(4) };
             Binding::Slot { slot: self.function.slots.push(slot), element_bytes }
         } else {

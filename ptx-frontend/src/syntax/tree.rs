@@ -174,4 +174,6 @@ pub(crate) enum OperandKind {
     Tuple(Run),
     /// `a|b`
     Pair(Run),
+    /// In `.branchtargets`, `L<3>` is `L0, L1, L2`. The span is that of `L`.
+    Labels(u64),
 }

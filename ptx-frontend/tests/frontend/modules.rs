@@ -105,3 +105,10 @@ fn nounroll_covers_a_block_a_function_or_the_rest_of_the_module() {
     assert_eq!(marked(".entry k() .pragma \"nounroll\"; { LOOP }"), 2);
     assert_eq!(marked(".pragma \"nounroll\"; .entry k() { LOOP }"), 2);
 }
+
+#[test]
+fn a_parameter_of_unstated_size_is_refused_where_it_is_read() {
+    let text =
+        format!("{}.func f(.param .b8 rest[]) {{ .reg .b64 at; mov.b64 at, rest; ret; }}", crate::HEADER);
+    assert!(crate::try_module(&[&text]).unwrap_err()[0].to_string().contains("unstated size"));
+}

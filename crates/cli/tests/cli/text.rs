@@ -150,3 +150,20 @@ fn the_help_quotes_exactly_the_targets() {
     let quoted: Vec<_> = help.split('\'').filter(|part| part.starts_with("sm_")).collect();
     assert_eq!(quoted, ["sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_90a"]);
 }
+
+#[test]
+fn a_range_of_branch_targets_is_its_list() {
+    let with = |list: &str| {
+        let code = format!(
+            "mov.u32 %r0, %tid.x; table: .branchtargets {list}, last; brx.idx %r0, table;
+            L0: st.global.u32 [%a], 1; ret; L1: st.global.u32 [%a+4], 2; ret; last: st.global.u32 [%a+8], 3;"
+        );
+        HEADER.to_owned() + &body("k", "", &code)
+    };
+    let folder = Folder::new();
+    let [range, list] =
+        ["L<2>", "L0, L1"].map(|list| instructions(&folder.compile(&with(list), "-arch=sm_75")));
+    assert_eq!(format!("{range:?}"), format!("{list:?}"));
+    folder.write("long.ptx", with("L<4000000000>"));
+    folder.assemble("-arch=sm_75 long.ptx").fails("Unknown symbol 'L2'");
+}
