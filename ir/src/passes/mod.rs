@@ -7,6 +7,7 @@ mod contract;
 mod cost;
 mod demanded;
 mod divergence;
+mod fields;
 mod if_convert;
 mod inline;
 mod loops;
@@ -147,7 +148,7 @@ pub fn join_products(function: &mut Function, _: &Context) {
 /// Gives generic accesses their spaces, and drops the bits of values that nothing reads.
 pub fn refine(function: &mut Function, context: &Context) {
     ssa::clean_up_control_flow(&mut function.body);
-    if spaces::run(function) | params::run(function) | demanded::run(function) {
+    if spaces::run(function) | params::run(function) | fields::run(function) | demanded::run(function) {
         simplify(function, context);
     } else {
         propagate_copies(function);
