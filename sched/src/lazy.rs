@@ -18,6 +18,14 @@ const MAX_SORTED_INPUTS: usize = 12;
 const MAX_CONE: usize = 10;
 const MAX_CONE_READERS: u32 = 5;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    Plain,
+    Thorough,
+    /// Matrix products are not put off. Otherwise a barrier can draw in all their loads before the first of them.
+    PromptProducts,
+}
+
 #[derive(Default)]
 pub struct Lazy {
     depths: Vec<u32>,
@@ -36,10 +44,10 @@ pub struct Lazy {
 }
 
 impl Lazy {
-    pub fn run(&mut self, graph: &Graph, values: &Values, is_thorough: bool, order: &mut Vec<NodeId>) {
+    pub fn run(&mut self, graph: &Graph, values: &Values, mode: Mode, order: &mut Vec<NodeId>) {
         let count = graph.nodes.len();
-        self.is_thorough = is_thorough;
-        if is_thorough {
+        self.is_thorough = mode == Mode::Thorough;
+        if self.is_thorough {
             let reads = (0..count as NodeId)
                 .flat_map(|node| values.uses(node).iter().map(move |&value| (value, node)));
             self.users.fill(values.values.len(), reads);
@@ -58,7 +66,8 @@ impl Lazy {
             let is_live = |def: Option<NodeId>| def.is_none_or(|def| self.is_emitted[def as usize]);
             let kills = |&id: &u32| self.readers[id as usize] == 1 && is_live(values.get(id).def);
             let has_effect = values.defs(node).is_empty() || graph.class(node) == Class::GroupMma;
-            if has_effect || values.uses(node).iter().any(kills) {
+            let is_prompt = mode == Mode::PromptProducts && graph.class(node).is_mma();
+            if has_effect || is_prompt || values.uses(node).iter().any(kills) {
                 self.demand(graph, values, node, order);
             }
         }

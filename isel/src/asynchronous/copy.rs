@@ -11,6 +11,8 @@ use crate::word::Word;
 const GROUP_SCOREBOARD: u32 = 0;
 const SOURCE_OFFSET_BITS: u32 = 12;
 const TARGET_OFFSET_BITS: u32 = 20;
+/// How deeply the selections that give a copy its size may nest.
+const MAX_SELECTIONS: u32 = 3;
 const MAX_PENDING_GROUPS: u64 = 63;
 
 impl Selector<'_> {
@@ -52,14 +54,8 @@ impl Selector<'_> {
         if self.ty(source_size) == Type::Pred {
             return (word.inverted(), Word::ZERO);
         }
-        if let Some(def) = self.def(source_size).filter(|def| def.op == ir::Op::Select) {
-            match [1, 2].map(|arm| self.word(def.args()[arm]).imm()) {
-                [Some(all), Some(0)] if all == size => return (self.word(def.args()[0]), Word::ZERO),
-                [Some(0), Some(all)] if all == size => {
-                    return (self.word(def.args()[0]).inverted(), Word::ZERO);
-                }
-                _ => {}
-            }
+        if self.is_all_or_nothing(source_size, size, MAX_SELECTIONS) {
+            return (self.is_nonzero(source_size), Word::ZERO);
         }
         match word {
             Word::Imm(bytes) => {
@@ -70,6 +66,23 @@ impl Selector<'_> {
                 (self.compare_words(word, Word::ZERO, Cond::Ne), self.mask(negated, size - 1))
             }
         }
+    }
+
+    /// Whether the value is `size`, zero, or a choice among those.
+    fn is_all_or_nothing(&self, value: Value, size: u32, depth: u32) -> bool {
+        match self.def(value).filter(|def| def.op == ir::Op::Select && depth > 0) {
+            Some(def) => def.args()[1..].iter().all(|&arm| self.is_all_or_nothing(arm, size, depth - 1)),
+            None => self.bits(value).is_some_and(|bytes| bytes == 0 || bytes == size.into()),
+        }
+    }
+
+    /// For a value that [`is_all_or_nothing`](Self::is_all_or_nothing).
+    fn is_nonzero(&mut self, value: Value) -> Word {
+        let Some(&[tested, if_true, if_false]) = self.def(value).map(ir::Inst::args) else {
+            return if self.bits(value) == Some(0) { Word::FALSE } else { Word::TRUE };
+        };
+        let inputs = [self.word(tested), self.is_nonzero(if_true), self.is_nonzero(if_false)];
+        self.combine_predicates(crate::lut::CHOOSE, inputs)
     }
 
     pub(super) fn copy_group(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) {

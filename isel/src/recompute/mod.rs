@@ -4,6 +4,7 @@
 //! The pressure is taken down one step of occupancy at a time, with the values that cost least first. The step
 //! whose extra warps are worth most beyond the added instructions is kept.
 
+mod peaks;
 mod plan;
 mod recipes;
 mod rewrite;
@@ -12,8 +13,9 @@ use ir::ssa::{Cfg, Dominators, Liveness, Loops, remove_dead_code};
 use sass::occupancy::{Steps, usable_registers};
 use sass::{File, Function, Op};
 
+use peaks::peaks;
 use plan::{Checkpoint, Plan};
-use recipes::{Recipes, peaks};
+use recipes::Recipes;
 
 /// The share of the time that latency takes when one warp is resident. More warps divide it among them.
 const EXPOSED_LATENCY: f32 = 8.0;

@@ -1,8 +1,7 @@
-//! The instructions that are worth repeating, and the pressure that they could relieve.
+//! The instructions that are worth repeating.
 
-use cranelift_entity::EntityRef;
 use ir::Block;
-use ir::ssa::{Cfg, Liveness, Loops, Pressure, SsaValue};
+use ir::ssa::{Loops, Pressure, SsaValue};
 use sass::{File, Function, Inst, Op, Reg};
 
 /// The uniform registers that may be in use, with those that recipes keep alive.
@@ -22,7 +21,7 @@ pub(super) struct Recipes {
     numbers: Vec<u32>,
 }
 
-fn is_cheap(inst: &Inst, file: File) -> bool {
+pub(super) fn is_cheap(inst: &Inst, file: File) -> bool {
     use Op::*;
     let is_kind = match file {
         File::General => matches!(inst.op, MOV | IADD3 | LOP3 | SHF | LEA | IMAD | IMAD_WIDE | PRMT | SGXT),
@@ -95,29 +94,4 @@ impl Uniforms {
         }
         *state == Uniform::Kept
     }
-}
-
-/// The most general registers and the most predicates that are live in each block, in its written order.
-pub(super) fn peaks(function: &Function, cfg: &Cfg, liveness: &Liveness<Reg>) -> Vec<[u32; 2]> {
-    let mut peaks = vec![[0; 2]; cfg.block_count()];
-    let mut live_in_block = vec![None; function.virtuals.count()];
-    for &block in cfg.order() {
-        let mut set_live = |pressure: &mut [u32; File::ALL.len()], value: Reg, is_live: bool| {
-            let Some(index) = value.index() else { return };
-            let was_live =
-                std::mem::replace(&mut live_in_block[index], is_live.then_some(block)) == Some(block);
-            let count = &mut pressure[value.file() as usize];
-            *count = *count + u32::from(is_live) - u32::from(was_live);
-        };
-        let mut pressure = [0; File::ALL.len()];
-        liveness.live_out(block).for_each(|value| set_live(&mut pressure, value, true));
-        let mut peak = [pressure[0], pressure[1]];
-        for inst in function.body[block].insts.iter().rev() {
-            inst.defs().iter().for_each(|&def| set_live(&mut pressure, def, false));
-            inst.uses().iter().for_each(|&value| set_live(&mut pressure, value, true));
-            peak = [0, 1].map(|file| peak[file].max(pressure[file]));
-        }
-        peaks[block.index()] = peak;
-    }
-    peaks
 }

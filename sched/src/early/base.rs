@@ -5,7 +5,7 @@ use sass::File;
 use super::region::Region;
 use super::stores;
 use crate::graph::{Lists, NodeId, reset};
-use crate::lazy::Lazy;
+use crate::lazy::{Lazy, Mode};
 use crate::pressure::{Counts, GENERAL};
 
 /// How far the update of a loop's variable sinks to get below the last reader of the old value.
@@ -30,18 +30,20 @@ impl Scratch {
     /// Returns the general registers that it needs. It is no use to get below `enough`.
     pub fn choose_base(&mut self, region: &mut Region, enough: u32) -> u32 {
         let Region { graph, values, base, .. } = region;
-        self.lazy.run(graph, values, false, base);
+        self.lazy.run(graph, values, Mode::Plain, base);
         let mut peak = values.walk(base, &mut self.readers, |_, _| {});
-        for is_written in [true, false] {
-            if weight(peak) <= values.live_in[GENERAL] + 2 {
-                break;
-            } else if is_written {
-                self.rival.clear();
-                self.rival.extend(0..base.len() as NodeId);
-            } else if weight(peak) > (enough as i32).max(values.live_in[GENERAL] + 4) {
-                self.lazy.run(graph, values, true, &mut self.rival);
-            } else {
-                break;
+        let has_products = graph.nodes.iter().any(|node| node.class.is_mma());
+        for mode in [None, Some(Mode::PromptProducts), Some(Mode::Thorough)] {
+            let is_crowded = weight(peak) > (enough as i32).max(values.live_in[GENERAL] + 4);
+            match mode {
+                _ if weight(peak) <= values.live_in[GENERAL] + 2 => break,
+                None => {
+                    self.rival.clear();
+                    self.rival.extend(0..base.len() as NodeId);
+                }
+                Some(_) if !is_crowded => break,
+                Some(Mode::PromptProducts) if !has_products => continue,
+                Some(mode) => self.lazy.run(graph, values, mode, &mut self.rival),
             }
             let rival_peak = values.walk(&self.rival, &mut self.readers, |_, _| {});
             if weight(rival_peak) < weight(peak) {

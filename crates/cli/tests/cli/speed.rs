@@ -96,3 +96,34 @@ fn a_small_array_with_a_variable_index_stays_in_registers() {
     let (_, insts) = compile("sm_89", code);
     assert_eq!([Op::LDL, Op::STL].map(|op| count(&insts, op)), [0, 0]);
 }
+
+#[test]
+fn a_copy_of_all_or_nothing_only_needs_a_predicate() {
+    let code = "setp.lt.u32 %p1, %r0, 40; setp.ne.u32 %p2, %r0, 9; selp.b32 %r1, 16, 0, %p1; selp.b32 %r1, %r1, 0, %p2;
+        shl.b32 %r2, %r0, 4; cp.async.cg.shared.global [%r2], [%a], 16, %r1;";
+    let (_, insts) = compile("sm_89", code);
+    assert_eq!([Op::LDGSTS, Op::SEL, Op::LOP3].map(|op| count(&insts, op)), [1, 0, 0]);
+}
+
+#[test]
+fn a_barrier_does_not_draw_all_fragments_in_before_their_products() {
+    let loads = repeated(0..40, |index| {
+        format!(
+            "ldmatrix.sync.aligned.m8n8.x4.shared.b16 {{%x{index}, %y{index}, %z{index}, %t{index}}}, [%r0+{}];",
+            512 * index
+        )
+    });
+    let products = repeated(0..40, |index| {
+        format!(
+            "mma.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16 {{%r1, %r2}},
+                {{%x{index}, %y{index}, %z{index}, %t{index}}}, {{%r3, %r4}}, {{%r1, %r2}};"
+        )
+    });
+    let code = format!(
+        ".reg .b32 %x<40>, %y<40>, %z<40>, %t<40>; mov.b32 %r1, 0; mov.b32 %r2, 0; {loads}
+        ldmatrix.sync.aligned.m8n8.x2.shared.b16 {{%r3, %r4}}, [%r0+32768]; {products}
+        bar.sync 0; st.shared.v2.b32 [%r0], {{%r1, %r2}};"
+    );
+    let (registers, _) = compile("sm_89", &code);
+    assert!(registers <= 64, "{registers}");
+}

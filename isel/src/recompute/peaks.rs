@@ -1,0 +1,99 @@
+//! The register pressure that recomputation could relieve.
+
+use cranelift_entity::EntityRef;
+use ir::ssa::{Cfg, Liveness, SsaValue};
+use ir::{Block, Effects};
+use sass::{File, Function, Op, Reg};
+
+use super::recipes::is_cheap;
+
+const NOWHERE: u32 = u32::MAX;
+
+/// The most general registers and the most predicates that are live in each block, in its written order.
+/// What the scheduler will put off counts only from its first reader.
+pub(super) fn peaks(function: &Function, cfg: &Cfg, liveness: &Liveness<Reg>) -> Vec<[u32; 2]> {
+    let mut peaks = vec![[0; 2]; cfg.block_count()];
+    let mut live_in_block = vec![None; function.virtuals.count()];
+    let delays = delays(function, cfg, liveness);
+    for &block in cfg.order() {
+        let insts = &function.body[block].insts;
+        let mut live = Live { block, marks: &mut live_in_block, counts: [0; File::ALL.len()] };
+        liveness.live_out(block).for_each(|value| live.set(value, true));
+        let mut peak = [live.counts[0], live.counts[1]];
+        for (place, inst) in insts.iter().enumerate().rev() {
+            inst.defs().iter().for_each(|&def| live.set(def, false));
+            for &value in inst.uses() {
+                let delay = value.index().map_or(Delay::NONE, |index| delays[index]);
+                let is_at_hand = |&reg: &Reg| reg.file() != File::General || live.contains(reg);
+                let is_made_here = delay.first_reader as usize == place && {
+                    let maker = &insts[delay.maker as usize];
+                    maker.op == Op::LDSM || maker.uses().iter().all(is_at_hand)
+                };
+                live.set(value, !is_made_here);
+            }
+            peak = [0, 1].map(|file| peak[file].max(live.counts[file]));
+        }
+        peaks[block.index()] = peak;
+    }
+    peaks
+}
+
+/// The places in their block between which a value need not be live.
+#[derive(Clone, Copy)]
+struct Delay {
+    maker: u32,
+    first_reader: u32,
+}
+
+impl Delay {
+    const NONE: Self = Self { maker: NOWHERE, first_reader: NOWHERE };
+}
+
+/// For values that stay in their block, and come from a cheap instruction or from a fragment of shared memory.
+fn delays(function: &Function, cfg: &Cfg, liveness: &Liveness<Reg>) -> Vec<Delay> {
+    let mut delays = vec![Delay::NONE; function.virtuals.count()];
+    for &block in cfg.order() {
+        let (insts, mut last_store) = (&function.body[block].insts, 0);
+        for (place, inst) in (0..).zip(insts) {
+            for index in inst.uses().iter().filter_map(|reg| reg.index()) {
+                let delay = &mut delays[index];
+                if delay.maker != NOWHERE && delay.first_reader == NOWHERE {
+                    let is_held = delay.maker < last_store && insts[delay.maker as usize].op == Op::LDSM;
+                    *delay = if is_held { Delay::NONE } else { Delay { first_reader: place, ..*delay } };
+                }
+            }
+            if inst.op == Op::LDSM || is_cheap(inst, File::General) {
+                let stays = |def: &&Reg| def.file() == File::General && !liveness.leaves_its_block(**def);
+                let defs = inst.defs().iter().filter(stays).filter_map(|def| def.index());
+                defs.for_each(|index| delays[index].maker = place);
+            } else if inst.effects().contains(Effects::WRITES_SHARED) {
+                last_store = place;
+            }
+        }
+    }
+    delays
+}
+
+/// The live values at one point of a block.
+struct Live<'a> {
+    block: Block,
+    /// By value: the block in which it is live.
+    marks: &'a mut [Option<Block>],
+    counts: [u32; File::ALL.len()],
+}
+
+impl Live<'_> {
+    #[inline]
+    fn contains(&self, value: Reg) -> bool {
+        value.index().is_none_or(|index| self.marks[index] == Some(self.block))
+    }
+
+    #[inline]
+    fn set(&mut self, value: Reg, is_live: bool) {
+        let Some(index) = value.index() else { return };
+        let was_live =
+            std::mem::replace(&mut self.marks[index], is_live.then_some(self.block)) == Some(self.block);
+        let count = &mut self.counts[value.file() as usize];
+        *count = *count + u32::from(is_live) - u32::from(was_live);
+    }
+}
