@@ -52,15 +52,29 @@ pub fn select(mut function: ir::Function, context: &Context<'_>) -> Result<sass:
     improve(&mut selected, &facts, context);
     moves::make_real(&mut selected);
     if context.settings.opt_level > 0 {
-        uniform::promote(&mut selected, &facts);
         let (target, register_limit) = (context.target, context.register_limit);
         let steps = Steps { target, register_limit, block_threads: block_threads(&function.bounds) };
-        recompute::run(&mut selected, steps);
-        if target.sm() >= 90 {
-            uniform::load_constants(&mut selected, &facts);
-        }
+        relieve_registers(&mut selected, &facts, steps);
     }
     Ok(selected)
+}
+
+/// Moves values to the uniform registers, where that is safe, and computes cheap ones again.
+fn relieve_registers(function: &mut sass::Function, facts: &uniform::Facts, steps: Steps) {
+    if let Some(rivals) = uniform::rivals::find(function, facts) {
+        let original = (!rivals.is_empty()).then(|| function.clone());
+        uniform::promote(function, facts);
+        recompute::run(function, steps);
+        if steps.target.sm() >= 90 {
+            uniform::load_constants(function);
+        }
+        let is_unsafe = |original: &sass::Function| {
+            !uniform::rivals::are_harmless(function, facts, &rivals, original.virtuals.count())
+        };
+        let Some(original) = original.filter(is_unsafe) else { return };
+        *function = original;
+    }
+    recompute::run(function, steps);
 }
 
 fn improve(function: &mut sass::Function, facts: &uniform::Facts, context: &Context<'_>) {

@@ -3,6 +3,7 @@
 mod assembler;
 mod audit;
 mod cases;
+mod chart;
 mod compile_time;
 mod conformance;
 mod emulate;
@@ -39,6 +40,8 @@ enum Task {
     Replay(replay::Arguments),
     /// Measures CPU time and peak memory beside ptxas, over a folder of PTX
     CompileTime(compile_time::Arguments),
+    /// Makes a table and a chart of what `replay` or `compile-time` printed
+    Chart(chart::Arguments),
     /// Compares spills and occupancy with ptxas's, over a folder of PTX
     Resources(resources::Arguments),
     /// Measures what ten times the input costs
@@ -66,6 +69,7 @@ fn main() -> ExitCode {
         Task::Emulate(arguments) => emulate::run(&arguments),
         Task::Replay(arguments) => replay::run(&arguments),
         Task::CompileTime(arguments) => compile_time::run(&arguments),
+        Task::Chart(arguments) => chart::run(&arguments),
         Task::Resources(arguments) => resources::run(&arguments),
         Task::Scaling(arguments) => compile_time::scaling::run(&arguments),
         Task::Golden(arguments) => golden::run(&arguments),

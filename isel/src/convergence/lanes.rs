@@ -180,7 +180,9 @@ impl Prover<'_> {
             }
             lanes = self.proof.step(function, inst, lanes);
             let varies = |value| self.proof.value_varies(value);
-            if !inst.results().is_empty() && results_vary(function, inst, lanes != Lanes::Diverged, varies) {
+            if !inst.results().is_empty()
+                && results_vary(function, self.graph, inst, lanes != Lanes::Diverged, varies)
+            {
                 mark(&mut self.proof.varies, inst.results());
             }
         }

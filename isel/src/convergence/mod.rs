@@ -24,6 +24,7 @@ pub(crate) struct Graph {
     cfg: Cfg,
     dominators: Dominators,
     loops: Loops,
+    thread_indices: Vec<bool>,
 }
 
 impl Graph {
@@ -31,7 +32,7 @@ impl Graph {
         let cfg = Cfg::new(&function.body);
         let dominators = Dominators::new(&cfg);
         let loops = Loops::new(&cfg, &dominators);
-        Self { cfg, dominators, loops }
+        Self { cfg, dominators, loops, thread_indices: values::thread_indices(function) }
     }
 }
 

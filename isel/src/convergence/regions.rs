@@ -213,7 +213,7 @@ impl Guess<'_> {
         }
         for inst in &data.insts {
             if !inst.results().is_empty()
-                && results_vary(self.function, inst, true, |value| self.varies_in(value, block))
+                && results_vary(self.function, self.graph, inst, true, |value| self.varies_in(value, block))
             {
                 mark(&mut self.varies, inst.results());
             }

@@ -1,7 +1,9 @@
 //! Which results of an instruction can differ between the lanes that run it together.
 
 use ir::ssa::{Instruction, SsaValue};
-use ir::{Effects, Function, Inst, Op, ShuffleMode, Space, Special, Value};
+use ir::{Cond, Effects, Function, Inst, Op, ShuffleMode, Space, Special, Value};
+
+use super::Graph;
 
 const WARP_SIZE: u32 = 32;
 
@@ -9,6 +11,7 @@ const WARP_SIZE: u32 = 32;
 /// `varies` tells of each operand.
 pub(super) fn results_vary(
     function: &Function,
+    graph: &Graph,
     inst: &Inst,
     together: bool,
     varies: impl Fn(Value) -> bool,
@@ -35,7 +38,43 @@ pub(super) fn results_vary(
             let polls = intrinsic.has("try_wait") || intrinsic.has("test_wait");
             !(effects == Effects::empty() || (polls && together)) || any_operand()
         }
-        _ => any_operand(),
+        _ => any_operand() && !ignores_lane(function, &graph.thread_indices, inst),
+    }
+}
+
+/// By value, whether it is `tid.x` with some bits changed, so that the lanes of a warp differ only in its low five.
+/// That takes a known width of the block; without one the list is empty.
+pub(super) fn thread_indices(function: &Function) -> Vec<bool> {
+    if special_varies(function, Special::Tid(1)) {
+        return Vec::new();
+    }
+    let mut indices = vec![false; function.values.count()];
+    for inst in function.insts() {
+        let is_index = match (inst.op, inst.args()) {
+            (Op::Special(Special::Tid(0)), _) => true,
+            (Op::And | Op::Or | Op::Xor, [left, right]) => {
+                right.is_constant() && left.index().is_some_and(|index| indices[index])
+            }
+            _ => false,
+        };
+        if is_index {
+            mark(&mut indices, inst.results());
+        }
+    }
+    indices
+}
+
+/// Whether the instruction reads only the number of the warp from a thread's index.
+fn ignores_lane(function: &Function, thread_indices: &[bool], inst: &Inst) -> bool {
+    let &[left, right] = inst.args() else { return false };
+    let is_index = left.index().is_some_and(|index| thread_indices.get(index) == Some(&true));
+    let Some(constant) = function.values.bits(right).filter(|_| is_index) else { return false };
+    let lane = constant as u32 % WARP_SIZE;
+    match inst.op {
+        Op::Shr(_) => constant >= WARP_SIZE.ilog2().into(),
+        Op::And | Op::Compare(Cond::Lt(_) | Cond::Ge(_)) => lane == 0,
+        Op::Compare(Cond::Le(_) | Cond::Gt(_)) => lane == WARP_SIZE - 1,
+        _ => false,
     }
 }
 

@@ -8,7 +8,6 @@ use ir::ssa::{Cfg, Dominators, Loops, Pressure};
 use rustc_hash::FxHashMap;
 use sass::{File, Function, Inst, Kind, Mod, Op, Operand, Reg, Regs};
 
-use super::{Facts, owns_uniform_registers};
 use crate::operands::is_wide;
 use crate::selector::{build, srcs};
 
@@ -33,10 +32,7 @@ fn takes_uniform_operand(inst: &Inst) -> bool {
         || matches!(inst.op, FADD | FMUL | FFMA | FSETP | DADD | DMUL | DFMA | DSETP)
 }
 
-pub(crate) fn load_constants(function: &mut Function, facts: &Facts) {
-    if function.kind != ir::FunctionKind::Kernel || !owns_uniform_registers(function, facts) {
-        return;
-    }
+pub(crate) fn load_constants(function: &mut Function) {
     let chosen = choose_resident(function);
     if chosen.is_empty() {
         return;

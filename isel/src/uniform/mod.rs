@@ -8,9 +8,10 @@ mod candidates;
 mod constants;
 mod plan;
 mod rewrite;
+pub(crate) mod rivals;
 
 use cranelift_entity::EntityRef;
-use ir::ssa::{Cfg, Dominators, Loops, Pressure, SsaValue, Terminator};
+use ir::ssa::{Cfg, Dominators, Loops, Pressure, SsaValue};
 use sass::{File, Function, Inst, Kind, Mod, Op, Reg, SpecialReg};
 
 use crate::convergence::Lanes;
@@ -39,9 +40,6 @@ impl Facts {
 }
 
 pub(crate) fn promote(function: &mut Function, facts: &Facts) {
-    if function.kind != ir::FunctionKind::Kernel || !owns_uniform_registers(function, facts) {
-        return;
-    }
     let cfg = Cfg::new(&function.body);
     let loops = Loops::new(&cfg, &Dominators::new(&cfg));
     let levels = candidates::find(function, facts, &cfg);
@@ -62,21 +60,6 @@ pub(crate) fn promote(function: &mut Function, facts: &Facts) {
             return rewrite::apply(function, &plan, &cfg);
         }
     }
-}
-
-/// False if a callee, or a path that runs beside another, may write uniform registers.
-fn owns_uniform_registers(function: &Function, facts: &Facts) -> bool {
-    function.body.blocks.iter().all(|(block, data)| {
-        let leads_to_trap = |edge: &ir::ssa::Edge<Reg>| {
-            matches!(function.body[edge.target].terminator, Terminator::Trap | Terminator::Unreachable)
-        };
-        let calls_are_harmless = data.cold || data.terminator.edges().iter().all(leads_to_trap);
-        let interferes = |inst: &Inst| match inst.op {
-            Op::INVOKE => !calls_are_harmless,
-            _ => inst.defs().iter().any(|def| def.is_virtual() && def.file().is_uniform()),
-        };
-        facts.lanes(block) != Lanes::Diverged || !data.insts.iter().any(interferes)
-    })
 }
 
 /// The uniform operation that does what `inst` does.

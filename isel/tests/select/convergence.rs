@@ -105,3 +105,46 @@ fn an_invariant_shuffle_leaves_only_a_loop_that_the_whole_warp_runs() {
     };
     assert_eq!([is_in_loop("%n", "-1"), is_in_loop("%b", "%c")], [[false], [true]]);
 }
+
+#[test]
+fn the_number_of_a_warp_is_uniform_if_the_block_is_whole_warps_wide() {
+    let joins = |bounds: &str, test: &str| {
+        let body = format!("{test} @%p bra L; st.global.u32 [%P+4], %a; L: {SHUFFLE}");
+        count(&crate::select_with(Target::Sm89, bounds, &body), Op::BSSY)
+    };
+    let by_warp = [
+        "setp.lt.u32 %p, %a, 64;",
+        "and.b32 %e, %a, 127; setp.gt.s32 %p, %e, 31;",
+        "shr.u32 %e, %a, 5; setp.eq.u32 %p, %e, %n;",
+        "and.b32 %e, %a, 96; setp.eq.u32 %p, %e, %n;",
+    ];
+    for test in by_warp {
+        assert_eq!(
+            [".reqntid 128", ".reqntid 48, 2", ".maxntid 128"].map(|bounds| joins(bounds, test)),
+            [0, 1, 1]
+        );
+    }
+    let by_lane = [
+        "setp.le.u32 %p, %a, 64;",
+        "setp.eq.u32 %p, %a, 32;",
+        "add.u32 %e, %a, 1; setp.lt.u32 %p, %e, 32;",
+        "shr.u32 %e, %a, 4; setp.eq.u32 %p, %e, %n;",
+        "and.b32 %e, %a, 48; setp.eq.u32 %p, %e, %n;",
+    ];
+    assert_eq!(by_lane.map(|test| joins(".reqntid 128", test)), [1; 5]);
+}
+
+#[test]
+fn a_diverged_write_to_a_uniform_register_stops_promotion_only_if_it_could_overwrite() {
+    let uniform_sums = |ending: &str| {
+        let body = format!(
+            "mul.lo.u32 %e, %n, 48; setp.eq.u32 %p, %a, 0; @!%p bra L;
+             nanosleep.u32 10; prefetch.tensormap [%P]; cp.async.bulk.prefetch.L2.global [%P], 64; {ending}
+             L: bar.sync 0; mov.u32 %d, 0;
+             LOOP: cp.async.bulk.prefetch.L2.global [%P], %e; add.u32 %e, %e, 16; setp.lt.u32 %p, %e, 4096; @%p bra LOOP;"
+        );
+        count(&select(Target::Sm90, &body), Op::UIADD3)
+    };
+    assert!(uniform_sums("") > 0);
+    assert_eq!([uniform_sums("ret;"), uniform_sums("trap;")], [0, 0]);
+}
