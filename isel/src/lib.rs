@@ -42,6 +42,8 @@ pub struct Context<'a> {
     pub settings: &'a Settings,
     /// The most general registers that the function may use.
     pub register_limit: u32,
+    /// How many general registers a call of a function changes, as far as that is known.
+    pub callee_registers: &'a dyn Fn(ir::FunctionId) -> u32,
 }
 
 /// Divisions and the like must have been replaced by their routines.
@@ -54,17 +56,22 @@ pub fn select(mut function: ir::Function, context: &Context<'_>) -> Result<sass:
     if context.settings.opt_level > 0 {
         let (target, register_limit) = (context.target, context.register_limit);
         let steps = Steps { target, register_limit, block_threads: block_threads(&function.bounds) };
-        relieve_registers(&mut selected, &facts, steps);
+        relieve_registers(&mut selected, &facts, steps, context);
     }
     Ok(selected)
 }
 
 /// Moves values to the uniform registers, where that is safe, and computes cheap ones again.
-fn relieve_registers(function: &mut sass::Function, facts: &uniform::Facts, steps: Steps) {
+fn relieve_registers(
+    function: &mut sass::Function,
+    facts: &uniform::Facts,
+    steps: Steps,
+    context: &Context<'_>,
+) {
     if let Some(rivals) = uniform::rivals::find(function, facts) {
         let original = (!rivals.is_empty()).then(|| function.clone());
         uniform::promote(function, facts);
-        recompute::run(function, steps);
+        recompute::run(function, steps, context);
         if steps.target.sm() >= 90 {
             uniform::load_constants(function);
         }
@@ -74,7 +81,7 @@ fn relieve_registers(function: &mut sass::Function, facts: &uniform::Facts, step
         let Some(original) = original.filter(is_unsafe) else { return };
         *function = original;
     }
-    recompute::run(function, steps);
+    recompute::run(function, steps, context);
 }
 
 fn improve(function: &mut sass::Function, facts: &uniform::Facts, context: &Context<'_>) {

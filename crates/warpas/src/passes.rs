@@ -87,8 +87,14 @@ fn select(unit: &mut Unit) -> Result<(), Problem> {
     if let Some(source) = unit.source.take() {
         let (module, placement, settings) = (unit.module, &unit.placement, unit.settings);
         let (target, register_limit) = (unit.machine.target, unit.register_limit);
-        unit.machine =
-            isel::select(source, &isel::Context { module, placement, target, settings, register_limit })?;
+        let callee_registers = &|id| match (unit.callee)(id) {
+            regalloc::Callee::Known(clobbers) if unit.module.functions[id].linkage != ir::Linkage::Extern => {
+                clobbers[sass::File::General].count()
+            }
+            _ => 0,
+        };
+        let context = isel::Context { module, placement, target, settings, register_limit, callee_registers };
+        unit.machine = isel::select(source, &context)?;
     }
     Ok(())
 }

@@ -13,6 +13,7 @@ use ir::ssa::{Cfg, Dominators, Liveness, Loops, remove_dead_code};
 use sass::occupancy::{Steps, usable_registers};
 use sass::{File, Function, Op};
 
+use crate::Context;
 use peaks::peaks;
 use plan::{Checkpoint, Plan};
 use recipes::Recipes;
@@ -20,11 +21,11 @@ use recipes::Recipes;
 /// The share of the time that latency takes when one warp is resident. More warps divide it among them.
 const EXPOSED_LATENCY: f32 = 8.0;
 
-pub(crate) fn run(function: &mut Function, steps: Steps) {
+pub(crate) fn run(function: &mut Function, steps: Steps, context: &Context<'_>) {
     let cfg = Cfg::new(&function.body);
     let mut loops = None;
     let mut liveness = Liveness::new(&function.body, &cfg, function.virtuals.count());
-    let mut all_peaks = peaks(function, &cfg, &liveness);
+    let mut all_peaks = peaks(function, &cfg, &liveness, context);
     // A predicate that finds no room takes a general register, so predicates go first.
     for (file, idle) in
         [(File::Predicate, File::Predicate.size()), (File::General, usable_registers(steps.first(0)))]
@@ -48,7 +49,7 @@ pub(crate) fn run(function: &mut Function, steps: Steps) {
         remove_dead_code(&mut function.body, function.virtuals.count());
         if file == File::Predicate {
             liveness = Liveness::new(&function.body, &cfg, function.virtuals.count());
-            all_peaks = peaks(function, &cfg, &liveness);
+            all_peaks = peaks(function, &cfg, &liveness, context);
         }
     }
 }

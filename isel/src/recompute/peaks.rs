@@ -2,16 +2,22 @@
 
 use cranelift_entity::EntityRef;
 use ir::ssa::{Cfg, Liveness, SsaValue};
-use ir::{Block, Effects};
+use ir::{Block, CallSiteId, Callee, Effects};
 use sass::{File, Function, Op, Reg};
 
 use super::recipes::is_cheap;
+use crate::Context;
 
 const NOWHERE: u32 = u32::MAX;
 
 /// The most general registers and the most predicates that are live in each block, in its written order.
-/// What the scheduler will put off counts only from its first reader.
-pub(super) fn peaks(function: &Function, cfg: &Cfg, liveness: &Liveness<Reg>) -> Vec<[u32; 2]> {
+/// What the scheduler will put off counts only from its first reader. A call adds its callee's registers.
+pub(super) fn peaks(
+    function: &Function,
+    cfg: &Cfg,
+    liveness: &Liveness<Reg>,
+    context: &Context<'_>,
+) -> Vec<[u32; 2]> {
     let mut peaks = vec![[0; 2]; cfg.block_count()];
     let mut live_in_block = vec![None; function.virtuals.count()];
     let delays = delays(function, cfg, liveness);
@@ -22,6 +28,12 @@ pub(super) fn peaks(function: &Function, cfg: &Cfg, liveness: &Liveness<Reg>) ->
         let mut peak = [live.counts[0], live.counts[1]];
         for (place, inst) in insts.iter().enumerate().rev() {
             inst.defs().iter().for_each(|&def| live.set(def, false));
+            if inst.op == Op::INVOKE
+                && let Some(site) = inst.src(0).imm()
+                && let Callee::Direct(callee) = function.calls[CallSiteId::from_u32(site)].callee
+            {
+                peak[0] = peak[0].max(live.counts[0] + (context.callee_registers)(callee));
+            }
             for &value in inst.uses() {
                 let delay = value.index().map_or(Delay::NONE, |index| delays[index]);
                 let is_at_hand = |&reg: &Reg| reg.file() != File::General || live.contains(reg);

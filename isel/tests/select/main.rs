@@ -36,6 +36,7 @@ fn select_with(target: Target, bounds: &str, body: &str) -> Vec<sass::Function> 
         target,
         settings: &settings,
         register_limit: 255,
+        callee_registers: &|_| 0,
     };
     let functions = module
         .functions
