@@ -62,6 +62,11 @@ impl Selector<'_> {
             if let Some(op) = warp_op(source, inst) {
                 self.before_warp_op(inst, op);
             }
+            let initializes =
+                matches!(inst.op, ir::Op::Intrinsic(id, _) if source.intrinsics[id].has("init"));
+            if inst.op.effects().intersects(ir::Effects::READS | ir::Effects::WRITES) && !initializes {
+                self.fenced_piece = None;
+            }
             self.select_inst(inst)?;
         }
         self.pos = data.end_pos;

@@ -49,6 +49,10 @@ pub(crate) struct Selector<'a> {
     pub slot_offsets: Vec<u32>,
     /// The last mask that this block waited for; lanes do not part within a block.
     pub synced_mask: Option<Word>,
+    /// The piece whose last access to memory was an `mbarrier.init`, behind a fence that serves the next one too.
+    pub fenced_piece: Option<Block>,
+    /// The last election, and its piece.
+    pub elected: Option<(Block, Reg)>,
     /// Whether the function has both kinds of copy group, once that is known.
     pub commits_both_kinds: Option<bool>,
     values: Vec<ValueInfo<'a>>,
@@ -92,6 +96,8 @@ impl<'a> Selector<'a> {
             prologue: Vec::new(),
             once: Default::default(),
             synced_mask: None,
+            fenced_piece: None,
+            elected: None,
             commits_both_kinds: None,
             values,
         }

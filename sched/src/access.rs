@@ -14,6 +14,8 @@ impl Cell {
     pub const ACQUIRED: Self = Self(352);
     /// Written by a proxy fence and the like; read by each later memory operation.
     pub const FENCED: Self = Self(353);
+    /// The same for `mbarrier.init`, except that the next of those does not wait.
+    pub const INITIALISED: Self = Self(354);
     pub const COUNT: usize = 384;
 
     #[inline]

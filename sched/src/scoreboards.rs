@@ -86,7 +86,7 @@ fn find_wanted(program: &Program) -> Vec<Wanted> {
                     && inst.dst_count() == 0
                     && inst.src(0).file() == Some(File::Uniform);
                 let signal =
-                    signals(inst, class).is_some_and(|cell| cell == Cell::FENCED || touched.contains(cell));
+                    signals(inst, class).is_some_and(|cell| cell != Cell::ACQUIRED || touched.contains(cell));
                 wanted[place] = Wanted {
                     write: (!writes.is_empty() && !to_barrier) || signal,
                     read: to_barrier

@@ -38,7 +38,8 @@ pub fn drains(inst: &Inst) -> bool {
 pub fn signals(inst: &Inst, class: Class) -> Option<Cell> {
     match class {
         Class::Special if matches!(inst.op, Op::FENCE | Op::USETMAXREG) => Some(Cell::FENCED),
-        Class::Remote if matches!(inst.op, Op::SYNCS_EXCH | Op::SYNCS_CCTL) => Some(Cell::FENCED),
+        Class::Remote if inst.op == Op::SYNCS_CCTL => Some(Cell::FENCED),
+        Class::Remote if inst.op == Op::SYNCS_EXCH => Some(Cell::INITIALISED),
         Class::Remote if inst.op == Op::SYNCS_PHASECHK => Some(Cell::ACQUIRED),
         Class::Global | Class::Shared
             if inst.dst_count() > 0 && inst.effects().contains(Effects::ORDERED) =>
@@ -53,10 +54,13 @@ pub fn signals(inst: &Inst, class: Class) -> Option<Cell> {
 #[inline]
 pub fn awaits(inst: &Inst, class: Class) -> &'static [Cell] {
     match class {
-        Class::Control if matches!(inst.op, Op::CCTL | Op::NOP) => &[Cell::ACQUIRED, Cell::FENCED],
+        Class::Control if matches!(inst.op, Op::CCTL | Op::NOP) => {
+            &[Cell::ACQUIRED, Cell::FENCED, Cell::INITIALISED]
+        }
         Class::Control if matches!(inst.op, Op::BRA | Op::BSSY | Op::BSYNC) => &[],
+        Class::Remote if inst.op == Op::SYNCS_EXCH => &[Cell::FENCED],
         _ if class >= Class::Shared || class == Class::GroupMma || class == Class::GroupArrive => {
-            &[Cell::FENCED]
+            &[Cell::FENCED, Cell::INITIALISED]
         }
         _ => &[],
     }

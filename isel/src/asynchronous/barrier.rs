@@ -74,16 +74,18 @@ impl Selector<'_> {
         let negated = self.subtract_words(Word::Imm(HOPPER_COUNT_LIMIT), self.word(count));
         let words = [1, HOPPER_PENDING_SHIFT].map(|shift| self.shift_left(negated, Word::Imm(shift)));
         let (state, word) = (words.map(|word| self.wanted(word, &[count])), self.shared_word(address));
+        let is_fenced = self.fenced_piece.replace(self.piece) == Some(self.piece);
+        let fence = (!is_fenced).then(|| Inst::new(Op::FENCE).with_mods([Mod::VIEW, Mod::ASYNC, Mod::S]));
         self.for_each_lane(
             inst,
             Effect::Idempotent,
             &[&[self.wanted(word, &[address])], &state],
             |operands| {
                 let sources = [Operand::ABSENT, operands[0].clone(), Operand::ABSENT, operands[1].clone()];
-                vec![
-                    Inst::new(Op::FENCE).with_mods([Mod::VIEW, Mod::ASYNC, Mod::S]),
-                    build(Op::SYNCS_EXCH, &[Mod::B64], &srcs![Reg::URZ], &sources),
-                ]
+                fence
+                    .into_iter()
+                    .chain([build(Op::SYNCS_EXCH, &[Mod::B64], &srcs![Reg::URZ], &sources)])
+                    .collect()
             },
         );
     }

@@ -5,6 +5,7 @@ use ir::{Cond, Intrinsic, Sign};
 use sass::{File, Inst, Mod, Mods, Op, Operand, Reg, SpecialReg};
 
 use super::bulk::reduction_mod;
+use crate::convergence::Lanes;
 use crate::lut::{A, B, C};
 use crate::memory::size_mod;
 use crate::selector::{Selector, build, srcs};
@@ -71,11 +72,22 @@ impl Selector<'_> {
         );
     }
 
+    /// The same lanes elect the same one, so a run of `mbarrier.init` needs one election.
+    fn election(&mut self) -> Reg {
+        let is_repeated = self.lanes == Lanes::Converged && self.fenced_piece == Some(self.piece);
+        if let Some((_, elected)) = self.elected.filter(|&(piece, _)| is_repeated && piece == self.piece) {
+            return elected;
+        }
+        let elected = self.fresh(File::Predicate);
+        self.emit(Inst::new(Op::ELECT).with_dst(Reg::URZ).with_dst(elected).with_src(Reg::PT));
+        self.elected = Some((self.piece, elected));
+        elected
+    }
+
     pub(super) fn elect(&mut self, inst: &ir::Inst) {
         let mask = self.word(inst.args()[0]);
         let (leader, elected) = if mask == Word::Imm(u32::MAX) {
-            let elected = self.fresh(File::Predicate);
-            self.emit(Inst::new(Op::ELECT).with_dst(Reg::URZ).with_dst(elected).with_src(Reg::PT));
+            let elected = self.election();
             (self.ballot(elected.into()), elected.into())
         } else {
             let active = self.ballot(Word::TRUE);

@@ -64,15 +64,14 @@ pub(super) fn thread_indices(function: &Function) -> Vec<bool> {
     indices
 }
 
-/// Whether the instruction reads only the number of the warp from a thread's index.
+/// Whether the instruction compares a thread's index with the boundary between two warps.
 fn ignores_lane(function: &Function, thread_indices: &[bool], inst: &Inst) -> bool {
     let &[left, right] = inst.args() else { return false };
     let is_index = left.index().is_some_and(|index| thread_indices.get(index) == Some(&true));
     let Some(constant) = function.values.bits(right).filter(|_| is_index) else { return false };
     let lane = constant as u32 % WARP_SIZE;
     match inst.op {
-        Op::Shr(_) => constant >= WARP_SIZE.ilog2().into(),
-        Op::And | Op::Compare(Cond::Lt(_) | Cond::Ge(_)) => lane == 0,
+        Op::Compare(Cond::Lt(_) | Cond::Ge(_)) => lane == 0,
         Op::Compare(Cond::Le(_) | Cond::Gt(_)) => lane == WARP_SIZE - 1,
         _ => false,
     }

@@ -107,17 +107,12 @@ fn an_invariant_shuffle_leaves_only_a_loop_that_the_whole_warp_runs() {
 }
 
 #[test]
-fn the_number_of_a_warp_is_uniform_if_the_block_is_whole_warps_wide() {
+fn a_choice_of_warps_is_uniform_if_the_block_is_whole_warps_wide() {
     let joins = |bounds: &str, test: &str| {
         let body = format!("{test} @%p bra L; st.global.u32 [%P+4], %a; L: {SHUFFLE}");
         count(&crate::select_with(Target::Sm89, bounds, &body), Op::BSSY)
     };
-    let by_warp = [
-        "setp.lt.u32 %p, %a, 64;",
-        "and.b32 %e, %a, 127; setp.gt.s32 %p, %e, 31;",
-        "shr.u32 %e, %a, 5; setp.eq.u32 %p, %e, %n;",
-        "and.b32 %e, %a, 96; setp.eq.u32 %p, %e, %n;",
-    ];
+    let by_warp = ["setp.lt.u32 %p, %a, 64;", "and.b32 %e, %a, 127; setp.gt.s32 %p, %e, 31;"];
     for test in by_warp {
         assert_eq!(
             [".reqntid 128", ".reqntid 48, 2", ".maxntid 128"].map(|bounds| joins(bounds, test)),

@@ -127,3 +127,31 @@ fn a_barrier_does_not_draw_all_fragments_in_before_their_products() {
     let (registers, _) = compile("sm_89", &code);
     assert!(registers <= 64, "{registers}");
 }
+
+#[test]
+fn a_run_of_barrier_initialisations_shares_its_fence_and_its_wait() {
+    let inits =
+        |range| repeated(range, |index| format!("@%p1 mbarrier.init.shared.b64 [bars+{}], 1;", 8 * index));
+    let code = format!(
+        ".shared .align 8 .b64 bars[8]; setp.eq.u32 %p1, %r0, 0; {} st.shared.u32 [bars+32], %r0; {} bar.sync 0;",
+        inits(0..4),
+        inits(4..8)
+    );
+    let (_, insts) = compile("sm_90", &code);
+    assert_eq!([Op::FENCE, Op::SYNCS_EXCH].map(|op| count(&insts, op)), [2, 8]);
+    // The scoreboards of the initialisations that nothing has waited for yet, at each later access.
+    let mut pending = 0;
+    let mut seen = Vec::new();
+    for inst in &insts {
+        pending &= !inst.control.wait;
+        match inst.op {
+            Op::SYNCS_EXCH => {
+                seen.push(pending != 0);
+                pending |= 1 << inst.control.write_scoreboard.unwrap();
+            }
+            Op::STS | Op::BAR => assert_eq!(pending, 0),
+            _ => {}
+        }
+    }
+    assert!(seen.contains(&true));
+}
