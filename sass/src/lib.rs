@@ -15,6 +15,7 @@ mod operand;
 mod placement;
 mod reg;
 mod reg_set;
+pub mod roles;
 mod special;
 mod target;
 

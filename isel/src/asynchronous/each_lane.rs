@@ -87,12 +87,17 @@ impl Selector<'_> {
         self.piece = body;
 
         let below = self.add_words(pending.into(), Word::Imm(u32::MAX));
-        let rest = self.logic(A & B, [pending.into(), below, Word::ZERO]);
+        let mut rest = self.logic(A & B, [pending.into(), below, Word::ZERO]);
         let is_my_turn = (!all_uniform).then(|| {
             let me = self.read_special(SpecialReg::EQ_MASK);
             guard_of(self.any_bit(A & !B & crate::lut::C, [pending.into(), below, me]))
         });
         let tuples = self.transfer(operands, is_my_turn);
+        if effect == Effect::Idempotent {
+            // Operands that could differ seldom do, and a whole warp would repeat a copy 32 times.
+            let others = self.lanes_that_differ(operands, &tuples);
+            rest = self.logic(A & B, [rest, others, Word::ZERO]);
+        }
         for mut inst in make(tuples) {
             inst.set_guard(is_my_turn.filter(|_| effect == Effect::PerLane));
             self.emit(inst);
@@ -101,6 +106,15 @@ impl Selector<'_> {
         let terminator = self.branch_if_any(rest, again, after);
         self.end_piece(terminator);
         self.piece = after;
+    }
+
+    fn lanes_that_differ(&mut self, operands: &[&[Wanted]], tuples: &[Operand]) -> Word {
+        let pairs = operands.iter().zip(tuples).flat_map(|(words, tuple)| words.iter().zip(&tuple.regs));
+        let mut differs = Word::FALSE;
+        for (wanted, &chosen) in pairs.filter(|(wanted, _)| !wanted.is_uniform) {
+            differs = self.test(Op::ISETP, &[Mod::NE, Mod::OR], srcs![wanted.word, chosen, differs]).into();
+        }
+        self.ballot(differs)
     }
 
     /// Whether the predicate implies that its lane was elected from the whole warp.

@@ -11,6 +11,7 @@ mod rewrite;
 
 use ir::ssa::{Cfg, Dominators, Liveness, Loops, remove_dead_code};
 use sass::occupancy::{Steps, usable_registers};
+use sass::roles::{counts_by_block, has_roles};
 use sass::{File, Function, Op};
 
 use crate::Context;
@@ -30,7 +31,14 @@ pub(crate) fn run(function: &mut Function, steps: Steps, context: &Context<'_>) 
     for (file, idle) in
         [(File::Predicate, File::Predicate.size()), (File::General, usable_registers(steps.first(0)))]
     {
-        let own: Vec<u32> = all_peaks.iter().map(|peak| peak[file as usize]).collect();
+        let mut own: Vec<u32> = all_peaks.iter().map(|peak| peak[file as usize]).collect();
+        let is_fixed = file == File::General && has_roles(function);
+        if is_fixed {
+            // Each block is taken to be as far above `idle` as it is above the count of its role.
+            for (peak, count) in own.iter_mut().zip(counts_by_block(function, &cfg, steps.register_limit)) {
+                *peak = (*peak + idle).saturating_sub(usable_registers(count));
+            }
+        }
         let peak = own.iter().copied().max().unwrap_or(0);
         if peak <= idle {
             continue;
@@ -38,7 +46,7 @@ pub(crate) fn run(function: &mut Function, steps: Steps, context: &Context<'_>) 
         let loops = loops.get_or_insert_with(|| Loops::new(&cfg, &Dominators::new(&cfg)));
         let recipes = Recipes::find(function, loops, file);
         let mut plan = Plan::new(function, &recipes, loops, &liveness, own, idle);
-        let (checkpoint, goal) = if file == File::General {
+        let (checkpoint, goal) = if file == File::General && !is_fixed {
             descend(&mut plan, steps, peak, work(function, loops))
         } else {
             plan.relieve(idle - 1);

@@ -13,6 +13,7 @@ mod warpgroup;
 use ir::ssa::{Cfg, Dominators, Loops};
 use sass::Function;
 use sass::occupancy::{Steps, usable_registers};
+use sass::roles::{counts_by_block, has_roles};
 
 use crate::graph::permute;
 use base::Scratch;
@@ -24,10 +25,14 @@ pub fn order(function: &mut Function, steps: Steps) -> u32 {
     let cfg = Cfg::new(&function.body);
     let loops = Loops::new(&cfg, &Dominators::new(&cfg));
     let (mut builder, mut scratch) = (Builder::new(function, &cfg), Scratch::default());
+    let role_counts = has_roles(function).then(|| counts_by_block(function, &cfg, steps.register_limit));
     let (mut least, mut blocks, mut regions) = (0, Vec::new(), Vec::new());
     for &block in cfg.order() {
         let mut region = builder.build(block);
-        least = least.max(scratch.choose_base(&mut region, least.max(usable_registers(steps.first(0)))));
+        region.role_count = role_counts.as_ref().map(|counts| counts[block.as_u32() as usize]);
+        let enough = least.max(usable_registers(steps.first(0)));
+        let enough = region.role_count.map_or(enough, |count| enough.min(usable_registers(count)));
+        least = least.max(scratch.choose_base(&mut region, enough));
         if region.base.len() > 1 {
             region.weight = function.frequency(&loops, block);
             blocks.push(block);
@@ -35,7 +40,7 @@ pub fn order(function: &mut Function, steps: Steps) -> u32 {
         }
     }
     for region in &mut regions {
-        scratch.gather_stores(region, usable_registers(steps.first(least)));
+        scratch.gather_stores(region, usable_registers(region.role_count.unwrap_or(steps.first(least))));
         scratch.add_handover_edges(region);
     }
     let (count, orders) = search::run(&regions, steps, least);

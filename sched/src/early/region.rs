@@ -22,6 +22,8 @@ pub struct Region {
     pub global_words: u32,
     /// How often it is assumed to run.
     pub weight: f32,
+    /// The register count of its role, in a kernel whose warps trade registers.
+    pub role_count: Option<u32>,
 }
 
 pub struct Builder<'a> {

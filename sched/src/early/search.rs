@@ -43,8 +43,8 @@ fn least_gain(resident_warps: u32) -> f32 {
 }
 
 /// The small files are kept a little below their sizes.
-fn limits(count: u32) -> Counts {
-    [usable_registers(count) as i32, 6, 52, 5]
+fn limits(region: &Region, count: u32) -> Counts {
+    [usable_registers(region.role_count.unwrap_or(count)) as i32, 6, 52, 5]
 }
 
 /// One block as scheduled for some register count.
@@ -107,9 +107,9 @@ pub fn run(regions: &[Region], steps: Steps, least: u32) -> (u32, Vec<Vec<NodeId
 
 impl Search {
     fn schedule(&mut self, region: &Region, count: u32, attempt: &mut Attempt) {
-        let mut limit = self.profile.start(&region.graph, &region.values, &region.base, limits(count));
+        let mut limit = self.profile.start(&region.graph, &region.values, &region.base, limits(region, count));
         attempt.timing = self.scheduler.run(&region.graph, &region.base, &mut limit, &mut attempt.order);
-        attempt.is_final = !limit.has_run_out() || region.weight == 0.0;
+        attempt.is_final = !limit.has_run_out() || region.weight == 0.0 || region.role_count.is_some();
         attempt.has_delayed_load = limit.has_delayed_load() && region.weight > 0.0;
     }
 
@@ -118,9 +118,9 @@ impl Search {
     fn with_loads_first(&mut self, region: &Region, count: u32, attempt: Attempt) -> Vec<NodeId> {
         let Region { graph, values, base, .. } = region;
         let (mut loads_first, mut order) = (Vec::new(), Vec::new());
-        let mut limit = self.profile.start(graph, values, base, limits(count)).for_loads_alone();
+        let mut limit = self.profile.start(graph, values, base, limits(region, count)).for_loads_alone();
         self.scheduler.run(graph, base, &mut limit, &mut loads_first);
-        let mut limit = self.profile.start(graph, values, &loads_first, limits(count));
+        let mut limit = self.profile.start(graph, values, &loads_first, limits(region, count));
         let timing = self.scheduler.run(graph, &loads_first, &mut limit, &mut order);
         if timing.cycles < attempt.timing.cycles { order } else { attempt.order }
     }
