@@ -143,3 +143,13 @@ fn a_diverged_write_to_a_uniform_register_stops_promotion_only_if_it_could_overw
     assert!(uniform_sums("") > 0);
     assert_eq!([uniform_sums("ret;"), uniform_sums("trap;")], [0, 0]);
 }
+
+#[test]
+fn lanes_with_equal_operands_share_a_store_but_not_a_reduction() {
+    let comparisons = |copy: &str| {
+        let functions = select(Target::Sm90, &format!("{copy} [%P], [%a], 16;"));
+        listing(&functions).matches("ISETP.NE.OR").count()
+    };
+    assert_eq!(comparisons("cp.async.bulk.global.shared::cta.bulk_group"), 1);
+    assert_eq!(comparisons("cp.reduce.async.bulk.global.shared::cta.bulk_group.add.u32"), 0);
+}

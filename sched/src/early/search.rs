@@ -107,7 +107,8 @@ pub fn run(regions: &[Region], steps: Steps, least: u32) -> (u32, Vec<Vec<NodeId
 
 impl Search {
     fn schedule(&mut self, region: &Region, count: u32, attempt: &mut Attempt) {
-        let mut limit = self.profile.start(&region.graph, &region.values, &region.base, limits(region, count));
+        let mut limit =
+            self.profile.start(&region.graph, &region.values, &region.base, limits(region, count));
         attempt.timing = self.scheduler.run(&region.graph, &region.base, &mut limit, &mut attempt.order);
         attempt.is_final = !limit.has_run_out() || region.weight == 0.0 || region.role_count.is_some();
         attempt.has_delayed_load = limit.has_delayed_load() && region.weight > 0.0;

@@ -155,3 +155,17 @@ fn a_run_of_barrier_initialisations_shares_its_fence_and_its_wait() {
     }
     assert!(seen.contains(&true));
 }
+
+#[test]
+fn a_role_with_more_registers_has_more_loads_in_flight() {
+    let loads = repeated(0..150, |index| format!("ld.global.f32 %x{index}, [%a+{}];", 512 * index));
+    let sums = repeated(0..150, |index| format!("add.rn.f32 %r0, %r0, %x{index};"));
+    let code = format!(
+        ".reg .b32 %x<150>; mov.u32 %r0, %tid.x; mad.wide.u32 %a, %r0, 4, %a; setmaxnreg.inc.sync.aligned.u32 200;
+        {loads} {sums} st.global.f32 [%a], %r0;"
+    );
+    let ptx = HEADER.replace("sm_75", "sm_90a") + &body("k", ".maxntid 1024", &code);
+    let insts = instructions(&Folder::new().compile(&ptx, "-arch=sm_90a --verify-each"));
+    let first_sum = insts.iter().position(|inst| inst.op == Op::FADD).unwrap();
+    assert!(count(&insts[..first_sum], Op::LDG) > 64, "{}", count(&insts[..first_sum], Op::LDG));
+}
