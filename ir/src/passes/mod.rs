@@ -39,6 +39,7 @@ pub type Pass = fn(&mut Function, &Context);
 pub const PIPELINE: &[(&str, Pass)] = &[
     ("simplify", simplify),
     ("promote", promote_slots),
+    ("untangle", untangle_cycles),
     ("unroll-fully", unroll_fully),
     ("promote-indexed", promote_indexed_slots),
     ("refine", refine),
@@ -90,6 +91,13 @@ fn promote_with(function: &mut Function, context: &Context, reach: Reach) {
         }
         tidy(function);
         simplify(function, context);
+    }
+}
+
+/// Gives each cycle with several entries a single one.
+pub fn untangle_cycles(function: &mut Function, _: &Context) {
+    if loops::untangle::run(function) {
+        tidy(function);
     }
 }
 

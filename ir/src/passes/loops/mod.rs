@@ -4,6 +4,7 @@ mod copier;
 pub(super) mod full;
 pub(super) mod partial;
 pub(super) mod rotate;
+pub(super) mod untangle;
 
 use crate::passes::cost::total_cost;
 use crate::ssa::{Cfg, Dominators, Edge, Incoming, LoopId, Loops};
