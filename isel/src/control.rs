@@ -17,7 +17,7 @@ struct Duties {
     /// A barrier register, and the join at which it gathers.
     opens: SmallVec<[(Reg, Block); 1]>,
     closes: Option<Reg>,
-    /// A barrier register, and the successor on the way to which lanes leave it.
+    /// A barrier register, and the successor on the way to which lanes leave it. Outer regions come first.
     breaks: Vec<(Reg, Block)>,
 }
 
@@ -75,7 +75,8 @@ impl Selector<'_> {
         }
         let terminator = self.terminator(&data.terminator);
         self.end_piece(terminator);
-        for &(barrier, to) in &duties.breaks {
+        // Inner regions first: leaving an outer one would let it go on without the lanes at an inner join.
+        for &(barrier, to) in duties.breaks.iter().rev() {
             self.break_towards(barrier, to);
         }
         Ok(())

@@ -44,6 +44,8 @@ pub struct Paths {
     pub live: Mask,
     /// The members of each team. Team 0 is always empty.
     teams: Vec<Mask>,
+    /// The teams in the order in which they were formed.
+    seniority: Vec<u32>,
     /// The team that each convergence barrier names in each lane.
     pub barriers: [Lanes; 16],
     pub sync_masks: Lanes,
@@ -65,6 +67,7 @@ impl Paths {
             parked,
             live,
             teams: vec![0],
+            seniority: Vec::new(),
             barriers: [[0; 32]; 16],
             just_yielded: false,
             holders: [0; 16],
@@ -91,6 +94,8 @@ impl Paths {
             (1..self.teams.len()).find(|&team| self.teams[team] & self.live == 0).unwrap_or(self.teams.len());
         self.teams.resize(self.teams.len().max(team + 1), 0);
         self.teams[team] = members;
+        self.seniority.retain(|&other| other != team as u32);
+        self.seniority.push(team as u32);
         self.holders = self.holders.map(|holder| if holder == team as u32 { 0 } else { holder });
         self.holders[barrier] = team as u32;
         lanes(members).for_each(|lane| self.barriers[barrier][lane] = team as u32);
@@ -99,6 +104,14 @@ impl Paths {
     /// The lanes that still have to meet at a barrier.
     pub fn dependants(&self, barrier: usize) -> Mask {
         self.teams.get(self.holders[barrier] as usize).map_or(0, |members| members & self.live)
+    }
+
+    /// Whether the lane is in a team that was formed inside the one that this barrier names.
+    pub fn is_further_in(&self, barrier: usize, lane: usize) -> bool {
+        let has_lane = |team: &u32| self.teams[*team as usize] >> lane & 1 != 0;
+        let from_outer = self.seniority.iter().skip_while(|&&team| team != self.barriers[barrier][lane]);
+        let mut membership = from_outer.map(has_lane);
+        membership.next() == Some(true) && membership.any(|is_member| is_member)
     }
 
     pub fn leave_team(&mut self, barrier: usize, leaving: Mask) {

@@ -153,3 +153,19 @@ fn lanes_with_equal_operands_share_a_store_but_not_a_reduction() {
     assert_eq!(comparisons("cp.async.bulk.global.shared::cta.bulk_group"), 1);
     assert_eq!(comparisons("cp.reduce.async.bulk.global.shared::cta.bulk_group.add.u32"), 0);
 }
+
+#[test]
+fn a_lane_leaves_the_inner_of_two_regions_first() {
+    let functions = select(
+        Target::Sm89,
+        "LOOP: setp.eq.u32 %p, %a, %b; @%p bra NEXT; ld.global.u32 %e, [%P]; setp.lt.u32 %p, %a, %e; @%p bra INNER;
+         setp.eq.u32 %q, %a, %c; @%q bra OUT; st.global.u32 [%P], %a;
+         INNER: st.global.u32 [%P+8], %a;
+         NEXT: add.u32 %b, %b, 1; setp.lt.u32 %p, %b, %n; @%p bra LOOP;
+         OUT: st.global.u32 [%P+4], %b;",
+    );
+    let insts = || functions[0].body.blocks.values().flat_map(|data| &data.insts);
+    let opened: Vec<_> = insts().filter(|inst| inst.op == Op::BSSY).map(|inst| inst.defs()[0]).collect();
+    let left: Vec<_> = insts().filter(|inst| inst.op == Op::BREAK).map(|inst| inst.uses()[0]).collect();
+    assert_eq!(left, [opened[2], opened[1]]);
+}

@@ -138,8 +138,17 @@ pub fn join_barrier(cx: &mut Context) -> Exec {
     Ok(())
 }
 
+/// Leaving out of order lets an outer team go on without the lanes that wait at an inner `BSYNC`.
 pub fn leave_barrier(cx: &mut Context) -> Exec {
-    cx.warp.paths.leave_team(cx.step.srcs[0].value() as usize % 16, cx.active & cx.predicate(1, true));
+    let (barrier, leaving) = (cx.step.srcs[0].value() as usize % 16, cx.active & cx.predicate(1, true));
+    let paths = &mut cx.warp.paths;
+    if !paths.has_interleaved
+        && !cx.device.settings.preempts
+        && let Some(lane) = lanes(leaving).find(|&lane| paths.is_further_in(barrier, lane))
+    {
+        return stop_lane(lane, format!("lane {lane} leaves B{barrier} before a barrier inside it"));
+    }
+    paths.leave_team(barrier, leaving);
     Ok(())
 }
 

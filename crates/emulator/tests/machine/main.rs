@@ -70,6 +70,7 @@ fn bad_code_stops_with_its_reason() {
         ("BAR.SYNC 0x2", "beyond the 2 that the kernel declares"),
         ("BAR.SYNC 0x1, 0x60", "deadlock"),
         ("@P0 BRA join\nNOP\njoin:\nBAR.SYNC 0x0", "without having converged"),
+        ("BSSY B0, end\nBSSY B1, end\nBREAK B0\nBREAK B1\nend:\nNOP", "leaves B0 before a barrier inside it"),
         ("WARPSYNC 0xffff", "not in its own mask"),
         ("@P0 LDSM.16.M88 R4, [RZ]", "all 32 lanes"),
         ("again:\nBRA again", "still running"),
