@@ -6,6 +6,8 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
+use crate::statistics::geometric_mean;
+
 const WIDTH: f64 = 720.0;
 const MARGIN: f64 = 90.0;
 const ROW: f64 = 28.0;
@@ -32,7 +34,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let all: Vec<f64> = folders.values().flatten().copied().collect();
     for (name, ratios) in folders.iter().chain([(&"All", &all)]) {
         let [best, worst] = extremes(ratios);
-        println!("| {name} | {} | {:.3} | {best:.2} | {worst:.2} |", ratios.len(), geometric_mean(ratios));
+        let mean = geometric_mean(ratios.iter().copied());
+        println!("| {name} | {} | {mean:.3} | {best:.2} | {worst:.2} |", ratios.len());
     }
     Ok(std::fs::write(&arguments.output, draw(&arguments.title, &folders, extremes(&all))?)?)
 }
@@ -50,10 +53,6 @@ fn ratios(log: &str) -> Folders<'_> {
         }
     }
     folders
-}
-
-fn geometric_mean(ratios: &[f64]) -> f64 {
-    (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp()
 }
 
 fn extremes(ratios: &[f64]) -> [f64; 2] {
@@ -85,7 +84,7 @@ fn draw(title: &str, folders: &Folders, [least, most]: [f64; 2]) -> Result<Strin
         for &ratio in ratios {
             writeln!(svg, "<circle cx='{}' cy='{y}' r='4' fill='#1f6fb2' fill-opacity='0.5'/>", x_of(ratio))?;
         }
-        let mean = x_of(geometric_mean(ratios));
+        let mean = x_of(geometric_mean(ratios.iter().copied()));
         writeln!(svg, "<path d='M{mean} {}v20' stroke='#d9480f' stroke-width='3'/>", y - 10.0)?;
     }
     Ok(svg + "</svg>\n")
@@ -99,6 +98,6 @@ mod tests {
             0.079 1.0 9.0 0.2 6.0 30.0  three\n3 passed, 0 failed\n96 files: 8.09 s";
         let folders = super::ratios(log);
         assert_eq!(Vec::from_iter(folders.clone()), [(".", vec![0.079]), ("a", vec![0.5, 2.0])]);
-        assert_eq!(super::geometric_mean(&folders["a"]), 1.0);
+        assert_eq!(super::geometric_mean(folders["a"].iter().copied()), 1.0);
     }
 }

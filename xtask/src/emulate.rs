@@ -10,6 +10,7 @@ use sass::Target;
 
 use crate::assembler::{Assembler, Assemblers};
 use crate::cases::{Case, Selection, parse_target, ptx_of};
+use crate::statistics::geometric_mean;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -87,7 +88,7 @@ fn print_ratios(target: Target, mut ratios: Vec<([f64; 2], &str)>) {
         if ratios.is_empty() {
             return;
         }
-        let mean = (ratios.iter().map(|(ratio, _)| ratio[at].ln()).sum::<f64>() / ratios.len() as f64).exp();
+        let mean = geometric_mean(ratios.iter().map(|(ratio, _)| ratio[at]));
         println!("{target}: {measure}, geometric mean of the ratios: {mean:.3}; the worst:");
         ratios.sort_by(|first, second| second.0[at].total_cmp(&first.0[at]));
         ratios.iter().take(WORST_SHOWN).for_each(|(ratio, name)| println!("    {:.3} {name}", ratio[at]));

@@ -19,6 +19,7 @@ mod mutate_inputs;
 mod package;
 mod replay;
 mod resources;
+mod statistics;
 
 use std::process::ExitCode;
 

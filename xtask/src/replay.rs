@@ -8,6 +8,7 @@ use sass::Target;
 use crate::assembler::{Assembler, Assemblers};
 use crate::cases::{Case, Selection, ptx_of};
 use crate::gpu::Gpu;
+use crate::statistics::geometric_mean;
 
 /// A missing wait does not show on every run.
 const CHECKED_RUNS: usize = 3;
@@ -64,7 +65,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         }
     }
     if !ratios.is_empty() {
-        let mean = (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp();
+        let mean = geometric_mean(ratios.iter().copied());
         let worst = ratios.into_iter().fold(0.0, f64::max);
         println!("kernel time over ptxas's: geometric mean {mean:.3}, worst {worst:.3}");
     }
