@@ -324,8 +324,8 @@ ops! {
     BRXU [] [U L] FENCE;
     /// `target, pair`: calls their sum.
     CALL [] [L R] FENCE;
-    /// `pair, base`: returns to their sum.
-    RET [] [R L] FENCE;
+    /// `pair, base, condition`: returns to the sum of the first two.
+    RET [] [R L P] FENCE;
     LEPC [R] [L] ORDERED;
     EXIT [] [P] FENCE;
     BPT [] [I] FENCE;

@@ -70,14 +70,14 @@ macro_rules! transfers {
                 .on($targets)
                 .mods(ABSOLUTE_CALL)
                 .slots(&[general(1, 24).pair(), after_pair(0, CodeBase::Zero).hidden_at(0)]),
-            unconditional(Op::RET, 0x950)
+            form(Op::RET, 0x950)
                 .on($targets)
                 .mods(&[one_of!(bit(85); 0 REL), NODEC])
-                .slots(&[general(0, 24).pair(), after_pair(1, CodeBase::Next)]),
-            unconditional(Op::RET, 0x950)
+                .slots(&[taken_if(2), general(0, 24).pair(), after_pair(1, CodeBase::Next)]),
+            form(Op::RET, 0x950)
                 .on($targets)
                 .mods(&[one_of!(bit(85); 1 ABS), NODEC])
-                .slots(&[general(0, 24).pair(), after_pair(1, CodeBase::Zero).or(0)]),
+                .slots(&[taken_if(2), general(0, 24).pair(), after_pair(1, CodeBase::Zero).or(0)]),
         ]
     }};
 }

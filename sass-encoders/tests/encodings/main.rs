@@ -139,3 +139,11 @@ fn damaged_text_is_an_error_and_never_a_panic() {
         }
     }
 }
+
+#[test]
+fn a_return_of_ptxas_may_have_a_condition_beside_its_guard() {
+    let (word, address) = (0x000fea0004c3ffffffffffdc04008950, 0x23f0);
+    let inst = decode(Target::Sm90, word, address).unwrap();
+    assert_eq!(print(Target::Sm90, &inst, address), "@!P0 RET.REL.NODEC !P1, R4 0x0");
+    assert_eq!(encode(Target::Sm90, &inst, address), Ok(word));
+}

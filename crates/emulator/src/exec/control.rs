@@ -92,12 +92,15 @@ pub fn jump(cx: &mut Context) -> Exec {
         system::serve_calls(cx, &mut addresses)?;
         addresses = addresses.map(|address| address.wrapping_sub(CODE_BASE));
     }
-    let mut targets = [0; 32];
-    for lane in lanes(cx.active) {
+    let (mut targets, taking) = ([0; 32], cx.active & cx.predicate(2, true));
+    if taking == 0 {
+        return Ok(());
+    }
+    for lane in lanes(taking) {
         targets[lane] = cx.target(addresses[lane], lane)?;
     }
-    cx.split_off(cx.active);
-    cx.warp.paths.scatter(cx.active, &targets);
+    cx.split_off(taking);
+    cx.warp.paths.scatter(taking, &targets);
     Ok(())
 }
 
