@@ -37,7 +37,8 @@ pub struct Program {
 }
 
 impl Program {
-    pub fn new(function: Function, order: &[Block]) -> Self {
+    pub fn new(mut function: Function, order: &[Block]) -> Self {
+        padding::insert(&mut function, order);
         let mut body = function.body;
         let latencies = Latencies::new(function.target);
         let tables = body.blocks.values().filter_map(|data| match &data.terminator {
@@ -52,7 +53,6 @@ impl Program {
             .collect();
         jump_tables.iter().flatten().chain([&Block::ENTRY]).for_each(|block| is_exit[block.index()] = false);
         let order: Vec<Block> = order.iter().copied().filter(|block| !is_exit[block.index()]).collect();
-        padding::insert(&mut body, &order, function.target);
 
         let size = order.iter().map(|&block| body[block].insts.len() + 2).sum();
         let starts = vec![None; body.blocks.len()];
