@@ -5,6 +5,7 @@ use sass::{File, Flags, Inst, Mod, Op, Operand, Reg, RegMask};
 
 const TABLE_FIRST: u32 = 0x80;
 const TABLE_XOR_OF_TWO: u32 = 0x28;
+const TABLE_AND: u32 = 0xc0;
 const TABLE_XOR: u32 = 0x3c;
 
 fn never(file: File) -> Operand {
@@ -55,6 +56,17 @@ pub fn pack_predicates(to: Reg, predicates: RegMask) -> Inst {
 
 pub fn unpack_predicates(predicates: RegMask, from: Reg) -> Inst {
     Inst::new(Op::R2P).with_src(from).with_src(bits(predicates))
+}
+
+/// Doubles a word, and sets its lowest bit if the predicate holds.
+pub fn shift_in(to: Reg, word: Reg, predicate: Reg) -> Inst {
+    let inst = Inst::new(Op::IADD3).with_mods([Mod::X]).with_dst(to).with_src(word).with_src(word);
+    inst.with_src(Reg::RZ).with_src(predicate).with_src(never(File::Predicate))
+}
+
+pub fn test_bit(to: Reg, word: Reg, bit: u32) -> Inst {
+    let inst = Inst::new(Op::LOP3).with_mods([Mod::LUT]).with_dst(Reg::RZ).with_dst(to).with_src(word);
+    inst.with_src(1u32 << bit).with_src(Reg::RZ).with_src(TABLE_AND).with_src(never(File::Predicate))
 }
 
 pub fn constant(to: Reg, operand: impl Into<Operand>) -> Inst {

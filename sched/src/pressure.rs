@@ -133,6 +133,12 @@ impl Values {
     }
 }
 
+/// The general registers that hold the predicates which find no room. Those of one block share a register.
+pub fn predicate_words(live: Counts) -> i32 {
+    const TYPICAL_BITS: u32 = 12;
+    (live[PREDICATE] as u32).saturating_sub(File::Predicate.size()).div_ceil(TYPICAL_BITS) as i32
+}
+
 /// Allows a move only if the rest of the base order still fits in the registers afterwards. The scheduler
 /// can therefore never get stuck, and never needs more than the limit or the base order does.
 #[derive(Default)]
@@ -195,6 +201,7 @@ impl Profile {
         // Where predicates are spilled anyway, the carries and guards of loads must still be able to move.
         if peak[PREDICATE] > File::Predicate.size() as i32 {
             limits[PREDICATE] = peak[PREDICATE];
+            limits[GENERAL] -= predicate_words(peak);
         }
         values.count_readers(&mut self.readers);
         let reads = base

@@ -179,10 +179,8 @@ impl<'a> Plan<'a> {
         self.peaks.iter().all(|&peak| peak <= goal)
     }
 
-    /// A predicate without room takes a general register itself, so two of them pay for an operand.
     fn is_shared(&self, operand: Reg, within_block: bool) -> bool {
-        let least = if self.recipes.file == File::General { FAMILY } else { FAMILY - 2 };
-        self.families[operand.number() as usize][usize::from(within_block)] >= least
+        self.families[operand.number() as usize][usize::from(within_block)] >= FAMILY
     }
 
     fn is_live_in(&self, block: Block, reg: Reg) -> bool {
@@ -210,7 +208,11 @@ impl<'a> Plan<'a> {
                     continue;
                 }
                 let is_recomputed = self.slot(operand).is_some_and(|slot| self.values[slot].is_recomputed);
-                if operand.file() == File::General && !is_recomputed && is_at_hand(operand) {
+                let is_kept = match operand.file() {
+                    File::General => is_at_hand(operand),
+                    _ => self.recipes.place(operand).is_none(),
+                };
+                if is_kept && !is_recomputed {
                     cone.leaves.push(operand);
                 } else {
                     cone.members.push(operand);
@@ -241,6 +243,12 @@ impl<'a> Plan<'a> {
                 }
             }
         }
+        for &leaf in cone.leaves.iter().filter(|leaf| leaf.file() != root.file()) {
+            // A predicate that is kept for this alone will probably be spilled.
+            if leaf.file() == File::Predicate && !self.liveness.is_live_out(home, leaf) {
+                self.cost += readers.iter().chain([&home]).map(|&block| self.frequency(block)).sum::<f32>();
+            }
+        }
         for &leaf in cone.leaves.iter().filter(|leaf| leaf.file() == root.file()) {
             readers.iter().for_each(|&block| self.add_reader(leaf, block));
             if !self.liveness.is_live_out(home, leaf) && self.extended.insert((leaf, home)) {
@@ -268,6 +276,7 @@ impl<'a> Plan<'a> {
             let is_at_hand = |&reg: &Reg| match reg.file() {
                 _ if !reg.is_virtual() => true,
                 File::General => self.is_shared(reg, true) || self.liveness.is_live_out(recipe.home, reg),
+                File::Predicate => recipe.inst.op == Op::SEL && self.liveness.is_live_out(recipe.home, reg),
                 file => file == File::Uniform,
             };
             if let [def, others @ ..] = recipe.inst.defs()

@@ -24,10 +24,16 @@ pub(super) struct Recipes {
 pub(super) fn is_cheap(inst: &Inst, file: File) -> bool {
     use Op::*;
     let is_kind = match file {
+        File::General if inst.op == SEL => is_flag(inst),
         File::General => matches!(inst.op, MOV | IADD3 | LOP3 | SHF | LEA | IMAD | IMAD_WIDE | PRMT | SGXT),
         _ => matches!(inst.op, ISETP | FSETP | PLOP3) || (inst.op == LOP3 && inst.defs()[0] == Reg::RZ),
     };
     is_kind && inst.guard().is_none() && inst.kept().is_empty() && inst.effects().is_empty()
+}
+
+/// One of two constants, which stands for its predicate.
+fn is_flag(inst: &Inst) -> bool {
+    inst.op == Op::SEL && inst.uses().iter().all(|reg| !reg.is_virtual() || reg.file() == File::Predicate)
 }
 
 impl Recipes {
@@ -44,12 +50,13 @@ impl Recipes {
                     defs.for_each(|index| uniforms.states[index] = Uniform::Steady);
                     continue;
                 }
-                // A predicate is too scarce to keep for this, so it is made again with its reader.
+                // A predicate is too scarce to keep for this, so it is made again with its reader. A flag keeps
+                // its own, which takes at worst a bit of a register.
                 let mut is_available = |&reg: &Reg| match reg.file() {
                     _ if !reg.is_virtual() => true,
                     File::General => true,
                     File::Uniform => uniforms.keep(reg, function, loops),
-                    _ => recipes.place(reg).is_some(),
+                    _ => recipes.place(reg).is_some() || is_flag(inst),
                 };
                 if is_cheap(inst, file) && inst.uses().iter().all(&mut is_available) {
                     recipes.all.push(Recipe { inst: inst.clone(), home });

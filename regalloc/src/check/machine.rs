@@ -5,7 +5,7 @@ use ir::{Block, FunctionKind, Pos};
 use sass::abi::{self, Layout, Word};
 use sass::{File, Function, Inst, Op, Reg, RegMask, RegSet};
 
-use super::semantics::{Event, STACK_TOP, Stack, Token, UNDEFINED, constant_word, execute, mix};
+use super::semantics::{Event, Memory, STACK_TOP, Token, UNDEFINED, constant_word, execute, mix};
 use crate::{Allocation, Callee, Request};
 
 /// Where the caller wants results that do not fit in registers.
@@ -34,7 +34,7 @@ impl Original {
     pub fn run(function: &Function, path: &[usize], frame: Token, salt: u64) -> Vec<Event> {
         let mut machine =
             Self { values: vec![UNDEFINED; function.virtuals.count()], barriers: [UNDEFINED; _], frame };
-        let (mut stack, mut events, mut path) = (Stack::default(), Vec::new(), path.iter());
+        let (mut memory, mut events, mut path) = (Memory::default(), Vec::new(), path.iter());
         let mut data = &function.body[Block::ENTRY];
         machine.write(&data.params, (0..).map(|word| parameter(salt, word)));
         loop {
@@ -50,7 +50,7 @@ impl Original {
                 } else if inst.op == Op::UNDEF {
                     machine.write(inst.defs(), std::iter::repeat(UNDEFINED));
                 } else {
-                    let outcome = execute(inst, |reg| machine.read(reg), &mut stack, time, true);
+                    let outcome = execute(inst, |reg| machine.read(reg), &mut memory, time, true);
                     let kept = |&kept: &Reg| if kept.is_virtual() { machine.read(kept) } else { UNDEFINED };
                     let results = outcome.results.unwrap_or_else(|| inst.kept().iter().map(kept).collect());
                     machine.write(inst.defs(), results.into_iter().chain(std::iter::repeat(UNDEFINED)));
@@ -115,8 +115,8 @@ impl Registers {
         self.0[reg.file() as usize][reg.number() as usize] = token;
     }
 
-    fn execute(&mut self, inst: &Inst, stack: &mut Stack, time: u64) -> Option<Event> {
-        let outcome = execute(inst, |reg| self.read(reg), stack, time, false);
+    fn execute(&mut self, inst: &Inst, memory: &mut Memory, time: u64) -> Option<Event> {
+        let outcome = execute(inst, |reg| self.read(reg), memory, time, false);
         inst.defs()
             .iter()
             .zip(outcome.results.unwrap_or_default())
@@ -131,7 +131,7 @@ fn general(number: u32) -> Reg {
 
 pub struct Allocated<'a> {
     registers: Registers,
-    stack: Stack,
+    memory: Memory,
     expected: &'a [Event],
     event_count: usize,
     /// The lowest address that was stored to through the stack pointer.
@@ -147,7 +147,7 @@ impl<'a> Allocated<'a> {
         let is_prologue =
             |inst: &&Inst| inst.defs() == [Reg::SP] || inst.op == Op::MOV && inst.uses() == [Reg::SP];
         for inst in function.body[Block::ENTRY].insts.iter().take_while(is_prologue) {
-            registers.execute(inst, &mut Stack::default(), 0);
+            registers.execute(inst, &mut Memory::default(), 0);
         }
         registers.read(Reg::SP)
     }
@@ -163,7 +163,7 @@ impl<'a> Allocated<'a> {
     ) -> Result<(), String> {
         let mut machine = Self {
             registers: Registers::garbage(),
-            stack: Stack::default(),
+            memory: Memory::default(),
             expected,
             event_count: 0,
             lowest: STACK_TOP,
@@ -194,7 +194,7 @@ impl<'a> Allocated<'a> {
                     Op::P2R | Op::R2P => machine.move_predicates(inst),
                     Op::BRX => machine.observe(Op::BRX, inst.pos, &[machine.registers.read(inst.uses()[0])]),
                     Op::RET => machine.leave(&layout, &on_entry, request, allocation, inst),
-                    _ => match machine.registers.execute(inst, &mut machine.stack, time) {
+                    _ => match machine.registers.execute(inst, &mut machine.memory, time) {
                         Some(event) => machine.observe(event.op, event.pos, &event.inputs),
                         None => Ok(()),
                     },
@@ -258,7 +258,7 @@ impl<'a> Allocated<'a> {
     fn read_words(&self, words: &[Word], memory: Token) -> impl Iterator<Item = Token> {
         words.iter().map(move |&word| match word {
             Word::Register(number) => self.registers.read(general(number)),
-            Word::Memory(offset) => self.stack.read(memory.wrapping_add(offset.into())),
+            Word::Memory(offset) => self.memory.read(memory.wrapping_add(offset.into())),
         })
     }
 
@@ -267,7 +267,7 @@ impl<'a> Allocated<'a> {
             match word {
                 Word::Register(number) => self.registers.write(general(number), token_of(at)),
                 Word::Memory(offset) => {
-                    self.stack.0.insert(memory.wrapping_add(offset.into()), token_of(at));
+                    self.memory.stack.insert(memory.wrapping_add(offset.into()), token_of(at));
                 }
             }
         }
@@ -297,7 +297,7 @@ impl<'a> Allocated<'a> {
             return Err("the stack is misaligned at a call".into());
         }
         let result_area = self.registers.read(general(abi::FIRST_ARGUMENT));
-        self.stack.0.range_mut(..stack_pointer).for_each(|(_, token)| *token = UNDEFINED);
+        self.memory.stack.range_mut(..stack_pointer).for_each(|(_, token)| *token = UNDEFINED);
         clobbers.iter().for_each(|reg| self.registers.write(reg, mix(time, !u64::from(reg.number()))));
         if let Some(offset) = before.target.descriptor_offset()
             && clobbers[File::Uniform] == RegMask::run(abi::DESCRIPTOR, 2)

@@ -45,11 +45,31 @@ impl Event {
 }
 
 #[derive(Default)]
-pub struct Stack(pub BTreeMap<Token, Token>);
+pub struct Memory {
+    pub stack: BTreeMap<Token, Token>,
+    /// For a word of predicates: the word that was doubled, and the predicate that became its lowest bit.
+    packed: BTreeMap<Token, [Token; 2]>,
+}
 
-impl Stack {
+impl Memory {
     pub fn read(&self, address: Token) -> Token {
-        self.0.get(&address).copied().unwrap_or(UNDEFINED)
+        self.stack.get(&address).copied().unwrap_or(UNDEFINED)
+    }
+
+    /// Remembers what goes into a word of predicates, and gives it back to a test of its bit.
+    fn follow_bits(&mut self, inst: &Inst, inputs: &[Token], results: &mut [Token]) {
+        let is_plain = |count: usize| inst.srcs().take(count).all(|source| source.flags.is_empty());
+        match (inst.op, inputs, results) {
+            (Op::IADD3, &[word, same, 0, predicate, 0], &mut [longer]) if word == same && is_plain(4) => {
+                self.packed.insert(longer, [word, predicate]);
+            }
+            (Op::LOP3, &[word, 0, 0], [_, result]) if inst.src(3).imm() == Some(0xc0) && is_plain(3) => {
+                let links = std::iter::successors(self.packed.get(&word), |link| self.packed.get(&link[0]));
+                let bit = inst.src(1).imm().filter(|mask| mask.is_power_of_two()).map(u32::ilog2);
+                *result = bit.and_then(|bit| links.clone().nth(bit as usize)).map_or(*result, |link| link[1]);
+            }
+            _ => {}
+        }
     }
 }
 
@@ -63,7 +83,7 @@ pub struct Outcome {
 pub fn execute(
     inst: &Inst,
     read: impl Fn(Reg) -> Token,
-    stack: &mut Stack,
+    memory: &mut Memory,
     time: u64,
     strict: bool,
 ) -> Outcome {
@@ -71,7 +91,7 @@ pub fn execute(
     let inputs: Vec<Token> = inst.uses()[..operand_count].iter().map(|&reg| read(reg)).collect();
     let guard = inst.guard().map(|guard| (read(guard.predicate), guard.negated));
     if guard.is_none()
-        && let Some(results) = access_stack(inst, &inputs, stack)
+        && let Some(results) = access_stack(inst, &inputs, memory)
     {
         return Outcome { results: Some(results), event: None };
     }
@@ -91,12 +111,17 @@ pub fn execute(
         inst.srcs().for_each(|source| (source.kind, source.flags).hash(&mut hasher));
         let result =
             |lane: usize| known_result(inst, &inputs, lane).unwrap_or(mix(hasher.finish(), lane as u64));
-        (0..inst.defs().len()).map(|lane| if is_open { UNDEFINED } else { result(lane) }).collect()
+        if is_open {
+            return vec![UNDEFINED; inst.defs().len()];
+        }
+        let mut results: Vec<_> = (0..inst.defs().len()).map(result).collect();
+        memory.follow_bits(inst, &inputs, &mut results);
+        results
     });
     Outcome { results, event: has_effects.then(|| Event::new(inst.op, inst.pos, inputs)) }
 }
 
-fn access_stack(inst: &Inst, inputs: &[Token], stack: &mut Stack) -> Option<Vec<Token>> {
+fn access_stack(inst: &Inst, inputs: &[Token], memory: &mut Memory) -> Option<Vec<Token>> {
     let is_plain = inst.mods.iter().all(|size| matches!(size, Mod::B64 | Mod::B128));
     if !matches!(inst.op, Op::LDL | Op::STL)
         || !is_plain
@@ -114,11 +139,11 @@ fn access_stack(inst: &Inst, inputs: &[Token], stack: &mut Stack) -> Option<Vec<
     let addresses = (address..).step_by(4).take(words);
     if inst.op == Op::LDL {
         return Some(
-            addresses.map(|address| if is_aligned { stack.read(address) } else { UNDEFINED }).collect(),
+            addresses.map(|address| if is_aligned { memory.read(address) } else { UNDEFINED }).collect(),
         );
     }
     let data = inputs[1..].iter().chain(std::iter::repeat(&0));
-    stack.0.extend(addresses.zip(data.map(|&token| if is_aligned { token } else { UNDEFINED })));
+    memory.stack.extend(addresses.zip(data.map(|&token| if is_aligned { token } else { UNDEFINED })));
     Some(Vec::new())
 }
 

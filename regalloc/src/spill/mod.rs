@@ -6,6 +6,7 @@
 //! slot. Unlike the paper, it is stored once, at its definition or at a colder place that dominates
 //! its reloads, and a value that one instruction can make again has no home at all.
 
+mod bits;
 mod distances;
 mod recipes;
 mod residency;
@@ -38,6 +39,8 @@ pub fn run(
     recipes.remove_unused(function);
     if file == File::General && homes.contains(&true) {
         slots::lower(function, &homes, spills);
+    } else if file == File::Predicate {
+        bits::pack(function, homes);
     }
     Ok(())
 }

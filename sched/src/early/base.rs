@@ -6,7 +6,7 @@ use super::region::Region;
 use super::stores;
 use crate::graph::{Lists, NodeId, reset};
 use crate::lazy::{Lazy, Mode};
-use crate::pressure::{Counts, GENERAL};
+use crate::pressure::{Counts, GENERAL, predicate_words};
 
 /// How far the update of a loop's variable sinks to get below the last reader of the old value.
 const MAX_SINK: usize = 512;
@@ -21,7 +21,7 @@ pub struct Scratch {
     users: Lists<NodeId>,
 }
 
-/// What an order costs in general registers, a predicate too many counting as one and its moves.
+/// What an order costs in general registers, the moves of a predicate too many counting as two.
 fn weight([general, predicates, ..]: Counts) -> i32 {
     general + 2 * (predicates - File::Predicate.size() as i32).max(0)
 }
@@ -51,8 +51,7 @@ impl Scratch {
                 peak = rival_peak;
             }
         }
-        let [general, predicates, ..] = peak;
-        (general + (predicates - File::Predicate.size() as i32).max(0)) as u32
+        (peak[GENERAL] + predicate_words(peak)) as u32
     }
 
     pub fn gather_stores(&mut self, region: &mut Region, usable: u32) {
