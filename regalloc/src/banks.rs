@@ -8,14 +8,18 @@ use smallvec::SmallVec;
 
 use crate::operands::is_value;
 
+fn reads_single_words(op: Op) -> bool {
+    use Op::*;
+    matches!(op, IMAD | IADD3 | LOP3 | SHF | PRMT | LEA | IDP | SEL | IMNMX | VIMNMX | ISETP)
+        || matches!(op, FSEL | FMNMX | FSETP | F2FP | HFMA2 | HADD2 | HMUL2)
+}
+
 /// Calls `visit` with each such pair and its cost in quarters of a cycle.
 pub fn rivals(insts: &[Inst], mut visit: impl FnMut(Reg, Reg, u32)) {
     let (mut cached, mut squared) = ([None; 3], None);
     for inst in insts {
         let issues_every_cycle = matches!(inst.op, Op::FFMA | Op::FADD | Op::FMUL);
-        if !issues_every_cycle
-            && !matches!(inst.op, Op::IMAD | Op::IADD3 | Op::LOP3 | Op::SHF | Op::PRMT | Op::HFMA2)
-        {
+        if !issues_every_cycle && !reads_single_words(inst.op) {
             cached = [None; 3];
             continue;
         }

@@ -367,5 +367,25 @@ impl Packing {
                 }
             }
         }
+        self.rebank_invariants(task, ceiling);
+    }
+
+    /// A loop's invariants took their registers before any of their rivals had one.
+    fn rebank_invariants(&mut self, task: Task<'_>, ceiling: u32) {
+        for (at, member) in (0..).zip(task.members).filter(|(_, it)| task.wishes.is_invariant(it.id)) {
+            let (set, base) = (task.set(member), self.bases[member.id as usize]);
+            let bank = task.wishes.bank(member.id, |rival| self.bases[rival as usize]);
+            let may_move = base != NOWHERE && task.wishes.fixed(member.id).is_none();
+            if let Some(bank) = bank.filter(|&bank| may_move && u32::from(base) % 2 != bank) {
+                let avoided = task.wishes.avoided(set);
+                self.board.trace(&set.lanes, &mut self.shape);
+                let is_better = |base: u32| base % 2 == bank && !avoided.contains(base);
+                if let Some(better) =
+                    self.board.first_fit(&mut self.shape, set.floor.into(), ceiling, is_better)
+                {
+                    self.move_to(task, at, better as u8);
+                }
+            }
+        }
     }
 }

@@ -32,6 +32,8 @@ pub struct Wishes {
     /// A linked list for each set.
     first_rivals: Vec<u32>,
     rivals: Vec<Rival>,
+    /// By set: whether it has a rival in a hotter block than those that define it.
+    is_invariant: Vec<bool>,
     /// The general registers whose first use costs a save and a restore.
     pub preserved: RegMask,
 }
@@ -83,6 +85,7 @@ impl Wishes {
 
     pub fn add_banks(&mut self, function: &Function, flow: &Flow, sets: &mut MergeSets) {
         self.first_rivals = vec![END; sets.sets.len()];
+        self.is_invariant = vec![false; sets.sets.len()];
         for &block in flow.order().iter().filter(|&&block| !function.body[block].cold) {
             banks::rivals(&function.body[block].insts, |first, second, cost| {
                 let (first, second) = (sets.place_of(first), sets.place_of(second));
@@ -91,6 +94,8 @@ impl Wishes {
                 for (ours, place) in
                     [(first, second), (second, first)].into_iter().filter(|pair| !is_wide(pair.0))
                 {
+                    let own_weight = sets.sets[ours.set as usize].weight;
+                    self.is_invariant[ours.set as usize] |= own_weight < flow.weight(block);
                     let next = std::mem::replace(
                         &mut self.first_rivals[ours.set as usize],
                         self.rivals.len() as u32,
@@ -104,6 +109,10 @@ impl Wishes {
     #[inline]
     pub fn fixed(&self, set: u32) -> Option<u32> {
         if self.fixed.is_empty() { None } else { self.fixed.get(&set).copied() }
+    }
+
+    pub fn is_invariant(&self, set: u32) -> bool {
+        self.is_invariant.get(set as usize) == Some(&true)
     }
 
     /// The registers that a call would change while the set is live.

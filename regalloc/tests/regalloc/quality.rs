@@ -125,6 +125,33 @@ fn an_outer_product_has_no_bank_conflict() {
 }
 
 #[test]
+fn invariants_take_the_bank_that_their_readers_leave_free() {
+    let mut builder = Builder::new();
+    let terms = builder.loads(6);
+    let sums = builder.repeat(vec![Reg::RZ; 6], |builder, sums| {
+        let product = builder.compute(Op::FMUL, 1, &[&[sums[0]], &[sums[1]]]);
+        let add = |builder: &mut Builder, first: Reg, second: Reg| {
+            builder.compute(Op::FADD, 1, &[&[first], &[second]])
+        };
+        terms
+            .iter()
+            .enumerate()
+            .flat_map(|(at, &term)| {
+                if at % 2 == 0 { add(builder, term, product[0]) } else { add(builder, product[0], term) }
+            })
+            .collect()
+    });
+    builder.store(&sums, 1);
+    let (function, _) = allocated(&builder.function, 255, false);
+    let mut additions = function.body[Block::from_u32(1)].insts.iter().filter(|inst| inst.op == Op::FADD);
+    assert!(
+        additions.all(|inst| (inst.uses()[0].number() + inst.uses()[1].number()) % 2 == 1),
+        "{}",
+        listing(&function)
+    );
+}
+
+#[test]
 fn values_that_a_loop_does_not_use_are_spilled_outside_it_in_wide_accesses() {
     let mut builder = Builder::new();
     let idle: Vec<Reg> = (0..10).flat_map(|_| builder.load(4)).collect();
