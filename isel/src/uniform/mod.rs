@@ -12,7 +12,7 @@ pub(crate) mod rivals;
 
 use cranelift_entity::EntityRef;
 use ir::ssa::{Cfg, Dominators, Loops, Pressure, SsaValue};
-use sass::{File, Function, Inst, Kind, Mod, Op, Reg, SpecialReg};
+use sass::{File, Function, Inst, Kind, Op, Reg, SpecialReg};
 
 use crate::convergence::Lanes;
 pub(crate) use constants::load_constants;
@@ -77,7 +77,7 @@ fn uniform_op(inst: &Inst) -> Option<Op> {
         (Op::PRMT, _) => Op::UPRMT,
         (Op::IADD3, _) => Op::UIADD3,
         (Op::IMAD, _) => Op::UIMAD,
-        (Op::IMAD_WIDE, _) if !inst.has(Mod::X) && inst.dst_count() == 1 => Op::UIMAD_WIDE,
+        (Op::IMAD_WIDE, _) => Op::UIMAD_WIDE,
         (Op::LEA, _) => Op::ULEA,
         (Op::LOP3, _) => Op::ULOP3,
         (Op::SHF, _) => Op::USHF,
