@@ -9,8 +9,8 @@ use crate::ssa::{Cfg, Dominators, Instruction, Loops, SsaValue};
 use crate::{Access, Block, Effects, Function, Inst, Op, SlotId, Space, Type, Value};
 
 /// The most selections that may replace the indexed accesses of a slot. One in a cycle counts several times.
-const MAX_SELECTIONS: u32 = 128;
-const CYCLE_WEIGHT: u32 = 16;
+const MAX_SELECTIONS: u32 = 384;
+const CYCLE_WEIGHT: u32 = 48;
 const MAX_INDEXED_ELEMENTS: u32 = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
