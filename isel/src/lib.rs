@@ -26,7 +26,7 @@ mod word;
 
 use ir::ssa::{hoist_invariants, number_values, remove_dead_code};
 use ir::{Settings, Unsupported};
-use sass::occupancy::{Steps, block_threads};
+use sass::occupancy::Steps;
 use sass::{File, Op, Placement, Target};
 
 pub use crate::expand::share_exchanges;
@@ -54,8 +54,7 @@ pub fn select(mut function: ir::Function, context: &Context<'_>) -> Result<sass:
     improve(&mut selected, &facts, context);
     moves::make_real(&mut selected);
     if context.settings.opt_level > 0 {
-        let (target, register_limit) = (context.target, context.register_limit);
-        let steps = Steps { target, register_limit, block_threads: block_threads(&function.bounds) };
+        let steps = Steps::new(context.target, context.register_limit, &function.bounds);
         relieve_registers(&mut selected, &facts, steps, context);
     }
     Ok(selected)

@@ -17,6 +17,8 @@ const PARTITIONS: u32 = 4;
 const REGISTERS_PER_LANE: u32 = 512;
 const GRANULE: u32 = 8;
 const WARP_SIZE: u32 = 32;
+/// The time that one resident warp waits, over the time that it works. More warps divide it among them.
+const LATENCY_OF_ONE_WARP: f32 = 8.0;
 
 /// The warps that fit on one SM when each thread has `count` registers.
 pub fn resident_warps(target: Target, count: u32) -> u32 {
@@ -96,6 +98,10 @@ pub struct Steps {
 }
 
 impl Steps {
+    pub fn new(target: Target, register_limit: u32, bounds: &LaunchBounds) -> Self {
+        Self { target, register_limit, block_threads: block_threads(bounds) }
+    }
+
     /// The lowest step with room for `live` values.
     pub fn first(self, live: u32) -> u32 {
         self.ceiling(live + overhead(live))
@@ -118,6 +124,11 @@ impl Steps {
             }
             None => resident_warps(self.target, count),
         }
+    }
+
+    /// Roughly the share of the time that a kernel with this count waits for results.
+    pub fn exposed_latency(self, count: u32) -> f32 {
+        LATENCY_OF_ONE_WARP / self.resident_warps(count) as f32
     }
 
     fn ceiling(self, count: u32) -> u32 {

@@ -4,7 +4,7 @@
 
 use ir::Pos;
 use sass::latency::{Class, Latencies, Pipe};
-use sass::{Code, Inst, Kind, Op, SCOREBOARDS, Target};
+use sass::{Code, File, Flags, Inst, Kind, Op, SCOREBOARDS, Target};
 
 use crate::program::INST_BYTES;
 
@@ -19,9 +19,9 @@ pub struct LoopCost {
     pub stall_cycles: u32,
     /// The cycles spent waiting for scoreboards, which other warps can fill.
     pub wait_cycles: u32,
-    /// The cycles of the fullest pipe, or of the issue slot: the cost with any number of warps.
+    /// The cycles of the fullest pipe, or of issue and operand fetch: the cost with any number of warps.
     pub throughput_cycles: u32,
-    /// That pipe; [`Pipe::None`] is the issue slot.
+    /// That pipe; [`Pipe::None`] is issue and operand fetch.
     pub bottleneck: Pipe,
 }
 
@@ -57,10 +57,15 @@ fn measure(latencies: Latencies, insts: &[Inst], start: usize, end: usize) -> Lo
     warp.run(latencies, body);
     let wait_cycles = warp.run(latencies, body);
     let mut loads = [(0, Pipe::None); Pipe::COUNT];
-    for (pipe, busy) in body.iter().map(|inst| latencies.pipe(latencies.class(inst))) {
+    for inst in body {
+        let (pipe, busy) = latencies.pipe(latencies.class(inst));
+        // Shared memory moves one register of a warp in that time.
+        let words = inst.dsts().chain(inst.srcs().skip(1)).map(|operand| operand.regs.len() as u32).max();
+        let busy =
+            if latencies.class(inst) == Class::Shared { busy * words.unwrap_or(1).max(1) } else { busy };
         loads[pipe as usize] = (loads[pipe as usize].0 + busy, pipe);
     }
-    loads[Pipe::None as usize].0 = body.len() as u32;
+    loads[Pipe::None as usize].0 = issue_cycles(latencies, body);
     let (throughput_cycles, bottleneck) =
         loads.into_iter().rev().max_by_key(|&(cycles, _)| cycles).unwrap_or(loads[0]);
     LoopCost {
@@ -72,6 +77,25 @@ fn measure(latencies: Latencies, insts: &[Inst], start: usize, end: usize) -> Lo
         throughput_cycles,
         bottleneck,
     }
+}
+
+/// An instruction takes a cycle for each register that it reads from its fuller bank, and at least one.
+fn issue_cycles(latencies: Latencies, body: &[Inst]) -> u32 {
+    let previous = body.last().into_iter().chain(body);
+    let cycles = |(previous, inst): (&Inst, &Inst)| {
+        let mut reads = [0; 2];
+        for (at, source) in inst.srcs().enumerate().filter(|(_, it)| it.file() == Some(File::General)) {
+            let is_cached =
+                previous.src(at).flags.contains(Flags::REUSE) && previous.src(at).regs == source.regs;
+            let fetched = source.regs.iter().filter(|reg| !is_cached && !reg.is_constant());
+            fetched.for_each(|reg| reads[reg.number() as usize % 2] += 1);
+        }
+        // Wide operands are read while their unit is busy.
+        let class = latencies.class(inst);
+        let most = if class.is_mma() || class == Class::Double { latencies.pipe(class).1 } else { u32::MAX };
+        reads[0].max(reads[1]).clamp(1, most)
+    };
+    previous.zip(body).map(cycles).sum()
 }
 
 #[derive(Default)]

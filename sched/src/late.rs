@@ -8,7 +8,7 @@ use crate::access::{Cell, for_each_read, for_each_write};
 use crate::graph::{Graph, NodeId, permute};
 use crate::list::{Scheduler, Unlimited};
 use crate::ordering::{Freedom, Ordering};
-use crate::{balance, zeros};
+use crate::{balance, halves, zeros};
 
 const NO_LINK: u32 = u32::MAX;
 
@@ -48,6 +48,7 @@ pub fn reorder(function: &mut Function, blocks: &[Block]) {
         }
         zeros::pair(&mut data.insts, function.target);
         balance::run(&mut data.insts, function.target);
+        halves::share(&mut data.insts, function.target);
         builder.build(&data.insts, &data.terminator);
         base.clear();
         base.extend(0..data.insts.len() as NodeId);

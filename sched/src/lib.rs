@@ -10,6 +10,7 @@ mod balance;
 mod cycles;
 mod early;
 mod graph;
+mod halves;
 mod late;
 mod layout;
 mod lazy;
@@ -30,7 +31,7 @@ use sass::{Code, Function};
 use crate::program::Program;
 
 pub use crate::cycles::{LoopCost, loop_costs};
-pub use crate::early::order;
+pub use crate::early::{Aim, order};
 
 /// Turns an allocated function into code that is safe to run on every path.
 ///

@@ -43,10 +43,13 @@ pub(crate) struct Unit<'job> {
     pub callee: &'job dyn Fn(FunctionId) -> Callee,
     /// Until selection.
     pub source: Option<ir::Function>,
+    /// A copy of it, for a second attempt with fewer registers.
+    pub spare_source: Option<ir::Function>,
+    /// The largest register count among all that it calls, if each is known.
+    pub callee_registers: Option<u32>,
     /// From selection until scheduling is finished.
     pub machine: sass::Function,
-    /// The register count that scheduling aimed at.
-    pub register_goal: Option<u32>,
+    pub register_aim: Option<sched::Aim>,
     pub allocation: Option<Allocation>,
     pub code: Option<Code>,
 }
@@ -186,6 +189,14 @@ impl<'job> Backend<'job> {
         }
     }
 
+    fn callee_registers(&self, program: &Program, caller: FunctionId) -> Option<u32> {
+        if self.layout.relocatable || program.module.functions[caller].kind != FunctionKind::Kernel {
+            return None;
+        }
+        let mut callees = program.graph.reachable([caller]).into_iter().filter(|&member| member != caller);
+        callees.try_fold(0, |most, callee| Some(most.max(self.callees.get(&callee)?.resources.registers)))
+    }
+
     fn compile(&self, program: &Program, id: FunctionId, source: ir::Function) -> Result<Compiled, Problem> {
         let start = Instant::now();
         let declaration = &program.module.functions[id];
@@ -201,8 +212,10 @@ impl<'job> Backend<'job> {
             keeps_convention: self.keeps_convention[id],
             callee: &|callee| self.callee(program, id, callee),
             source: Some(source),
+            spare_source: None,
+            callee_registers: self.callee_registers(program, id),
             machine: sass::Function::new(String::new(), self.layout.target, declaration.kind),
-            register_goal: None,
+            register_aim: None,
             allocation: None,
             code: None,
         };

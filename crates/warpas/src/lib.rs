@@ -44,6 +44,7 @@ mod report;
 mod roles;
 mod routines;
 mod runner;
+mod squeeze;
 mod workers;
 
 pub use diagnostic::{Diagnostic, Error, Location, Severity};

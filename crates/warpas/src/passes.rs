@@ -3,13 +3,13 @@
 //! The passes on `ir` come first, then those on one function's machine code, then those on a linked section.
 
 use ir::Settings;
-use sass::occupancy::{Steps, block_threads};
+use sass::occupancy::Steps;
 
 use crate::Options;
 use crate::backend::Unit;
 use crate::diagnostic::Problem;
 use crate::link::Resolved;
-use crate::routines;
+use crate::{routines, squeeze};
 
 pub(crate) fn pipeline() -> Vec<Pass> {
     // Division by a constant must be gone before the routines come in, and their code is worth optimising.
@@ -26,6 +26,7 @@ pub(crate) fn pipeline() -> Vec<Pass> {
         required("select", Run::Machine(select)),
         optional("order", Run::Machine(order)),
         required("allocate", Run::Machine(allocate)),
+        optional("squeeze", Run::Machine(squeeze::run)),
         required("finish", Run::Machine(finish)),
         required("encode", Run::Section(Resolved::encode)),
         required("hazards", Run::Section(Resolved::check_hazards)),
@@ -83,8 +84,9 @@ fn share_exchanges(module: &mut ir::Module, options: &Options, _: &Settings) -> 
     Ok(())
 }
 
-fn select(unit: &mut Unit) -> Result<(), Problem> {
+pub(crate) fn select(unit: &mut Unit) -> Result<(), Problem> {
     if let Some(source) = unit.source.take() {
+        unit.spare_source = squeeze::may_apply(unit, &source).then(|| source.clone());
         let (module, placement, settings) = (unit.module, &unit.placement, unit.settings);
         let (target, register_limit) = (unit.machine.target, unit.register_limit);
         let callee_registers = &|id| match (unit.callee)(id) {
@@ -99,19 +101,18 @@ fn select(unit: &mut Unit) -> Result<(), Problem> {
     Ok(())
 }
 
-fn order(unit: &mut Unit) -> Result<(), Problem> {
+pub(crate) fn order(unit: &mut Unit) -> Result<(), Problem> {
     if !unit.settings.serialize {
-        let block_threads = block_threads(&unit.declaration.bounds);
-        let steps = Steps { target: unit.machine.target, register_limit: unit.register_limit, block_threads };
-        unit.register_goal = Some(sched::order(&mut unit.machine, steps));
+        let steps = Steps::new(unit.machine.target, unit.register_limit, &unit.declaration.bounds);
+        unit.register_aim = Some(sched::order(&mut unit.machine, steps));
     }
     Ok(())
 }
 
-fn allocate(unit: &mut Unit) -> Result<(), Problem> {
+pub(crate) fn allocate(unit: &mut Unit) -> Result<(), Problem> {
     let request = regalloc::Request {
         limit: unit.register_limit,
-        goal: unit.register_goal,
+        goal: unit.register_aim.map(|aim| aim.count),
         explains: unit.explains,
         relocatable: unit.relocatable,
         keeps_convention: unit.keeps_convention,

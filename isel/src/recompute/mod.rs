@@ -19,9 +19,6 @@ use peaks::peaks;
 use plan::{Checkpoint, Plan};
 use recipes::Recipes;
 
-/// The share of the time that latency takes when one warp is resident. More warps divide it among them.
-const EXPOSED_LATENCY: f32 = 8.0;
-
 pub(crate) fn run(function: &mut Function, steps: Steps, context: &Context<'_>) {
     let cfg = Cfg::new(&function.body);
     let mut loops = None;
@@ -68,9 +65,7 @@ fn descend(plan: &mut Plan<'_>, steps: Steps, peak: u32, work: f32) -> (Checkpoi
     let mut count = steps.first(peak);
     plan.relieve(usable_registers(count));
     let unavoidable = plan.cost();
-    let time = |count: u32, cost: f32| {
-        (cost - unavoidable) / work + EXPOSED_LATENCY / steps.resident_warps(count) as f32
-    };
+    let time = |count: u32, cost: f32| (cost - unavoidable) / work + steps.exposed_latency(count);
     let mut best = (time(count, unavoidable), count, plan.checkpoint());
     while let Some(lower) = steps.before(count).filter(|&lower| plan.relieve(usable_registers(lower))) {
         count = lower;

@@ -19,8 +19,16 @@ use crate::graph::permute;
 use base::Scratch;
 use region::Builder;
 
-/// Returns the register count aimed at, which is the last of a step of occupancy or the limit.
-pub fn order(function: &mut Function, steps: Steps) -> u32 {
+/// The general registers that an order was made for.
+#[derive(Clone, Copy, Debug)]
+pub struct Aim {
+    /// The last count of a step of occupancy, or the limit.
+    pub count: u32,
+    /// The most values that are live at once in the most frugal order that was found.
+    pub live_values: u32,
+}
+
+pub fn order(function: &mut Function, steps: Steps) -> Aim {
     function.body.blocks.values_mut().for_each(|data| stores::sort(&mut data.insts));
     let cfg = Cfg::new(&function.body);
     let loops = Loops::new(&cfg, &Dominators::new(&cfg));
@@ -47,5 +55,5 @@ pub fn order(function: &mut Function, steps: Steps) -> u32 {
     for (block, mut order) in blocks.into_iter().zip(orders) {
         permute(&mut function.body[block].insts, &mut order);
     }
-    count
+    Aim { count, live_values: least }
 }

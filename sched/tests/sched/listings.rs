@@ -149,3 +149,46 @@ fn a_slow_read_counts_after_a_quicker_one() {
     assert_eq!([insts[0].op, insts[2].op], [Op::UIADD3, Op::UMOV]);
     assert_eq!(insts[0].control.stall + insts[1].control.stall, 3);
 }
+
+#[test]
+fn copies_and_fences_after_any_shared_access_get_the_dummy_loads_of_ptxas() {
+    let dummies_before_last = |target, before: &str, last: &str| {
+        let text = format!("LDGSTS.E.BYPASS.128 [R0], desc[UR4][R2.64]; {before}; {last}");
+        let insts = compile(target, &[(&text, Terminator::Exit)]).insts;
+        let last = insts.iter().rposition(|inst| matches!(inst.op, Op::LDGSTS | Op::MEMBAR)).unwrap();
+        insts[..last].iter().rev().take_while(|inst| inst.op == Op::LDS && inst.guard().is_some()).count()
+    };
+    for target in [Target::Sm80, Target::Sm90] {
+        let (copy, fence) = ("LDGSTS.E.BYPASS.128 [R0], desc[UR4][R2.64]", "MEMBAR.SC.CTA");
+        for access in
+            ["LDS R4, [R0]", "STS [R0], R4", "ST.E desc[UR4][R2.64], R4", "BAR.SYNC.DEFER_BLOCKING 0x0"]
+        {
+            assert_eq!(
+                [copy, fence].map(|last| dummies_before_last(target, access, last)),
+                [3, 4],
+                "{access}"
+            );
+        }
+        let unrelated = [copy, fence].map(|last| dummies_before_last(target, "LDGDEPBAR", last));
+        assert_eq!(unrelated, [0, usize::from(target == Target::Sm90)]);
+    }
+}
+
+#[test]
+fn a_run_of_half_arithmetic_uses_both_units_where_there_are_two() {
+    let line = |at: usize| format!("{} R{at}, R{at}, R2", ["HADD2", "HMUL2"][at % 3 % 2]);
+    let text = (4..28).map(line).collect::<Vec<_>>().join(";");
+    let moved = |target| listing(target, &[(&text, Terminator::Exit)]).matches("HFMA2.MMA").count();
+    assert_eq!([Target::Sm80, Target::Sm89, Target::Sm90].map(moved), [11, 0, 11]);
+}
+
+#[test]
+fn sources_in_one_bank_cost_issue_cycles() {
+    let cost = |text: &str| {
+        let code =
+            compile(Target::Sm90, &[("NOP", jump(1)), (text, branch(1, 2)), ("NOP", Terminator::Exit)]);
+        loop_costs(&code, Target::Sm90)[0].throughput_cycles
+    };
+    assert_eq!(cost("FADD R4, R4, R7; FADD R6, R6, R9; FADD R10, R10, R11"), 4);
+    assert_eq!(cost("FADD R4, R4, R2; FADD R6, R6, R8; FADD R10, R10, R12"), 7);
+}

@@ -6,6 +6,8 @@ use ir::ssa::{Block, Terminator};
 use sass::latency::{Class, Latencies, Queue, Read};
 use sass::{Code, Function, Inst, Kind, Op, Reg, Target};
 
+const HALF_ONES: u32 = 0x3c00_3c00;
+
 #[derive(Default)]
 struct Machine {
     regs: BTreeMap<Reg, u32>,
@@ -41,6 +43,8 @@ impl Machine {
             Op::LDS => self.memory.get(&address).copied().unwrap_or(0),
             Op::MOV => source(0),
             Op::IMAD => source(0).wrapping_mul(source(1)).wrapping_add(source(2)),
+            Op::HADD2 => source(0).wrapping_add(source(1)),
+            Op::HFMA2 if source(1) == HALF_ONES => source(0).wrapping_add(source(2)),
             Op::ISETP => u32::from(source(0) != source(1)),
             _ => (inst.srcs().flat_map(|src| src.regs)).fold(inst.op as u32, |mixed, &reg| {
                 (mixed ^ self.get(reg)).wrapping_mul(0x9e37_79b1).rotate_left(13)

@@ -169,3 +169,45 @@ fn a_role_with_more_registers_has_more_loads_in_flight() {
     let first_sum = insts.iter().position(|inst| inst.op == Op::FADD).unwrap();
     assert!(count(&insts[..first_sum], Op::LDG) > 64, "{}", count(&insts[..first_sum], Op::LDG));
 }
+
+#[test]
+fn predicates_without_room_share_a_register() {
+    let tests = repeated(1..40, |index| {
+        format!(
+            "ld.volatile.global.u32 %r1, [%a]; setp.lt.u32 %p{index}, %r0, %r1; @%p{index} st.global.u32 [%a], 1;"
+        )
+    });
+    let stores = repeated(1..40, |index| format!("@%p{index} st.global.u32 [%a+{}], %r0;", 64 * index));
+    let ptx = HEADER.to_owned()
+        + &body("k", "", &format!(".reg .pred %p<40>; mov.u32 %r0, %tid.x; {tests} {}", in_loop(&stores)));
+    let cubin = Folder::new().compile(&ptx, "-arch=sm_90 --verify-each --maxrregcount=24");
+    assert_eq!(count(&instructions(&cubin), Op::STL), 0);
+}
+
+#[test]
+fn a_kernel_just_above_a_steep_step_of_occupancy_is_brought_down_to_it() {
+    let loads = repeated(2..27, |index| format!("ld.volatile.global.u32 %r{index}, [%a];"));
+    let sums = repeated(1..60, |index| {
+        format!("ld.global.f32 %f1, [%a+{}]; add.rn.f32 %f0, %f0, %f1;", 512 * index)
+    });
+    let stores = repeated(2..27, |index| format!("st.volatile.global.u32 [%a], %r{index};"));
+    let code = format!(
+        "mov.u32 %r0, %tid.x; mad.wide.u32 %a, %r0, 4, %a; ld.global.f32 %f0, [%a]; {loads} bar.sync 0;
+        {sums} st.global.f32 [%a], %f0; bar.sync 0; {stores}"
+    );
+    let ptx = HEADER.to_owned() + &body("k", ".reqntid 1024", &code);
+    let compile =
+        |options: &str| Folder::new().compile(&ptx, &format!("-arch=sm_90 --verify-each {options}"));
+    assert!(compile("--skip=squeeze").functions[0].registers > 32);
+    let cubin = compile("");
+    assert_eq!((cubin.functions[0].registers, count(&instructions(&cubin), Op::STL)), (32, 0));
+}
+
+#[test]
+fn a_wide_division_of_a_uniform_counter_stays_in_uniform_registers() {
+    let code = "mov.u64 %w0, 0; again: .pragma \"nounroll\"; rem.u64 %w1, %w0, 3; cvt.u32.u64 %r1, %w1;
+        shl.b32 %r1, %r1, 3; mbarrier.init.shared.b64 [%r1], 1; add.u64 %w0, %w0, 1;
+        ld.param.u64 %w2, [p]; setp.ne.u64 %p0, %w0, %w2; @%p0 bra again;";
+    let (_, insts) = compile("sm_90", code);
+    assert_eq!([Op::R2UR, Op::IMAD_WIDE].map(|op| count(&insts, op)), [0, 0]);
+}
