@@ -6,6 +6,7 @@ mod cases;
 mod chart;
 mod compile_time;
 mod conformance;
+mod cycles;
 mod emulate;
 mod evidence;
 mod exhaustive;
@@ -39,6 +40,8 @@ enum Task {
     Evidence(evidence::Arguments),
     /// Runs a folder of launch files on the GPU, and times them beside ptxas
     Replay(replay::Arguments),
+    /// Times generated loops on the GPU, and compares their cycles with the model's
+    Cycles(cycles::Arguments),
     /// Measures CPU time and peak memory beside ptxas, over a folder of PTX
     CompileTime(compile_time::Arguments),
     /// Makes a table and a chart of what `replay` or `compile-time` printed
@@ -70,6 +73,7 @@ fn main() -> ExitCode {
         Task::Emulate(arguments) => emulate::run(&arguments),
         Task::Replay(arguments) => replay::run(&arguments),
         Task::CompileTime(arguments) => compile_time::run(&arguments),
+        Task::Cycles(arguments) => cycles::run(&arguments),
         Task::Chart(arguments) => chart::run(&arguments),
         Task::Resources(arguments) => resources::run(&arguments),
         Task::Scaling(arguments) => compile_time::scaling::run(&arguments),

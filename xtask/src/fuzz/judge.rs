@@ -28,7 +28,7 @@ pub enum Kind {
     EmulatorWrong,
     /// There are no reference results, so the generator or the emulator is at fault.
     NoReference,
-    /// Only the optimised reference differs: at `-O0` it agrees with warpas.
+    /// The optimised reference differs, crashes or stops the emulator, and at `-O0` it agrees with warpas.
     ReferenceWrong,
 }
 
@@ -123,7 +123,9 @@ impl Judge<'_> {
 
     /// The results of a program at `-O0`.
     fn unoptimised(&self, assembler: &Assembler, program: &Program) -> Option<Buffers> {
-        self.build(assembler, std::slice::from_ref(program), &["-O0".into()]).ok()?.ok()?.run(program).ok()
+        let code = self.build(assembler, std::slice::from_ref(program), &["-O0".into()]).ok()?.ok()?;
+        // In a cycle with two entries, ptxas may set a barrier that other lanes still need. Preemption allows that.
+        code.run(program).ok().or_else(|| code.emulate(program, true).ok())
     }
 
     pub fn expected(&self, program: &Program) -> Option<Buffers> {

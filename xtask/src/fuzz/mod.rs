@@ -132,7 +132,7 @@ impl Arguments {
         let (tried, failed) =
             (tried.into_inner(), findings.iter().filter(|(_, finding)| !blames_ptxas(finding)).count());
         println!(
-            "{target}: {tried} programs from seed {}, {failed} failed, ptxas was wrong on {}",
+            "{target}: {tried} programs from seed {}, {failed} failed, {} settled by ptxas's -O0",
             self.seed,
             total - failed
         );
