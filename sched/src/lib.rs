@@ -43,14 +43,14 @@ pub fn finish(mut function: Function, settings: &Settings) -> Code {
     if optimize {
         late::reorder(&mut function, &order);
     }
-    let references = std::mem::take(&mut function.references);
+    let (references, target) = (std::mem::take(&mut function.references), function.target);
     let mut program = Program::new(function, &order);
     if settings.serialize {
         scoreboards::assign_serial(&mut program);
     } else {
         scoreboards::assign(&mut program);
     }
-    scoreboards::chain_fences(&mut program);
+    scoreboards::chain_fences(&mut program, target);
     waits::insert(&mut program);
     let mut gaps = stalls::compute(&program, settings.serialize);
     if optimize {

@@ -7,12 +7,45 @@ use sass::{Function, Guard, Inst, Mod, Op, Reg, Target};
 /// ptxas puts this many loads that do nothing between an access to shared memory and an `LDGSTS` or a `MEMBAR`.
 const LOADS_BEFORE_COPY: usize = 3;
 const LOADS_BEFORE_FENCE: usize = 4;
+const PADDED: [Op; 3] = [Op::LDGSTS, Op::MEMBAR, Op::ARRIVES];
 
 pub fn insert(function: &mut Function, order: &[Block]) {
     if function.target == Target::Sm75 {
         order.iter().for_each(|&block| clear_barriers(&mut function.body[block].insts));
-    } else {
+        return;
+    }
+    let holds = |is_kind: &dyn Fn(Op) -> bool| {
+        order.iter().any(|&block| function.body[block].insts.iter().any(|inst| is_kind(inst.op)))
+    };
+    if !holds(&|op| PADDED.contains(&op)) {
+        return;
+    }
+    // A caller or a callee may hold what this function does not.
+    let is_open = function.kind == FunctionKind::Device || holds(&|op| op == Op::CALL);
+    let may_copy = is_open || holds(&|op| op == Op::LDGSTS);
+    let is_barrier =
+        |op| matches!(op, Op::SYNCS_ARRIVE | Op::SYNCS_PHASECHK | Op::SYNCS_EXCH | Op::SYNCS_CCTL);
+    if function.target.sm() >= 90 && (is_open || holds(&is_barrier)) {
+        order.iter().for_each(|&block| fence_the_block_first(&mut function.body[block].insts));
+    }
+    if may_copy {
         pad_async_copies(function, order);
+    }
+}
+
+/// Where Hopper has barriers in memory, a fence of the block goes before each wider one.
+fn fence_the_block_first(insts: &mut Vec<Inst>) {
+    let is_wide = |inst: &Inst| inst.op == Op::MEMBAR && !inst.has(Mod::CTA);
+    if !insts.iter().any(is_wide) {
+        return;
+    }
+    for inst in std::mem::take(insts) {
+        if is_wide(&inst) {
+            let mut narrow = Inst::new(Op::MEMBAR).with_mods([Mod::ALL, Mod::CTA]).at(inst.pos);
+            narrow.set_guard(inst.guard());
+            insts.push(narrow);
+        }
+        insts.push(inst);
     }
 }
 
@@ -30,17 +63,10 @@ fn clear_barriers(insts: &mut Vec<Inst>) {
     }
 }
 
-/// Puts dummy loads before each `LDGSTS` and `MEMBAR` that can follow the start or an access to shared memory.
+/// Puts dummy loads before what is [`PADDED`]: more if it can follow the start or an access to shared memory.
 fn pad_async_copies(function: &mut Function, order: &[Block]) {
     let (is_hopper, body) = (function.target.sm() >= 90, &mut function.body);
-    let holds =
-        |ops: &[Op]| order.iter().any(|&block| body[block].insts.iter().any(|inst| ops.contains(&inst.op)));
-    // A caller or a callee may be the one that copies.
-    let may_copy = function.kind == FunctionKind::Device || holds(&[Op::LDGSTS, Op::CALL]);
-    if !may_copy || !holds(&[Op::LDGSTS, Op::MEMBAR]) {
-        return;
-    }
-    let is_padded = |inst: &Inst| matches!(inst.op, Op::LDGSTS | Op::MEMBAR);
+    let is_padded = |inst: &Inst| PADDED.contains(&inst.op);
     let last_event = |block: Block| {
         body[block]
             .insts
@@ -70,8 +96,9 @@ fn pad_async_copies(function: &mut Function, order: &[Block]) {
         for inst in std::mem::take(&mut body[block].insts) {
             let count = match inst.op {
                 Op::LDGSTS if has_accessed => LOADS_BEFORE_COPY,
+                Op::ARRIVES if !is_hopper => LOADS_BEFORE_FENCE,
                 Op::MEMBAR if has_accessed => LOADS_BEFORE_FENCE,
-                Op::MEMBAR if is_hopper => LOADS_BEFORE_FENCE - LOADS_BEFORE_COPY,
+                Op::MEMBAR => LOADS_BEFORE_FENCE - LOADS_BEFORE_COPY,
                 _ => 0,
             };
             body[block].insts.extend((0..count).map(|_| dummy.clone().at(inst.pos)));
@@ -84,6 +111,7 @@ fn pad_async_copies(function: &mut Function, order: &[Block]) {
 /// Through a barrier, another warp's accesses count too.
 fn may_access_shared(inst: &Inst) -> bool {
     use Op::*;
-    matches!(inst.op, LDS | LDSM | STS | STSM | ATOMS | LD | ST | ATOM | BAR | CALL)
+    matches!(inst.op, LDS | LDSM | STS | STSM | ATOMS | LD | ST | ATOM | STAS | REDAS | ARRIVES | CALL)
+        || matches!(inst.op, BAR | WARPSYNC | UCGABAR_ARV | UCGABAR_WAIT)
         || matches!(inst.op, HGMMA | IGMMA | QGMMA | BGMMA)
 }

@@ -8,7 +8,7 @@
 //! The order of the code only approximates the paths. [`waits`](crate::waits) makes any choice correct.
 
 use sass::latency::{Class, Pipe};
-use sass::{File, Inst, Op, SCOREBOARDS};
+use sass::{File, Inst, Mod, Op, SCOREBOARDS, Target};
 
 use crate::access::{Cell, CellSet};
 use crate::program::Program;
@@ -17,6 +17,8 @@ use crate::waits::{awaits, drains, signals};
 const NEVER: u32 = u32::MAX;
 /// Counts the groups of asynchronous copies, where there are any.
 const GROUP_SCOREBOARD: u8 = 0;
+/// Shared with other instructions, since a fence waits for those anyway.
+const FENCE_SCOREBOARD: u8 = SCOREBOARDS - 1;
 /// A scoreboard counts to 63.
 const MAX_SIGNALS: u32 = 60;
 
@@ -116,14 +118,20 @@ pub fn assign_serial(program: &mut Program) {
     }
 }
 
-/// Adds the waits that no register asks for: a proxy fence waits for the `MEMBAR` before it, and whatever
-/// follows a change of the register count waits for that.
-pub fn chain_fences(program: &mut Program) {
+/// Adds the waits that no register asks for. A proxy fence waits for the `MEMBAR` before it. Whatever follows a
+/// change of the register count waits for that, and on Hopper the same goes for a fence of the block.
+pub fn chain_fences(program: &mut Program, target: Target) {
     let mut membar = None;
     for place in 0..program.insts.len() {
         let (op, scoreboard) = (program.insts[place].op, program.insts[place].control.write_scoreboard);
         let mask = scoreboard.map_or(0, |number| 1 << number);
         match (op, membar) {
+            (Op::MEMBAR, _) if target.sm() >= 90 && program.insts[place].has(Mod::CTA) => {
+                program.insts[place].control.read_scoreboard = Some(FENCE_SCOREBOARD);
+                let next = program.insts.get_mut(place + 1);
+                next.into_iter().for_each(|next| next.control.wait |= 1 << FENCE_SCOREBOARD);
+                membar = None;
+            }
             (Op::MEMBAR, _) => membar = Some(place),
             (Op::FENCE, Some(membar)) => {
                 program.insts[membar].control.read_scoreboard = scoreboard;

@@ -4,7 +4,7 @@ use cranelift_entity::EntityRef;
 use insta::assert_snapshot;
 use ir::ssa::{Block, BlockData, Edge, Terminator};
 use ir::{FunctionKind, Pos, Settings};
-use sass::{Code, File, Function, Kind, Op, Operand, Reg, Target};
+use sass::{Code, File, Function, Kind, Mod, Op, Operand, Reg, Target};
 use sass_encoders::{encode, parse_listing, print_with_control};
 use warpas_sched::{finish, loop_costs};
 
@@ -170,7 +170,7 @@ fn copies_and_fences_after_any_shared_access_get_the_dummy_loads_of_ptxas() {
             );
         }
         let unrelated = [copy, fence].map(|last| dummies_before_last(target, "LDGDEPBAR", last));
-        assert_eq!(unrelated, [0, usize::from(target == Target::Sm90)]);
+        assert_eq!(unrelated, [0, 1]);
     }
 }
 
@@ -191,4 +191,20 @@ fn sources_in_one_bank_cost_issue_cycles() {
     };
     assert_eq!(cost("FADD R4, R4, R7; FADD R6, R6, R9; FADD R10, R10, R11"), 4);
     assert_eq!(cost("FADD R4, R4, R2; FADD R6, R6, R8; FADD R10, R10, R12"), 7);
+}
+
+#[test]
+fn hopper_waits_for_a_fence_of_the_block_and_puts_one_before_wider_fences_beside_barriers() {
+    let code = |target, text: &str| compile(target, &[(text, Terminator::Exit)]).insts;
+    let narrow = "STS [R0], R4; MEMBAR.SC.CTA; STS [R0+0x4], R4";
+    let insts = code(Target::Sm90, narrow);
+    assert_eq!(insts[2].control.wait, 1 << insts[1].control.read_scoreboard.unwrap());
+    assert_eq!(code(Target::Sm89, narrow)[1].control.read_scoreboard, None);
+
+    let fences = |last: &str| {
+        let insts = code(Target::Sm90, &format!("MEMBAR.ALL.GPU; ERRBAR; {last}"));
+        insts.iter().filter(|inst| inst.op == Op::MEMBAR).map(|inst| inst.has(Mod::CTA)).collect::<Vec<_>>()
+    };
+    assert_eq!(fences("STS [R0], R4"), [false]);
+    assert_eq!(fences("SYNCS.ARRIVE.TRANS64.A1T0 RZ, [R0+URZ], RZ"), [true, false]);
 }
