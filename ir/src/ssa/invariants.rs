@@ -3,7 +3,8 @@
 //! A pure instruction leaves as many loops as its operands allow, and so does a shuffle of a converged warp.
 //! A load leaves a loop that orders nothing
 //! and does not write its space, if every iteration runs it. Cold blocks are left alone, and so is an
-//! instruction whose results would lift the loop's estimated pressure above the limit.
+//! instruction whose results would lift the loop's estimated pressure above the limit. Little leaves a block
+//! under a condition: many loops run only once or twice, and it would run where it had not.
 
 use cranelift_entity::EntityRef;
 
@@ -12,6 +13,8 @@ use crate::Effects;
 
 /// So many shuffles leave a loop whatever its pressure: they are slow, and often feed a uniform register.
 const SURE_SHUFFLES: u32 = 2;
+/// So many instructions leave a loop from under one condition, half as many from under two, and so on.
+const MOST_SPECULATED: u32 = 20;
 
 /// The union of the effects in each loop, by [`LoopId`].
 pub fn loop_effects<I: Instruction>(body: &Body<I>, loops: &Loops) -> Vec<Effects> {
@@ -40,6 +43,7 @@ struct Home<I> {
     is_converged: bool,
     spare_registers: i64,
     shuffles: u32,
+    speculated: u32,
     hoisted: Vec<I>,
 }
 
@@ -73,6 +77,7 @@ pub fn hoist_invariants<I: Instruction>(
             homes[id.index()].spare_registers = 0;
         }
     }
+    let conditions = conditions_above(&cfg, &dominators, &loops);
     let mut remaining_uses = use_counts(body, value_count);
     let mut def_blocks = vec![Block::ENTRY; value_count];
 
@@ -113,10 +118,14 @@ pub fn hoist_invariants<I: Instruction>(
                 let has_room =
                     cost <= home.spare_registers.max(0) || is_shuffle && home.shuffles < SURE_SHUFFLES;
                 let has_home = home.single_entry || loops.innermost(home.above) == loops.loops[id].parent;
-                if !(safe && has_room && has_home && allow(inst, block, loops.loops[id].header)) {
+                let header = loops.loops[id].header;
+                let rarity = conditions[place.index()].saturating_sub(conditions[header.index()]);
+                let pays = rarity == 0 || home.speculated * rarity < MOST_SPECULATED;
+                if !(safe && has_room && has_home && pays && allow(inst, block, header)) {
                     break;
                 }
                 home.spare_registers -= cost;
+                home.speculated += u32::from(rarity > 0);
                 home.shuffles += u32::from(is_shuffle);
                 (left, next, place) = (Some(id), loops.loops[id].parent, home.above);
             }
@@ -147,6 +156,19 @@ pub fn hoist_invariants<I: Instruction>(
     changed
 }
 
+/// By block: how many branches lead to it that an iteration of its loops could also take the other way.
+fn conditions_above(cfg: &Cfg, dominators: &Dominators, loops: &Loops) -> Vec<u32> {
+    let mut conditions = vec![0; cfg.block_count()];
+    for &block in cfg.order() {
+        let Some(parent) = dominators.parent(block) else { continue };
+        let stays = |next: Block| loops.innermost(parent).is_none_or(|id| loops.contains(id, next));
+        let ways = cfg.successors(parent).iter().filter(|&&next| stays(next)).count();
+        let is_choice = cfg.predecessors(block).len() == 1 && ways > 1;
+        conditions[block.index()] = conditions[parent.index()] + u32::from(is_choice);
+    }
+    conditions
+}
+
 fn home<I: Instruction>(
     body: &Body<I>,
     cfg: &Cfg,
@@ -168,6 +190,7 @@ fn home<I: Instruction>(
         always_run: ends.reduce(|first, second| dominators.common(first, second)).unwrap_or(header),
         spare_registers,
         shuffles: 0,
+        speculated: 0,
         hoisted: Vec::new(),
     }
 }

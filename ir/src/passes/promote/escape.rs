@@ -5,12 +5,14 @@ use cranelift_entity::EntityRef;
 use rustc_hash::FxHashMap;
 
 use super::Reach;
-use crate::ssa::{Cfg, Dominators, Instruction, Loops, SsaValue};
+use crate::ssa::{Cfg, Dominators, Instruction, LoopId, Loops, SsaValue};
 use crate::{Access, Block, Effects, Function, Inst, Op, SlotId, Space, Type, Value};
 
-/// The most selections that may replace the indexed accesses of a slot. One in a cycle counts several times.
-const MAX_SELECTIONS: u32 = 384;
-const CYCLE_WEIGHT: u32 = 48;
+/// The most selections that may replace the indexed accesses of a slot. One in a short cycle counts several times.
+const MAX_SELECTIONS: u32 = 640;
+const CYCLE_WEIGHT: u32 = 80;
+/// A loop is short if it has fewer instructions than this for each selection of an access.
+const SHORT_LOOP: u32 = 16;
 const MAX_INDEXED_ELEMENTS: u32 = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -28,8 +30,8 @@ pub(super) struct Escapes {
     cells: FxHashMap<(SlotId, i32), Option<Place>>,
     /// By slot: the slots that it holds pointers to, which escape when it does.
     pointees: Vec<Vec<SlotId>>,
-    /// The slot, the block and the number of elements of each indexed access.
-    indexed: Vec<(SlotId, Block, u32)>,
+    /// The slot, the block, the number of elements and the size of each indexed access.
+    indexed: Vec<(SlotId, Block, u32, u32)>,
 }
 
 impl Escapes {
@@ -59,7 +61,7 @@ impl Escapes {
                 }
             }
         }
-        found.weigh_indexed(cfg, reach);
+        found.weigh_indexed(function, cfg, reach);
         let mut pending: Vec<SlotId> =
             function.slots.keys().filter(|slot| found.escaped[slot.index()]).collect();
         while let Some(slot) = pending.pop() {
@@ -71,15 +73,19 @@ impl Escapes {
         found
     }
 
-    fn weigh_indexed(&mut self, cfg: &Cfg, reach: Reach) {
+    fn weigh_indexed(&mut self, function: &Function, cfg: &Cfg, reach: Reach) {
         if self.indexed.is_empty() || reach == Reach::Constant {
             self.indexed.iter().for_each(|(slot, ..)| self.escaped[slot.index()] = true);
             return;
         }
         let loops = Loops::new(cfg, &Dominators::new(cfg));
+        let size = |id| loops.blocks(id).iter().map(|&block| function.body[block].insts.len() as u32).sum();
+        let sizes: Vec<u32> = loops.loops.keys().map(size).collect();
         let mut selections = vec![0; self.escaped.len()];
-        for &(slot, block, elements) in &self.indexed {
-            let repeats = loops.depth(block) > 0 || !loops.is_reducible();
+        for &(slot, block, elements, size) in &self.indexed {
+            // Memory serves four small elements at once, so those gain less.
+            let is_short = |id: LoopId| size < 4 || sizes[id.index()] < SHORT_LOOP * elements;
+            let repeats = loops.innermost(block).is_some_and(is_short) || !loops.is_reducible();
             selections[slot.index()] += elements * if repeats { CYCLE_WEIGHT } else { 1 };
             self.escaped[slot.index()] |=
                 selections[slot.index()] > MAX_SELECTIONS || !self.pointees[slot.index()].is_empty();
@@ -178,7 +184,7 @@ impl Escapes {
                 if size <= slot.align && (1..=MAX_INDEXED_ELEMENTS).contains(&(slot.size / size)) =>
             {
                 inst.uses()[1..].iter().for_each(|&value| self.escape(self.place(value)));
-                self.indexed.push((place.slot, block, slot.size / size * size.div_ceil(4)));
+                self.indexed.push((place.slot, block, slot.size / size * size.div_ceil(4), size));
             }
             _ => inst.uses().iter().for_each(|&value| self.escape(self.place(value))),
         }
