@@ -172,6 +172,8 @@ pub struct Function {
     pub bounds: LaunchBounds,
     pub no_inline: bool,
     pub no_return: bool,
+    /// It returns, and touches nothing but its own registers.
+    pub is_arithmetic: bool,
     /// Has no blocks if the function is only declared.
     pub body: Body<Inst>,
     pub values: Values,
@@ -191,6 +193,7 @@ impl Function {
             bounds: LaunchBounds::default(),
             no_inline: false,
             no_return: false,
+            is_arithmetic: false,
             body: Body::default(),
             values: Values::default(),
             slots: PrimaryMap::new(),

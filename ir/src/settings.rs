@@ -8,6 +8,8 @@ pub struct Settings {
     pub contract: bool,
     /// Keep the written order, and finish each instruction before the next one issues.
     pub serialize: bool,
+    /// Move loads and slow arithmetic above short branches, which takes registers.
+    pub lift: bool,
     /// The most machine instructions that may run needlessly to avoid a branch.
     pub if_conversion_limit: u32,
     /// The most machine instructions that a loop with a constant trip count may be unrolled to.
@@ -22,6 +24,7 @@ impl Default for Settings {
             opt_level: 3,
             contract: true,
             serialize: false,
+            lift: true,
             if_conversion_limit: 16,
             full_unroll_limit: 640,
             partial_unroll_limit: 240,

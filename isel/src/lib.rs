@@ -11,10 +11,12 @@ mod dispatch;
 mod expand;
 mod float;
 mod integer;
+mod lift;
 mod lut;
 mod memory;
 mod moves;
 mod operands;
+mod peaks;
 mod recompute;
 mod selector;
 mod special;
@@ -24,9 +26,10 @@ mod uniform;
 mod warp;
 mod word;
 
-use ir::ssa::{hoist_invariants, number_values, remove_dead_code};
+use ir::ssa::{Cfg, Liveness, hoist_invariants, number_values, remove_dead_code};
 use ir::{Settings, Unsupported};
 use sass::occupancy::Steps;
+use sass::roles::has_roles;
 use sass::{File, Op, Placement, Target};
 
 pub use crate::expand::share_exchanges;
@@ -70,7 +73,7 @@ fn relieve_registers(
     if let Some(rivals) = uniform::rivals::find(function, facts) {
         let original = (!rivals.is_empty()).then(|| function.clone());
         uniform::promote(function, facts);
-        recompute::run(function, steps, context);
+        fit_to_registers(function, steps, context);
         if steps.target.sm() >= 90 {
             uniform::load_constants(function);
         }
@@ -80,7 +83,24 @@ fn relieve_registers(
         let Some(original) = original.filter(is_unsafe) else { return };
         *function = original;
     }
-    recompute::run(function, steps, context);
+    fit_to_registers(function, steps, context);
+}
+
+/// Frees registers where they are dear, and spends those that are not.
+fn fit_to_registers(function: &mut sass::Function, steps: Steps, context: &Context<'_>) {
+    let cfg = Cfg::new(&function.body);
+    let known = recompute::run(function, &cfg, steps, context);
+    if context.settings.lift
+        && context.settings.opt_level > 1
+        && cfg.order().len() > 2
+        && !has_roles(function)
+    {
+        let peaks = known.unwrap_or_else(|| {
+            let liveness = Liveness::new(&function.body, &cfg, function.virtuals.count());
+            peaks::peaks(function, &cfg, &liveness, context)
+        });
+        lift::run(function, &cfg, &peaks, steps, context);
+    }
 }
 
 fn improve(function: &mut sass::Function, facts: &uniform::Facts, context: &Context<'_>) {

@@ -19,6 +19,8 @@ const GRANULE: u32 = 8;
 const WARP_SIZE: u32 = 32;
 /// The time that one resident warp waits, over the time that it works. More warps divide it among them.
 const LATENCY_OF_ONE_WARP: f32 = 8.0;
+/// A step is steep if it changes that waiting by this share of the time.
+const STEEP_STEP: f32 = 0.08;
 
 /// The warps that fit on one SM when each thread has `count` registers.
 pub fn resident_warps(target: Target, count: u32) -> u32 {
@@ -129,6 +131,12 @@ impl Steps {
     /// Roughly the share of the time that a kernel with this count waits for results.
     pub fn exposed_latency(self, count: u32) -> f32 {
         LATENCY_OF_ONE_WARP / self.resident_warps(count) as f32
+    }
+
+    /// The step below `count`, if it has many more warps and so many `live` values might be brought into it.
+    pub fn worth_reaching_from(self, count: u32, live: u32) -> Option<u32> {
+        let is_worth = |lower: u32| self.exposed_latency(count) - self.exposed_latency(lower) >= STEEP_STEP;
+        self.before(count).filter(|&lower| is_worth(lower) && live <= lower + lower / 20)
     }
 
     fn ceiling(self, count: u32) -> u32 {

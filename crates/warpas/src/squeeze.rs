@@ -1,7 +1,7 @@
 //! Compiles a kernel again with fewer registers, where a few of them cost a large share of the resident warps.
 
-use ir::FunctionKind;
 use ir::ssa::{Cfg, Dominators, Loops};
+use ir::{FunctionKind, Settings};
 use sass::occupancy::{Steps, usable_registers};
 use sass::{Function, Inst, Op};
 
@@ -11,10 +11,6 @@ use crate::passes;
 
 /// A smaller kernel is not worth a copy of its source.
 const FEWEST_INSTRUCTIONS: usize = 150;
-/// The share of the time that the lower step must promise to save.
-const LEAST_GAIN: f32 = 0.08;
-/// By this factor the live values may exceed the lower count, since some can be computed again.
-const REACH: f32 = 1.05;
 
 /// Whether selection should leave the source for a second attempt.
 pub(crate) fn may_apply(unit: &Unit, source: &ir::Function) -> bool {
@@ -28,7 +24,9 @@ pub(crate) fn may_apply(unit: &Unit, source: &ir::Function) -> bool {
 pub(crate) fn run(unit: &mut Unit) -> Result<(), Problem> {
     let source = unit.spare_source.take();
     let Some((register_limit, gain)) = lower_step(unit).filter(|_| source.is_some()) else { return Ok(()) };
+    let settings = &Settings { lift: false, ..unit.settings.clone() };
     let mut second = Unit {
+        settings,
         source,
         register_limit,
         placement: unit.placement.clone(),
@@ -52,11 +50,10 @@ pub(crate) fn run(unit: &mut Unit) -> Result<(), Problem> {
 fn lower_step(unit: &Unit) -> Option<(u32, f32)> {
     let (aim, allocation) = (unit.register_aim?, unit.allocation.as_ref()?);
     let steps = Steps::new(unit.machine.target, unit.register_limit, &unit.declaration.bounds);
-    let lower =
-        steps.before(allocation.register_count).filter(|&lower| Some(lower) >= unit.callee_registers)?;
+    let lower = steps.worth_reaching_from(allocation.register_count, aim.live_values)?;
     let gain = steps.exposed_latency(allocation.register_count) - steps.exposed_latency(lower);
     let was_declined = aim.count > lower && aim.live_values <= usable_registers(lower);
-    let is_in_reach = aim.live_values as f32 <= lower as f32 * REACH && allocation.spill_store_bytes == 0;
+    let is_in_reach = unit.callee_registers? <= lower && allocation.spill_store_bytes == 0;
     let holds = |is_kind: fn(&Inst) -> bool| {
         unit.machine.body.blocks.values().flat_map(|data| &data.insts).any(is_kind)
     };
@@ -65,7 +62,7 @@ fn lower_step(unit: &Unit) -> Option<(u32, f32)> {
         (lower >= aim.count || !holds(|inst| matches!(inst.op, Op::LDGSTS | Op::UTMALDG)))
             && !holds(|inst| matches!(inst.op, Op::WARPGROUP_ARRIVE | Op::USETMAXREG))
     };
-    (gain >= LEAST_GAIN && is_in_reach && !was_declined && is_limited_by_registers()).then_some((lower, gain))
+    (is_in_reach && !was_declined && is_limited_by_registers()).then_some((lower, gain))
 }
 
 /// The instructions, each weighted by how often it is assumed to run.

@@ -4,7 +4,6 @@
 //! The pressure is taken down one step of occupancy at a time, with the values that cost least first. The step
 //! whose extra warps are worth most beyond the added instructions is kept.
 
-mod peaks;
 mod plan;
 mod recipes;
 mod rewrite;
@@ -15,15 +14,16 @@ use sass::roles::{counts_by_block, has_roles};
 use sass::{File, Function, Op};
 
 use crate::Context;
-use peaks::peaks;
+use crate::peaks::{Peaks, peaks};
 use plan::{Checkpoint, Plan};
 use recipes::Recipes;
+pub(crate) use recipes::is_cheap;
 
-pub(crate) fn run(function: &mut Function, steps: Steps, context: &Context<'_>) {
-    let cfg = Cfg::new(&function.body);
+/// Returns the pressure, if that is still known.
+pub(crate) fn run(function: &mut Function, cfg: &Cfg, steps: Steps, context: &Context<'_>) -> Option<Peaks> {
     let mut loops = None;
-    let mut liveness = Liveness::new(&function.body, &cfg, function.virtuals.count());
-    let mut all_peaks = peaks(function, &cfg, &liveness, context);
+    let mut liveness = Liveness::new(&function.body, cfg, function.virtuals.count());
+    let mut all_peaks = peaks(function, cfg, &liveness, context);
     // A predicate that finds no room takes a general register, so predicates go first.
     for (file, idle) in
         [(File::Predicate, File::Predicate.size()), (File::General, usable_registers(steps.first(0)))]
@@ -32,7 +32,7 @@ pub(crate) fn run(function: &mut Function, steps: Steps, context: &Context<'_>) 
         let is_fixed = file == File::General && has_roles(function);
         if is_fixed {
             // Each block is taken to be as far above `idle` as it is above the count of its role.
-            for (peak, count) in own.iter_mut().zip(counts_by_block(function, &cfg, steps.register_limit)) {
+            for (peak, count) in own.iter_mut().zip(counts_by_block(function, cfg, steps.register_limit)) {
                 *peak = (*peak + idle).saturating_sub(usable_registers(count));
             }
         }
@@ -40,7 +40,7 @@ pub(crate) fn run(function: &mut Function, steps: Steps, context: &Context<'_>) 
         if peak <= idle {
             continue;
         }
-        let loops = loops.get_or_insert_with(|| Loops::new(&cfg, &Dominators::new(&cfg)));
+        let loops = loops.get_or_insert_with(|| Loops::new(cfg, &Dominators::new(cfg)));
         let recipes = Recipes::find(function, loops, file);
         let mut plan = Plan::new(function, &recipes, loops, &liveness, own, idle);
         let (checkpoint, goal) = if file == File::General && !is_fixed {
@@ -52,11 +52,13 @@ pub(crate) fn run(function: &mut Function, steps: Steps, context: &Context<'_>) 
         let Some(chosen) = plan.finish(checkpoint, goal) else { continue };
         rewrite::apply(function, &recipes, &chosen);
         remove_dead_code(&mut function.body, function.virtuals.count());
-        if file == File::Predicate {
-            liveness = Liveness::new(&function.body, &cfg, function.virtuals.count());
-            all_peaks = peaks(function, &cfg, &liveness, context);
+        if file == File::General {
+            return None;
         }
+        liveness = Liveness::new(&function.body, cfg, function.virtuals.count());
+        all_peaks = peaks(function, cfg, &liveness, context);
     }
+    Some(all_peaks)
 }
 
 /// Returns the best point of the plan, and the pressure there.

@@ -21,7 +21,7 @@ pub(super) struct Recipes {
     numbers: Vec<u32>,
 }
 
-pub(super) fn is_cheap(inst: &Inst, file: File) -> bool {
+pub(crate) fn is_cheap(inst: &Inst, file: File) -> bool {
     use Op::*;
     let is_kind = match file {
         File::General if inst.op == SEL => is_flag(inst),

@@ -211,3 +211,30 @@ fn a_wide_division_of_a_uniform_counter_stays_in_uniform_registers() {
     let (_, insts) = compile("sm_90", code);
     assert_eq!([Op::R2UR, Op::IMAD_WIDE].map(|op| count(&insts, op)), [0, 0]);
 }
+
+#[test]
+fn loads_rise_above_divisions_but_not_above_stores_or_fences() {
+    let loads_before_first_check = |between: &str| {
+        let quotients = repeated(0..4, |index| {
+            format!("ld.global.f32 %f1, [%a+{}]; div.rn.f32 %f0, %f1, %f0; {between}", 64 * index)
+        });
+        let (_, insts) = compile("sm_90", &format!("mov.b32 %f0, %r0; {quotients} st.global.f32 [%a], %f0;"));
+        count(&insts[..insts.iter().position(|inst| inst.op == Op::BRA).unwrap()], Op::LDG)
+    };
+    assert_eq!(loads_before_first_check(""), 4);
+    assert_eq!(loads_before_first_check("st.shared.f32 [%r0], %f0;"), 4);
+    assert_eq!(loads_before_first_check("mad.wide.u32 %w1, %r0, 4, %a; st.global.f32 [%w1], %f0;"), 1);
+    assert_eq!(loads_before_first_check("membar.gl;"), 1);
+}
+
+#[test]
+fn a_long_invariant_under_a_condition_stays_there() {
+    let chain = repeated(0..80, |_| "sin.approx.ftz.f32 %f0, %f0;".into());
+    let rare = format!(
+        "ld.volatile.global.u32 %r2, [%a]; setp.ne.u32 %p1, %r2, 7; @%p1 bra next;
+        mov.b32 %f0, %r0; {chain} st.global.f32 [%a+4], %f0; next:"
+    );
+    let (_, insts) = compile("sm_90", &in_loop(&rare));
+    let first_load = insts.iter().position(|inst| inst.op == Op::LDG).unwrap();
+    assert!(count(&insts[first_load..], Op::MUFU) >= 40, "{}", count(&insts[first_load..], Op::MUFU));
+}

@@ -61,7 +61,7 @@ fn link(
     let slow_path = slow_path.map(|mut slow_path| {
         let mut appended = module.functions.iter().skip(first_appended);
         appended.find(|(_, known)| known.name == slow_path.name).map(|(id, _)| id).unwrap_or_else(|| {
-            slow_path.pos = pos;
+            (slow_path.pos, slow_path.is_arithmetic) = (pos, true);
             for block in slow_path.body.blocks.values_mut() {
                 block.end_pos = pos;
                 block.insts.iter_mut().for_each(|inst| inst.pos = pos);

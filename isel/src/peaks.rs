@@ -1,23 +1,26 @@
-//! The register pressure that recomputation could relieve.
+//! The register pressure that the scheduler cannot relieve.
 
 use cranelift_entity::EntityRef;
 use ir::ssa::{Cfg, Liveness, SsaValue};
 use ir::{Block, CallSiteId, Callee, Effects};
 use sass::{File, Function, Op, Reg};
 
-use super::recipes::is_cheap;
 use crate::Context;
+use crate::recompute::is_cheap;
+
+/// By block, for general registers and for predicates.
+pub(crate) type Peaks = Vec<[u32; 2]>;
 
 const NOWHERE: u32 = u32::MAX;
 
 /// The most general registers and the most predicates that are live in each block, in its written order.
 /// What the scheduler will put off counts only from its first reader. A call adds its callee's registers.
-pub(super) fn peaks(
+pub(crate) fn peaks(
     function: &Function,
     cfg: &Cfg,
     liveness: &Liveness<Reg>,
     context: &Context<'_>,
-) -> Vec<[u32; 2]> {
+) -> Peaks {
     let mut peaks = vec![[0; 2]; cfg.block_count()];
     let mut live_in_block = vec![None; function.virtuals.count()];
     let delays = delays(function, cfg, liveness);

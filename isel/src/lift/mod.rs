@@ -1,0 +1,216 @@
+//! Lifts work above short branches, so that the scheduler can overlap it with the work before them.
+//!
+//! Each division and many library functions end a block with a branch to a rare case. Global loads move from
+//! the block after it to the one before. Where few warps are resident to hide latency, so does floating-point
+//! arithmetic.
+//! Nothing runs that would not have run, and the registers stay within their step of occupancy.
+
+mod links;
+
+use cranelift_entity::EntityRef;
+use ir::ssa::{Cfg, SsaValue, use_counts};
+use ir::{Block, Effects};
+use sass::latency::Class;
+use sass::occupancy::{Steps, usable_registers};
+use sass::{File, Function, Inst, Op, Reg};
+
+use crate::Context;
+use crate::peaks::Peaks;
+
+/// With more resident warps than this, arithmetic stays where it is.
+const FEW_WARPS: u32 = 24;
+/// The most branches that an instruction crosses.
+const MOST_LINKS: usize = 8;
+/// These stay free for the scheduler.
+const RESERVE: u32 = 3;
+/// The registers of a callee lie apart, which leaves gaps among those that a call preserves.
+const RESERVE_AT_CALLS: u32 = 8;
+const WALLS: Effects = Effects::ORDERED.union(Effects::ASYNC);
+
+struct Lifter<'a> {
+    context: &'a Context<'a>,
+    /// By value: how often it is read, and the last anchor above which it was not available.
+    reads: Vec<u32>,
+    below: Vec<Option<Block>>,
+    /// By value: its reads among the instructions being chosen. All zeros between choices.
+    lifted_reads: Vec<u32>,
+    lifts_arithmetic: bool,
+}
+
+pub(crate) fn run(function: &mut Function, cfg: &Cfg, peaks: &Peaks, steps: Steps, context: &Context<'_>) {
+    let general = |block: Block| peaks[block.index()][File::General as usize];
+    let peak = cfg.order().iter().map(|&block| general(block)).max().unwrap_or(0);
+    let count = steps.first(peak);
+    let allowed =
+        usable_registers(steps.worth_reaching_from(count, peak).unwrap_or(count)).saturating_sub(RESERVE);
+    let (mut lifter, mut is_drained) = (None, vec![false; cfg.block_count()]);
+    for &anchor in cfg.order().iter().filter(|&&block| cfg.successors(block).len() > 1) {
+        if function.body[anchor].cold || is_drained[anchor.index()] {
+            continue;
+        }
+        let (mut last, mut crossed, mut fullest) = (anchor, Effects::empty(), general(anchor));
+        for _ in 0..MOST_LINKS {
+            let Some(links::Link { join, between }) = links::after(cfg, last) else { break };
+            let lifter =
+                lifter.get_or_insert_with(|| Lifter::new(function, context, steps.resident_warps(count)));
+            for &block in &between {
+                crossed |= lifter.pass_over(function, block, anchor);
+                fullest = fullest.max(general(block));
+            }
+            fullest = fullest.max(general(join));
+            let calls = |&block: &Block| function.body[block].insts.iter().any(|inst| inst.op == Op::INVOKE);
+            let reserve = if between.iter().any(calls) { RESERVE_AT_CALLS } else { 0 };
+            if crossed.intersects(WALLS) || function.body[join].divergent != function.body[anchor].divergent {
+                break;
+            }
+            let Some(added) =
+                lifter.lift(function, join, anchor, crossed, allowed.saturating_sub(fullest + reserve))
+            else {
+                break;
+            };
+            crossed |= lifter.pass_over(function, join, anchor);
+            // The last block of a chain may start the next one.
+            is_drained[last.index()] = true;
+            (last, fullest) = (join, fullest + added);
+        }
+    }
+}
+
+impl<'a> Lifter<'a> {
+    fn new(function: &Function, context: &'a Context<'a>, resident_warps: u32) -> Self {
+        let count = function.virtuals.count();
+        let (reads, lifts_arithmetic) = (use_counts(&function.body, count), resident_warps <= FEW_WARPS);
+        Self { context, reads, below: vec![None; count], lifted_reads: vec![0; count], lifts_arithmetic }
+    }
+
+    fn keep_below(&mut self, values: &[Reg], anchor: Option<Block>) {
+        values.iter().filter_map(|value| value.index()).for_each(|index| self.below[index] = anchor);
+    }
+
+    /// Notes that the block's values are not available in the anchor, and returns its effects.
+    fn pass_over(&mut self, function: &Function, block: Block, anchor: Block) -> Effects {
+        self.keep_below(&function.body[block].params, Some(anchor));
+        let note = |inst: &Inst| {
+            self.keep_below(inst.defs(), Some(anchor));
+            links::obstacle(inst, function, self.context)
+        };
+        function.body[block].insts.iter().map(note).collect()
+    }
+
+    /// Returns the registers that this adds in between, or nothing if there was no room for the work.
+    fn lift(
+        &mut self,
+        function: &mut Function,
+        join: Block,
+        anchor: Block,
+        crossed: Effects,
+        room: u32,
+    ) -> Option<u32> {
+        let mut places = self.candidates(function, join, anchor, crossed);
+        let (length, added) = self.affordable(&function.body[join].insts, &places, room);
+        let is_refused = length == 0 && places.iter().any(|&at| is_slow_load(&function.body[join].insts[at]));
+        let is_refused = is_refused || self.lifts_arithmetic && 2 * length < places.len();
+        // What stays is marked again when its block is passed over.
+        function.body[join].insts.iter().for_each(|inst| self.keep_below(inst.defs(), None));
+        if is_refused {
+            return None;
+        }
+        places.truncate(length);
+        let (mut places, mut at) = (places.into_iter().peekable(), 0..);
+        let is_lifted = |_: &mut Inst| at.next().is_some_and(|at| places.next_if_eq(&at).is_some());
+        let lifted: Vec<Inst> = function.body[join].insts.extract_if(.., is_lifted).collect();
+        function.body[anchor].insts.extend(lifted);
+        Some(added)
+    }
+
+    /// The places of the instructions that can move and should.
+    fn candidates(
+        &mut self,
+        function: &Function,
+        join: Block,
+        anchor: Block,
+        mut crossed: Effects,
+    ) -> Vec<usize> {
+        let (data, mut places) = (&function.body[join], Vec::new());
+        self.keep_below(&data.params, Some(anchor));
+        for (at, inst) in data.insts.iter().enumerate() {
+            let is_available =
+                |reg: &Reg| reg.index().map_or(reg.is_constant(), |index| self.below[index] != Some(anchor));
+            let is_plain = |def: &Reg| {
+                def.is_constant() || def.is_virtual() && matches!(def.file(), File::General | File::Predicate)
+            };
+            let effects = inst.effects();
+            let may_move = !effects.must_run()
+                && !effects.intersects(Effects::CONVERGENT | crossed.clobbered_reads())
+                && inst.defs().iter().all(is_plain)
+                && inst.uses().iter().all(is_available);
+            places.extend(may_move.then_some(at));
+            // A reader of a lifted load would make the anchor wait for it.
+            if !may_move || is_slow_load(inst) {
+                self.keep_below(inst.defs(), Some(anchor));
+            }
+            crossed |= links::obstacle(inst, function, self.context);
+            if crossed.intersects(WALLS) {
+                break;
+            }
+        }
+        self.drop_the_idle(&data.insts, &mut places);
+        places
+    }
+
+    /// Keeps only what is worth lifting or leads to that.
+    fn drop_the_idle(&mut self, insts: &[Inst], places: &mut Vec<usize>) {
+        let mut wanted = Vec::new();
+        for &at in places.iter().rev() {
+            let inst = &insts[at];
+            let is_read =
+                inst.defs().iter().filter_map(|def| def.index()).any(|index| self.lifted_reads[index] > 0);
+            let is_work = self.lifts_arithmetic
+                && matches!(
+                    Class::of(inst, self.context.target),
+                    Class::Float | Class::Double | Class::Transcendental
+                )
+                && inst.defs().iter().all(|def| def.is_constant() || def.file() == File::General);
+            if is_read || is_work || is_slow_load(inst) {
+                inst.uses()
+                    .iter()
+                    .filter_map(|reg| reg.index())
+                    .for_each(|index| self.lifted_reads[index] = 1);
+                wanted.push(at);
+            }
+        }
+        wanted.reverse();
+        *places = wanted;
+        self.forget_reads(insts, places);
+    }
+
+    fn forget_reads(&mut self, insts: &[Inst], places: &[usize]) {
+        let uses = places.iter().flat_map(|&at| insts[at].uses());
+        uses.filter_map(|reg| reg.index()).for_each(|index| self.lifted_reads[index] = 0);
+    }
+
+    /// The most of the first instructions that add no predicate and at most `room` registers, and how many they add.
+    fn affordable(&mut self, insts: &[Inst], places: &[usize], room: u32) -> (usize, u32) {
+        let (mut added, mut best) = ([0i32; File::ALL.len()], (0, 0));
+        for (length, inst) in (1..).zip(places.iter().map(|&at| &insts[at])) {
+            for (file, index) in inst.uses().iter().filter_map(|reg| Some((reg.file(), reg.index()?))) {
+                self.lifted_reads[index] += 1;
+                added[file as usize] -= i32::from(self.lifted_reads[index] == self.reads[index]);
+            }
+            for (file, index) in inst.defs().iter().filter_map(|reg| Some((reg.file(), reg.index()?))) {
+                added[file as usize] += i32::from(self.reads[index] > 0);
+            }
+            let registers = added[File::General as usize].max(0) as u32;
+            let is_end = self.lifts_arithmetic || is_slow_load(inst);
+            if is_end && registers <= room && added[File::Predicate as usize] <= 0 {
+                best = (length, registers);
+            }
+        }
+        self.forget_reads(insts, places);
+        best
+    }
+}
+
+fn is_slow_load(inst: &Inst) -> bool {
+    matches!(inst.op, Op::LDG | Op::LD)
+}
