@@ -133,7 +133,7 @@ impl Values {
     }
 }
 
-/// The general registers that hold the predicates which find no room. Those of one block share a register.
+/// The general registers that hold the predicates which find no room. Each takes a bit, but words are rarely full.
 pub fn predicate_words(live: Counts) -> i32 {
     const TYPICAL_BITS: u32 = 12;
     (live[PREDICATE] as u32).saturating_sub(File::Predicate.size()).div_ceil(TYPICAL_BITS) as i32

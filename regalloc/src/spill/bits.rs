@@ -1,68 +1,73 @@
 //! Packs the homes of predicates into the bits of one register.
 //!
-//! The stores of one block form a chain, in which each doubles the word and adds its predicate as the carry. A
-//! store and a reload stay one instruction each. A home that an edge passes on keeps its own register.
+//! The stores on a path of dominators form a chain, in which each doubles the word and adds its predicate as the
+//! carry. A store and a reload stay one instruction each. A home that an edge passes on keeps its own register.
 
+use ir::ssa::{Cfg, Dominators};
 use sass::{File, Function, Inst, Op, Reg};
 
 use crate::emit;
 use crate::operands::{index, values};
 
+/// A word as one store left it.
 #[derive(Clone, Copy)]
-struct Word {
-    /// As the latest store left it.
+struct Version {
     name: Reg,
     length: u32,
+    /// The place of the word's first version.
+    word: usize,
+    /// The last version of the word that was full before this one began.
+    earlier_word: Option<usize>,
 }
 
-#[derive(Default)]
-struct Packed {
-    words: Vec<Word>,
-    /// By home: its word, and how many stores came before its own.
-    places: Vec<Option<(usize, u32)>>,
+struct Packer {
+    versions: Vec<Version>,
+    /// By home: the version that its store made.
+    stores: Vec<Option<usize>>,
 }
 
-impl Packed {
-    fn rewrite_reload(&self, inst: &mut Inst) {
-        let place = |&home: &Reg| *self.places.get(index(home))?;
-        if inst.op == Op::ISETP
-            && let Some((word, earlier)) =
-                inst.uses().first().filter(|home| home.is_virtual()).and_then(place)
-        {
-            let Word { name, length } = self.words[word];
-            *inst = emit::test_bit(inst.defs()[0], name, length - 1 - earlier).at(inst.pos);
-        }
+impl Packer {
+    /// Returns the new version.
+    fn store(&mut self, inst: &mut Inst, predicate: Reg, name: Reg, latest: Option<usize>) -> usize {
+        let place = self.versions.len();
+        let empty = Version { name: Reg::RZ, length: 0, word: place, earlier_word: latest };
+        let before = latest.map(|at| self.versions[at]).filter(|it| it.length < u32::BITS).unwrap_or(empty);
+        self.versions.push(Version { name, length: before.length + 1, ..before });
+        self.stores[index(inst.defs()[0])] = Some(place);
+        *inst = emit::shift_in(name, before.name, predicate).at(inst.pos);
+        place
+    }
+
+    fn reload(&self, inst: &Inst, latest: Option<usize>) -> Option<Inst> {
+        let home = values(inst.uses()).next().filter(|_| inst.op == Op::ISETP)?;
+        let stored = self.versions[(*self.stores.get(index(home))?)?];
+        let words = std::iter::successors(latest, |&at| self.versions[at].earlier_word);
+        let word = words.map(|at| self.versions[at]).find(|it| it.word == stored.word).unwrap_or(stored);
+        Some(emit::test_bit(inst.defs()[0], word.name, word.length - stored.length).at(inst.pos))
     }
 }
 
 pub fn pack(function: &mut Function, mut homes: Vec<bool>) {
     for data in function.body.blocks.values() {
         let passed = data.terminator.edges().iter().flat_map(|edge| values(&edge.args));
-        passed.for_each(|value| homes[index(value)] = false);
+        passed.chain(values(&data.params)).for_each(|value| homes[index(value)] = false);
     }
-    let is_store = |inst: &Inst| inst.op == Op::SEL && values(inst.defs()).any(|def| homes[index(def)]);
-    let mut packed = Packed { words: Vec::new(), places: vec![None; homes.len()] };
-    for data in function.body.blocks.values_mut() {
-        if data.insts.iter().filter(|inst| is_store(inst)).nth(1).is_none() {
-            continue;
-        }
-        let first_word = packed.words.len();
-        for inst in &mut data.insts {
-            let Some(predicate) = is_store(inst).then(|| inst.src(2).reg()).flatten() else {
-                packed.rewrite_reload(inst);
-                continue;
-            };
-            if packed.words[first_word..].last().is_none_or(|word| word.length == u32::BITS) {
-                packed.words.push(Word { name: Reg::RZ, length: 0 });
+    if homes.iter().filter(|&&is_home| is_home).nth(1).is_none() {
+        return;
+    }
+    let cfg = Cfg::new(&function.body);
+    let (dominators, mut latest_on_exit) = (Dominators::new(&cfg), vec![None; cfg.block_count()]);
+    let mut packer = Packer { versions: Vec::new(), stores: vec![None; homes.len()] };
+    for &block in cfg.order() {
+        let mut latest = dominators.parent(block).and_then(|parent| latest_on_exit[parent.as_u32() as usize]);
+        for inst in &mut function.body[block].insts {
+            let is_store = inst.op == Op::SEL && values(inst.defs()).any(|def| homes[index(def)]);
+            if let Some(predicate) = inst.src(2).reg().filter(|_| is_store) {
+                latest = Some(packer.store(inst, predicate, function.virtuals.fresh(File::General), latest));
+            } else if let Some(test) = packer.reload(inst, latest) {
+                *inst = test;
             }
-            let (last, name) = (packed.words.len() - 1, function.virtuals.fresh(File::General));
-            let before = packed.words[last];
-            packed.places[index(inst.defs()[0])] = Some((last, before.length));
-            packed.words[last] = Word { name, length: before.length + 1 };
-            *inst = emit::shift_in(name, before.name, predicate).at(inst.pos);
         }
+        latest_on_exit[block.as_u32() as usize] = latest;
     }
-    // A reload in another block comes after all the stores of its word.
-    let insts = function.body.blocks.values_mut().flat_map(|data| &mut data.insts);
-    insts.take_while(|_| !packed.words.is_empty()).for_each(|inst| packed.rewrite_reload(inst));
 }
