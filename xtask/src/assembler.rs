@@ -6,6 +6,9 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use sass::Target;
 
+/// Every cubin from warpas holds these words.
+pub const SIGNATURE: &[u8] = b"assembled by warpas";
+
 #[derive(clap::Args)]
 pub struct Assemblers {
     /// The assembler under test [default: the warpas beside this program]

@@ -6,20 +6,31 @@ pub mod tensor_maps;
 pub mod textures;
 
 use std::ffi::{CString, c_void};
-use std::sync::Arc;
+use std::sync::mpsc::RecvTimeoutError;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use cudarc::driver::{CudaContext, result, sys};
 use emulator::Launch;
 
+use crate::assembler::SIGNATURE;
+
+/// How long a kernel may run, unless a task sets another limit.
+const PATIENCE: Duration = Duration::from_secs(30);
+
 pub struct Gpu {
     context: Arc<CudaContext>,
+    pub patience: Duration,
+    /// Held while a kernel runs, so that the one that hangs is known.
+    turn: Mutex<()>,
 }
 
 /// A loaded cubin. It stays on the thread that loaded it.
 pub struct Module<'gpu> {
     handle: sys::CUmodule,
-    _gpu: &'gpu Gpu,
+    gpu: &'gpu Gpu,
+    is_ours: bool,
 }
 
 struct Allocation(sys::CUdeviceptr);
@@ -28,7 +39,8 @@ impl Gpu {
     pub fn open() -> Result<Self> {
         // SAFETY: loads NVIDIA's driver library, if there is one.
         ensure!(unsafe { sys::is_culib_present() }, "this needs a GPU, and there is no CUDA driver");
-        Ok(Self { context: CudaContext::new(0).context("cannot open the GPU")? })
+        let context = CudaContext::new(0).context("cannot open the GPU")?;
+        Ok(Self { context, patience: PATIENCE, turn: Mutex::new(()) })
     }
 
     pub fn name(&self) -> Result<String> {
@@ -94,7 +106,8 @@ impl Gpu {
         ensure!(cubin.starts_with(b"\x7fELF"), "not a cubin");
         // SAFETY: the driver reads an ELF image, whose headers give its size.
         let handle = unsafe { result::module::load_data(cubin.as_ptr().cast()) };
-        Ok(Module { handle: handle.context("the driver refuses the cubin")?, _gpu: self })
+        let is_ours = cubin.windows(SIGNATURE.len()).any(|bytes| bytes == SIGNATURE);
+        Ok(Module { handle: handle.context("the driver refuses the cubin")?, gpu: self, is_ours })
     }
 }
 
@@ -104,13 +117,32 @@ impl Module<'_> {
         let allocations = launch.buffers.iter().map(|buffer| Allocation::of(&buffer.initial));
         let allocations = allocations.collect::<Result<Vec<_>>>()?;
         let addresses: Vec<u64> = allocations.iter().map(Allocation::address).collect();
-        self.launch(launch, &addresses)?;
-        result::ctx::synchronize().context("the kernel failed")?;
+        self.run_to_end(launch, &addresses)?;
         allocations
             .iter()
             .zip(&launch.buffers)
             .map(|(memory, buffer)| memory.read(buffer.initial.len()))
             .collect()
+    }
+
+    /// Only the end of the process stops a kernel, and every other call of the driver would wait behind it.
+    fn run_to_end(&self, launch: &Launch, addresses: &[u64]) -> Result<()> {
+        let _turn = self.gpu.turn.lock();
+        let (finished, watched) = std::sync::mpsc::channel::<()>();
+        let (patience, whose) =
+            (self.gpu.patience, if self.is_ours { "warpas's" } else { "the reference's" });
+        std::thread::scope(|scope| {
+            scope.spawn(move || {
+                if watched.recv_timeout(patience) == Err(RecvTimeoutError::Timeout) {
+                    eprintln!("xtask: {whose} {} still runs on the GPU after {patience:?}", launch.entry);
+                    // SAFETY: ends the process without the driver's handlers, which would wait for the kernel.
+                    unsafe { libc::_exit(1) }
+                }
+            });
+            let _finished = finished;
+            self.launch(launch, addresses)?;
+            result::ctx::synchronize().context("the kernel failed")
+        })
     }
 
     fn launch(&self, launch: &Launch, addresses: &[u64]) -> Result<()> {

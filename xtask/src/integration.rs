@@ -8,7 +8,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 
-use crate::assembler::Assemblers;
+use crate::assembler::{Assemblers, SIGNATURE};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -51,7 +51,6 @@ const CHECKS: &[Check] = &[
 
 const PYTHON: &str = "python3";
 const SANITIZER: &str = "compute-sanitizer";
-const SIGNATURE: &[u8] = b"assembled by warpas";
 
 struct Job<'run> {
     arguments: &'run Arguments,

@@ -9,7 +9,7 @@ mod template;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use rayon::prelude::*;
@@ -22,6 +22,8 @@ use crate::assembler::Assemblers;
 use crate::cases::parse_target;
 use crate::gpu::Gpu;
 
+/// A program that ends in the emulator takes milliseconds on the GPU.
+const PATIENCE: Duration = Duration::from_secs(4);
 /// Programs in one module. They share their options, which their seeds choose from this list.
 const BATCH: u64 = 16;
 const OPTIONS: &[&[&str]] = &[
@@ -73,7 +75,8 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let gpu = arguments.gpu.then(Gpu::open).transpose()?;
+    let mut gpu = arguments.gpu.then(Gpu::open).transpose()?;
+    gpu.iter_mut().for_each(|gpu| gpu.patience = PATIENCE);
     let targets = match &gpu {
         Some(gpu) => vec![gpu.target()?],
         None => arguments.target.clone(),
