@@ -59,7 +59,7 @@ pub fn update(cx: &mut Context) -> Exec {
     let data = if cx.step.inst.op == Op::ATOMS { 3 } else { 4 };
     let (operands, replacements) = (wide_source(cx, data), wide_source(cx, data + 1));
     let bias = if cx.has(S32) || cx.has(S64) { 1 << (8 * size - 1) } else { 0 };
-    let (mut results, mut performed) = ([0; 32], 0);
+    let (mut results, mut performed, mut busy_banks) = ([0; 32], 0, 0u32);
     for lane in lanes(cx.active) {
         let (address, operand) = (addresses[lane], operands[lane]);
         match if space == Space::Generic { cx.resolve(address).0 } else { space } {
@@ -72,6 +72,12 @@ pub fn update(cx: &mut Context) -> Exec {
             }
             _ => performed |= 1 << lane,
         }
+        // With `.SPIN`, a lane fails without trying if another has taken its bank.
+        let bank = 1 << (address / 4 % 32);
+        if cx.has(SPIN) && busy_banks & bank != 0 {
+            continue;
+        }
+        busy_banks |= bank;
         let mut old = [0; 16];
         old[..size].copy_from_slice(cx.bytes(space, address, size, lane, true)?);
         let old = u128::from_le_bytes(old);

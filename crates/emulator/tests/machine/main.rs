@@ -147,3 +147,15 @@ fn the_clock_waits_for_scoreboards_and_pipes() {
     assert_eq!(cycles(&"MOV R4, RZ\n".repeat(11)) - cycles("MOV R4, RZ"), 2 * 20);
     assert_eq!(launch(load, &Settings::default()).unwrap().cycles, 0);
 }
+
+#[test]
+fn a_spinning_swap_serves_one_lane_of_each_bank() {
+    let swap = |stride: u32| {
+        let body = format!(
+            "LOP3.LUT R5, R0, 0x1, RZ, 0xc0, !PT\n IMAD R5, R5, {stride:#x}, RZ\n STS [R5], RZ
+            BAR.SYNC.DEFER_BLOCKING 0x0\n MOV R6, RZ\n MOV R7, RZ\n ATOMS.CAST.SPIN R4, [R5], R6, R7"
+        );
+        run_with(&body, &Settings::default()).unwrap()[..4].to_vec()
+    };
+    assert_eq!([swap(4), swap(128)], [[1, 1, 0, 0], [1, 0, 0, 0]]);
+}
