@@ -7,6 +7,7 @@
 mod escapes;
 mod joins;
 mod lanes;
+mod overtaking;
 mod regions;
 mod shape;
 mod values;

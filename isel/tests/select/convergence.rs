@@ -169,3 +169,18 @@ fn a_lane_leaves_the_inner_of_two_regions_first() {
     let left: Vec<_> = insts().filter(|inst| inst.op == Op::BREAK).map(|inst| inst.uses()[0]).collect();
     assert_eq!(left, [opened[2], opened[1]]);
 }
+
+#[test]
+fn lanes_that_can_overtake_the_others_wait_for_them_in_no_region() {
+    let regions = |load: &str, repeat: &str| {
+        let body = format!(
+            "mov.u32 %d, 0; OUTER: mov.u32 %c, -1; mov.u32 %e, %a;
+             INNER: setp.lt.u32 %p, %e, %n; vote.sync.ballot.b32 %c, %p, %c; @!%p bra NEXT;
+             {load}.global.u32 %b, [%P]; add.u32 %e, %e, %b; st.global.u32 [%P+4], %e; bra INNER;
+             NEXT: st.global.u32 [%P+8], %e; add.u32 %d, %d, 1; setp.lt.u32 %p, %d, %n; {repeat}"
+        );
+        count(&select(Target::Sm90, &body), Op::BSSY)
+    };
+    assert_eq!(regions("ld.volatile", "@%p bra OUTER;"), 0);
+    assert_eq!([regions("ld", "@%p bra OUTER;"), regions("ld.volatile", "")], [1, 1]);
+}
