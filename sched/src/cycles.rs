@@ -58,11 +58,11 @@ fn measure(latencies: Latencies, insts: &[Inst], start: usize, end: usize) -> Lo
     let wait_cycles = warp.run(latencies, body);
     let mut loads = [(0, Pipe::None); Pipe::COUNT];
     for inst in body {
-        let (pipe, busy) = latencies.pipe(latencies.class(inst));
+        let class = latencies.class(inst);
+        let (pipe, busy) = latencies.pipe(class);
         // Shared memory moves one register of a warp in that time.
         let words = inst.dsts().chain(inst.srcs().skip(1)).map(|operand| operand.regs.len() as u32).max();
-        let busy =
-            if latencies.class(inst) == Class::Shared { busy * words.unwrap_or(1).max(1) } else { busy };
+        let busy = if class == Class::Shared { busy * words.unwrap_or(1).max(1) } else { busy };
         loads[pipe as usize] = (loads[pipe as usize].0 + busy, pipe);
     }
     loads[Pipe::None as usize].0 = issue_cycles(latencies, body);

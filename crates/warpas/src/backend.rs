@@ -45,7 +45,7 @@ pub(crate) struct Unit<'job> {
     pub source: Option<ir::Function>,
     /// A copy of it, for a second attempt with fewer registers.
     pub spare_source: Option<ir::Function>,
-    /// The largest register count among all that it calls, if each is known.
+    /// For a kernel: the largest register count among all that it calls, if each is known.
     pub callee_registers: Option<u32>,
     /// From selection until scheduling is finished.
     pub machine: sass::Function,

@@ -1,7 +1,7 @@
 //! Compiles a kernel again with fewer registers, where a few of them cost a large share of the resident warps.
 
+use ir::Settings;
 use ir::ssa::{Cfg, Dominators, Loops};
-use ir::{FunctionKind, Settings};
 use sass::occupancy::{Steps, usable_registers};
 use sass::{Function, Inst, Op};
 
@@ -14,11 +14,9 @@ const FEWEST_INSTRUCTIONS: usize = 150;
 
 /// Whether selection should leave the source for a second attempt.
 pub(crate) fn may_apply(unit: &Unit, source: &ir::Function) -> bool {
-    let size = || source.body.blocks.values().map(|data| data.insts.len()).sum::<usize>();
     unit.settings.opt_level > 1
-        && source.kind == FunctionKind::Kernel
         && unit.callee_registers.is_some()
-        && size() >= FEWEST_INSTRUCTIONS
+        && source.body.inst_count() >= FEWEST_INSTRUCTIONS
 }
 
 pub(crate) fn run(unit: &mut Unit) -> Result<(), Problem> {

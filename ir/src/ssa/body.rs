@@ -162,6 +162,11 @@ impl<I: Instruction> Default for Body<I> {
 }
 
 impl<I: Instruction> Body<I> {
+    /// Over all blocks, reachable or not.
+    pub fn inst_count(&self) -> usize {
+        self.blocks.values().map(|data| data.insts.len()).sum()
+    }
+
     /// Puts an empty block on the given edge of `from`. The edge's arguments move to the new block's jump.
     pub fn split_edge(&mut self, from: Block, edge_index: usize) -> Block {
         let middle = self.blocks.next_key();

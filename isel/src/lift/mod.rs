@@ -2,8 +2,7 @@
 //!
 //! Each division and many library functions end a block with a branch to a rare case. Global loads move from
 //! the block after it to the one before. Where few warps are resident to hide latency, so does floating-point
-//! arithmetic.
-//! Nothing runs that would not have run, and the registers stay within their step of occupancy.
+//! arithmetic. Nothing runs that would not have run, and the registers stay within their step of occupancy.
 
 mod links;
 

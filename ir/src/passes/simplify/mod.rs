@@ -87,7 +87,6 @@ pub(crate) fn sweep(function: &mut Function, context: &Context) -> bool {
     let Function { body, values, slots, bounds, kind, .. } = function;
     let cfg = Cfg::new(body);
     let padding = values.constant(Type::Pred, 0);
-    let inst_count: usize = body.blocks.values().map(|data| data.insts.len()).sum();
     let mut simplifier = Simplifier {
         context,
         nodes: Vec::with_capacity(values.count() * 5 / 4),
@@ -97,7 +96,7 @@ pub(crate) fn sweep(function: &mut Function, context: &Context) -> bool {
         bounds,
         is_kernel: *kind == FunctionKind::Kernel,
         dominators: Dominators::new(&cfg),
-        table: vec![padding; (inst_count * 2 + 16).next_power_of_two()],
+        table: vec![padding; (body.inst_count() * 2 + 16).next_power_of_two()],
         table_load: 0,
         padding,
         block: Block::ENTRY,
