@@ -19,6 +19,8 @@ bitflags::bitflags! {
         const ORDERED = 1 << 8;
         /// Goes on after it has issued, until an explicit wait.
         const ASYNC = 1 << 9;
+        /// Lanes elsewhere may wait for it, or for its operands, so it is never removed.
+        const AWAITED = 1 << 10;
 
         const READS = 0b111;
         const WRITES = 0b111 << 3;
@@ -30,7 +32,7 @@ bitflags::bitflags! {
 impl Effects {
     /// Whether the instruction has to stay even when nothing uses its results.
     pub fn must_run(self) -> bool {
-        self.intersects(Self::WRITES.union(Self::ORDERED).union(Self::ASYNC))
+        self.intersects(Self::WRITES.union(Self::ORDERED).union(Self::ASYNC).union(Self::AWAITED))
     }
 
     /// The `READS_*` flags of the spaces that these effects write.

@@ -172,6 +172,8 @@ pub enum Op {
     /// `(value, mask)`: `redux.sync`.
     Reduce(ReduceOp),
     ActiveMask,
+    /// `(value) -> lanes`: the active lanes that hold the same value. It waits for none.
+    Peers,
 
     /// Arguments and results follow [`Param::value_types`](crate::Param::value_types). An indirect
     /// call has the function pointer as its first argument.
@@ -207,9 +209,10 @@ impl Op {
             Self::Fence(..) => Effects::FENCE,
             Self::Special(special) if special.is_volatile() => Effects::ORDERED,
             Self::Barrier { .. } | Self::WarpSync | Self::Call(_) => Effects::FENCE | Effects::CONVERGENT,
-            Self::Shuffle(_) | Self::Vote(_) | Self::Match { .. } | Self::Reduce(_) | Self::ActiveMask => {
-                Effects::CONVERGENT
+            Self::Shuffle(_) | Self::Vote(_) | Self::Match { .. } | Self::Reduce(_) => {
+                Effects::CONVERGENT | Effects::AWAITED
             }
+            Self::ActiveMask | Self::Peers => Effects::CONVERGENT,
             Self::Intrinsic(_, effects) => *effects,
             _ => Effects::empty(),
         }

@@ -118,6 +118,7 @@ fn is_well_typed(function: &Function, inst: &Inst, results: &[Type], args: &[Typ
         Op::Vote(_) => results.len() == 1 && args == [Pred, B32],
         Op::Match { all } => is(&[B32, Pred][..1 + usize::from(all)], &[integer, B32]),
         Op::Reduce(_) => is(&[B32], &[B32; 2]),
+        Op::Peers => is(&[B32], &[B32]),
         Op::ActiveMask => is(&[B32], &[]),
         Op::Call(site) => function.calls.get(site).is_some_and(|site| {
             let passed = args.get(usize::from(site.callee == Callee::Indirect)..);

@@ -82,9 +82,13 @@ impl Selector<'_> {
         Ok(())
     }
 
-    /// Once the warp is gathered a new block starts, so that nothing that relies on it can move above.
+    /// Where the state of the warp changes a new block starts, so that nothing that relies on it can move across.
     fn before_warp_op(&mut self, inst: &ir::Inst, op: crate::convergence::WarpOp) {
         let lanes = self.convergence.lanes_after(self.source, inst, self.lanes);
+        if lanes < self.lanes {
+            let next = self.new_piece();
+            self.continue_in(next, lanes);
+        }
         if inst.op != ir::Op::WarpSync || lanes != self.lanes {
             self.gather_lanes(op);
         }

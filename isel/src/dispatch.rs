@@ -18,6 +18,7 @@ impl Selector<'_> {
             Op::ToGeneric(space) => self.generic_address(inst.args()[0], space),
             Op::FromGeneric(space) => self.address_in_space(inst.args()[0], space),
             Op::IsSpace(space) => [self.is_in_space(inst.args()[0], space), Word::ZERO],
+            Op::Peers => [self.peers(inst.args()[0]), Word::ZERO],
             Op::ActiveMask => [self.ballot(Word::TRUE), Word::ZERO],
             _ => return self.select_statement(inst),
         };

@@ -137,11 +137,16 @@ impl Selector<'_> {
         self.define(inst.results()[0], result);
     }
 
-    pub(crate) fn match_lanes(&mut self, inst: &ir::Inst, all: bool) {
-        let (value, mask) = (inst.args()[0], self.word(inst.args()[1]));
+    /// The active lanes that hold the same value.
+    pub(crate) fn peers(&mut self, value: ir::Value) -> Word {
         let mods: &[Mod] = if self.ty(value) == Type::B64 { &[Mod::ANY, Mod::U64] } else { &[Mod::ANY] };
         let source = self.tuple(&self.all_words(&[value]));
-        let equal = self.compute(Op::MATCH, mods, [source]).into();
+        self.compute(Op::MATCH, mods, [source]).into()
+    }
+
+    pub(crate) fn match_lanes(&mut self, inst: &ir::Inst, all: bool) {
+        let mask = self.word(inst.args()[1]);
+        let equal = self.peers(inst.args()[0]);
         let mut lanes = self.logic(A & B, [equal, mask, Word::ZERO]);
         if all {
             let active = self.ballot(Word::TRUE);

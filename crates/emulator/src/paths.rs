@@ -1,6 +1,6 @@
 //! Divergence: the groups of a warp's lanes that run together, and how they meet again.
 //!
-//! Paths join only where an instruction makes them, never because they happen to be at the same address.
+//! Paths join where an instruction makes them. Those that have yielded at one address may also go on together.
 //! `BSSY` makes a team of its lanes, `BREAK` and `EXIT` leave it, and `BSYNC` waits for those in it, except
 //! that a lane that yields, or that waits for them elsewhere, may be left behind. Each lane has its own barrier registers, which name teams.
 //!
@@ -161,7 +161,14 @@ impl Paths {
         let count = self.parked.len();
         let start = if count > 1 && (preempts || after_yield) { random.usize(..count) } else { 0 };
         let index = (start..count).chain(0..start).rfind(|&index| ready(&self.parked[index]))?;
-        let path = self.parked.remove(index);
+        let mut path = self.parked.remove(index);
+        if path.wait == Wait::Nothing && path.lanes & self.yielded != 0 {
+            let beside = self.waiting(|other| (other.at, other.wait) == (path.at, path.wait)) & self.yielded;
+            if beside != 0 && random.bool() {
+                self.withdraw(beside);
+                path.lanes |= beside;
+            }
+        }
         self.yielded &= !path.lanes;
         Some(path)
     }

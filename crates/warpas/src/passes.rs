@@ -80,7 +80,7 @@ fn expand_routines(module: &mut ir::Module, options: &Options, _: &Settings) -> 
 }
 
 fn share_exchanges(module: &mut ir::Module, options: &Options, _: &Settings) -> Result<(), Problem> {
-    isel::share_exchanges(module, options.target.machine());
+    isel::share_exchanges(module, options.target.machine(), options.relocatable);
     Ok(())
 }
 

@@ -107,7 +107,7 @@ spelled_enums! {
         FloatCompare(cond, mode), Convert(conversion), Address(symbol), SlotAddress(slot), ToGeneric(space),
         FromGeneric(space), IsSpace(space), Load(access), Store(access), Atomic(op, access),
         Fence(order, scope), Special(special), Barrier { op, aligned, counted }, WarpSync, Shuffle(mode),
-        Vote(mode), Match { all }, Reduce(op), ActiveMask, Call(site), Intrinsic(id, effects);
+        Vote(mode), Match { all }, Reduce(op), ActiveMask, Peers, Call(site), Intrinsic(id, effects);
 }
 
 macro_rules! spelled_literals {

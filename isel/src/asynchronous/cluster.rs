@@ -85,6 +85,9 @@ impl Selector<'_> {
     }
 
     pub(super) fn elect(&mut self, inst: &ir::Inst) {
+        if !inst.results().iter().any(|&result| self.is_used(result)) {
+            return;
+        }
         let mask = self.word(inst.args()[0]);
         let (leader, elected) = if mask == Word::Imm(u32::MAX) {
             let elected = self.election();

@@ -5,14 +5,14 @@
 
 use cranelift_entity::EntityRef;
 use ir::ssa::{SsaValue, Terminator};
-use ir::{Block, Function, FunctionKind, Inst, Op, Value};
+use ir::{Block, Effects, Function, FunctionKind, Inst, Op, Value, VoteMode};
+use rustc_hash::FxHashSet;
 
 use super::joins::Joins;
 use super::values::{mark, results_vary};
-use super::{Graph, Region};
+use super::{Graph, Kind, Region, Tiles, WarpOp, warp_op};
 
 const MAX_SWEEPS: usize = 12;
-const FULL_MASK: u64 = u32::MAX as u64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Lanes {
@@ -24,57 +24,14 @@ pub(crate) enum Lanes {
     Converged,
 }
 
-/// An operation that waits for other lanes of the warp.
-#[derive(Clone, Copy)]
-pub(crate) struct WarpOp {
-    /// All lanes reach this very instruction. Otherwise they may reach different ones of its kind.
-    pub aligned: bool,
-    /// The lanes that take part; `None` for all.
-    pub mask: Option<Value>,
-}
-
-pub(crate) fn warp_op(function: &Function, inst: &Inst) -> Option<WarpOp> {
-    let masked = |mask: Option<&Value>| {
-        let mask = mask.copied().filter(|&mask| function.values.bits(mask) != Some(FULL_MASK));
-        Some(WarpOp { aligned: false, mask })
-    };
-    match inst.op {
-        Op::Barrier { aligned, .. } => Some(WarpOp { aligned, mask: None }),
-        Op::WarpSync | Op::Shuffle(_) | Op::Vote(_) | Op::Match { .. } | Op::Reduce(_) => {
-            masked(inst.args().last())
-        }
-        Op::Intrinsic(id, effects) if effects.contains(ir::Effects::CONVERGENT) => {
-            let intrinsic = &function.intrinsics[id];
-            if intrinsic.has("elect") {
-                masked(inst.args().last())
-            } else if intrinsic.has("barrier") {
-                Some(WarpOp { aligned: intrinsic.has("aligned"), mask: None })
-            } else {
-                (intrinsic.has("aligned") || intrinsic.has("sync"))
-                    .then_some(WarpOp { aligned: true, mask: None })
-            }
-        }
-        _ => None,
-    }
-}
-
-/// Operations of different kinds never complete each other.
-fn kind_of(inst: &Inst) -> usize {
-    match inst.op {
-        Op::Shuffle(mode) => mode as usize,
-        Op::Vote(_) => 4,
-        Op::Match { .. } => 5,
-        Op::Reduce(_) => 6,
-        Op::WarpSync => 7,
-        _ => 8,
-    }
-}
-
 pub(super) struct Proof {
     pub at_start: Vec<Lanes>,
     pub varies: Vec<bool>,
-    /// In how many blocks each kind of unaligned operation occurs.
-    blocks_with_kind: [u32; 9],
+    tiles: Tiles,
+    /// Masks that a converged warp has made for itself, which cut it into groups.
+    groups: FxHashSet<Value>,
+    /// The kinds of operation whose lanes may be at different instructions.
+    scattered: Vec<Kind>,
 }
 
 impl Proof {
@@ -84,15 +41,28 @@ impl Proof {
         if let Op::Call(_) = inst.op {
             return Lanes::Diverged;
         }
-        match (before != Lanes::Converged).then(|| warp_op(function, inst)).flatten() {
+        match warp_op(function, inst) {
             Some(WarpOp { aligned: true, .. }) => Lanes::Converged,
-            // A caller, or another block, could hold the instruction that the other lanes are at.
-            Some(WarpOp { mask: None, .. })
-                if function.kind == FunctionKind::Kernel && self.blocks_with_kind[kind_of(inst)] == 1 =>
-            {
+            Some(WarpOp { mask: None, .. }) if !self.scattered.contains(&Kind::of(function, inst)) => {
                 Lanes::Converged
             }
+            Some(WarpOp { mask: Some(mask), .. }) if self.may_overlap(mask) => Lanes::Diverged,
             _ => before,
+        }
+    }
+
+    /// Whether a lane may name one that has another mask, and so has to wait although both are here.
+    fn may_overlap(&self, mask: Value) -> bool {
+        self.value_varies(mask) && !self.tiles.contains(mask) && !self.groups.contains(&mask)
+    }
+
+    /// Matching lanes and the lanes of a ballot are groups, if those that asked were.
+    fn note_groups(&mut self, inst: &Inst, lanes: Lanes) {
+        if let (Op::Match { all: false } | Op::Vote(VoteMode::Ballot), &[result]) = (inst.op, inst.results()) {
+            match lanes {
+                Lanes::Converged => self.groups.insert(result),
+                _ => self.groups.remove(&result),
+            };
         }
     }
 
@@ -112,21 +82,20 @@ struct Prover<'a> {
     proof: Proof,
 }
 
-pub(super) fn prove(function: &Function, graph: &Graph, joins: &Joins, regions: &[Region]) -> Proof {
+pub(super) fn prove(
+    function: &Function,
+    graph: &Graph,
+    joins: &Joins,
+    regions: &[Region],
+    scattered: &[Kind],
+) -> Proof {
     let block_count = graph.cfg.block_count();
-    let mut blocks_with_kind = [0; 9];
-    for &block in graph.cfg.order() {
-        let unaligned = function.body[block]
-            .insts
-            .iter()
-            .filter(|inst| warp_op(function, inst).is_some_and(|op| !op.aligned));
-        let kinds = unaligned.fold(0u32, |kinds, inst| kinds | 1 << kind_of(inst));
-        blocks_with_kind.iter_mut().enumerate().for_each(|(kind, count)| *count += kinds >> kind & 1);
-    }
     let mut proof = Proof {
         at_start: vec![Lanes::Converged; block_count],
         varies: vec![false; function.values.count()],
-        blocks_with_kind,
+        tiles: Tiles::new(function),
+        groups: FxHashSet::default(),
+        scattered: scattered.to_vec(),
     };
     if function.kind == FunctionKind::Device {
         proof.at_start[Block::ENTRY.index()] = Lanes::Diverged;
@@ -175,10 +144,14 @@ impl Prover<'_> {
         }
         let mut again = false;
         for inst in &data.insts {
-            if lanes != Lanes::Converged && warp_op(function, inst).is_some_and(|op| !op.aligned) {
-                again |= !std::mem::replace(&mut self.waits[block.index()], true);
+            if inst.op.effects().contains(Effects::CONVERGENT) {
+                let after = self.proof.step(function, inst, lanes);
+                if lanes.min(after) != Lanes::Converged && warp_op(function, inst).is_some_and(|op| !op.aligned) {
+                    again |= !std::mem::replace(&mut self.waits[block.index()], true);
+                }
+                lanes = after;
+                self.proof.note_groups(inst, lanes);
             }
-            lanes = self.proof.step(function, inst, lanes);
             let varies = |value| self.proof.value_varies(value);
             if !inst.results().is_empty()
                 && results_vary(function, self.graph, inst, lanes != Lanes::Diverged, varies)

@@ -7,18 +7,21 @@
 mod escapes;
 mod joins;
 mod lanes;
-mod overtaking;
+mod masks;
 mod regions;
 mod shape;
 mod values;
+mod warp_ops;
 
 use cranelift_entity::EntityRef;
 use ir::ssa::{Cfg, Dominators, Loops};
 use ir::{Block, Function};
 
-pub(crate) use lanes::{Lanes, WarpOp, warp_op};
+pub(crate) use lanes::Lanes;
+pub(crate) use masks::Tiles;
 pub(crate) use regions::Region;
 pub(crate) use shape::simplify_loops;
+pub(crate) use warp_ops::{Kind, WarpOp, warp_op};
 
 /// The analyses of a function whose loops are as [`simplify_loops`] leaves them.
 pub(crate) struct Graph {
@@ -46,12 +49,13 @@ pub(crate) struct Convergence {
 }
 
 impl Convergence {
-    /// `graph` is what [`simplify_loops`] returned for the function.
-    pub fn new(function: &Function, graph: Graph) -> Self {
+    /// `graph` is what [`simplify_loops`] returned for the function. The lanes of an operation all reach the
+    /// same instruction, unless its kind is among `scattered`.
+    pub fn new(function: &Function, graph: Graph, scattered: &[Kind]) -> Self {
         let joins = joins::Joins::new(function, &graph);
         let yields = regions::waiting_loops(function, &graph);
         let regions = regions::place(function, &graph, &joins, &yields);
-        let proof = lanes::prove(function, &graph, &joins, &regions);
+        let proof = lanes::prove(function, &graph, &joins, &regions, scattered);
         Self { graph, regions, yields, proof }
     }
 

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use super::escapes::{Escapes, Verdict};
 use super::joins::{Joins, latch, loops_left};
 use super::values::{mark, results_vary};
-use super::{Graph, overtaking, warp_op};
+use super::{Graph, warp_op};
 
 /// Of the 16 barrier registers, some are left for calls.
 const MAX_NESTING: usize = 10;
@@ -79,7 +79,6 @@ pub(super) fn place(function: &Function, graph: &Graph, joins: &Joins, yields: &
         .collect();
     let waits = |inst: &ir::Inst| warp_op(function, inst).is_some_and(|op| !op.aligned);
     let waits: Vec<bool> = function.body.blocks.values().map(|data| data.insts.iter().any(waits)).collect();
-    let may_overtake = overtaking::nests(function, graph, yields);
     // By block, the joins of the regions that it is in.
     let mut around = vec![SmallVec::<[Block; 4]>::new(); blocking.len()];
     let mut escapes = Escapes::new(function, graph, joins, wanted.iter().map(|&(head, _)| head));
@@ -95,9 +94,6 @@ pub(super) fn place(function: &Function, graph: &Graph, joins: &Joins, yields: &
         }
         let waiting_blocks: Vec<_> =
             members[1..].iter().copied().filter(|block| waits[block.index()]).collect();
-        if may_overtake[head.index()] && !waiting_blocks.is_empty() {
-            continue;
-        }
         let stays = |next: Block| {
             next == join || joins.is_gone(next) || (next != head && member_of[next.index()] == Some(join))
         };

@@ -33,6 +33,7 @@ pub(super) fn results_vary(
             !together || !broadcasts || varies(args[1]) || varies(args[3])
         }
         Op::Atomic(..) | Op::Call(_) | Op::Match { .. } => true,
+        Op::Peers => !together || any_operand(),
         Op::Intrinsic(id, effects) => {
             let intrinsic = &function.intrinsics[id];
             let polls = intrinsic.has("try_wait") || intrinsic.has("test_wait");

@@ -27,7 +27,7 @@ fn select_with(target: Target, bounds: &str, body: &str) -> Vec<sass::Function> 
         allow_private: false,
     };
     let mut module = ptx_frontend::translate(&[&text], &options).unwrap().module;
-    isel::share_exchanges(&mut module, target);
+    isel::share_exchanges(&mut module, target, false);
     let placement = sass::Placement { param_base: target.param_base(), ..Default::default() };
     let settings = ir::Settings::default();
     let context = isel::Context {

@@ -143,7 +143,7 @@ pub(super) static ROWS: &[Row] = &[
     intrinsic("fence ?proxy ?async::generic acquire sync_restrict::shared::cluster cluster", "", FENCE).since(90, 86),
     intrinsic("fence ?proxy ?async::generic release sync_restrict::shared::cta cluster", "", FENCE).since(90, 86),
     intrinsic("griddepcontrol launch_dependents|wait", "", FENCE).since(90, 78),
-    intrinsic("elect sync", "=u32|pred b32", WARP).since(90, 80),
+    intrinsic("elect sync", "=u32|pred b32", WARP.union(Effects::AWAITED)).since(90, 80),
     // Addresses and caches
     intrinsic("mapa ?shared::cluster u32|u64", "=T T u32", PURE).since(90, 78),
     intrinsic("getctarank ?shared::cluster u32|u64", "=u32 T", PURE).since(90, 78),

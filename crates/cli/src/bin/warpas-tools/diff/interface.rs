@@ -89,11 +89,11 @@ fn linkage(binding: Binding) -> (String, String) {
     fact("linkage", format!("{binding:?}").to_lowercase())
 }
 
-/// ptxas adds its own helper routines to an object as weak functions named `__cuda_*`.
+/// Both assemblers add helper routines of their own to an object, as weak functions.
 fn is_exported(function: &Function) -> bool {
     match function.binding {
         Binding::Global => true,
-        Binding::Weak => !function.name.starts_with("__cuda_"),
+        Binding::Weak => !["__cuda_", "__warpas_"].iter().any(|prefix| function.name.starts_with(prefix)),
         Binding::Local => false,
     }
 }
