@@ -58,7 +58,8 @@ impl Proof {
 
     /// Matching lanes and the lanes of a ballot are groups, if those that asked were.
     fn note_groups(&mut self, inst: &Inst, lanes: Lanes) {
-        if let (Op::Match { all: false } | Op::Vote(VoteMode::Ballot), &[result]) = (inst.op, inst.results()) {
+        if let (Op::Match { all: false } | Op::Vote(VoteMode::Ballot), &[result]) = (inst.op, inst.results())
+        {
             match lanes {
                 Lanes::Converged => self.groups.insert(result),
                 _ => self.groups.remove(&result),
@@ -146,7 +147,9 @@ impl Prover<'_> {
         for inst in &data.insts {
             if inst.op.effects().contains(Effects::CONVERGENT) {
                 let after = self.proof.step(function, inst, lanes);
-                if lanes.min(after) != Lanes::Converged && warp_op(function, inst).is_some_and(|op| !op.aligned) {
+                if lanes.min(after) != Lanes::Converged
+                    && warp_op(function, inst).is_some_and(|op| !op.aligned)
+                {
                     again |= !std::mem::replace(&mut self.waits[block.index()], true);
                 }
                 lanes = after;

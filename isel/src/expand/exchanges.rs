@@ -45,7 +45,9 @@ pub fn share_exchanges(module: &mut Module, target: Target, relocatable: bool) {
         }
     }
     let mut points = MeetingPoints::new(module, sites.iter().flatten(), relocatable);
-    for ((id, function), sites) in module.functions.iter_mut().zip(sites).filter(|(_, sites)| !sites.is_empty()) {
+    for ((id, function), sites) in
+        module.functions.iter_mut().zip(sites).filter(|(_, sites)| !sites.is_empty())
+    {
         let may_hold = |kind: Kind| relocatable || holders.get(&kind) != Some(&Some(id));
         let around = Surroundings { may_hold: &may_hold, may_wait: &may_wait };
         let sites = meetings::find(function, sites, &around, target);

@@ -112,7 +112,9 @@ impl Operation {
         let block = function.body.blocks.push(entry);
         let mut builder = Builder::at_end_of(&mut function, block);
         let mut args = Vec::from_iter(self.number.map(|number| builder.constant(Type::B32, number)));
-        args.extend(params.into_iter().zip(&self.params).map(|(word, &ty)| from_word(&mut builder, word, ty)));
+        args.extend(
+            params.into_iter().zip(&self.params).map(|(word, &ty)| from_word(&mut builder, word, ty)),
+        );
         let results = builder.op_with_results(op, &self.results, &args);
         let words = results.into_iter().map(|result| to_word(&mut builder, result)).collect();
         builder.end(Terminator::Return(words));
@@ -127,7 +129,10 @@ impl Operation {
             Kind::ClusterWait => ("barrier.cluster.wait", Vec::new(), Vec::new()),
             _ => ("barrier.cluster.arrive", Vec::new(), Vec::new()),
         };
-        Op::Intrinsic(function.intrinsics.push(Intrinsic { name: name.into(), result_groups, arg_groups }), effects)
+        Op::Intrinsic(
+            function.intrinsics.push(Intrinsic { name: name.into(), result_groups, arg_groups }),
+            effects,
+        )
     }
 }
 

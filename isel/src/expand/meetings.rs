@@ -59,7 +59,12 @@ fn channel(function: &Function, inst: &Inst, mask: Option<Value>) -> Option<u64>
 }
 
 /// The sites that need a shared instruction, in the order of [`sites`]. `all` is what that returns.
-pub(super) fn find(function: &mut Function, all: Vec<Site>, around: &Surroundings, target: Target) -> Vec<Site> {
+pub(super) fn find(
+    function: &mut Function,
+    all: Vec<Site>,
+    around: &Surroundings,
+    target: Target,
+) -> Vec<Site> {
     // Most functions have no pair even as one zone, and need no analysis.
     let leads_out = function.kind == FunctionKind::Device || function.calls.values().any(around.may_wait);
     if paired(all.into_iter().map(|site| (site, 0)).collect(), |_| leads_out, around).is_empty() {
@@ -86,7 +91,8 @@ fn paired_in_zones(function: &Function, convergence: &Convergence, around: &Surr
     let all = sites(function);
     // The zone that a block starts in has the block's number.
     let (mut unused, mut links) = (function.body.blocks.len().., Vec::new());
-    let mut leading_out = Vec::from_iter((function.kind == FunctionKind::Device).then_some(Block::ENTRY.index()));
+    let mut leading_out =
+        Vec::from_iter((function.kind == FunctionKind::Device).then_some(Block::ENTRY.index()));
     let mut placed = Vec::new();
     for &block in convergence.order() {
         let data = &function.body[block];

@@ -171,16 +171,40 @@ fn a_lane_leaves_the_inner_of_two_regions_first() {
 }
 
 #[test]
-fn lanes_that_can_overtake_the_others_wait_for_them_in_no_region() {
-    let regions = |load: &str, repeat: &str| {
-        let body = format!(
-            "mov.u32 %d, 0; OUTER: mov.u32 %c, -1; mov.u32 %e, %a;
-             INNER: setp.lt.u32 %p, %e, %n; vote.sync.ballot.b32 %c, %p, %c; @!%p bra NEXT;
-             {load}.global.u32 %b, [%P]; add.u32 %e, %e, %b; st.global.u32 [%P+4], %e; bra INNER;
-             NEXT: st.global.u32 [%P+8], %e; add.u32 %d, %d, 1; setp.lt.u32 %p, %d, %n; {repeat}"
-        );
-        count(&select(Target::Sm90, &body), Op::BSSY)
+fn operations_that_cannot_meet_need_no_shared_function() {
+    let spin = |label: &str| {
+        format!("{label}: atom.global.cas.b32 %e, [%P], 0, 1; setp.ne.u32 %p, %e, 0; @%p bra {label};")
     };
-    assert_eq!(regions("ld.volatile", "@%p bra OUTER;"), 0);
-    assert_eq!([regions("ld", "@%p bra OUTER;"), regions("ld.volatile", "")], [1, 1]);
+    let arms = |left: &str, right: &str| {
+        format!("setp.lt.u32 %p, %a, 16; @%p bra L; {left} bra END; L: {right} END:")
+    };
+    for body in [
+        format!("{} bar.warp.sync -1; {} bar.warp.sync -1;", spin("FIRST"), spin("SECOND")),
+        arms("bar.warp.sync 0xffff0000;", "bar.warp.sync 0xffff;"),
+        arms("barrier.sync 1, 32;", "barrier.sync 2, 32;"),
+        arms("activemask.b32 %e; bar.warp.sync %e;", "activemask.b32 %d; bar.warp.sync %d;"),
+    ] {
+        let functions = select(Target::Sm89, &body);
+        assert_eq!((functions.len(), count(&functions, Op::WARPSYNC)), (1, 2), "{body}");
+    }
+}
+
+#[test]
+fn a_converged_warp_waits_only_for_masks_that_may_overlap() {
+    let syncs = |mask: &str| {
+        let body = format!("{mask} shfl.sync.bfly.b32 %d, %a, 1, 31, %e; st.global.u32 [%P], %d;");
+        count(&select(Target::Sm89, &body), Op::WARPSYNC)
+    };
+    let groups = [
+        "mov.u32 %e, %n;",
+        "and.b32 %e, %a, 24; shl.b32 %e, 0xff, %e;",
+        "setp.lt.u32 %p, %a, 16; selp.b32 %e, 0xffff, 0xffff0000, %p;",
+        "match.any.sync.b32 %e, %b, -1;",
+    ];
+    let others = [
+        "mov.u32 %e, %b;",
+        "and.b32 %e, %a, 28; shl.b32 %e, 0xff, %e;",
+        "setp.lt.u32 %p, %a, 16; selp.b32 %e, 0xffff, -1, %p;",
+    ];
+    assert_eq!((groups.map(syncs), others.map(syncs)), ([0; 4], [1; 3]));
 }

@@ -79,6 +79,33 @@ fn objects_link_with_each_other_and_with_those_of_ptxas() {
 }
 
 #[test]
+fn lanes_meet_across_two_of_our_objects() {
+    let Some(nvlink) = nvidia("nvlink") else { return };
+    let folder = Folder::new();
+    let swap =
+        "mov.u32 %r0, %tid.x; bar.warp.sync -1; barrier.sync 2; shfl.sync.bfly.b32 %r1, %r0, 16, 31, -1;";
+    let helper = ".func (.reg .b32 %result) swap()";
+    let library = format!(".visible {helper} {{ .reg .b32 %r<2>; {swap} mov.u32 %result, %r1; ret; }}");
+    let code = format!(
+        "mov.u32 %r0, %tid.x; setp.lt.u32 %low, %r0, 16; @%low bra LOW; call (%r1), swap; bra END; LOW: {swap}
+         END: mad.wide.u32 %a, %r0, 4, %a; st.global.u32 [%a], %r1;"
+    );
+    let program = body("program", "", &format!(".reg .pred %low; {code}"));
+    folder.write("library.ptx", format!("{HEADER}{library}"));
+    folder.write("program.ptx", format!("{HEADER}.extern {helper};\n{program}"));
+    let launch = Launch::parse(LAUNCH.as_bytes(), "".as_ref()).unwrap();
+    for target in ["sm_75", "sm_90"] {
+        for part in ["program", "library"] {
+            folder.assemble(&format!("-arch={target} -c {part}.ptx -o {part}.cubin")).said_nothing();
+        }
+        folder.run(&nvlink, &format!("-arch={target} program.cubin library.cubin -o linked.cubin")).exits(0);
+        let outcome = emulator::run(&folder.cubin("linked.cubin"), &launch, &Settings::default()).unwrap();
+        let got = outcome.buffers[0].as_chunks().0[..32].iter().map(|word| u32::from_le_bytes(*word));
+        assert_eq!(Vec::from_iter(got), Vec::from_iter((0..32).map(|lane| lane ^ 16)), "{target}");
+    }
+}
+
+#[test]
 fn a_texture_reference_stays_with_its_kernel() {
     let fetch =
         "ld.u32 %r0, [%a];\ntex.1d.v4.f32.s32 {%f0, %f1, %f2, %f3}, [image, {%r0}];\nst.f32 [%a], %f0;";

@@ -60,6 +60,8 @@ pub fn branch(cx: &mut Context) -> Exec {
     let converged = || willing == all && cx.lane_masks(2)[0] & cx.warp.paths.live == all;
     let taking = match cx.step.first_of(&[Mod::DIV, Mod::CONV, Mod::ANY, Mod::U]) {
         Some(Mod::DIV) if converged() => 0,
+        // The opposite of `CONV`: a lane whose guard fails takes the branch too.
+        Some(Mod::DIV) => all,
         Some(Mod::CONV) if !converged() => 0,
         Some(Mod::ANY) if willing != 0 => all,
         Some(Mod::U) if willing != all => 0,
