@@ -2,7 +2,7 @@
 //! operand cache and leaves the register banks alone.
 
 use sass::latency::Class;
-use sass::{File, Flags, Inst, Op, Reg};
+use sass::{File, Flags, Inst, Mod, Op, Reg};
 
 use crate::program::Program;
 use crate::stalls::Gaps;
@@ -14,6 +14,8 @@ const MAX_MMA_GAP: u32 = 8;
 /// How many leading sources use the cache.
 fn cached_sources(inst: &Inst) -> usize {
     match inst.op {
+        // It reads past the cache, where an entry would stay for a later reader even if the register changed.
+        Op::HFMA2 if inst.has(Mod::MMA) => 0,
         Op::FFMA | Op::IMAD | Op::IDP | Op::IADD3 | Op::LOP3 | Op::SHF | Op::PRMT | Op::HFMA2 => 3,
         Op::FADD
         | Op::FMUL

@@ -89,6 +89,10 @@ pub enum Fault {
     StallNeedsYield,
     /// A move from a convergence barrier with a read scoreboard is not a legal instruction.
     ReadScoreboardOnBarrier,
+    /// The register is kept in the operand cache by or for an instruction that does not use the cache.
+    StaleOperand {
+        register: Reg,
+    },
     Misaligned {
         register: Reg,
     },
@@ -193,6 +197,9 @@ impl fmt::Display for Fault {
                 write!(out, "a move from a barrier cannot have a read scoreboard")
             }
             Self::StallNeedsYield => write!(out, "a stall above 11 needs the yield flag"),
+            Self::StaleOperand { register } => {
+                write!(out, "{register} is marked for reuse, but HFMA2.MMA bypasses the operand cache")
+            }
             Self::Misaligned { register } => {
                 write!(out, "the tuple at {register} is not an aligned run of registers")
             }

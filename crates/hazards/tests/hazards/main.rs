@@ -211,6 +211,18 @@ fn control_fields() {
 }
 
 #[test]
+fn nothing_is_reused_by_or_for_a_product_beside_the_doubles() {
+    let found = |first: &str, second: &str| {
+        let code = format!("2 | {first} R0, R3.reuse, R4, R5\n2 | {second} R6, R3, R4, R5");
+        faults(&section(Sm90, &assemble(Sm90, &code, false)))
+    };
+    assert_eq!(found("HFMA2", "HFMA2"), []);
+    for (first, second) in [("HFMA2", "HFMA2.MMA"), ("HFMA2.MMA", "HFMA2")] {
+        assert_eq!(found(first, second), [Fault::StaleOperand { register: general(3) }]);
+    }
+}
+
+#[test]
 fn registers() {
     let highest =
         |number: u32| faults(&section(Sm90, &assemble(Sm90, &format!("1 | MOV R{number}, RZ"), false)));
