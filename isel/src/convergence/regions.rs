@@ -16,6 +16,8 @@ use super::{Graph, warp_op};
 
 /// Of the 16 barrier registers, some are left for calls.
 const MAX_NESTING: usize = 10;
+/// A function that calls nothing keeps to those that it need not restore for its caller.
+const MAX_LEAF_NESTING: usize = 6;
 /// Each sweep follows divergence over one more back edge.
 const MAX_SWEEPS: usize = 8;
 
@@ -64,7 +66,8 @@ pub(super) fn place(function: &Function, graph: &Graph, joins: &Joins, yields: &
     let mut order = graph.loops.order().iter().copied();
     let last =
         order.rfind(|&block| matches!(function.body[block].terminator, ir::ssa::Terminator::Return(_)));
-    if let Some(last) = last.filter(|&last| last != Block::ENTRY && !function.calls.is_empty()) {
+    let last = last.filter(|&last| last != Block::ENTRY && !function.calls.is_empty());
+    if let Some(last) = last {
         wanted.retain(|&(_, join)| join != last);
         wanted.push((Block::ENTRY, last));
     }
@@ -83,23 +86,36 @@ pub(super) fn place(function: &Function, graph: &Graph, joins: &Joins, yields: &
     let mut around = vec![SmallVec::<[Block; 4]>::new(); blocking.len()];
     let mut escapes = Escapes::new(function, graph, joins, wanted.iter().map(|&(head, _)| head));
     let mut member_of = vec![None; blocking.len()];
+    let is_leaf = function.kind == FunctionKind::Device && function.calls.is_empty();
+    let max_nesting = if is_leaf { MAX_LEAF_NESTING } else { MAX_NESTING };
     let mut regions = Vec::new();
     for (head, join) in wanted {
-        if around[head.index()].len() >= MAX_NESTING {
+        if around[head.index()].len() >= max_nesting {
             continue;
         }
-        let Some(members) = members(graph, head, join, &mut member_of) else { continue };
-        if members.iter().any(|block| around[block.index()].len() >= MAX_NESTING) {
+        let Some(mut members) = members(graph, head, join, &mut member_of) else { continue };
+        // Lanes that never return use barrier registers too, so they stay in that region until they exit.
+        let never_returns =
+            |block: Block| Some(join) == last && block != join && member_of[block.index()] != Some(join);
+        if Some(join) == last {
+            members.extend(
+                graph.loops.order().iter().filter(|&&block| never_returns(block) && !joins.is_gone(block)),
+            );
+        }
+        if members.iter().any(|block| around[block.index()].len() >= max_nesting) {
             continue;
         }
         let waiting_blocks: Vec<_> =
             members[1..].iter().copied().filter(|block| waits[block.index()]).collect();
-        let stays = |next: Block| {
-            next == join || joins.is_gone(next) || (next != head && member_of[next.index()] == Some(join))
+        let stays = |from: Block, next: Block| match joins.is_gone(next) {
+            true => !never_returns(from),
+            false => {
+                next == join || never_returns(next) || (next != head && member_of[next.index()] == Some(join))
+            }
         };
         let edges =
             members.iter().flat_map(|&from| graph.cfg.successors(from).iter().map(move |&next| (from, next)));
-        let mut breaks: Vec<_> = edges.filter(|&(_, next)| !stays(next)).collect();
+        let mut breaks: Vec<_> = edges.filter(|&(from, next)| !stays(from, next)).collect();
         breaks.sort_unstable();
         breaks.dedup();
         let may_gather_all = breaks.is_empty() && !members[1..].iter().any(|block| blocking[block.index()]);

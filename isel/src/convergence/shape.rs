@@ -1,12 +1,15 @@
 //! Gives every loop a preheader and one latch of its own, and a function one return, where lanes can be gathered.
 
 use ir::ssa::{BlockData, Edge, Terminator};
-use ir::{Block, Function};
+use ir::{Block, Function, FunctionKind};
 
 use super::Graph;
 
 pub(crate) fn simplify_loops(function: &mut Function) -> Graph {
     merge_returns(function);
+    if function.kind == FunctionKind::Device && !function.calls.is_empty() {
+        separate_exits(function);
+    }
     let graph = Graph::new(function);
     let block_count = function.body.blocks.len();
     for (id, data) in graph.loops.loops.iter() {
@@ -39,6 +42,17 @@ fn merge_returns(function: &mut Function) {
     for block in blocks {
         let terminator = &mut function.body[block].terminator;
         *terminator = Terminator::Jump(Edge { target, args: terminator.operands().to_vec() });
+    }
+}
+
+/// Gives the lanes that exit a last edge, on which they can leave the region around the whole function.
+fn separate_exits(function: &mut Function) {
+    for block in function.body.blocks.keys() {
+        let data = &function.body[block];
+        if data.terminator == Terminator::Exit && !data.insts.is_empty() {
+            let exit = function.body.blocks.push(BlockData::new(Terminator::Exit, data.end_pos));
+            function.body[block].terminator = Terminator::Jump(Edge::to(exit));
+        }
     }
 }
 

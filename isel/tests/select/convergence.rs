@@ -208,3 +208,16 @@ fn a_converged_warp_waits_only_for_masks_that_may_overlap() {
     ];
     assert_eq!((groups.map(syncs), others.map(syncs)), ([0; 4], [1; 3]));
 }
+
+#[test]
+fn lanes_that_never_return_hold_back_those_that_would_restore_the_barriers() {
+    let functions = select(
+        Target::Sm89,
+        "call f; ret; }
+         .func f() { .reg .b32 %t; .reg .pred %r; mov.u32 %t, %tid.x; setp.eq.u32 %r, %t, 0; @%r ret; call f; exit;",
+    );
+    let blocks = || functions.iter().flat_map(|function| function.body.blocks.values());
+    let last = blocks().find(|data| matches!(data.terminator, ir::ssa::Terminator::Return(_))).unwrap();
+    let left = blocks().flat_map(|data| &data.insts).find(|inst| inst.op == Op::BREAK).unwrap();
+    assert_eq!((last.insts[0].op, last.insts[0].uses()), (Op::BSYNC, left.uses()));
+}
