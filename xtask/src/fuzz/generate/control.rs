@@ -1,6 +1,6 @@
 //! The branches and loops of a random program.
 
-use super::{Generator, MAX_DEPTH, Place};
+use super::{Generator, MAX_DEPTH, MAX_REPEATS, Place};
 use crate::fuzz::program::Piece::{self, Fixed};
 use crate::fuzz::program::Statement;
 use crate::fuzz::template::GROUPS;
@@ -57,17 +57,29 @@ impl Generator {
         pieces
     }
 
-    /// Two arms that hold the same warp operation, at which the lanes of both meet.
+    /// Two arms that hold the same warp operation or call, at which the lanes of both meet.
     pub(super) fn meeting(&mut self, place: &Place) -> Vec<Piece> {
         let ([otherwise, end], (test, _)) = (self.labels(), self.condition());
-        let usable =
-            GROUPS.iter().filter(|group| group.needs.contains(&"anywhere") && self.suits(group, place));
-        let (operation, inside) = (self.one_of(usable.collect(), place), place.diverged());
+        let (operation, inside) = (self.common_operation(place), place.diverged());
         let mut pieces = vec![Fixed(format!("{test} @!%q0 bra {otherwise};"))];
         for ending in [format!("bra {end};\n{otherwise}:"), format!("{end}:")] {
             pieces.extend([self.body(&inside), Fixed(operation.clone()), self.body(&inside), Fixed(ending)]);
         }
         pieces
+    }
+
+    fn common_operation(&mut self, place: &Place) -> String {
+        let callees =
+            self.callees.iter().filter(|callee| callee.mask.is_some() && callee.can_be_called_at(place));
+        if let Some(callee) = self.random.choice(callees.cloned().collect::<Vec<_>>())
+            && place.repeats <= MAX_REPEATS / 8
+            && self.random.bool()
+        {
+            return self.call(&callee, &callee.name, "mov.b32 %t0, 0;", place);
+        }
+        let usable =
+            GROUPS.iter().filter(|group| group.needs.contains(&"anywhere") && self.suits(group, place));
+        self.one_of(usable.collect(), place)
     }
 
     pub(super) fn escape(&mut self, place: &Place) -> Statement {

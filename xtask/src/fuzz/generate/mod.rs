@@ -28,6 +28,8 @@ struct Place {
     repeats: u32,
     /// Exactly the lanes that get here, if that is known.
     mask: Option<String>,
+    /// Whether those lanes may be spread over several copies of the code.
+    spread: bool,
     /// Whether the whole block gets here.
     converged: bool,
     /// Labels that any lane may jump to.
@@ -51,8 +53,8 @@ impl Place {
 struct Callee {
     name: String,
     parameters: Vec<(char, &'static str)>,
-    /// Whether it has warp operations, and so must be told which lanes call it.
-    needs_mask: bool,
+    /// The mask of its warp operations, if it has any: the whole warp, or the lanes that it is told call it.
+    mask: Option<&'static str>,
 }
 
 struct Generator {
@@ -249,7 +251,8 @@ impl Generator {
             .last()
             .filter(|_| self.random.bool())
             .map_or(parameters, |last| last.parameters.clone());
-        let callee = Callee { name, parameters, needs_mask: self.random.u8(..4) == 0 };
+        let mask = [Some("%lanes"), Some("-1"), None, None, None][self.random.usize(..5)];
+        let callee = Callee { name, parameters, mask };
         let noinline = if self.random.bool() { "\n.pragma \"noinline\";" } else { "" };
         let mut pieces = vec![Fixed(format!(".func {}\n{{{noinline}", callee.signature(&callee.name)))];
         let pressure = [1, 1, 3][self.random.usize(..3)];
@@ -273,15 +276,15 @@ impl Generator {
         }
         let [end, skip] = self.labels();
         let mut place = Place { depth: 1, repeats: MAX_REPEATS / 8, ..Place::default() };
-        match callee.needs_mask {
-            true => place.mask = Some("%lanes".into()),
-            false => place.escapes.push(end.clone()),
+        match callee.mask {
+            Some(mask) => (place.mask, place.spread) = (Some(mask.into()), true),
+            None => place.escapes.push(end.clone()),
         }
         self.budget = self.random.u32(2..14);
         while self.budget > 0 {
             statements.push(self.statement(&place));
         }
-        if !callee.needs_mask && self.random.u8(..3) == 0 {
+        if callee.mask.is_none() && self.random.u8(..3) == 0 {
             let call = self.call(&callee, &callee.name, "sub.s32 %t0, %depth, 1;", &place);
             let recursion = format!("setp.eq.s32 %q0, %depth, 0; @%q0 bra {skip}; {call}\n{skip}:");
             statements.insert(self.random.usize(..=statements.len()), recursion.into());
@@ -322,15 +325,14 @@ impl Generator {
 
     fn any_call(&mut self, place: &Place) -> Statement {
         let callee = self.callees[self.random.usize(..self.callees.len())].clone();
-        if callee.needs_mask && place.mask.is_none() {
+        if !callee.can_be_called_at(place) {
             return self.simple(place);
         }
         let depth = "and.b32 %t0, <$r|1>, <1|2>;";
         let twin = self.callees.iter().find(|other| {
             other.name != callee.name
                 && other.parameters == callee.parameters
-                && !other.needs_mask
-                && !callee.needs_mask
+                && other.mask.or(callee.mask).is_none()
         });
         match twin.map(|twin| twin.name.clone()).filter(|_| self.random.bool()) {
             Some(twin) => {
@@ -377,7 +379,7 @@ impl Generator {
 
     fn suits(&self, group: &Group, place: &Place) -> bool {
         group.needs.iter().all(|&need| match need {
-            "mask" => place.mask.is_some(),
+            "mask" => place.mask.is_some() && (!place.spread || group.needs.contains(&"anywhere")),
             "alive" => !self.exits_early,
             "whole" => place.mask.as_deref() == Some("-1"),
             "block" => place.converged,
@@ -400,6 +402,14 @@ impl Generator {
 }
 
 impl Callee {
+    fn can_be_called_at(&self, place: &Place) -> bool {
+        match self.mask {
+            Some("-1") => place.mask.as_deref() == self.mask,
+            Some(_) => place.mask.is_some(),
+            None => true,
+        }
+    }
+
     fn signature(&self, name: &str) -> String {
         let values = self
             .parameters
