@@ -107,7 +107,8 @@ __global__ void __cluster_dims__(2) clusters(Data data) {
     unsigned word = remote[THREADS - 1 - threadIdx.x];
     cluster.sync();
     atomicAdd(remote + word % THREADS, word);
-    atomicMax(cluster.map_shared_rank(&largest, 0), 512ull * word);
+    // One thread, because ptxas's code can lose a 64-bit maximum among several from another block.
+    if (threadIdx.x == 5) atomicMax(cluster.map_shared_rank(&largest, cluster.block_rank() ^ 1), 512ull * word);
     atomicAdd(cluster.map_shared_rank(&sum, 1), float(word % 16));
     cluster.sync();
     data.add(words[threadIdx.x] + (largest >> 3) + unsigned(sum) + cluster.query_shared_rank(remote));
