@@ -76,7 +76,7 @@ struct Operation {
 }
 
 impl Operation {
-    /// The same in every module.
+    /// Objects from different releases are linked by this name, so it and its signature must not change.
     fn name(&self) -> String {
         let what = match self.kind {
             Kind::Elect => "elect".into(),

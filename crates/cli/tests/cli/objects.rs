@@ -98,6 +98,12 @@ fn lanes_meet_across_two_of_our_objects() {
         for part in ["program", "library"] {
             folder.assemble(&format!("-arch={target} -c {part}.ptx -o {part}.cubin")).said_nothing();
         }
+        let functions = folder.cubin("library.cubin").functions;
+        for name in
+            ["warp", "barrier_sync_2", "shuffle_butterfly"].map(|kind| format!("__warpas_meet_{kind}"))
+        {
+            assert!(functions.iter().any(|function| function.name == name), "{name}");
+        }
         folder.run(&nvlink, &format!("-arch={target} program.cubin library.cubin -o linked.cubin")).exits(0);
         let outcome = emulator::run(&folder.cubin("linked.cubin"), &launch, &Settings::default()).unwrap();
         let got = outcome.buffers[0].as_chunks().0[..32].iter().map(|word| u32::from_le_bytes(*word));
