@@ -1,8 +1,8 @@
 //! The rules that need no path: those about one instruction, or one and the next.
 
-use sass::{File, Flags, Inst, Kind, Op, OperandRef, Reg};
+use sass::{File, Flags, Inst, Kind, Mod, Op, OperandRef, Reg};
 
-use crate::class::{Class, Queue, classify};
+use crate::class::{Queue, classify};
 use crate::{Fault, Hazard, Section};
 
 const LONGEST_STALL_WITHOUT_YIELD: u8 = 11;
@@ -42,7 +42,7 @@ pub(crate) fn check(section: &Section, hazards: &mut Vec<Hazard>) {
         if inst.op == Op::BAR {
             hazards.extend(early_access(section, at));
         }
-        if classify(inst, section.target).0 == Class::HalfMma {
+        if inst.op == Op::HFMA2 && inst.has(Mod::MMA) {
             hazards.extend(reuse_beside_cache(section, at));
         }
         if let Some(next) = section.insts.get(at + 1).filter(|_| control.stall == 1) {
