@@ -14,7 +14,7 @@ const MAX_MMA_GAP: u32 = 8;
 /// How many leading sources use the cache.
 fn cached_sources(inst: &Inst) -> usize {
     match inst.op {
-        // It reads past the cache, where an entry would stay for a later reader even if the register changed.
+        // It does not share the cache of the others, so an entry kept for it would outlive a write of the register.
         Op::HFMA2 if inst.has(Mod::MMA) => 0,
         Op::FFMA | Op::IMAD | Op::IDP | Op::IADD3 | Op::LOP3 | Op::SHF | Op::PRMT | Op::HFMA2 => 3,
         Op::FADD

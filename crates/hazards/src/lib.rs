@@ -10,6 +10,7 @@ mod flow;
 mod in_flight;
 mod program;
 mod recent;
+mod reuse;
 mod spacing;
 mod words;
 
@@ -89,7 +90,7 @@ pub enum Fault {
     StallNeedsYield,
     /// A move from a convergence barrier with a read scoreboard is not a legal instruction.
     ReadScoreboardOnBarrier,
-    /// The register is kept in the operand cache by or for an instruction that does not use the cache.
+    /// The register is written while an operand cache still holds its old value.
     StaleOperand {
         register: Reg,
     },
@@ -116,6 +117,7 @@ pub struct Hazard {
 pub fn check(section: &Section) -> Vec<Hazard> {
     let mut hazards = Vec::new();
     words::check(section, &mut hazards);
+    reuse::check(section, &mut hazards);
     flow::explore(section, &mut hazards, None);
     hazards.sort_unstable();
     hazards.dedup_by_key(|hazard| (hazard.at, hazard.earlier));
@@ -198,7 +200,10 @@ impl fmt::Display for Fault {
             }
             Self::StallNeedsYield => write!(out, "a stall above 11 needs the yield flag"),
             Self::StaleOperand { register } => {
-                write!(out, "{register} is marked for reuse, but HFMA2.MMA bypasses the operand cache")
+                write!(
+                    out,
+                    "{register} is written while it is kept for reuse: HFMA2.MMA shares no operand cache"
+                )
             }
             Self::Misaligned { register } => {
                 write!(out, "the tuple at {register} is not an aligned run of registers")

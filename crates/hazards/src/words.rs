@@ -1,14 +1,12 @@
 //! The rules that need no path: those about one instruction, or one and the next.
 
-use sass::{File, Flags, Inst, Kind, Mod, Op, OperandRef, Reg};
+use sass::{File, Inst, Kind, Op, OperandRef};
 
 use crate::class::{Queue, classify};
 use crate::{Fault, Hazard, Section};
 
 const LONGEST_STALL_WITHOUT_YIELD: u8 = 11;
 const BARRIER_DISTANCE: u8 = 5;
-/// How many instructions ahead of its reader a source is marked for reuse.
-const REUSE_REACH: usize = 2;
 const RESERVED_REGISTERS: u32 = 2;
 
 pub(crate) fn check(section: &Section, hazards: &mut Vec<Hazard>) {
@@ -42,9 +40,6 @@ pub(crate) fn check(section: &Section, hazards: &mut Vec<Hazard>) {
         if inst.op == Op::BAR {
             hazards.extend(early_access(section, at));
         }
-        if inst.op == Op::HFMA2 && inst.has(Mod::MMA) {
-            hazards.extend(reuse_beside_cache(section, at));
-        }
         if let Some(next) = section.insts.get(at + 1).filter(|_| control.stall == 1) {
             let set = [control.write_scoreboard, control.read_scoreboard].into_iter().flatten();
             let awaited =
@@ -73,26 +68,6 @@ fn early_access(section: &Section, barrier: usize) -> Option<Hazard> {
         distance += inst.control.stall.max(1);
     }
     None
-}
-
-/// `HFMA2.MMA` neither fills nor empties the operand cache, so what is kept there for it can go stale.
-fn reuse_beside_cache(section: &Section, at: usize) -> Option<Hazard> {
-    (at.saturating_sub(REUSE_REACH)..=at).find_map(|earlier| {
-        let kept = section.insts[earlier].srcs().filter(|source| source.flags.contains(Flags::REUSE));
-        let is_for_it = |register: &Reg| {
-            let mut later = section.insts[..=at].iter().enumerate().skip(earlier + 1);
-            earlier == at
-                || later
-                    .find(|(_, inst)| inst.uses().contains(register))
-                    .is_some_and(|(reader, _)| reader == at)
-        };
-        let register = kept.filter_map(|source| source.reg()).find(is_for_it)?;
-        Some(Hazard {
-            at,
-            earlier: Some(earlier).filter(|&earlier| earlier != at),
-            fault: Fault::StaleOperand { register },
-        })
-    })
 }
 
 /// `USETMAXREG` may raise a warp's share above what the kernel declares.

@@ -211,14 +211,17 @@ fn control_fields() {
 }
 
 #[test]
-fn nothing_is_reused_by_or_for_a_product_beside_the_doubles() {
-    let found = |first: &str, second: &str| {
-        let code = format!("2 | {first} R0, R3.reuse, R4, R5\n2 | {second} R6, R3, R4, R5");
+fn a_source_kept_across_the_two_half_units_goes_stale_when_it_is_written() {
+    let found = |first: &str, second: &str, result: &str| {
+        let code = format!("2 | {first} R0, R3.reuse, R4, R5\n2 | {second} {result}, R3, R4, R5");
         faults(&section(Sm90, &assemble(Sm90, &code, false)))
     };
-    assert_eq!(found("HFMA2", "HFMA2"), []);
+    for unit in ["HFMA2", "HFMA2.MMA"] {
+        assert_eq!(found(unit, unit, "R3"), []);
+    }
     for (first, second) in [("HFMA2", "HFMA2.MMA"), ("HFMA2.MMA", "HFMA2")] {
-        assert_eq!(found(first, second), [Fault::StaleOperand { register: general(3) }]);
+        assert_eq!(found(first, second, "R3"), [Fault::StaleOperand { register: general(3) }]);
+        assert_eq!(found(first, second, "R6"), []);
     }
 }
 
