@@ -35,10 +35,10 @@ pub mod id {
     pub const BARRIER_COUNT: u8 = 0x4c;
     pub const SPARSE_MMA_MASK: u8 = 0x50;
     pub const REGISTER_RECONFIGURATION: u8 = 0x54;
-    /// Pairs of a kind (1 for a spill or a reload) and a code offset. Only ptxas 13.0 writes it.
+    /// Pairs of a kind (1 for a spill or a reload) and a code offset. Only ptxas 13 writes it.
     pub const ANNOTATIONS: u8 = 0x55;
     pub const BLOCKS_ARE_CLUSTERS: u8 = 0x5b;
-    /// Only ptxas 13.0 writes it.
+    /// Only ptxas 13 writes it.
     pub const ISA_VERSION: u8 = 0x5f;
 }
 

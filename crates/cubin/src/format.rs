@@ -1,4 +1,4 @@
-//! The numbers that NVIDIA's tools put in ELF fields, as seen in the output of ptxas 12.9 and 13.0.
+//! The numbers that NVIDIA's tools put in ELF fields, as seen in the output of ptxas 12.9 to 13.5.
 
 use object::elf;
 
@@ -7,8 +7,8 @@ use crate::{Binding, ExternKind};
 pub const MACHINE: u16 = 190;
 pub const OS_ABI: u8 = 0x33;
 pub const ABI_VERSION: u8 = 7;
-/// From this ABI version on, the header's flags are laid out as in ptxas 13.0.
-pub const ABI_VERSION_13: u8 = 8;
+/// Marks the layout of ptxas 13. The ABI version does not: it is 2 in either layout if ptxas gave up its calling convention.
+pub const OS_ABI_13: u8 = 0x41;
 /// CUDA 12.9, in the header and in each function's attributes.
 pub const API_VERSION: u32 = 129;
 
@@ -16,7 +16,7 @@ pub const API_VERSION: u32 = 129;
 pub const FLAGS_ALWAYS: u32 = 0x500;
 /// Header flag for a target with an `a` suffix.
 pub const FLAG_ARCH_SPECIFIC: u32 = 0x800;
-/// The `.nv.compat` record that says the same in the 13.0 layout.
+/// The `.nv.compat` record that says the same in the layout of ptxas 13.
 pub const COMPAT_ARCH_SPECIFIC: u8 = 0x09;
 
 /// Where the flags of a code section hold its barrier count.

@@ -1,4 +1,4 @@
-//! Cubins: a plain data model, a reader for the ELF layouts of ptxas 12.9 and 13.0, and a writer of the first.
+//! Cubins: a plain data model, a reader for the ELF layouts of ptxas 12 and 13, and a writer of the first.
 //!
 //! The 12.9 layout is the one written because CUDA 12 and CUDA 13 drivers both load it.
 

@@ -11,6 +11,11 @@ use crate::width::Width;
 
 pub const EXTENDED: ModField = flag!(72 E);
 pub const SIZE: ModField = one_of!(bits(73, 75); 0 U8, 1 S8, 2 U16, 3 S16, 5 B64, 6 B128).or(4);
+/// On sm_75, ptxas marks a wide load whose lanes share one address.
+const LOAD_SIZE: [ModField; 2] = [
+    one_of!(bits(73, 75); 0 U8, 1 S8, 2 U16, 3 S16, 5 B64, 6 B128, 7 U.B128).or(4).on(TURING),
+    SIZE.on(SINCE_AMPERE),
+];
 const CONSTANT_SIZE: &[ModField] = &[one_of!(bits(73, 75); 0 U8, 1 S8, 2 U16, 3 S16, 5 B64).or(4)];
 pub const EVICTION: ModField = one_of!(bits(84, 86); 0 EF, 2 EL, 3 LU, 4 EU, 5 NA).or(1);
 const PREFETCH: [ModField; 2] = [
@@ -64,7 +69,8 @@ const LOAD_MODS: &[ModField] = &[
     EVICTION,
     PREFETCH[0],
     PREFETCH[1],
-    SIZE,
+    LOAD_SIZE[0],
+    LOAD_SIZE[1],
     turing::LOAD_ORDER,
     turing::SCOPE,
     ampere::LOAD_ORDER,

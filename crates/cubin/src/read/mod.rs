@@ -106,7 +106,7 @@ fn read_target(
     file: &[u8],
 ) -> Result<(Target, u8), ReadError> {
     let flags = header.e_flags(LE);
-    let (number, arch_specific, ptx_target) = if header.e_ident.abi_version < format::ABI_VERSION_13 {
+    let (number, arch_specific, ptx_target) = if header.e_ident.os_abi != format::OS_ABI_13 {
         (flags & 0xff, flags & format::FLAG_ARCH_SPECIFIC != 0, (flags >> 16) as u8)
     } else {
         let number = flags >> 8 & 0xff;
@@ -273,6 +273,7 @@ impl<'file> Reader<'file> {
                 (Some(Role::Home(home)), elf::STT_OBJECT | symbol_type::VARIABLE) => {
                     let managed = entry.st_other() & other::MANAGED != 0;
                     let variable = Variable { name, binding, home, offset: value, size, managed };
+                    widen_zeroed_globals(cubin, &variable);
                     check_variable(cubin, &variable)?;
                     cubin.variables.push(variable);
                     Some(Symbol::Variable(cubin.variables.len() - 1))
@@ -350,6 +351,14 @@ impl<'file> Reader<'file> {
             self.cubin.call_graph.prototypes.push(prototype);
         }
         Ok(())
+    }
+}
+
+/// ptxas keeps only 32 bits of the section's size, and all 64 of each variable's place and size.
+fn widen_zeroed_globals(cubin: &mut Cubin, variable: &Variable) {
+    if let (Home::ZeroedGlobals, Some(extent)) = (variable.home, &mut cubin.zeroed_globals) {
+        let ends = variable.offset.checked_add(variable.size).filter(|&end| end > u32::MAX.into());
+        extent.size = extent.size.max(ends.unwrap_or(0));
     }
 }
 

@@ -109,6 +109,44 @@ fn large_parameter_blocks_and_long_lists_survive() {
     assert_eq!(Cubin::read(&cubin.write().unwrap()).unwrap(), cubin);
 }
 
+/// The header's field that holds the offset of the section headers.
+const SECTION_TABLE: std::ops::Range<usize> = 40..48;
+
+fn number(bytes: &[u8]) -> usize {
+    u64::from_le_bytes(bytes.try_into().unwrap()) as usize
+}
+
+#[test]
+fn section_headers_need_no_alignment() {
+    let cubin = sample("sm_90");
+    let mut file = cubin.write().unwrap();
+    let headers = file[number(&file[SECTION_TABLE])..].to_vec();
+    file.resize(file.len().next_multiple_of(8) + 3, 0);
+    let moved = file.len() as u64;
+    file.extend(headers);
+    file[SECTION_TABLE].copy_from_slice(&moved.to_le_bytes());
+    assert_eq!(Cubin::read(&file).unwrap(), cubin);
+}
+
+#[test]
+fn zeroed_globals_may_outgrow_a_section_size_of_32_bits() {
+    let (mut cubin, size) = (sample("sm_90"), (1 << 32) + 24);
+    cubin.variables[1].size = size;
+    cubin.zeroed_globals = Some(Extent { size: 24, align: 8 });
+    let read = Cubin::read(&cubin.write().unwrap()).unwrap();
+    assert_eq!(read.zeroed_globals, Some(Extent { size, align: 8 }));
+    cubin.variables[1].size = 25;
+    assert!(Cubin::read(&cubin.write().unwrap()).is_err());
+}
+
+#[test]
+fn the_layout_does_not_depend_on_the_abi_version() {
+    const ABI_VERSION: usize = 8;
+    let mut file = include_bytes!("../../../../fixtures/golden/sm_89/saxpy.cubin").to_vec();
+    file[ABI_VERSION] = 2;
+    assert_eq!(Cubin::read(&file).unwrap().target, sass::Target::Sm89);
+}
+
 #[test]
 fn a_reference_to_nothing_is_an_error() {
     let mut cubin = sample("sm_90");
