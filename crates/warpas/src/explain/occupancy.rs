@@ -27,23 +27,24 @@ enum Limiter {
     BlockSize,
 }
 
-/// The shared memory of a multiprocessor, and what the driver takes of it for each block.
-fn shared_capacity(target: Target) -> (u32, u32) {
-    match target.sm() {
-        75 => (64 << 10, 0),
-        80 => (164 << 10, 1 << 10),
-        86 | 89 => (100 << 10, 1 << 10),
-        _ => (228 << 10, 1 << 10),
-    }
+/// The blocks of this much shared memory that a multiprocessor has room for.
+fn blocks_by_shared_memory(target: Target, bytes: u32) -> u32 {
+    // What a multiprocessor has, what the driver adds to each block, and the unit in which a block gets it.
+    let (capacity, reserved, granule): (u32, u32, u32) = match target.sm() {
+        75 => (64 << 10, 0, 256),
+        80 => (164 << 10, 1 << 10, 128),
+        86 | 89 => (100 << 10, 1 << 10, 128),
+        _ => (228 << 10, 1 << 10, 128),
+    };
+    capacity.checked_div((bytes + reserved).next_multiple_of(granule)).unwrap_or(u32::MAX)
 }
 
 impl Occupancy {
     pub fn of(resources: &Resources, details: &Details) -> Self {
         let (target, threads) = (details.target, details.block_threads.unwrap_or(USUAL_THREADS));
         let (block_warps, most_warps) = (threads.div_ceil(32).max(1), target.max_warps_per_sm());
-        let (capacity, reserved) = shared_capacity(target);
         let by_shape = max_blocks_per_sm(target).min(most_warps / block_warps);
-        let by_shared = capacity.checked_div(resources.shared_bytes + reserved).unwrap_or(u32::MAX);
+        let by_shared = blocks_by_shared_memory(target, resources.shared_bytes);
         let blocks_with =
             |count: u32| (resident_warps(target, count) / block_warps).min(by_shape).min(by_shared);
         let blocks = blocks_with(resources.registers);
