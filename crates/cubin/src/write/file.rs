@@ -49,7 +49,12 @@ const SECTION_HEADER_SIZE: usize = size_of::<SectionHeader64<LE>>();
 const PROGRAM_HEADER_SIZE: usize = size_of::<ProgramHeader64<LE>>();
 
 /// Writes the string tables and `symbols`, then `sections`.
-pub(super) fn write(cubin: &Cubin, symbols: SymbolTable, sections: Vec<Section>) -> Vec<u8> {
+pub(super) fn write(
+    cubin: &Cubin,
+    api_version: u32,
+    symbols: SymbolTable,
+    sections: Vec<Section>,
+) -> Vec<u8> {
     let mut all = vec![
         table(".shstrtab", elf::SHT_STRTAB, &[]),
         table(".strtab", elf::SHT_STRTAB, &symbols.strings),
@@ -108,7 +113,7 @@ pub(super) fn write(cubin: &Cubin, symbols: SymbolTable, sections: Vec<Section>)
     let programs = if cubin.relocatable { Vec::new() } else { program_headers(cubin, &spans, program_table) };
     file.extend(bytes_of_slice(&programs));
 
-    let mut header = file_header(cubin);
+    let mut header = file_header(cubin, api_version);
     header.e_shoff.set(LE, section_table);
     header.e_shnum.set(LE, if has_wide_numbers { 0 } else { count as u16 });
     if !programs.is_empty() {
@@ -192,7 +197,7 @@ fn program_headers(cubin: &Cubin, spans: &[Span], table_offset: u64) -> Vec<Prog
     headers
 }
 
-fn file_header(cubin: &Cubin) -> FileHeader64<LE> {
+fn file_header(cubin: &Cubin, api_version: u32) -> FileHeader64<LE> {
     let arch_specific = if cubin.target == sass::Target::Sm90a { format::FLAG_ARCH_SPECIFIC } else { 0 };
     let flags = u32::from(cubin.ptx_target) << 16 | arch_specific | format::FLAGS_ALWAYS | cubin.target.sm();
     FileHeader64 {
@@ -207,7 +212,7 @@ fn file_header(cubin: &Cubin) -> FileHeader64<LE> {
         },
         e_type: U16::new(LE, if cubin.relocatable { elf::ET_REL } else { elf::ET_EXEC }),
         e_machine: U16::new(LE, format::MACHINE),
-        e_version: U32::new(LE, format::API_VERSION),
+        e_version: U32::new(LE, api_version),
         e_entry: U64::new(LE, 0),
         e_phoff: U64::new(LE, 0),
         e_shoff: U64::new(LE, 0),

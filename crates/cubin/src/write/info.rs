@@ -32,7 +32,12 @@ pub(super) fn module(cubin: &Cubin, symbols: &SymbolTable) -> Result<Vec<u8>, Wr
 }
 
 /// `.nv.info.NAME`: how to launch one function.
-pub(super) fn function(cubin: &Cubin, index: usize, symbols: &SymbolTable) -> Result<Vec<u8>, WriteError> {
+pub(super) fn function(
+    cubin: &Cubin,
+    api_version: u32,
+    index: usize,
+    symbols: &SymbolTable,
+) -> Result<Vec<u8>, WriteError> {
     let function = &cubin.functions[index];
     let parameter_bytes = u16::try_from(function.parameter_bytes())
         .map_err(|_| WriteError::TooLarge(format!("the size of the parameters of {}", function.name)))?;
@@ -44,7 +49,7 @@ pub(super) fn function(cubin: &Cubin, index: usize, symbols: &SymbolTable) -> Re
     if cubin.target.sm() == 75 {
         out.words(id::WORKAROUNDS, &[1]);
     }
-    out.words(id::API_VERSION, &[format::API_VERSION]);
+    out.words(id::API_VERSION, &[api_version]);
     if matches!(cubin.target.sm(), 80 | 86) {
         out.flag(id::AMPERE_WORKAROUND);
     }

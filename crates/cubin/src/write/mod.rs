@@ -41,6 +41,7 @@ enum Part {
 /// The order of sections, which must be known before symbols and attributes can refer to them.
 struct Plan<'model> {
     cubin: &'model Cubin,
+    api_version: u32,
     /// Sections that the loader only reads, which come before the relocations.
     tables: Vec<Part>,
     /// The section to relocate, and whether this is its list with addends.
@@ -60,7 +61,13 @@ const RELOCATION_ACTION: [u8; 16] = [0x73, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0x11, 0
 
 impl Cubin {
     pub fn write(&self) -> Result<Vec<u8>, WriteError> {
-        let plan = Plan::new(self)?;
+        self.write_for(format::API_VERSION)
+    }
+
+    /// `toolkit` is ten times the major number of a CUDA release, plus the minor. nvlink refuses an object
+    /// that names a later release than its own.
+    pub fn write_for(&self, toolkit: u32) -> Result<Vec<u8>, WriteError> {
+        let plan = Plan::new(self, toolkit.min(format::API_VERSION))?;
         let mut symbols = SymbolTable::new(&plan)?;
         let mut sections = Vec::with_capacity(plan.indices.len() + plan.relocations.len());
         for &part in &plan.tables {
@@ -72,7 +79,7 @@ impl Cubin {
         for &(part, segment) in &plan.loaded {
             sections.push(plan.section(part, segment, &mut symbols)?);
         }
-        Ok(file::write(self, symbols, sections))
+        Ok(file::write(self, plan.api_version, symbols, sections))
     }
 
     fn is_hopper(&self) -> bool {
@@ -81,9 +88,10 @@ impl Cubin {
 }
 
 impl<'model> Plan<'model> {
-    fn new(cubin: &'model Cubin) -> Result<Self, WriteError> {
+    fn new(cubin: &'model Cubin, api_version: u32) -> Result<Self, WriteError> {
         let mut plan = Self {
             cubin,
+            api_version,
             tables: Vec::new(),
             relocations: Vec::new(),
             loaded: Vec::new(),
@@ -297,7 +305,7 @@ impl<'model> Plan<'model> {
         let mut words = Vec::new();
         match part {
             Part::ModuleInfo => return info::module(self.cubin, symbols),
-            Part::Info(index) => return info::function(self.cubin, index, symbols),
+            Part::Info(index) => return info::function(self.cubin, self.api_version, index, symbols),
             Part::RelocationAction => return Ok(RELOCATION_ACTION.to_vec()),
             Part::Prototypes => push_prototypes(&mut words, &graph.prototypes, symbols)?,
             _ => {
