@@ -6,6 +6,8 @@ pub struct Settings {
     pub opt_level: u8,
     /// Fuse a multiplication and an addition that name no rounding mode.
     pub contract: bool,
+    /// Read f64 constants from a constant bank, instead of building them in registers.
+    pub bank_literals: bool,
     /// Keep the written order, and finish each instruction before the next one issues.
     pub serialize: bool,
     /// Move loads and slow arithmetic above short branches, which takes registers.
@@ -23,6 +25,7 @@ impl Default for Settings {
         Self {
             opt_level: 3,
             contract: true,
+            bank_literals: true,
             serialize: false,
             lift: true,
             if_conversion_limit: 16,

@@ -111,7 +111,7 @@ impl Selector<'_> {
 
     fn literal(&mut self, bits: u64) -> Option<Operand> {
         // In an object, only the linker knows where in the bank a function's part is.
-        let bank = self.context.placement.function_table?;
+        let bank = self.context.placement.function_table.filter(|_| self.context.settings.bank_literals)?;
         let room = if self.source.kind == FunctionKind::Kernel { KERNEL_LITERALS } else { FUNCTION_LITERALS };
         let (literal, known) = (Reference::Literal(bits), &self.out.references);
         if known.len() >= room && !known[..room].contains(&literal) {
