@@ -91,13 +91,23 @@ pub struct Param {
     pub align: u32,
     /// Declared as an array of bytes, which is how structures are passed.
     pub aggregate: bool,
-    /// Declared with a floating-point type. Only the prototypes that nvlink compares depend on it.
+    /// Declared with `.f32` or `.f64`, and not as a vector. Only the prototypes that nvlink compares depend on it.
     pub float: bool,
+    /// If declared as an array, the size of an element. That too is for the prototypes.
+    pub element_bytes: Option<u8>,
     /// A kernel's `.ptr` attribute: the space, if one is named, and the alignment of what it points to.
     pub pointee: Option<(Option<crate::Space>, u32)>,
 }
 
 impl Param {
+    pub fn scalar(size: u32) -> Self {
+        Self { size, align: size, aggregate: false, float: false, element_bytes: None, pointee: None }
+    }
+
+    pub fn bytes(size: u32, align: u32) -> Self {
+        Self { align, aggregate: true, element_bytes: Some(1), ..Self::scalar(size) }
+    }
+
     /// The values that carry a device function's parameter: one for a scalar, else one per 32-bit word.
     pub fn value_types(self) -> impl Iterator<Item = Type> {
         let (ty, count) = match (self.aggregate, self.size) {
@@ -112,9 +122,22 @@ impl Param {
 pub struct Signature {
     pub params: Vec<Param>,
     pub results: Vec<Param>,
+    pub preserve: Preserve,
+}
+
+/// The numbers of `.abi_preserve` and `.abi_preserve_control`, which choose another calling convention.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Preserve {
+    pub data: Option<u8>,
+    pub control: Option<u8>,
 }
 
 impl Signature {
+    /// With the standard calling convention.
+    pub fn new(params: Vec<Param>, results: Vec<Param>) -> Self {
+        Self { params, results, preserve: Preserve::default() }
+    }
+
     /// Where in constant bank 0 a kernel's parameters start on `sm_<sm>`.
     pub fn param_base(&self, sm: u32) -> u32 {
         match sm {

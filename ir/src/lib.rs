@@ -19,7 +19,7 @@ mod verify;
 
 pub use effects::Effects;
 pub use function::{
-    Function, FunctionKind, LaunchBounds, Param, Signature, SlotId, StackSlot, Type, Value, Values,
+    Function, FunctionKind, LaunchBounds, Param, Preserve, Signature, SlotId, StackSlot, Type, Value, Values,
 };
 pub use inst::Inst;
 pub use memory::{Access, AtomicOp, CacheOp, Eviction, Order, Scope, Space};

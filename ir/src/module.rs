@@ -24,7 +24,7 @@ pub enum Linkage {
     Visible,
     Weak,
     Common,
-    /// Declared here and defined elsewhere. In the shared space, this is dynamic shared memory.
+    /// Declared here and defined elsewhere. See also [`Variable::is_dynamic_shared`].
     Extern,
 }
 
@@ -70,6 +70,13 @@ pub struct Variable {
     /// The initial bytes, if there is an initialiser. Zeros follow up to `size`.
     pub init: Option<Vec<u8>>,
     pub addresses: Vec<AddressInit>,
+}
+
+impl Variable {
+    /// All such variables name the memory that a launch adds. An extern with a size is an ordinary one.
+    pub fn is_dynamic_shared(&self) -> bool {
+        (self.space, self.linkage, self.size) == (Space::Shared, Linkage::Extern, 0)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

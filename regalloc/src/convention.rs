@@ -34,6 +34,7 @@ pub struct Call {
     pub results: Vec<u32>,
     /// The first of the pair that holds the address of a callee that is not called by name.
     pub address: u32,
+    pub return_address: u32,
     /// What the callee and the calling sequence change.
     pub clobbers: RegSet,
     /// Whether those are a finished callee's own, rather than the convention's.
@@ -54,6 +55,11 @@ pub struct Convention {
     /// The registers of the entry's parameters, and of the operands of a `Return`.
     pub parameters: Vec<u32>,
     pub returned: Vec<u32>,
+    pub return_address: u32,
+    /// What the function's callers expect it to change.
+    pub caller_saved: RegSet,
+    /// Those among them that ptxas's callers expect a function of this name to keep all the same.
+    pub kept_by_name: RegMask,
     /// The general registers that the function has to save if it changes them.
     pub preserved: RegMask,
     pub realigns_stack: bool,
@@ -79,9 +85,13 @@ impl Convention {
             *uniform = *uniform - RegMask::run(abi::DESCRIPTOR, 2);
             convention.lower_entry_and_returns(function);
             if request.keeps_convention {
-                let changed = abi::caller_saved() | convention.changed_by_calls();
-                convention.preserved =
-                    (convention.allowed - changed)[File::General] - RegMask::run(abi::RETURN_ADDRESS, 2);
+                if request.relocatable && function.signature.preserve.data.is_none() {
+                    convention.kept_by_name = abi::kept_by_name(function.target, &function.name);
+                }
+                let kept = (convention.allowed - convention.changed_by_calls())[File::General];
+                convention.preserved = kept
+                    - (convention.caller_saved[File::General] - convention.kept_by_name)
+                    - RegMask::run(convention.return_address, 2);
             }
         } else {
             let terminators = function.body.blocks.values_mut().map(|data| &mut data.terminator);
@@ -142,7 +152,6 @@ impl Convention {
 
     fn lower_calls(&mut self, function: &mut Function, request: &Request<'_>) {
         let mut insertions = Insertions::default();
-        let caller_saved = abi::caller_saved();
         for data in function.body.blocks.values_mut() {
             let returns = !matches!(data.terminator, Terminator::Trap | Terminator::Unreachable);
             for (at, inst) in data.insts.iter_mut().enumerate().filter(|(_, inst)| inst.op == Op::INVOKE) {
@@ -159,7 +168,7 @@ impl Convention {
                         insertions.push(at, inst.pos, emit::load(&[end], Reg::SP, slot as i32));
                     }
                 }
-                let mut call = Call::new(site, &layout, request, caller_saved, stack_bytes);
+                let mut call = Call::new(site, &layout, request, stack_bytes);
                 call.returns = returns;
                 let mut lowered = Inst::new(Op::INVOKE).at(inst.pos);
                 let mut loads = Vec::new();
@@ -219,8 +228,9 @@ impl Convention {
         self.realigns_stack = function.frame_align > abi::STACK_ALIGN;
         let [return_low, return_high, old_stack_pointer, result_area] =
             [(); 4].map(|()| function.virtuals.fresh(File::General));
+        (self.return_address, self.caller_saved) = (layout.return_address, layout.caller_saved);
         let mut passed_through =
-            vec![(abi::RETURN_ADDRESS, return_low), (abi::RETURN_ADDRESS + 1, return_high)];
+            vec![(layout.return_address, return_low), (layout.return_address + 1, return_high)];
         passed_through.extend(self.realigns_stack.then_some((OLD_STACK_POINTER, old_stack_pointer)));
 
         let mut parameters = passed_through.clone();
@@ -261,13 +271,8 @@ impl Convention {
 }
 
 impl Call {
-    fn new(
-        site: &CallSite,
-        layout: &Layout,
-        request: &Request<'_>,
-        caller_saved: RegSet,
-        stack_bytes: u32,
-    ) -> Self {
+    fn new(site: &CallSite, layout: &Layout, request: &Request<'_>, stack_bytes: u32) -> Self {
+        let (caller_saved, return_address) = (layout.caller_saved, layout.return_address);
         let (destination, mut clobbers) = match site.callee {
             ir::Callee::Indirect => (Destination::Pointer, caller_saved),
             ir::Callee::Direct(id) => match (request.callee)(id) {
@@ -277,12 +282,12 @@ impl Call {
             },
         };
         let is_known = clobbers[File::General].end() < caller_saved[File::General].end();
-        clobbers[File::General] |= RegMask::run(abi::RETURN_ADDRESS, 2);
+        clobbers[File::General] |= RegMask::run(return_address, 2);
         // The first pair may have the address of the results.
         let mut pairs = (abi::FIRST_ARGUMENT + 2..abi::FIRST_ARGUMENT + abi::ARGUMENT_REGISTERS).step_by(2);
         let is_free =
             |&low: &u32| [low, low + 1].iter().all(|&it| !layout.arguments.contains(&Word::Register(it)));
-        let address = pairs.find(is_free).unwrap_or(SPARE_PAIR);
+        let address = pairs.find(|low| *low != return_address && is_free(low)).unwrap_or(SPARE_PAIR);
         if !matches!(destination, Destination::Direct(_)) {
             clobbers[File::General] |= RegMask::run(address, 2);
         }
@@ -291,6 +296,7 @@ impl Call {
             arguments: Vec::new(),
             results: Vec::new(),
             address,
+            return_address,
             clobbers,
             is_known,
             stack_bytes,

@@ -93,11 +93,14 @@ pub fn finish(
     } else {
         let mut clobbers = written | convention.changed_by_calls();
         clobbers[File::General].remove(Reg::SP.number());
-        clobbers[File::General] |= RegMask::run(abi::RETURN_ADDRESS, 2);
+        let return_address = RegMask::run(convention.return_address, 2);
+        clobbers[File::General] |= return_address;
         let mut saved = RegSet::default();
         if request.keeps_convention {
-            saved = clobbers - abi::caller_saved();
-            saved[File::General] = saved[File::General] - RegMask::run(abi::RETURN_ADDRESS, 2);
+            saved = clobbers - convention.caller_saved;
+            saved[File::General] |= written[File::General] & convention.kept_by_name;
+            // A callee with `.abi_preserve` may change every register, but the limit says how many there are.
+            saved[File::General] = (saved & convention.allowed)[File::General] - return_address;
             saved[File::UniformPredicate] = RegMask::EMPTY;
             allocation.register_count =
                 allocation.register_count.max(saved[File::General].end() + HIDDEN_REGISTERS);

@@ -303,7 +303,7 @@ impl Homes<'_> {
             Symbol::Function(index) => Some(memory::CODE_BASE + self.starts.get(index)?),
             Symbol::Subroutine { function, index } => {
                 let subroutine = self.cubin.functions.get(function)?.subroutines.get(index)?;
-                Some(memory::CODE_BASE + u64::from(subroutine.offset))
+                Some(memory::CODE_BASE + self.starts.get(function)? + u64::from(subroutine.offset))
             }
             Symbol::Extern(_) => {
                 let index = SYSTEM_CALLS.iter().position(|&name| name == self.cubin.name_of(symbol));
@@ -315,10 +315,13 @@ impl Homes<'_> {
 
     /// An operand has 32 bits, so the target of a direct `CALL.ABS` is given from the start of the code.
     fn aim_call(&self, code: &mut [u8], relocation: &cubin::Relocation) -> Option<()> {
-        let Symbol::Function(callee) = relocation.symbol else { return None };
+        let target = match relocation.symbol {
+            Symbol::Extern(_) => self.address(relocation.symbol, false)?.wrapping_sub(memory::CODE_BASE),
+            symbol => self.address(symbol, false)?.checked_sub(memory::CODE_BASE)?,
+        };
         let word = code.get_mut(relocation.offset as usize..)?.first_chunk_mut()?;
         let mut call = sass_encoders::decode(self.cubin.target, u128::from_le_bytes(*word), 0).ok()?;
-        call.set_src(0, sass::Operand::from(sass::Kind::Code(*self.starts.get(callee)? as u32)).borrowed());
+        call.set_src(0, sass::Operand::from(sass::Kind::Code(target as u32)).borrowed());
         *word = sass_encoders::encode(self.cubin.target, &call, 0).ok()?.to_le_bytes();
         Some(())
     }

@@ -7,8 +7,8 @@
 pub const SHARED_WINDOW: u64 = 0x0000_0002_0000_0000;
 pub const LOCAL_WINDOW: u64 = 0x0000_0003_7e00_0000;
 pub const CODE_BASE: u64 = 0x0000_0001_5550_0000;
-/// The driver's functions lie here, one instruction apart.
-pub const SYSTEM_CALL_BASE: u64 = 0x0000_0001_0aa0_0000;
+/// The driver's functions lie here, one instruction apart, and within reach of a direct call.
+pub const SYSTEM_CALL_BASE: u64 = CODE_BASE + 0x7aa0_0000;
 pub const WINDOW_BYTES: u64 = 1 << 24;
 /// The first value of the stack pointer.
 pub const STACK_TOP: u32 = 0x00ff_fdc0;

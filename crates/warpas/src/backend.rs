@@ -184,7 +184,7 @@ impl<'job> Backend<'job> {
             (_, Some(Place::Slot { bank, offset })) => {
                 Callee::External { bank, offset, clobbers: by_driver() }
             }
-            _ if function.linkage == Linkage::Extern => Callee::Known(by_driver()),
+            // In an object even `malloc` may come from another object, and not from the driver.
             _ => Callee::Conventional,
         }
     }
@@ -200,6 +200,7 @@ impl<'job> Backend<'job> {
     fn compile(&self, program: &Program, id: FunctionId, source: ir::Function) -> Result<Compiled, Problem> {
         let start = Instant::now();
         let declaration = &program.module.functions[id];
+        crate::conventions::check(&source, self.register_limits[id])?;
         let mut unit = Unit {
             module: &program.module,
             declaration,

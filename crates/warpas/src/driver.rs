@@ -139,7 +139,7 @@ fn compile(
     let mut layout = Layout::new(&program.module, &program.graph, &program.roots, mode, log);
     log.check()?;
 
-    layout.raise_alignments(&mut program.module);
+    layout.settle_alignments(&mut program.module);
     program.free_dead();
     let sizes = program.live.iter().map(|&id| program.graph.uses[id].instruction_count);
     let workers = Workers::new(runner.threads(), sizes);

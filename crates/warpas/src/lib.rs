@@ -28,6 +28,7 @@
 
 mod backend;
 mod bounds;
+mod conventions;
 mod diagnostic;
 mod driver;
 mod explain;

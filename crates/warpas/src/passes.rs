@@ -90,9 +90,7 @@ pub(crate) fn select(unit: &mut Unit) -> Result<(), Problem> {
         let (module, placement, settings) = (unit.module, &unit.placement, unit.settings);
         let (target, register_limit) = (unit.machine.target, unit.register_limit);
         let callee_registers = &|id| match (unit.callee)(id) {
-            regalloc::Callee::Known(clobbers) if unit.module.functions[id].linkage != ir::Linkage::Extern => {
-                clobbers[sass::File::General].count()
-            }
+            regalloc::Callee::Known(clobbers) => clobbers[sass::File::General].count(),
             _ => 0,
         };
         let context = isel::Context { module, placement, target, settings, register_limit, callee_registers };

@@ -44,7 +44,11 @@ pub(crate) fn apply_options(
         warn_on_double_precision(&program.module, log);
     }
     apply_cache_operators(&mut program.module, options);
-    if options.relocatable { refuse_exported_handles(program, log) } else { resolve_externs(program, log) }
+    if options.relocatable {
+        return refuse_exported_handles(program, log);
+    }
+    crate::conventions::settle_for_whole_program(&mut program.module);
+    resolve_externs(program, log)
 }
 
 /// Whether the driver supplies this function when it loads a cubin.
@@ -57,8 +61,7 @@ fn is_system_call(name: &str) -> bool {
 /// A whole program has no linker after it, so what is undefined now stays so.
 fn resolve_externs(Program { module, graph, live, .. }: &mut Program, log: &mut Log) -> Result<(), Failed> {
     for variable in module.variables.values_mut() {
-        if variable.linkage == Linkage::Extern && variable.space != Space::Shared && variable.opaque.is_none()
-        {
+        if variable.linkage == Linkage::Extern && !variable.is_dynamic_shared() && variable.opaque.is_none() {
             variable.linkage = Linkage::Visible;
             log.add(Problem::warning(format!(
                 "Unresolved extern variable '{}' in whole program compilation, ignoring extern qualifier",

@@ -56,16 +56,12 @@ fn two_groups<T>(mut rest: &[&str], item: impl Fn(&str) -> Option<T>) -> Option<
 
 fn signature(rest: &[&str]) -> Option<Signature> {
     let (params, results) = two_groups(rest, |token| {
-        let (size, align) = token.split_once('/').unwrap_or((token, token));
-        Some(Param {
-            size: size.parse().ok()?,
-            align: align.parse().ok()?,
-            aggregate: token.contains('/'),
-            float: false,
-            pointee: None,
+        Some(match token.split_once('/') {
+            Some((size, align)) => Param::bytes(size.parse().ok()?, align.parse().ok()?),
+            None => Param::scalar(token.parse().ok()?),
         })
     })?;
-    Some(Signature { params, results })
+    Some(Signature::new(params, results))
 }
 
 fn layout(rest: &[&str]) -> Option<StackSlot> {

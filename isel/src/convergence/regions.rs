@@ -66,7 +66,9 @@ pub(super) fn place(function: &Function, graph: &Graph, joins: &Joins, yields: &
     let mut order = graph.loops.order().iter().copied();
     let last =
         order.rfind(|&block| matches!(function.body[block].terminator, ir::ssa::Terminator::Return(_)));
-    let last = last.filter(|&last| last != Block::ENTRY && !function.calls.is_empty());
+    let scratch = function.signature.preserve.control.map_or(MAX_LEAF_NESTING, usize::from);
+    let saves_barriers = !function.calls.is_empty() || (scratch < MAX_LEAF_NESTING && !wanted.is_empty());
+    let last = last.filter(|&last| last != Block::ENTRY && saves_barriers);
     if let Some(last) = last {
         wanted.retain(|&(_, join)| join != last);
         wanted.push((Block::ENTRY, last));

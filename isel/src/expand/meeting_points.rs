@@ -95,14 +95,9 @@ impl Operation {
     }
 
     fn function(&self, name: String, linkage: Linkage, pos: ir::Pos) -> Function {
-        let carrier = |&ty: &Type| {
-            let size = if ty == Type::B64 { 8 } else { 4 };
-            Param { size, align: size, aggregate: false, float: false, pointee: None }
-        };
-        let signature = Signature {
-            params: self.params.iter().map(carrier).collect(),
-            results: self.results.iter().map(carrier).collect(),
-        };
+        let carriers =
+            |types: &[Type]| types.iter().map(|&ty| Param::scalar(ty.bits().max(32) / 8)).collect();
+        let signature = Signature::new(carriers(&self.params), carriers(&self.results));
         let mut function = Function::new(name, pos, FunctionKind::Device, linkage, signature);
         function.no_inline = true;
         let op = self.op_in(&mut function);

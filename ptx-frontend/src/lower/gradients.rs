@@ -19,10 +19,9 @@ impl Lowerer<'_, '_> {
 
     /// It takes the handle and three vectors, and returns whether the texel is resident, then its channels.
     pub(super) fn call_driver_fetch(&mut self, name: String, outputs: &[Output], args: &[Value]) {
-        let param = |size, align| Param { size, align, aggregate: size > 8, float: false, pointee: None };
-        let vector = param(16, 16);
+        let vector = Param::bytes(16, 16);
         let signature =
-            Signature { params: vec![param(8, 8), vector, vector, vector], results: vec![param(20, 4)] };
+            Signature::new(vec![Param::scalar(8), vector, vector, vector], vec![Param::bytes(20, 4)]);
         let functions = &mut self.translator.module.functions;
         let known = functions.iter().find(|(_, function)| function.name == name).map(|(id, _)| id);
         let id = known.unwrap_or_else(|| {

@@ -5,10 +5,14 @@ use crate::diagnostic::{Checked, Problem, Span};
 use crate::isa::Type;
 use crate::syntax::tree::{Declaration, Directive, NO_UNROLL, Run, Signature, Tree};
 use crate::{limits, lower};
-use ir::{Function, FunctionKind, Linkage, Param, Space, Symbol};
+use ir::{Function, FunctionKind, Linkage, Param, Preserve, Space, Symbol};
 
 const DIRECTIVES: &str = ".maxntid .reqntid .minnctapersm .maxnctapersm .maxnreg .reqnctapercluster .maxclusterrank \
     .explicitcluster .blocksareclusters .noreturn .abi_preserve .abi_preserve_control";
+
+/// As in ptxas: with more, the return address or a call's convergence barriers would have no register.
+const MOST_PRESERVED: u8 = 237;
+const MOST_PRESERVED_CONTROL: u8 = 11;
 
 impl Translator<'_> {
     pub(super) fn add_function(
@@ -52,8 +56,7 @@ impl Translator<'_> {
                 format!("Prototype of function '{name}' does not match its earlier declaration"),
             ));
         }
-        // The driver's function ends the kernel. Triton says so, and nvcc does not.
-        known.no_return |= function.no_return || (name, linkage) == ("__assertfail", Linkage::Extern);
+        known.no_return |= function.no_return;
         function.no_return = known.no_return;
         if !has_body {
             return Ok(());
@@ -83,7 +86,25 @@ impl Translator<'_> {
         let list = |run: Run| {
             run.of(&tree.declarations).iter().map(|each| self.parameter(each)).collect::<Checked<_>>()
         };
-        Ok(ir::Signature { params: list(written.parameters)?, results: list(written.results)? })
+        let preserve = Preserve {
+            data: self.preserved(written, ".abi_preserve", MOST_PRESERVED)?,
+            control: self.preserved(written, ".abi_preserve_control", MOST_PRESERVED_CONTROL)?,
+        };
+        Ok(ir::Signature { params: list(written.parameters)?, results: list(written.results)?, preserve })
+    }
+
+    /// The number after the directive `name`, if the signature has it.
+    fn preserved(&self, written: &Signature, name: &str, most: u8) -> Checked<Option<u8>> {
+        let mut found = written.directives.iter().filter(|each| each.name.text(self.text) == name);
+        let Some(directive) = found.next() else { return Ok(None) };
+        let message = match directive.values[..] {
+            _ if self.dialect.isa < 90 => format!("Feature '{name}' requires PTX ISA .version 9.0 or later"),
+            _ if self.dialect.sm < 80 => format!("Feature '{name}' requires .target sm_80 or higher"),
+            _ if found.next().is_some() => format!("Attribute '{name}' specified multiple times in function"),
+            [count] if count <= most.into() => return Ok(Some(count as u8)),
+            _ => format!("Directive '{name}' takes one number from 0 to {most}"),
+        };
+        Err(Problem::error(directive.name, message))
     }
 
     pub fn parameter(&self, declaration: &Declaration) -> Checked<Param> {
@@ -107,7 +128,8 @@ impl Translator<'_> {
             size: if shape.ty == Type::Pred { 4 } else { size as u32 },
             align: shape.align,
             aggregate: !declaration.dimensions.is_empty() || shape.lanes > 1 || size > 8,
-            float: matches!(shape.ty, Type::F32 | Type::F64),
+            float: matches!(shape.ty, Type::F32 | Type::F64) && shape.lanes == 1,
+            element_bytes: (!declaration.dimensions.is_empty()).then_some(shape.element_bytes() as u8),
             pointee: qualifiers.pointer.then_some((pointee_space, pointee_align)),
         })
     }
@@ -170,7 +192,10 @@ impl Translator<'_> {
             ".blocksareclusters" => bounds.blocks_are_clusters = values(0).map(|_| true)?,
             ".noreturn" => function.no_return = values(0).map(|_| true)?,
             ".noinline" if self.options.allow_private => function.no_inline = true,
-            // These only permit a cheaper calling convention.
+            ".abi_preserve" | ".abi_preserve_control" if function.kind == FunctionKind::Kernel => {
+                return Err(Problem::error(span, format!("Directive '{name}' is not allowed on a kernel")));
+            }
+            // They are part of the signature.
             ".abi_preserve" | ".abi_preserve_control" => {}
             _ => {
                 return Err(Problem::error(span, format!("Unknown directive '{name}'")).suggest(
@@ -211,5 +236,7 @@ pub(super) fn space_named(directive: &str) -> Option<Space> {
 fn same_shape(first: &ir::Signature, second: &ir::Signature) -> bool {
     let shape = |param: &Param| (param.size, param.aggregate);
     let same = |left: &[Param], right: &[Param]| left.iter().map(shape).eq(right.iter().map(shape));
-    same(&first.params, &second.params) && same(&first.results, &second.results)
+    first.preserve == second.preserve
+        && same(&first.params, &second.params)
+        && same(&first.results, &second.results)
 }

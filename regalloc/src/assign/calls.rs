@@ -24,7 +24,7 @@ impl Walk<'_> {
         }
 
         // The return address is set last, so until then its register serves the files that cannot be stored.
-        let temporary = emit::general(abi::RETURN_ADDRESS);
+        let temporary = emit::general(call.return_address);
         let safe = (self.allowed - self.occupied - call.clobbers)[File::General];
         let free = (safe & self.plan.cheap[File::General]) - self.plan.unsaved;
         let mut havens = free.iter().chain((safe - free).iter());
@@ -97,7 +97,7 @@ impl Walk<'_> {
 
     /// Sets the return address, and returns the `CALL`.
     fn jump_to_callee(&mut self, call: &Call) -> Inst {
-        let [low, high] = emit::pair(File::General, abi::RETURN_ADDRESS);
+        let [low, high] = emit::pair(File::General, call.return_address);
         let pointer = emit::pair(File::General, call.address);
         let (function, relocatable) = (&mut *self.function, self.convention.relocatable);
         let mut setup = Vec::new();
@@ -133,14 +133,14 @@ impl Walk<'_> {
 
     pub(super) fn leave_function(&mut self, results: &[Reg]) -> Result<(), Error> {
         let returned = &self.convention.returned;
-        let spare =
-            (self.plan.cheap & abi::caller_saved()) - returned.iter().map(|&it| emit::general(it)).collect();
+        let spare = (self.plan.cheap & self.convention.caller_saved)
+            - returned.iter().map(|&it| emit::general(it)).collect();
         self.insert_copies(&self.copies_into(returned, results), &spare)?;
         let (mode, base) = match self.convention.relocatable {
             true => (Mod::ABS, Operand::ABSENT),
             false => (Mod::REL, self.function.refer(Reference::SectionStart)),
         };
-        let address = emit::pair(File::General, abi::RETURN_ADDRESS);
+        let address = emit::pair(File::General, self.convention.return_address);
         self.insert([Inst::new(Op::RET).with_mods([mode, Mod::NODEC]).with_src(address).with_src(base)]);
         Ok(())
     }

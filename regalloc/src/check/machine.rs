@@ -3,6 +3,7 @@
 use ir::ssa::Terminator;
 use ir::{Block, FunctionKind, Pos};
 use sass::abi::{self, Layout, Word};
+use sass::occupancy::{HIDDEN_REGISTERS, MIN_REGISTER_LIMIT};
 use sass::{File, Function, Inst, Op, Reg, RegMask, RegSet};
 
 use super::semantics::{Event, Memory, STACK_TOP, Token, UNDEFINED, constant_word, execute, mix};
@@ -284,10 +285,10 @@ impl<'a> Allocated<'a> {
         let site = &before.calls[site.ok_or("a call is not in the original here")?];
         let (layout, stack_pointer) = (Layout::of(&site.signature), self.registers.read(Reg::SP));
         let (pointer, clobbers) = match site.callee {
-            ir::Callee::Indirect => (inst.uses(), abi::caller_saved()),
+            ir::Callee::Indirect => (inst.uses(), layout.caller_saved),
             ir::Callee::Direct(id) => match (request.callee)(id) {
                 Callee::Known(clobbers) | Callee::External { clobbers, .. } => (&[][..], clobbers),
-                Callee::Conventional => (&[][..], abi::caller_saved()),
+                Callee::Conventional => (&[][..], layout.caller_saved),
             },
         };
         let pointer = pointer.iter().map(|&reg| self.registers.read(reg));
@@ -320,14 +321,15 @@ impl<'a> Allocated<'a> {
         inst: &Inst,
     ) -> Result<(), String> {
         self.observe(Op::RET, inst.pos, &self.read_words(&layout.results, RESULT_AREA).collect::<Vec<_>>())?;
-        let address = (abi::RETURN_ADDRESS..).map(|number| on_entry.read(general(number))).take(2);
+        let address = (layout.return_address..).map(|number| on_entry.read(general(number))).take(2);
         if !inst.uses().iter().map(|&reg| self.registers.read(reg)).eq(address) {
             return Err("the return address is lost".into());
         }
         let mut preserved = RegSet::default();
         File::ALL.into_iter().for_each(|file| preserved[file] = RegMask::run(0, file.size()));
+        preserved[File::General] = RegMask::run(0, request.limit.max(MIN_REGISTER_LIMIT) - HIDDEN_REGISTERS);
         let may_change = if request.keeps_convention {
-            allocation.clobbers & abi::caller_saved()
+            allocation.clobbers & layout.caller_saved
         } else {
             allocation.clobbers
         };

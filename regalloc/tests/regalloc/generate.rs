@@ -91,11 +91,11 @@ impl Generator {
                     (16, 16, true),
                     (56, 8, true),
                 ][self.rng.usize(..6)];
-                Param { size, align, aggregate, float: false, pointee: None }
+                if aggregate { Param::bytes(size, align) } else { Param::scalar(size) }
             };
             (0..most).map(param).collect()
         };
-        let mut signature = Signature { params: params(6), results: params(1) };
+        let mut signature = Signature::new(params(6), params(1));
         signature.params.truncate(self.rng.usize(..7));
         signature
     }

@@ -90,7 +90,10 @@ pub fn jump(cx: &mut Context) -> Exec {
     let (pair, base) = if cx.step.inst.op == Op::CALL { (1, 0) } else { (0, 1) };
     let (pairs, base) = (cx.raw_pair(pair), cx.step.srcs[base].value() as i32 as u64);
     let mut addresses = pairs.map(|pair| pair.wrapping_add(base));
-    if cx.has(Mod::ABS) && !cx.step.srcs[pair].is_absent() {
+    if cx.has(Mod::ABS) {
+        if cx.step.srcs[pair].is_absent() {
+            addresses = addresses.map(|offset| offset.wrapping_add(CODE_BASE));
+        }
         system::serve_calls(cx, &mut addresses)?;
         addresses = addresses.map(|address| address.wrapping_sub(CODE_BASE));
     }

@@ -4,7 +4,7 @@ mod shared;
 
 use std::collections::BTreeMap;
 
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::{PrimaryMap, SecondaryMap};
 use cubin::{Extent, Home};
 use ir::{FunctionId, FunctionKind, Linkage, Space, Symbol, VariableId};
 use sass::{Place, Placement, Target};
@@ -16,6 +16,8 @@ use crate::graph::{CallGraph, Uses};
 pub(crate) const BANK_BYTES: u64 = 0x1_0000;
 const ADDRESS_BANK: u8 = 4;
 const SLOT_BYTES: u32 = 8;
+/// What the driver promises of an allocation. The reserved bytes of shared memory are a multiple of it too.
+const ALLOCATION_ALIGN: u32 = 256;
 /// Initialised variables are written out in full, zeros and all.
 const MOST_INITIALIZED_BYTES: u64 = 1 << 31;
 
@@ -42,6 +44,8 @@ pub(crate) struct Layout {
     pub relocatable: bool,
     /// The section and offset of each global and constant variable that is defined here.
     pub homes: SecondaryMap<VariableId, Option<(Home, u64)>>,
+    /// As declared; [`Self::settle_alignments`] changes those in the module.
+    pub aligns: PrimaryMap<VariableId, u32>,
     pub constants: Packer,
     pub initialized_globals: Packer,
     pub zeroed_globals: Packer,
@@ -57,9 +61,19 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
-    /// Gives each shared variable the alignment that it has in every kernel, so that more accesses can be merged.
-    pub fn raise_alignments(&self, module: &mut ir::Module) {
+    /// Gives each variable the alignment that its address is sure to have, for the optimiser. That is less than
+    /// the declared one where the loader or nvlink may not keep it, and more where every kernel's layout gives more.
+    pub fn settle_alignments(&self, module: &mut ir::Module) {
         const WIDEST_ACCESS: u32 = 16;
+        for variable in module.variables.values_mut() {
+            let most = match variable.space {
+                Space::Shared if !self.relocatable => continue,
+                // nvlink before 13.5 gives dynamic shared memory no more, whatever the symbol asks for.
+                Space::Shared if variable.is_dynamic_shared() => WIDEST_ACCESS,
+                _ => ALLOCATION_ALIGN,
+            };
+            variable.align = variable.align.min(most);
+        }
         let mut offset_bits = BTreeMap::new();
         for (&id, &offset) in self.shared.values().flat_map(|layout| &layout.offsets) {
             *offset_bits.entry(id).or_insert(WIDEST_ACCESS) |= offset;
@@ -84,6 +98,7 @@ impl Layout {
             target,
             relocatable,
             homes: SecondaryMap::new(),
+            aligns: module.variables.values().map(|variable| variable.align).collect(),
             constants: Packer::default(),
             initialized_globals: Packer::default(),
             zeroed_globals: Packer::default(),

@@ -43,7 +43,7 @@ pub(super) fn lay_out(
     let mut dynamic = Vec::new();
     for (id, variable) in module.variables.iter().filter(|(_, variable)| variable.space == Space::Shared) {
         match variable.owner {
-            _ if variable.linkage == Linkage::Extern => dynamic.push(id),
+            _ if variable.is_dynamic_shared() => dynamic.push(id),
             Some(owner) => declared[owner].push(id),
             None => {}
         }
@@ -55,12 +55,14 @@ pub(super) fn lay_out(
         if variables.is_empty() && dynamic.is_empty() {
             continue;
         }
+        // Alignment counts from the start of the window. ptxas's counts from here, and so fails above 1 KiB.
         let mut packer = Packer::default();
+        packer.reserve(reserved, 0);
         let mut offsets = BTreeMap::new();
         for id in variables {
-            offsets.insert(id, reserved.saturating_add(packer.place(&module.variables[id])) as u32);
+            offsets.insert(id, packer.place(&module.variables[id]) as u32);
         }
-        let size = packer.reserve(0, dynamic_align.unwrap_or(1));
+        let size = packer.reserve(0, dynamic_align.unwrap_or(1)) - reserved;
         if size > static_limit(target) {
             let problem = Problem::error(format!(
                 "Entry function '{}' uses too much shared data ({size:#x} bytes, {:#x} max)",
@@ -95,7 +97,7 @@ fn static_variables(
         _ => 2,
     };
     let is_static =
-        |variable: &ir::Variable| variable.space == Space::Shared && variable.linkage != Linkage::Extern;
+        |variable: &ir::Variable| variable.space == Space::Shared && !variable.is_dynamic_shared();
     let mut variables: Vec<_> =
         is_named.keys().copied().filter(|&id| is_static(&module.variables[id])).collect();
     variables.sort_by_key(|&id| rank(id));

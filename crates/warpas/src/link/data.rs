@@ -76,8 +76,8 @@ impl<'module> Symbols<'module> {
                     // nvlink adds the padding when it places them.
                     let extent = shared.entry(home).or_default();
                     extent.size = extent.size.saturating_add(variable.size);
-                    extent.align = extent.align.max(variable.align.into());
-                    (home, variable.align.into())
+                    extent.align = extent.align.max(layout.aligns[id].into());
+                    (home, layout.aligns[id].into())
                 }
             };
             let name = match variable.owner {

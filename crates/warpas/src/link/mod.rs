@@ -147,13 +147,7 @@ impl Linker<'_> {
         for (name, aliased) in &self.module.aliases {
             if let cubin::Symbol::Function(index) = symbols.get(Symbol::Function(*aliased), cubin) {
                 let function = &mut cubin.functions[index];
-                function.subroutines.push(Subroutine {
-                    name: name.clone(),
-                    binding: function.binding,
-                    offset: 0,
-                    size: function.code.bytes.len() as u32,
-                    frame_bytes: function.frame_bytes,
-                });
+                function.subroutines.push(alias(function, name.clone(), function.binding));
             }
         }
     }
@@ -166,6 +160,11 @@ impl Linker<'_> {
         };
         report.constant_banks = bank_sizes([(0, &function.bank0), (2, &function.tables)]);
     }
+}
+
+fn alias(function: &cubin::Function, name: String, binding: cubin::Binding) -> Subroutine {
+    let (size, frame_bytes) = (function.code.bytes.len() as u32, function.frame_bytes);
+    Subroutine { name, binding, offset: 0, size, frame_bytes }
 }
 
 /// The number and size of those banks that are not empty.

@@ -104,9 +104,10 @@ impl Simplifier<'_> {
             Op::Select => right.either(self.facts(args[2])),
             Op::Address(Symbol::Variable(id)) => aligned(self.context.variables[id].align),
             Op::SlotAddress(slot) => aligned(self.slots[slot].align.min(16)),
-            Op::ToGeneric(_) | Op::FromGeneric(_) => {
-                // Windows are aligned to far more than this.
-                Facts::from_bits(ty, left.zeros & 0xff, left.ones & 0xff)
+            Op::ToGeneric(space) | Op::FromGeneric(space) => {
+                // The parameters start in the middle of their bank. The other windows are aligned to far more.
+                let kept = if space == crate::Space::Param { 0xf } else { 0xff };
+                Facts::from_bits(ty, left.zeros & kept, left.ones & kept)
             }
             Op::Special(special) => {
                 self.special_range(special).map_or(unknown, |(min, max)| Facts::from_range(ty, min, max))
