@@ -2,6 +2,9 @@
 //!
 //! [`reserve`] keeps those registers occupied. [`protect`] then checks the finished code on every path,
 //! and adds a fence or a wait wherever the program or the allocator has touched one of them.
+//!
+//! An MMA takes its registers at the fence before it, not where it stands: once all four warps have
+//! arrived, the first to reach the MMA starts it for all of them.
 
 use ir::ssa::{Cfg, Incoming};
 use ir::{Block, Pos};
@@ -113,6 +116,8 @@ struct State {
     groups: [Group; MAX_GROUPS + 1],
     /// Written since the last fence.
     unfenced: RegMask,
+    /// Read since the last fence.
+    unfenced_reads: RegMask,
 }
 
 /// What has to come before an instruction.
@@ -140,6 +145,11 @@ impl State {
     fn absorb(&mut self, other: &Self) {
         self.groups.iter_mut().zip(other.groups).for_each(|(ours, theirs)| ours.absorb(theirs));
         self.unfenced |= other.unfenced;
+        self.unfenced_reads |= other.unfenced_reads;
+    }
+
+    fn fence(&mut self) {
+        (self.unfenced, self.unfenced_reads) = Default::default();
     }
 
     fn all(&self) -> Group {
@@ -157,13 +167,11 @@ impl State {
             } else {
                 general_mask(inst.defs().iter().copied())
             };
+            let read = general_mask(inst.uses().iter().copied());
             if is_final && all != Group::default() {
                 let touched = match is_product(inst) {
                     true => general_mask(late_operands(inst)) & all.accumulators | written & all.operands,
-                    false => {
-                        (written | general_mask(inst.uses().iter().copied())) & all.accumulators
-                            | written & all.operands
-                    }
+                    false => (written | read) & all.accumulators | written & all.operands,
                 };
                 if let Some(register) = touched.first() {
                     mend(at, Remedy::Wait { register, commits: self.groups[0] != Group::default() });
@@ -172,11 +180,10 @@ impl State {
                 }
             }
             if is_product(inst) {
-                if is_final
-                    && !((written | general_mask(inst.uses().iter().copied())) & self.unfenced).is_empty()
-                {
+                let touched = (written | read) & self.unfenced | written & self.unfenced_reads;
+                if is_final && !touched.is_empty() {
                     mend(at, Remedy::Fence);
-                    self.unfenced = RegMask::EMPTY;
+                    self.fence();
                 }
                 self.groups[0]
                     .absorb(Group { accumulators: written, operands: general_mask(late_operands(inst)) });
@@ -187,7 +194,7 @@ impl State {
                 }
                 all = self.all();
             } else if inst.op == Op::WARPGROUP_ARRIVE {
-                self.unfenced = RegMask::EMPTY;
+                self.fence();
             } else if inst.op == Op::WARPGROUP_DEPBAR {
                 self.groups
                     .iter_mut()
@@ -196,6 +203,7 @@ impl State {
                 all = self.all();
             } else {
                 self.unfenced |= written;
+                self.unfenced_reads |= read;
             }
         }
     }
@@ -229,7 +237,7 @@ pub fn protect(function: &mut Function) -> Vec<Serialization> {
                     return insertions.push(at, pos, Inst::new(Op::WARPGROUP_ARRIVE));
                 };
                 serialized.push((pos, emit::general(register)));
-                insertions.extend(at, pos, commits.then(empty_commit));
+                insertions.extend(at, pos, commits.then(empty_commit).into_iter().flatten());
                 insertions.push(
                     at,
                     pos,
@@ -244,10 +252,27 @@ pub fn protect(function: &mut Function) -> Vec<Serialization> {
             }
         }
         if is_final {
+            function.body.blocks.values_mut().for_each(|data| drop_superseded_fences(&mut data.insts));
             return serialized.into_iter().map(|(pos, register)| blame(function, pos, register)).collect();
         }
         is_final = !visited;
     }
+}
+
+/// A fence is of no use if another comes before the next product.
+fn drop_superseded_fences(insts: &mut Vec<Inst>) {
+    let (mut is_kept, mut open_fence) = (vec![true; insts.len()], None);
+    for (at, inst) in insts.iter().enumerate() {
+        if is_product(inst) || inst.op == Op::CALL {
+            open_fence = None;
+        } else if inst.op == Op::WARPGROUP_ARRIVE
+            && let Some(earlier) = open_fence.replace(at)
+        {
+            is_kept[earlier] = false;
+        }
+    }
+    let mut is_kept = is_kept.into_iter();
+    insts.retain(|_| is_kept.next() == Some(true));
 }
 
 /// Finds the product that uses the register and is written last before `pos`, or else first after it.
@@ -269,9 +294,10 @@ fn blame(function: &Function, pos: Pos, register: Reg) -> Serialization {
     nearest.unwrap_or(Serialization { pos, product: pos, register, lane: 0, is_accumulator: true })
 }
 
-/// A product that computes nothing and ends the commit group.
-fn empty_commit() -> Inst {
+/// A product that computes nothing and ends the commit group, after the fence that ptxas gives it.
+fn empty_commit() -> [Inst; 2] {
     let inst = Inst::new(Op::HGMMA).with_mods([Mod::N8, Mod::K16, Mod::F16, Mod::GSB0]).with_dst(Reg::RZ);
     let never = Operand::from(Reg::UPT).toggled(Flags::NOT);
-    inst.with_src(Operand::ABSENT).with_src(Reg::URZ).with_src(Reg::RZ).with_src(never)
+    let inst = inst.with_src(Operand::ABSENT).with_src(Reg::URZ).with_src(Reg::RZ).with_src(never);
+    [Inst::new(Op::WARPGROUP_ARRIVE), inst]
 }

@@ -7,6 +7,7 @@
 mod access;
 mod address;
 mod balance;
+mod claims;
 mod cycles;
 mod early;
 mod graph;

@@ -8,6 +8,7 @@ use sass::latency::{Class, Queue};
 use sass::{Inst, Mod, Op};
 
 use crate::access::Cell;
+use crate::claims::{Claim, Claims};
 use crate::program::Program;
 
 /// A byte of scoreboards each for the pending writes, and for the pending reads of each kind of queue.
@@ -92,7 +93,7 @@ impl State {
 }
 
 pub fn insert(program: &mut Program) {
-    let count = program.spans.len();
+    let (count, claims) = (program.spans.len(), Claims::new(program));
     // What is pending on entry to a span only grows, and a span is visited again whenever it has.
     let mut entries: Vec<Vec<(Cell, Pending)>> = vec![Vec::new(); count];
     let mut stale = vec![true; count];
@@ -107,7 +108,7 @@ pub fn insert(program: &mut Program) {
         state.release(u8::MAX);
         entries[index].iter().for_each(|&(cell, pending)| state.add(cell, pending));
         for place in program.spans[index].insts.clone() {
-            step(program, place, &mut state);
+            step(program, place, &mut state, &claims);
         }
         let mut next = index + 1;
         for &successor in &program.spans[index].successors {
@@ -145,7 +146,7 @@ fn conflicts(program: &Program, place: usize, state: &State) -> Pending {
         | program.accesses.writes(place).iter().fold(0, |all, cell| all | pending(cell) & overtaken)
 }
 
-fn step(program: &mut Program, place: usize, state: &mut State) {
+fn step(program: &mut Program, place: usize, state: &mut State, claims: &Claims) {
     let (inst, class) = (&program.insts[place], program.classes[place]);
     let mut needed = 0;
     if !state.busy.is_empty() {
@@ -153,12 +154,10 @@ fn step(program: &mut Program, place: usize, state: &mut State) {
         if drains(inst) {
             needed |= state.busy.iter().fold(0, |all, cell| all | state.cells[cell.index()]);
         } else if class == Class::GroupArrive {
-            // The registers of a warpgroup's products must be settled when it arrives.
-            let run = (place + 1..program.insts.len()).take_while(|&later| {
-                !matches!(program.classes[later], Class::GroupArrive | Class::GroupWait)
-            });
-            let products = run.filter(|&later| program.classes[later] == Class::GroupMma);
-            needed |= products.fold(0, |all, later| all | conflicts(program, later, state));
+            let Claim { read, written } = claims.of(place);
+            let pending = |number: u32| state.cells[number as usize];
+            needed |= read.iter().fold(0, |all, number| all | pending(number) & WRITES);
+            needed |= written.iter().fold(0, |all, number| all | pending(number));
         }
     }
     let control = &mut program.insts[place].control;

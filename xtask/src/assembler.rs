@@ -56,6 +56,10 @@ impl Assembler {
 }
 
 impl Refusal {
+    pub fn lacks_registers(&self) -> bool {
+        ["Register allocation failed", "Insufficient registers"].iter().any(|words| self.0.contains(words))
+    }
+
     /// The first lines of what was printed, from the first error on.
     pub fn summary(&self) -> String {
         let is_chatter = |line: &&str| {

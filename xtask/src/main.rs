@@ -21,6 +21,7 @@ mod package;
 mod replay;
 mod resources;
 mod statistics;
+mod sweep;
 
 use std::process::ExitCode;
 
@@ -40,6 +41,8 @@ enum Task {
     Evidence(evidence::Arguments),
     /// Runs a folder of launch files on the GPU, and times them beside ptxas
     Replay(replay::Arguments),
+    /// Runs a folder of launch files on the GPU under each register limit
+    Sweep(sweep::Arguments),
     /// Times generated loops on the GPU, and compares their cycles with the model's
     Cycles(cycles::Arguments),
     /// Measures CPU time and peak memory beside ptxas, over a folder of PTX
@@ -72,6 +75,7 @@ fn main() -> ExitCode {
         Task::MutateInputs(arguments) => mutate_inputs::run(&arguments),
         Task::Emulate(arguments) => emulate::run(&arguments),
         Task::Replay(arguments) => replay::run(&arguments),
+        Task::Sweep(arguments) => sweep::run(&arguments),
         Task::CompileTime(arguments) => compile_time::run(&arguments),
         Task::Cycles(arguments) => cycles::run(&arguments),
         Task::Chart(arguments) => chart::run(&arguments),

@@ -11,7 +11,7 @@ use crate::gpu::Gpu;
 use crate::statistics::geometric_mean;
 
 /// A missing wait does not show on every run.
-const CHECKED_RUNS: usize = 3;
+pub const CHECKED_RUNS: usize = 3;
 const TIMED_PAIRS: usize = 15;
 
 #[derive(clap::Args)]
@@ -74,15 +74,20 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     Ok(())
 }
 
+/// What to assemble a launch for, if a GPU whose target is `newest` can take it.
+pub fn target_for(launch: &Launch, newest: Target) -> Option<Target> {
+    match launch.target {
+        Some(Target::Sm90a) if newest == Target::Sm90 => Some(Target::Sm90a),
+        Some(oldest) if oldest > newest => None,
+        _ => Some(newest),
+    }
+}
+
 impl Arguments {
     /// Gives nothing for a case that the GPU cannot take.
     fn assemble(&self, case: &Case, newest: Target) -> Result<Option<Assembled>> {
         let launch = Launch::read(&case.path)?;
-        let target = match launch.target {
-            Some(Target::Sm90a) if newest == Target::Sm90 => Target::Sm90a,
-            Some(oldest) if oldest > newest => return Ok(None),
-            _ => newest,
-        };
+        let Some(target) = target_for(&launch, newest) else { return Ok(None) };
         let ptx = ptx_of(&launch)?;
         let with = |assembler: Assembler, flags: &[String]| {
             assembler

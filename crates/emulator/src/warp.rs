@@ -7,7 +7,7 @@ use sass::Flags;
 use crate::block::Votes;
 use crate::clock::Clock;
 use crate::device::Device;
-use crate::exec::PendingProduct;
+use crate::exec::{PendingProduct, SinceArrival};
 use crate::paths::Paths;
 use crate::program::{Arg, Source};
 
@@ -99,6 +99,8 @@ pub struct Warp {
     /// The scoreboards that count `committed_copies`.
     pub copy_scoreboards: u8,
     pub pending_products: VecDeque<PendingProduct>,
+    /// Only on a target with `wgmma`.
+    pub since_arrival: Option<SinceArrival>,
     pub traced_lane: Option<usize>,
     pub clock: Option<Box<Clock>>,
 }
@@ -133,6 +135,7 @@ impl Warp {
             copy_scoreboards: 0,
             pending_products: VecDeque::new(),
             registers: device.kernel.registers,
+            since_arrival: (device.target == sass::Target::Sm90a).then(SinceArrival::default),
             traced_lane: None,
             clock: device.settings.model_cycles.then(|| Box::new(Clock::new(device.target))),
         }

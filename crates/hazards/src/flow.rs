@@ -128,14 +128,15 @@ pub(crate) fn explore(
     while let Some(index) = flow.waiting.pop_first().filter(|_| hazards.len() < ENOUGH_HAZARDS) {
         let (block, entering) = (&program.blocks[index], &flow.entering[index]);
         recent.begin(&entering.recent);
+        leaving.unannounced = entering.unannounced;
         in_flight.begin(&entering.pending, block.function);
         for (inst, step) in section.insts[block.insts.clone()].iter().zip(&program.steps[block.insts.clone()])
         {
             in_flight.step(inst, step, hazards);
             recent.step(step.accesses.clone(), step.stall, hazards);
-        }
-        if has_warpgroup_products {
-            leaving.unannounced = entering.unannounced.through(section, &program, block, hazards);
+            if has_warpgroup_products {
+                leaving.unannounced.step(inst, step, &in_flight, hazards);
+            }
         }
         recent.carry(&mut leaving.recent);
         if block.escapes {

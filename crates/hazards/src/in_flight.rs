@@ -67,6 +67,14 @@ impl<'a> InFlight<'a> {
         pending.iter().for_each(|&each| self.add(each));
     }
 
+    pub fn accesses_of(&self, step: &Step) -> &'a [Access] {
+        &self.accesses[step.accesses.start as usize..step.accesses.end as usize]
+    }
+
+    pub fn pending(&self) -> impl Iterator<Item = &Access> {
+        self.pending.iter().map(|pending| &self.accesses[pending.access as usize])
+    }
+
     fn add(&mut self, pending: Pending) {
         let access = &self.accesses[pending.access as usize];
         access.slots().for_each(|slot| self.counts[usize::from(slot)][usize::from(access.writes)] += 1);
@@ -106,8 +114,7 @@ impl<'a> InFlight<'a> {
         if inst.control.wait != 0 {
             self.wait_for_all(u32::from(inst.control.wait) & !(!0 << GROUP_SCOREBOARD));
         }
-        let accesses = self.accesses;
-        for access in &accesses[step.accesses.start as usize..step.accesses.end as usize] {
+        for access in self.accesses_of(step) {
             let is_busy = |slot: u16| {
                 self.counts[usize::from(slot)][1] > 0
                     || (access.writes && self.counts[usize::from(slot)][0] > 0)
@@ -199,9 +206,8 @@ impl<'a> InFlight<'a> {
         let accesses = self.accesses;
         for index in step.accesses.clone().filter(|&index| accesses[index as usize].queue.is_some()) {
             let access = &accesses[index as usize];
-            let rewrites_guard = accesses[step.accesses.start as usize..step.accesses.end as usize]
-                .iter()
-                .any(|own| own.writes && access.lanes.depend_on(own.first));
+            let rewrites_guard =
+                self.accesses_of(step).iter().any(|own| own.writes && access.lanes.depend_on(own.first));
             let mut new = Pending {
                 access: index,
                 likeness: Likeness::of(access, queue, self.function),

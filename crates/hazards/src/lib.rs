@@ -69,9 +69,10 @@ pub enum Fault {
     InUseAtCall {
         register: Reg,
     },
-    /// A warpgroup product uses a register that was written since the last `WARPGROUP.ARRIVE`.
+    /// A warpgroup product uses a register that was written since the last `WARPGROUP.ARRIVE`, or writes one that was read.
     NotArrived {
         register: Reg,
+        was_written: bool,
     },
     /// The wait comes before the scoreboard shows the increment.
     WaitTooSoon {
@@ -184,8 +185,12 @@ impl fmt::Display for Fault {
             Self::InUseAtCall { register } => {
                 write!(out, "{register} is still in use where control leaves the function")
             }
-            Self::NotArrived { register } => {
-                write!(out, "{register} was written after the last WARPGROUP.ARRIVE")
+            Self::NotArrived { register, was_written } => {
+                let verb = if was_written { "written" } else { "read" };
+                write!(
+                    out,
+                    "{register} may be {verb} after the last WARPGROUP.ARRIVE, which gave it to this MMA"
+                )
             }
             Self::WaitTooSoon { scoreboard } => {
                 write!(out, "scoreboard {scoreboard} is awaited one cycle after it is set, and needs 2")

@@ -26,7 +26,7 @@ use std::fmt::Write;
 
 pub use system::SYSTEM_CALLS;
 pub use table::handler;
-pub use warpgroup::PendingProduct;
+pub use warpgroup::{PendingProduct, SinceArrival};
 
 use sass::{Flags, Inst, Mod, Op};
 
@@ -83,6 +83,9 @@ impl Context<'_, '_> {
         if self.active != 0 {
             if self.step.registers > self.warp.registers {
                 return stop(format!("the warp has only {} registers now", self.warp.registers));
+            }
+            if let Some(since_arrival) = &mut self.warp.since_arrival {
+                since_arrival.note(&self.step.inst)?;
             }
             (self.step.handler)(self)?;
         }

@@ -1,9 +1,10 @@
 //! What four warps do together on sm_90a: `wgmma` and `setmaxnreg`.
 //!
 //! A product reads shared memory when it is issued, but its registers only when it is awaited. So code that
-//! touches them in between gets wrong results.
+//! touches them in between gets wrong results. On the GPU another warp can start it as soon as this one has
+//! arrived, so an access between the arrival and the product is a race, and stops the run.
 
-use sass::Mod;
+use sass::{File, Mod, Reg, RegMask};
 
 use super::Context;
 use super::access::Space;
@@ -23,6 +24,36 @@ pub struct PendingProduct {
     adds: bool,
     left: Option<Vec<Term>>,
     right: Vec<Term>,
+}
+
+/// The general registers that a warp has used since its last `WARPGROUP.ARRIVE`.
+#[derive(Default)]
+pub struct SinceArrival {
+    read: RegMask,
+    written: RegMask,
+}
+
+fn general(regs: &[Reg]) -> RegMask {
+    let mut mask = RegMask::EMPTY;
+    let general = regs.iter().filter(|reg| reg.file() == File::General && !reg.is_constant());
+    general.for_each(|reg| mask.insert(reg.number()));
+    mask
+}
+
+impl SinceArrival {
+    pub fn note(&mut self, inst: &sass::Inst) -> Exec {
+        let (read, written) = (general(inst.uses()), general(inst.defs()));
+        if inst.op == sass::Op::WARPGROUP_ARRIVE {
+            *self = Self::default();
+        } else if sass::latency::Class::of(inst, sass::Target::Sm90a) != sass::latency::Class::GroupMma {
+            (self.read, self.written) = (self.read | read, self.written | written);
+        } else if let Some(number) = ((read | written) & self.written | written & self.read).first() {
+            return stop(format!(
+                "R{number} was used after the last WARPGROUP.ARRIVE, when another warp could already start this MMA"
+            ));
+        }
+        Ok(())
+    }
 }
 
 /// Within each eight rows of 128 bytes, the 16-byte pieces of a `width`-byte line are permuted.
@@ -107,14 +138,16 @@ pub fn await_groups(cx: &mut Context) -> Exec {
 pub fn set_register_count(cx: &mut Context) -> Exec {
     require_whole_warp(cx)?;
     let (old, new) = (cx.warp.registers, cx.step.srcs[0].value());
+    // Registers are handed out by eights, so a kernel that declares 255 starts with 256.
+    let owned = old.next_multiple_of(8);
     if !cx.device.kernel.reconfigures_registers
         || new > 256
-        || (new != old && (new > old) == cx.has(Mod::DEALLOC))
+        || (new != owned && (new > owned) == cx.has(Mod::DEALLOC))
     {
         return stop(format!("the warp cannot go from {old} to {new} registers this way"));
     }
     let spare = &mut cx.cluster.blocks[cx.warp.rank].spare_registers;
-    let left = (*spare + old).checked_sub(new);
+    let left = (*spare + owned).checked_sub(new);
     if let Some(left) = left {
         (*spare, cx.warp.registers) = (left, new);
         cx.warp.forget_registers_from(old.min(new), &mut cx.device.random);

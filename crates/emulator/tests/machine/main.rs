@@ -27,20 +27,30 @@ fn run_with(body: &str, settings: &Settings) -> Result<Vec<u32>, String> {
 }
 
 fn launch(body: &str, settings: &Settings) -> Result<Outcome, String> {
-    let insts = sass_encoders::parse_listing(TARGET, &format!("{PROLOGUE}{body}{EPILOGUE}")).unwrap();
+    launch_on(TARGET, &format!("{PROLOGUE}{body}{EPILOGUE}"), (64, 16), settings)
+}
+
+fn launch_on(
+    target: Target,
+    listing: &str,
+    (threads, registers): (u32, u32),
+    settings: &Settings,
+) -> Result<Outcome, String> {
+    let insts = sass_encoders::parse_listing(target, listing).unwrap();
     let mut kernel =
-        Function { name: "test".into(), is_kernel: true, registers: 16, barriers: 2, ..Function::default() };
+        Function { name: "test".into(), is_kernel: true, registers, barriers: 2, ..Function::default() };
     for (address, mut inst) in (0..).step_by(16).zip(insts) {
         inst.control.stall = 1;
-        kernel.code.bytes.extend(sass_encoders::encode(TARGET, &inst, address).unwrap().to_le_bytes());
+        kernel.code.bytes.extend(sass_encoders::encode(target, &inst, address).unwrap().to_le_bytes());
     }
     kernel.parameters.push(Parameter { size: 8, ..Parameter::default() });
-    kernel.shared = Some(Extent { size: 256, align: 16 });
-    let cubin = Cubin { functions: vec![kernel], ..Cubin::new(TARGET, 89, false) };
+    kernel.shared = Some(Extent { size: if target == TARGET { 256 } else { 2048 }, align: 16 });
+    kernel.reconfigures_registers = listing.contains("USETMAXREG");
+    let cubin = Cubin { functions: vec![kernel], ..Cubin::new(target, 89, false) };
     let launch = Launch {
         entry: "test".into(),
         grid: [1; 3],
-        block: [64, 1, 1],
+        block: [threads, 1, 1],
         parameters: vec![launch::Parameter::pointer_to(0)],
         buffers: vec![Buffer { initial: vec![7; 256], ..Buffer::default() }],
         ..Launch::default()
@@ -158,4 +168,26 @@ fn a_spinning_swap_serves_one_lane_of_each_bank() {
         run_with(&body, &Settings::default()).unwrap()[..4].to_vec()
     };
     assert_eq!([swap(4), swap(128)], [[1, 1, 0, 0], [1, 0, 0, 0]]);
+}
+
+#[test]
+fn an_accumulator_is_not_read_between_the_arrival_and_its_mma() {
+    let run = |before: &str| {
+        let listing = format!(
+            "UMOV UR4, 0x40\nUMOV UR5, 0x0\nUMOV UR6, 0x40\nUMOV UR7, 0x0\n{before}
+             HGMMA.64x8x16.F32 R24, gdesc[UR4], RZ, !UPT, gsb0\nWARPGROUP.DEPBAR.LE gsb0, 0x0\nEXIT"
+        );
+        launch_on(Target::Sm90a, &listing, (128, 32), &Settings::default()).map(drop)
+    };
+    assert_eq!(run("MOV R4, R25\nWARPGROUP.ARRIVE"), Ok(()));
+    let fault = run("WARPGROUP.ARRIVE\nMOV R4, R25").unwrap_err();
+    assert!(fault.contains("R25 was used after the last WARPGROUP.ARRIVE"), "{fault}");
+}
+
+#[test]
+fn a_kernel_of_255_registers_already_owns_256() {
+    let listing = "again: USETMAXREG.TRY_ALLOC.CTAPOOL UP0, 0x100
+                   PLOP3.LUT P0, PT, PT, PT, UP0, 0x80, 0x0\n@!P0 BRA again\nEXIT";
+    let settings = Settings { instruction_limit: 1000, ..Settings::default() };
+    assert_eq!(launch_on(Target::Sm90a, listing, (256, 255), &settings).map(drop), Ok(()));
 }

@@ -171,7 +171,25 @@ fn warpgroup_products() {
         run("WARPGROUP.ARRIVE", 1),
         [Fault::NotAwaited { register: general(24), dependence: ReadAfterWrite }]
     );
-    assert_eq!(run("NOP", 0), [Fault::NotArrived { register: general(24) }]);
+    assert_eq!(run("NOP", 0), [Fault::NotArrived { register: general(24), was_written: true }]);
+}
+
+#[test]
+fn an_accumulator_belongs_to_its_mma_from_the_arrival_on() {
+    let run = |before: &str| {
+        let listing = format!("{before}\n4 | HGMMA.64x8x16.F32 R24, gdesc[UR4], RZ, !UPT, gsb0");
+        faults(&section(Sm90a, &assemble(Sm90a, &listing, false)))
+    };
+    let was_read = [Fault::NotArrived { register: general(25), was_written: false }];
+    assert_eq!(run("15 | MOV R4, R25\n6 | WARPGROUP.ARRIVE"), []);
+    assert_eq!(run("6 | WARPGROUP.ARRIVE\n15 | MOV R4, R28"), []);
+    assert_eq!(run("6 | WARPGROUP.ARRIVE\n15 | MOV R4, R25"), was_read);
+    assert_eq!(run("2 r0 | STL [R1], R25\n6 b0 | WARPGROUP.ARRIVE"), []);
+    assert_eq!(run("2 r0 | STL [R1], R25\n6 | WARPGROUP.ARRIVE\n2 b0 | NOP"), was_read);
+    assert_eq!(
+        run("2 w0 | LDL R25, [R1]\n6 | WARPGROUP.ARRIVE\n2 b0 | NOP"),
+        [Fault::NotArrived { register: general(25), was_written: true }]
+    );
 }
 
 #[test]
