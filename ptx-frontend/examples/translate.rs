@@ -7,7 +7,7 @@ use warpas_ptx_frontend::{Options, translate};
 
 fn main() -> std::io::Result<ExitCode> {
     let (flags, paths): (Vec<_>, Vec<_>) = std::env::args().skip(1).partition(|word| word == "--print");
-    let options = Options { sm: 90, arch_specific: true, allow_private: true };
+    let options = Options { allow_private: true, ..Options::new(90, true) };
     let (mut spent, mut bytes, mut faults) = (Duration::ZERO, 0, 0);
     for path in paths {
         let text = std::fs::read_to_string(&path)?;

@@ -23,6 +23,14 @@ pub struct Options {
     pub arch_specific: bool,
     /// Accept `private.NAME` instructions, by which the assembler's own routines say what PTX cannot.
     pub allow_private: bool,
+    /// The newest ISA of the ptxas that warpas stands in for. Newer PTX is accepted all the same.
+    pub claimed_isa: (u32, u32),
+}
+
+impl Options {
+    pub const fn new(sm: u32, arch_specific: bool) -> Self {
+        Self { sm, arch_specific, allow_private: false, claimed_isa: NEWEST_ISA }
+    }
 }
 
 #[derive(Debug)]

@@ -12,7 +12,7 @@ use crate::link::{Linker, bank_sizes};
 use crate::passes::{Pass, Run};
 use crate::runner::{Runner, guarded};
 use crate::workers::Workers;
-use crate::{Assembly, Diagnostic, Error, Options, Resources, Source, Target, explain, prepare};
+use crate::{Assembly, Diagnostic, Error, Options, Resources, Source, Target, explain, prepare, text};
 
 pub(crate) fn assemble(
     sources: &[Source],
@@ -22,15 +22,15 @@ pub(crate) fn assemble(
 ) -> Result<Assembly, Error> {
     let (assembly, warnings) = logged(sources, |log| {
         let runner = Runner::new(options, debugging, observer).map_err(|problem| log.fail(problem))?;
-        let module = runner.timed("translate", || translate(sources, options.target, log))?;
+        let module = runner.timed("translate", || translate(sources, options, log))?;
         runner.dump("translate", || module.to_string());
         compile(module, sources, &runner, log)
     })?;
     Ok(Assembly { warnings, ..assembly })
 }
 
-pub(crate) fn check(sources: &[Source], target: Target) -> Result<Vec<Diagnostic>, Error> {
-    logged(sources, |log| translate(sources, target, log)).map(|(_, warnings)| warnings)
+pub(crate) fn check(sources: &[Source], options: &Options) -> Result<Vec<Diagnostic>, Error> {
+    logged(sources, |log| translate(sources, options, log)).map(|(_, warnings)| warnings)
 }
 
 fn logged<T>(
@@ -45,17 +45,25 @@ fn logged<T>(
     }
 }
 
-fn translate(sources: &[Source], target: Target, log: &mut Log) -> Result<ir::Module, Failed> {
+fn translate(sources: &[Source], options: &Options, log: &mut Log) -> Result<ir::Module, Failed> {
+    if let Some(problem) = text::find_lone_carriage_return(sources) {
+        return Err(log.fail(problem));
+    }
     let texts: Vec<&str> = sources.iter().map(|source| source.text).collect();
-    let (sm, arch_specific) = (target.machine().sm(), target == Target::Sm90a);
-    match ptx_frontend::translate(&texts, &ptx_frontend::Options { sm, arch_specific, allow_private: false })
-    {
+    let options = ptx_frontend::Options {
+        claimed_isa: options.cuda_release.ptx_isa(),
+        ..ptx_frontend::Options::new(options.target.machine().sm(), options.target == Target::Sm90a)
+    };
+    match ptx_frontend::translate(&texts, &options) {
         Ok(translation) => {
             log.add_frontend(translation.warnings);
             Ok(translation.module)
         }
         Err(diagnostics) => {
-            log.add_frontend(diagnostics);
+            match text::find_cause_of_failure(sources) {
+                Some(problem) => log.add(problem),
+                None => log.add_frontend(diagnostics),
+            }
             Err(Failed)
         }
     }
@@ -154,8 +162,9 @@ fn compile(
     let linker = Linker { module: &program.module, graph: &program.graph, layout: &layout, line_sources };
     let assembly = runner.timed("write", || {
         let (cubin, functions) = linker.link(sections)?;
+        let (major, minor) = options.cuda_release.number();
         Ok(Assembly {
-            cubin: cubin.write().map_err(|error| Problem::error(error.to_string()))?,
+            cubin: cubin.write_for(10 * major + minor).map_err(|error| Problem::error(error.to_string()))?,
             explanation: runner
                 .debugging
                 .explain

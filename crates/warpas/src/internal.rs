@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 pub use crate::explain::Explanation;
-use crate::{Assembly, Error, Options, Source};
+use crate::{Assembly, Diagnostic, Error, Options, Source};
 
 /// Switches for finding faults in warpas itself.
 #[derive(Clone, Debug, Default)]
@@ -37,6 +37,11 @@ pub fn assemble(
     observer: &dyn Observer,
 ) -> Result<Assembly, Error> {
     crate::driver::assemble(sources, options, debugging, observer)
+}
+
+/// [`crate::check`], for the options' release of CUDA.
+pub fn check(sources: &[Source], options: &Options) -> Result<Vec<Diagnostic>, Error> {
+    crate::driver::check(sources, options)
 }
 
 /// Present if [`Debugging::explain`] was set.

@@ -41,15 +41,18 @@ mod listing;
 mod options;
 mod passes;
 mod prepare;
+mod release;
 mod report;
 mod roles;
 mod routines;
 mod runner;
 mod squeeze;
+mod text;
 mod workers;
 
 pub use diagnostic::{Diagnostic, Error, Location, Severity};
 pub use options::{LoadCache, Options, StoreCache, Target, UnknownTarget};
+pub use release::{CudaRelease, UnknownRelease};
 pub use report::{Assembly, Resources};
 
 /// PTX text, with the name by which diagnostics refer to it.
@@ -119,5 +122,5 @@ pub fn assemble_sources(sources: &[Source], options: &Options) -> Result<Assembl
 /// assert!(warpas::check(&[source], Target::Sm75).is_err());
 /// ```
 pub fn check(sources: &[Source], target: Target) -> Result<Vec<Diagnostic>, Error> {
-    driver::check(sources, target)
+    driver::check(sources, &Options::new(target))
 }

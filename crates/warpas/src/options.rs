@@ -4,12 +4,14 @@ use std::fmt;
 use std::num::NonZeroUsize;
 use std::str::FromStr;
 
+use crate::CudaRelease;
+
 /// A GPU architecture to make code for.
 ///
 /// ```
 /// let target: warpas::Target = "sm_86".parse()?;
 /// assert_eq!(target.compute_capability(), (8, 6));
-/// assert!(target.runs_on(8, 9) && !target.runs_on(9, 0));
+/// assert!(target.runs_on(8, 9) && !target.runs_on(8, 7) && !target.runs_on(9, 0));
 /// # Ok::<(), warpas::UnknownTarget>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -46,7 +48,9 @@ impl Target {
     /// Whether a device of the given compute capability loads cubins made for this target.
     pub fn runs_on(self, major: u32, minor: u32) -> bool {
         let (own_major, own_minor) = self.compute_capability();
-        major == own_major && if self == Self::Sm90a { minor == own_minor } else { minor >= own_minor }
+        // 8.7 and 8.8 are Tegra chips, for which NVIDIA promises no binary compatibility.
+        let takes_older_code = self != Self::Sm90a && !matches!((major, minor), (8, 7 | 8));
+        major == own_major && (minor == own_minor || minor > own_minor && takes_older_code)
     }
 
     pub(crate) fn machine(self) -> sass::Target {
@@ -96,11 +100,16 @@ pub struct UnknownTarget(String);
 pub struct Options {
     /// `-arch`
     pub target: Target,
+    /// `--cuda-release`: the toolkit whose ptxas to stand in for; the newest by default. It matters to an
+    /// object for nvlink before 12.9, and to PTX for a toolkit before 12.5 that sets a tensor map's strides.
+    pub cuda_release: CudaRelease,
     /// `-O`: 0 to 3, and 3 by default. A higher number counts as 3.
     pub opt_level: u8,
     /// `--fmad`: fuse a multiplication and an addition that name no rounding mode. On by default;
     /// level 0 never fuses.
     pub fmad: bool,
+    /// The opposite of `--disable-optimizer-constants`: keep f64 constants in a constant bank. On by default.
+    pub optimizer_constants: bool,
     /// `-c`: make an object for nvlink instead of a cubin for the driver.
     pub relocatable: bool,
     /// `-e`: the kernels to keep. Empty keeps all.
@@ -140,8 +149,10 @@ impl Options {
     pub fn new(target: Target) -> Self {
         Self {
             target,
+            cuda_release: CudaRelease::NEWEST,
             opt_level: 3,
             fmad: true,
+            optimizer_constants: true,
             relocatable: false,
             entries: Vec::new(),
             line_info: false,

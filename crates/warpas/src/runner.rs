@@ -51,6 +51,7 @@ impl<'job> Runner<'job> {
         let settings = Settings {
             opt_level: options.opt_level.min(3),
             contract: options.fmad && options.opt_level > 0,
+            bank_literals: options.optimizer_constants,
             serialize: debugging.serialize,
             ..Settings::default()
         };

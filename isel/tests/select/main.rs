@@ -21,11 +21,7 @@ fn select_with(target: Target, bounds: &str, body: &str) -> Vec<sass::Function> 
          ld.param.u64 %P, [p]; ld.param.u32 %n, [n];\n\
          mov.u32 %a, %tid.x; mov.u32 %b, %tid.y; mov.u32 %c, %tid.z;\n{body}\nret;\n}}"
     );
-    let options = ptx_frontend::Options {
-        sm: target.sm(),
-        arch_specific: target == Target::Sm90a,
-        allow_private: false,
-    };
+    let options = ptx_frontend::Options::new(target.sm(), target == Target::Sm90a);
     let mut module = ptx_frontend::translate(&[&text], &options).unwrap().module;
     isel::share_exchanges(&mut module, target, false);
     let placement = sass::Placement { param_base: target.param_base(), ..Default::default() };

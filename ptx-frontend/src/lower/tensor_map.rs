@@ -71,7 +71,8 @@ impl Lowerer<'_, '_> {
         } else if form.has("global_stride") {
             // Five dimensions have four strides, each 36 bits in units of 16 bytes.
             if axis < 4 {
-                let units = self.binary_with(Op::Shr(Sign::Unsigned), new, 4);
+                let shift = if self.takes_strides_in_bytes() { 4 } else { 0 };
+                let units = self.binary_with(Op::Shr(Sign::Unsigned), new, shift);
                 let halves = self.regroup(&[units], B32);
                 self.store_word(map, STRIDES + 4 * axis, halves[0]);
                 self.replace_bits(map, STRIDES_HIGH, 4 * axis as u32, 4, halves[1]);
@@ -88,6 +89,12 @@ impl Lowerer<'_, '_> {
             }
         }
         Ok(())
+    }
+
+    /// Before CUDA 12.5, whose ISA is 8.5, ptxas took a stride in the map's own units. No PTX of a later
+    /// ISA can have been written for such a ptxas.
+    fn takes_strides_in_bytes(&self) -> bool {
+        self.translator.options.claimed_isa >= (8, 5) || self.translator.dialect.isa >= 85
     }
 
     /// Each lane takes one word. An exchange goes past the L1 cache, and tells when it has arrived.

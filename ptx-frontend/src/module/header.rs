@@ -57,10 +57,10 @@ impl Translator<'_> {
         let text = span.text(self.text);
         let number =
             text.split_once('.').and_then(|(major, minor)| Some((major.parse().ok()?, minor.parse().ok()?)));
-        let (newest_major, newest_minor) = NEWEST_ISA;
+        let (newest_major, newest_minor) = self.options.claimed_isa;
         match number {
             _ if self.dialect.isa > 0 => Err(Problem::fatal(span, "Duplicate .version directive")),
-            Some((major @ 1.., minor @ 0..=9u32)) if major <= newest_major => {
+            Some((major @ 1.., minor @ 0..=9u32)) if major <= NEWEST_ISA.0 => {
                 self.dialect.isa = 10 * major + minor;
                 Ok(())
             }

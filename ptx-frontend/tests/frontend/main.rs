@@ -6,7 +6,7 @@ mod modules;
 use warpas_ptx_frontend::{Diagnostic, Options, translate};
 
 const HEADER: &str = ".version 8.3\n.target sm_80\n.address_size 64\n";
-const OPTIONS: Options = Options { sm: 80, arch_specific: false, allow_private: false };
+const OPTIONS: Options = Options::new(80, false);
 
 fn try_module(sources: &[&str]) -> Result<ir::Module, Vec<Diagnostic>> {
     let module = translate(sources, &OPTIONS)?.module;

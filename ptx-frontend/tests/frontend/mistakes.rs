@@ -99,7 +99,7 @@ fn operands_that_the_hardware_would_misread() {
         format!("{product}, 2, 1, 0, 0;"),
         format!("{product}, 1, 1, 1;"),
     ];
-    let options = warpas_ptx_frontend::Options { sm: 90, arch_specific: true, allow_private: false };
+    let options = warpas_ptx_frontend::Options::new(90, true);
     let message = |body: &String| {
         let source = format!(".version 8.8\n.target sm_90a\n.address_size 64\n{}", kernel(body));
         let found = warpas_ptx_frontend::translate(&[&source], &options).map(drop).expect_err(body);

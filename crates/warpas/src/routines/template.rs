@@ -39,7 +39,7 @@ impl Routine {
 
     /// The fast path, and the slow path if it has one.
     pub fn translate(&self, sm: u32) -> Result<(Function, Option<Function>), String> {
-        let options = ptx_frontend::Options { sm, arch_specific: false, allow_private: true };
+        let options = ptx_frontend::Options { allow_private: true, ..ptx_frontend::Options::new(sm, false) };
         let failure = |what: &str| format!("Internal error in the routine {}: {what}", self.slow_path_name());
         let translation = ptx_frontend::translate(&[&self.text()], &options)
             .map_err(|errors| failure(errors.first().map_or("", |error| &error.message)))?;
