@@ -5,11 +5,13 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::{Error, Target};
+use crate::{CudaRelease, Error, Target};
 
 pub(crate) struct Compiler<'build> {
     program: PathBuf,
     args: &'build [OsString],
+    /// That of an nvcc.
+    pub release: Option<CudaRelease>,
 }
 
 pub(crate) struct Compiled {
@@ -24,10 +26,10 @@ pub(crate) fn is_cuda(file: &Path) -> bool {
 
 impl<'build> Compiler<'build> {
     pub fn find(chosen: Option<&Path>, args: &'build [OsString]) -> Result<Self, Error> {
-        let variable = |name| {
-            println!("cargo::rerun-if-env-changed={name}");
-            env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
-        };
+        for name in ["NVCC", "CUDA_HOME", "CUDA_PATH"].into_iter().filter(|_| chosen.is_none()) {
+            crate::tell_cargo("rerun-if-env-changed", name)?;
+        }
+        let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
         let existing = |directory: PathBuf, name: &str| {
             Some(directory.join(name).with_extension(env::consts::EXE_EXTENSION))
                 .filter(|path| path.is_file())
@@ -41,7 +43,11 @@ impl<'build> Compiler<'build> {
             .or_else(|| ["nvcc", "clang++"].into_iter().find_map(on_path));
         let missing =
             "a .cu file needs nvcc or clang++, and neither is on PATH; set NVCC, or build from PTX instead";
-        Ok(Self { program: program.ok_or_else(|| Error(missing.into()))?, args })
+        let program = program.ok_or_else(|| Error(missing.into()))?;
+        let version = Command::new(&program).arg("--version").output();
+        let version = version.map_err(|error| Error::io("run", &program, &error))?.stdout;
+        let release = CudaRelease::from_version_text(&String::from_utf8_lossy(&version)).ok();
+        Ok(Self { program, args, release })
     }
 
     pub fn compile(&self, source: &Path, target: Target, ptx: &Path) -> Result<Compiled, Error> {

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
-use crate::{Artifact, Error, Target};
+use crate::{Artifact, Error};
 
 const PRELUDE: &str = include_str!("prelude.rs");
 
@@ -30,10 +30,7 @@ pub(crate) fn write<'a>(
     directory: &Path,
     modules: impl Iterator<Item = (&'a String, &'a [Artifact])>,
 ) -> Result<PathBuf, Error> {
-    let save = |path: PathBuf, text: &str| match std::fs::write(&path, text) {
-        Ok(()) => Ok(path),
-        Err(error) => Err(Error::io("write", &path, &error)),
-    };
+    let save = |path: PathBuf, text: &str| save(&path, text.as_bytes()).map(|()| path);
     let mut code = PRELUDE.to_owned();
     for (name, artifacts) in modules {
         // The PTX for the oldest target suits the most devices.
@@ -45,16 +42,28 @@ pub(crate) fn write<'a>(
         let _ =
             writeln!(code, "    ptx: concat!(include_str!({:?}), \"\\0\"),\n    cubins: &[", unicode(&ptx)?);
         for Artifact { target, cubin, .. } in artifacts.iter().rev() {
-            let ((major, minor), exact) = (target.compute_capability(), *target == Target::Sm90a);
+            let (major, _) = target.compute_capability();
+            let minors: Vec<_> = (0..10).filter(|&minor| target.runs_on(major, minor)).collect();
             let _ = writeln!(
                 code,
-                "        Cubin {{ major: {major}, minor: {minor}, exact: {exact}, bytes: &Aligned(*include_bytes!({:?})) }},",
+                "        Cubin {{ major: {major}, minors: &{minors:?}, bytes: &Aligned(*include_bytes!({:?})) }},",
                 unicode(cubin)?
             );
         }
         code += "    ],\n};\n";
     }
     save(directory.with_added_extension("rs"), &code)
+}
+
+/// The file appears whole or not at all.
+pub(crate) fn save(path: &Path, bytes: &[u8]) -> Result<(), Error> {
+    let write = || {
+        let create = |path: &Path| std::fs::File::create_new(path);
+        let mut file = tempfile::Builder::new().make_in(path.parent().unwrap_or(path), create)?;
+        std::io::Write::write_all(file.as_file_mut(), bytes)?;
+        file.persist(path).map(drop).map_err(|failure| failure.error)
+    };
+    write().map_err(|error| Error::io("write", path, &error))
 }
 
 /// The driver, unlike warpas, takes only ASCII, and only up to the first NUL.

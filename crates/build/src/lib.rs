@@ -33,10 +33,11 @@ mod generate;
 mod jobs;
 
 use std::ffi::OsString;
+use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-pub use warpas::{Options, Target};
+pub use warpas::{CudaRelease, Options, Target};
 
 /// Assembles each file for each target with the default options; see [`Build::run`].
 pub fn assemble(
@@ -117,7 +118,8 @@ impl Build {
         }
     }
 
-    /// Changes the assembler's options. The target and the thread count are set for each job afterwards.
+    /// Changes the assembler's options. The target and the thread count are set for each job afterwards,
+    /// and so is the release of CUDA for a file that nvcc compiles.
     pub fn options(mut self, change: impl FnOnce(&mut Options)) -> Self {
         change(&mut self.options);
         self
@@ -153,7 +155,7 @@ impl Build {
     /// Builds, and on failure has cargo show the errors and ends the build script.
     pub fn run(self) {
         if let Err(error) = self.try_run() {
-            error.0.lines().for_each(|line| println!("cargo::error={line}"));
+            let _ = error.0.lines().try_for_each(|line| tell_cargo("error", line));
             std::process::exit(1);
         }
     }
@@ -164,7 +166,7 @@ impl Build {
     ///
     /// If a file cannot be read, compiled or assembled. The errors of all files are gathered.
     pub fn try_run(self) -> Result<PathBuf, Error> {
-        self.files.iter().for_each(|file| println!("cargo::rerun-if-changed={}", file.display()));
+        self.files.iter().try_for_each(|file| tell_cargo("rerun-if-changed", &file.to_string_lossy()))?;
         let names = generate::constant_names(&self.files)?;
         if self.targets.is_empty() {
             return Err(Error("the list of targets is empty".into()));
@@ -211,17 +213,28 @@ impl Build {
             dependencies = compiled.dependencies;
         }
         let bytes = std::fs::read(&ptx_path).map_err(|error| Error::io("read", &ptx_path, &error))?;
-        let ptx = String::from_utf8_lossy(&bytes).into_owned();
+        let ptx = encoding_rs::UTF_8.decode(&bytes).0.into_owned();
         let mut options = self.options.clone();
+        // The PTX from an nvcc is meant for the ptxas of its own toolkit.
+        options.cuda_release = compiler.and_then(|compiler| compiler.release).unwrap_or(options.cuda_release);
         (options.target, options.threads) = (target, Some(threads));
         let name = ptx_path.display().to_string();
         let assembly = warpas::assemble_sources(&[warpas::Source::new(&name, &ptx)], &options)
             .map_err(|error| Error(describe(&name, &error.diagnostics).collect::<Vec<_>>().join("\n")))?;
         warnings.extend(describe(&name, &assembly.warnings));
         let cubin = stem.with_extension("cubin");
-        std::fs::write(&cubin, assembly.cubin).map_err(|error| Error::io("write", &cubin, &error))?;
+        generate::save(&cubin, &assembly.cubin)?;
         Ok(Artifact { target, cubin, ptx, warnings, dependencies })
     }
+}
+
+/// A lost instruction could leave cargo with stale cubins, so it is an error.
+fn tell_cargo(instruction: &str, value: &str) -> Result<(), Error> {
+    if value.contains('\n') {
+        return Err(Error(format!("cargo would take the line break in {value:?} for a new instruction")));
+    }
+    writeln!(std::io::stdout(), "cargo::{instruction}={value}")
+        .map_err(|error| Error(format!("cannot write to cargo: {error}")))
 }
 
 /// Each diagnostic as text that names its file, even where it has no line.
@@ -243,10 +256,10 @@ fn report(results: Vec<Result<Artifact, Error>>) -> Result<Vec<Artifact>, Error>
     }
     let mut said = std::collections::HashSet::new();
     for path in artifacts.iter().flat_map(|each| &each.dependencies).filter(|&path| said.insert(path)) {
-        println!("cargo::rerun-if-changed={path}");
+        tell_cargo("rerun-if-changed", path)?;
     }
     for warning in artifacts.iter().flat_map(|each| &each.warnings).filter(|&text| said.insert(text)) {
-        warning.lines().for_each(|line| println!("cargo::warning={line}"));
+        warning.lines().try_for_each(|line| tell_cargo("warning", line))?;
     }
     if errors.is_empty() { Ok(artifacts) } else { Err(Error(errors.join("\n"))) }
 }

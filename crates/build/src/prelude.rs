@@ -12,9 +12,8 @@ pub struct Module {
 #[allow(dead_code)]
 struct Cubin {
     major: u32,
-    minor: u32,
-    /// It runs on no later minor version.
-    exact: bool,
+    /// Those of the devices that run it.
+    minors: &'static [u32],
     bytes: &'static Aligned<[u8]>,
 }
 
@@ -27,9 +26,7 @@ struct Aligned<T: ?Sized>(T);
 impl Module {
     /// The best cubin for a device of this compute capability, if one fits.
     pub fn cubin(&self, major: u32, minor: u32) -> Option<&'static [u8]> {
-        let fits = |cubin: &&Cubin| {
-            cubin.major == major && (cubin.minor == minor || (cubin.minor < minor && !cubin.exact))
-        };
+        let fits = |cubin: &&Cubin| cubin.major == major && cubin.minors.contains(&minor);
         self.cubins.iter().find(fits).map(|cubin| &cubin.bytes.0)
     }
 

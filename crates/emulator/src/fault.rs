@@ -22,6 +22,15 @@ pub struct Location {
     pub lanes: u32,
 }
 
+pub(crate) const LOST_TRACE: &str = "the trace could not be written";
+
+impl Fault {
+    /// False if the launch could not start, or the emulator itself could not go on.
+    pub fn is_in_kernel(&self) -> bool {
+        !self.locations.is_empty() && !self.message.starts_with(LOST_TRACE)
+    }
+}
+
 impl From<String> for Fault {
     fn from(message: String) -> Self {
         Self { message, locations: Vec::new(), printed: String::new() }

@@ -19,7 +19,7 @@ const PROGRAM: &str = r#"
 mod kernels { include!("kernels.rs"); }
 fn main() {
     let module = &kernels::SOFT_MAX;
-    for (major, minor) in [(7, 0), (7, 5), (8, 0), (8, 6), (8, 9), (9, 0), (9, 1), (10, 0)] {
+    for (major, minor) in [(7, 0), (7, 5), (8, 0), (8, 6), (8, 7), (8, 8), (8, 9), (9, 0), (9, 1), (10, 0)] {
         let image = module.image(major, minor);
         match module.cubin(major, minor) {
             Some(cubin) => {
@@ -48,7 +48,7 @@ fn each_device_gets_the_best_image() {
     rustc.arg(write(folder, "main.rs", PROGRAM)).arg("--edition=2021").arg("-o").arg(folder.join("main.exe"));
     assert!(rustc.status().unwrap().success());
     let output = Command::new(folder.join("main.exe")).output().unwrap();
-    assert_eq!(String::from_utf8_lossy(&output.stdout), "ptx 75 80 80 89 90a 90 ptx ");
+    assert_eq!(String::from_utf8_lossy(&output.stdout), "ptx 75 80 80 ptx ptx 89 90a 90 ptx ");
     assert!(output.status.success());
 }
 
@@ -62,6 +62,48 @@ fn errors_name_file_and_line_once() {
     assert_eq!(error.matches("bad.ptx:5:26: error: ").count(), 1, "{error}");
     assert!(error.contains("cannot read") && error.contains("absent.ptx"), "{error}");
     assert!(!folder.join("kernels.rs").exists());
+}
+
+#[test]
+fn utf_16_gives_the_same_files() {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path();
+    std::fs::write(
+        folder.join("wide.ptx"),
+        PTX.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>(),
+    )
+    .unwrap();
+    let files = [write(folder, "narrow.ptx", PTX), folder.join("wide.ptx")];
+    Build::new(files, [Target::Sm90]).out_dir(folder).try_run().unwrap();
+    for ending in [".ptx", "-sm_90.cubin"] {
+        let read = |name| std::fs::read(folder.join(format!("kernels/{name}{ending}"))).unwrap();
+        assert_eq!(read("wide"), read("narrow"));
+    }
+}
+
+#[test]
+fn a_name_cannot_instruct_cargo() {
+    let error = Build::new(["k\ncargo::rustc-cfg=x.ptx"], [Target::Sm90]).try_run().unwrap_err();
+    assert!(error.to_string().contains("line break"), "{error}");
+}
+
+#[cfg(unix)]
+#[test]
+fn cuda_is_assembled_for_the_release_of_its_nvcc() {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path();
+    // Its arguments end in `-MF RULES SOURCE -o PTX`.
+    let script = "#!/bin/sh\necho 'Cuda compilation tools, release 12.4, V12.4.131'\n\
+                  [ $# = 1 ] || { : >\"$5\"; cp \"$6\" \"$8\"; }\n";
+    // Written by another process, since a child of another test could inherit it open and keep it from running.
+    let (text, nvcc) = (write(folder, "script", script), folder.join("nvcc"));
+    assert!(Command::new("install").arg(text).arg(&nvcc).status().unwrap().success());
+    Build::new([write(folder, "k.cu", PTX)], [Target::Sm90])
+        .compiler(nvcc)
+        .out_dir(folder)
+        .try_run()
+        .unwrap();
+    assert_eq!(std::fs::read(folder.join("kernels/k-sm_90.cubin")).unwrap()[20], 124, "e_version");
 }
 
 #[test]

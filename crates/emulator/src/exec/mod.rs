@@ -32,7 +32,7 @@ use sass::{Flags, Inst, Mod, Op};
 
 use crate::block::Cluster;
 use crate::device::Device;
-use crate::fault::{Exec, stop};
+use crate::fault::{Exec, LOST_TRACE, stop};
 use crate::float::Rounding;
 use crate::paths::Path;
 use crate::program::{Program, Source, Step};
@@ -90,15 +90,15 @@ impl Context<'_, '_> {
             (self.step.handler)(self)?;
         }
         if let Some(lane) = self.warp.traced_lane {
-            self.trace(lane);
+            self.trace(lane)?;
         }
         Ok(self.flow)
     }
 
     #[cold]
-    fn trace(&self, lane: usize) {
+    fn trace(&self, lane: usize) -> Exec {
         if !bit(self.path.lanes, lane) {
-            return;
+            return Ok(());
         }
         let mut line = format!("{:08x} /*{:04x}*/ ", self.active, self.path.at * 16);
         let _ = write!(line, "{:<60}", self.program.text(self.path.at));
@@ -113,7 +113,12 @@ impl Context<'_, '_> {
                 };
             }
         }
-        eprintln!("{}", line.trim_end());
+        match std::io::Write::write_all(&mut std::io::stderr(), format!("{}\n", line.trim_end()).as_bytes()) {
+            Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+                stop(format!("{LOST_TRACE}: {error}"))
+            }
+            _ => Ok(()),
+        }
     }
 
     #[inline(always)]

@@ -100,7 +100,11 @@ impl Launch {
 
     /// The names of files in `json` are relative to `folder`.
     pub fn parse(json: &[u8], folder: &Path) -> Result<Self, String> {
-        let file: LaunchFile = serde_json::from_slice(json).map_err(|error| error.to_string())?;
+        let (json, _, is_malformed) = encoding_rs::UTF_8.decode(json);
+        if is_malformed {
+            return Err("the text is neither UTF-8 nor UTF-16 with a byte order mark".into());
+        }
+        let file: LaunchFile = serde_json::from_str(&json).map_err(|error| error.to_string())?;
         let mut room = MAX_BUFFER_BYTES;
         let buffers = file.buffers.iter().enumerate().map(|(index, buffer)| {
             buffer.build(folder, &mut room).map_err(|problem| format!("buffer {index}: {problem}"))
