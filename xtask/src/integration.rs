@@ -38,6 +38,7 @@ const CHECKS: &[Check] = &[
     ("nvcc-lineinfo", "nvcc", |job| whole_program(job, "-lineinfo")),
     ("nvcc-debug", "nvcc", |job| whole_program(job, "-G")),
     ("nvcc-rdc", "nvcc", separate_compilation),
+    ("nvcc-pass-through", "nvcc", pass_through),
     ("nvcc-libraries", "nvcc", libraries),
     ("nvcc-launches", "nvcc", device_launches),
     ("sanitizer", SANITIZER, sanitizer),
@@ -155,6 +156,18 @@ fn separate_compilation(job: &Job) -> Result<()> {
         job.execute(&program, "device says 28")?;
     }
     Ok(())
+}
+
+/// Every toolkit has sm_87, and warpas does not.
+fn pass_through(job: &Job) -> Result<()> {
+    let other = "-gencode=arch=compute_87,code=sm_87";
+    job.overlaid(&format!(
+        r#"WARPAS_LOG="$PWD/log" nvcc $CODE {other} "$SOURCES/histogram.cu" {LIBRARIES} -o program"#
+    ))?;
+    let log = job.plain("cut -f 1,2 log | sort")?;
+    ensure!(log == format!("assembled\tsm_{}\npassed-on\tsm_87\n", job.arguments.sm), "the log says:\n{log}");
+    job.prove("program")?;
+    job.execute("program", "device says 77")
 }
 
 /// Without contraction both assemblers must give the same bits.

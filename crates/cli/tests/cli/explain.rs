@@ -40,6 +40,19 @@ fn occupancy_names_what_limits_it() {
         .prints("40 of 64 warps if blocks have 256 threads, limited by 40000 bytes of static shared memory");
 }
 
+/// The figures are those of `cudaOccMaxActiveBlocksPerMultiprocessor`.
+#[test]
+fn shared_memory_comes_in_granules() {
+    let folder = Folder::new();
+    for (target, bytes, warps) in
+        [(86, 33024, 24), (86, 33025, 16), (75, 21760, 24), (75, 21761, 16), (90, 45569, 32)]
+    {
+        let code = format!(".shared .b8 tile[{bytes}];\nst.volatile.shared.u8 [tile], 1;");
+        folder.write("in.ptx", HEADER.to_owned() + &body("k", "", &code));
+        folder.assemble(&format!("-arch=sm_{target} --explain in.ptx")).prints(&format!(" {warps} of "));
+    }
+}
+
 #[test]
 fn the_page_keeps_the_input_as_text() {
     let folder = Folder::new();

@@ -177,6 +177,38 @@ fn marks_nuls_and_foreign_comments_make_no_difference() {
 }
 
 #[test]
+fn ptx_and_options_are_read_in_the_encodings_of_windows() {
+    let (folder, ptx) = (Folder::new(), HEADER.to_owned() + &kernel("k") + "// größe\n");
+    folder.assemble("-arch=sm_86 k.ptx -o clean").said_nothing();
+    let texts = with_byte_order_marks(&ptx.replace('\n', "\r\n"));
+    for (text, options) in texts.iter().zip(with_byte_order_marks("-arch=sm_86\r\n")) {
+        folder.write("in.ptx", text);
+        folder.write("options", options);
+        folder.assemble("-optf options in.ptx").said_nothing();
+        assert!(folder.read("elf.o") == folder.read("clean"));
+    }
+    folder.write("in.ptx", &texts[1][2..]);
+    folder.assemble("in.ptx").fails("UTF-16 with no byte order mark");
+}
+
+#[test]
+fn lone_carriage_returns_and_banners_are_named() {
+    let (folder, ptx) = (Folder::new(), HEADER.to_owned() + &kernel("k"));
+    let banner = "\nFatbin ptx code:\n================\narch = sm_75\ncode version = [8,0]\n\n";
+    for (text, line, cause) in [
+        (format!("// made by hand\n{ptx}").replace('\n', "\r"), 1, "lone carriage return"),
+        // Valid PTX, in which the comment swallows the addition.
+        (ptx.replace("[%a];\n", "[%a]; // load\r"), 6, "lone carriage return"),
+        (format!("{banner}{ptx}"), 2, "banner from cuobjdump"),
+    ] {
+        folder.write("in.ptx", text);
+        folder.assemble("k.ptx in.ptx").fails(cause).says(&format!("in.ptx, line {line}; fatal"));
+    }
+    let doubled = ptx.replace("[%a];", "[%a]; // load").replace('\n', "\r\r\n");
+    assert_eq!(folder.compile(&doubled, ""), folder.compile(&ptx, ""));
+}
+
+#[test]
 fn the_input_may_be_piped() {
     with_both(|folder| {
         for name in if cfg!(unix) { &["-", "/dev/stdin"][..] } else { &["-"] } {

@@ -112,8 +112,37 @@ fn warnings_can_be_asked_for_and_hidden() {
 fn the_versions_are_listed() {
     with_both(|folder| {
         let text = folder.assemble("--list-version").said_nothing().prints("6.5\n7.0\n").text();
-        assert_eq!((text.lines().count(), text.lines().last()), (44, Some("9.0")));
+        assert_eq!((text.lines().count(), text.lines().last()), (49, Some("9.5")));
     });
+}
+
+#[test]
+fn the_architectures_are_listed() {
+    assert_eq!(Folder::new().assemble("--list-arch").said_nothing().text(), "75\n80\n86\n89\n90\n");
+}
+
+#[test]
+fn every_option_that_ptxas_lists_is_known() {
+    let Some(ptxas) = nvidia("ptxas") else { return };
+    let folder = Folder::new();
+    let (ours, theirs) = (folder.assemble("--help").text(), folder.run(ptxas, "--help").text());
+    let names: Vec<_> = theirs
+        .lines()
+        .filter(|line| line.starts_with("--"))
+        .flat_map(|line| line.split(' ').next())
+        .collect();
+    let unknown: Vec<_> =
+        names.iter().filter(|name| !ours.split_whitespace().any(|word| word == **name)).collect();
+    assert!(names.len() > 40 && unknown.is_empty(), "{unknown:?}");
+}
+
+#[test]
+fn constants_can_be_kept_out_of_the_bank() {
+    let code = ".reg .f64 %d;\nld.global.f64 %d, [%a];\nmul.f64 %d, %d, 0.1;\nst.global.f64 [%a], %d;";
+    let (folder, ptx) = (Folder::new(), HEADER.to_owned() + &body("k", "", code));
+    let bank = |options| folder.compile(&ptx, options).functions.remove(0).tables.bytes;
+    assert_eq!(bank(""), 0.1f64.to_le_bytes());
+    assert_eq!(bank("--disable-optimizer-constants"), []);
 }
 
 #[test]
@@ -122,10 +151,13 @@ fn ignored_options_change_nothing() {
         -split-compile=2 -split-compile=2 --compiler-annotations --optimize-float-atomics --dont-merge-basicblocks \
         --return-at-end --g-tensor-memory-access-check --gno-tensor-memory-access-check \
         --suppress-async-bulk-multicast-advisory-warning --suppress-double-demote-warning \
-        --suppress-sparse-mma-advisory-info --regAllocOptLevel=2 --disable-optimizer-constants \
+        --suppress-sparse-mma-advisory-info --regAllocOptLevel=2 --apply-controls k.ptx \
+        --enable-func-clone-sc=true --gno-fabric-access-check --suppress-position-independent-code-warning -jobserver \
         --position-independent-code=true --legacy-bar-warp-wide-behavior --device-stack-protector=false -m64";
     let folder = Folder::new();
     assert_eq!(folder.compile(&simple(), ignored), folder.compile(&simple(), ""));
+    assert_eq!(folder.compile(&simple(), "-c -pic=true"), folder.compile(&simple(), "-c"));
+    folder.assemble("--Ofast-compile=most k.ptx").fails("Invalid value 'most'");
 }
 
 #[test]
@@ -139,7 +171,7 @@ fn promises_that_cannot_be_kept_are_refused() {
         "--sp-bounds-check",
         "--make-errors-visible-at-exit",
         "--device-stack-protector=true",
-        "--position-independent-code=true -c",
+        "--position-independent-code=true -c --cuda-release=13.0",
     ];
     for option in refused {
         let name = option[2..].split('=').next().unwrap();

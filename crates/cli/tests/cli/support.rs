@@ -177,3 +177,11 @@ pub fn instructions(cubin: &Cubin) -> Vec<Inst> {
     let decode = |(word, offset)| sass_encoders::decode(cubin.target, word, offset).unwrap();
     cubin.functions[0].words().zip((0..).step_by(16)).map(decode).collect()
 }
+
+/// As UTF-8, UTF-16LE and UTF-16BE.
+pub fn with_byte_order_marks(text: &str) -> [Vec<u8>; 3] {
+    let marked = format!("\u{feff}{text}");
+    let [little, big] =
+        [u16::to_le_bytes, u16::to_be_bytes].map(|order| marked.encode_utf16().flat_map(order).collect());
+    [marked.into(), little, big]
+}

@@ -4,7 +4,7 @@ use crate::support::*;
 
 #[test]
 fn the_version_names_a_cuda_release_once() {
-    let text = Folder::new().assemble("--version").said_nothing().prints("release 13.0, V13.0.88").text();
+    let text = Folder::new().assemble("--version").said_nothing().prints("release 13.5, V13.5.37").text();
     assert!(text.is_ascii() && text.starts_with(concat!("warpas ", env!("CARGO_PKG_VERSION"), " (build ")));
     // Callers take the first match of `release N.N` or `VN.N.N`.
     assert_eq!((text.matches("release ").count(), text.matches('V').count()), (1, 1));
@@ -24,7 +24,7 @@ fn the_version_changes_with_the_build() {
 fn the_isa_probe_quotes_only_the_newest_isa() {
     with_both(|folder| {
         let outcome = folder.pipe(&["--input-as-string", ".version 99.99"], b"").exits(255);
-        assert_eq!(outcome.stderr.split('\'').collect::<Vec<_>>()[1..].split_last().unwrap().1, ["9.0"]);
+        assert_eq!(outcome.stderr.split('\'').collect::<Vec<_>>()[1..].split_last().unwrap().1, ["9.5"]);
     });
 }
 

@@ -16,7 +16,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let (mut out, mut total, mut instructions) = (std::io::stdout().lock(), 0, 0);
+    let (mut out, mut total, mut instructions) = (warpas_cli::stdout(), 0, 0);
     for path in &args.cubins {
         let cubin = read_cubin(path)?;
         for function in &cubin.functions {

@@ -35,7 +35,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         bail!("{} has no function named {name}", args.cubin.display());
     }
     if !args.quiet {
-        let mut out = BufWriter::new(std::io::stdout().lock());
+        let mut out = BufWriter::new(warpas_cli::stdout());
         writeln!(out, "// {}", cubin.target)?;
         functions.iter().try_for_each(|function| list(&mut out, &cubin, function, args.hex))?;
         out.flush()?;
@@ -44,7 +44,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let faults: Vec<String> = functions.iter().flat_map(|function| faults(cubin.target, function)).collect();
-    faults.iter().for_each(|fault| eprintln!("{}: {fault}", args.cubin.display()));
+    faults
+        .iter()
+        .try_for_each(|fault| writeln!(warpas_cli::stderr(), "{}: {fault}", args.cubin.display()))?;
     Ok(if faults.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 

@@ -4,9 +4,11 @@ mod check;
 mod diff;
 mod disasm;
 mod files;
+#[cfg(unix)]
 mod overlay;
 mod run;
 
+use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -31,6 +33,7 @@ enum Tool {
     /// Run a kernel on the CPU and compare its results with those of a launch file
     Run(run::Args),
     /// Make a CUDA toolkit of links, with warpas as its ptxas
+    #[cfg(unix)]
     Overlay(overlay::Args),
     /// Print the machine code of a cubin, with its control fields
     Disasm(disasm::Args),
@@ -39,27 +42,24 @@ enum Tool {
 const COULD_NOT_RUN: u8 = 255;
 
 fn main() -> ExitCode {
-    let command_line = match CommandLine::try_parse() {
-        Ok(command_line) => command_line,
-        Err(error) => {
-            let _ = error.print();
-            return if error.use_stderr() { COULD_NOT_RUN.into() } else { ExitCode::SUCCESS };
+    let outcome = match CommandLine::try_parse() {
+        Ok(command_line) => match command_line.tool {
+            Tool::Check(args) => check::run(args),
+            Tool::Diff(args) => diff::run(args),
+            Tool::Run(args) => run::run(args),
+            #[cfg(unix)]
+            Tool::Overlay(args) => overlay::run(args),
+            Tool::Disasm(args) => disasm::run(args),
+        },
+        Err(mistake) if mistake.use_stderr() => {
+            let _ = mistake.print();
+            return COULD_NOT_RUN.into();
         }
+        Err(help) => write!(warpas_cli::stdout(), "{help}").map(|()| ExitCode::SUCCESS).map_err(Into::into),
     };
-    let outcome: anyhow::Result<ExitCode> = match command_line.tool {
-        Tool::Check(args) => check::run(args),
-        Tool::Diff(args) => diff::run(args),
-        Tool::Run(args) => run::run(args),
-        Tool::Overlay(args) => overlay::run(args),
-        Tool::Disasm(args) => disasm::run(args),
-    };
+    let outcome = outcome.and_then(|code| Ok(warpas_cli::stdout().flush().map(|()| code)?));
     outcome.unwrap_or_else(|error| {
-        // A reader that has seen enough, such as `head`, is no failure.
-        let io_error = error.downcast_ref::<std::io::Error>();
-        if io_error.is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) {
-            return ExitCode::SUCCESS;
-        }
-        eprintln!("warpas-tools: {error:#}");
+        let _ = warpas_cli::stderr().put(&format!("warpas-tools: {error:#}\n"));
         COULD_NOT_RUN.into()
     })
 }

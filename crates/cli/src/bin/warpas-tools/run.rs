@@ -55,10 +55,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
         measure_accesses: args.accesses,
         model_cycles: false,
     };
-    let mut out = std::io::stdout().lock();
+    let mut out = warpas_cli::stdout();
     let outcome = match emulator::run(&cubin, &launch, &settings) {
         Ok(outcome) => outcome,
-        Err(fault) if fault.locations.is_empty() => return Err(fault.into()),
+        Err(fault) if !fault.is_in_kernel() => return Err(fault.into()),
         Err(fault) => {
             writeln!(out, "{}fault: {fault}", fault.printed)?;
             return Ok(ExitCode::FAILURE);

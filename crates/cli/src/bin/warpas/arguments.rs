@@ -149,9 +149,13 @@ fn split_list(list: OsString) -> Vec<OsString> {
 
 /// Words are separated by white space, except between quotes.
 fn read_options_file(path: &OsStr) -> Result<Vec<String>, Fatal> {
-    let text = std::fs::read_to_string(path).map_err(|error| {
-        Fatal::new(format!("Could not open options file '{}'", path.display())).hint(error.to_string())
-    })?;
+    let failure =
+        |why: String| Fatal::new(format!("Could not open options file '{}'", path.display())).hint(why);
+    let bytes = crate::files::read_limited(path.as_ref()).map_err(|error| failure(error.to_string()))?;
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if is_malformed {
+        return Err(failure("it is neither UTF-8 nor UTF-16 with a byte order mark".into()));
+    }
     let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
     for letter in text.chars() {
         match quote {

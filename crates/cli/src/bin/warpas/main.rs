@@ -3,16 +3,19 @@
 mod arguments;
 mod files;
 mod heap;
+mod jobs;
 mod messages;
+mod records;
 mod request;
+mod signals;
 mod table;
 mod watch;
 
 use std::hash::{DefaultHasher, Hasher};
-use std::io::Write;
 use std::process::ExitCode;
+use std::time::Instant;
 
-use warpas::Source;
+use warpas::{Assembly, CudaRelease, Source, Target};
 
 use self::arguments::Arguments;
 use self::messages::{Fatal, Messages};
@@ -22,68 +25,80 @@ use self::watch::Watcher;
 /// What ptxas returns for every failure that it diagnoses.
 const FAILURE: u8 = 255;
 
-/// The minor versions of PTX, by major version.
-const NEWEST_MINORS: [(u8, u8); 9] = [(1, 5), (2, 3), (3, 2), (4, 3), (5, 1), (6, 5), (7, 8), (8, 8), (9, 0)];
+/// The last minor version of each major version of PTX that is complete.
+const LAST_MINORS: [u32; 8] = [5, 3, 2, 3, 1, 5, 8, 8];
 
 fn main() -> ExitCode {
     heap::keep_freed_memory();
     let mut messages = Messages::default();
     let outcome = run(&mut messages).map_err(|fatal| messages.fatal(fatal));
-    messages.print();
-    if outcome.is_ok() { ExitCode::SUCCESS } else { FAILURE.into() }
+    if messages.print().is_ok() && outcome.is_ok() { ExitCode::SUCCESS } else { FAILURE.into() }
 }
 
 fn run(messages: &mut Messages) -> Result<(), Fatal> {
+    let start = Instant::now();
     let arguments = Arguments::parse(std::env::args_os().skip(1), messages)?;
     messages.hide_warnings = arguments.has("disable-warnings");
     messages.warnings_are_errors = arguments.has("warning-as-error");
-    if let Some(text) = information(&arguments) {
-        let _ = std::io::stdout().write_all(text.as_bytes());
-        return Ok(());
+    if let Some(text) = information(&arguments, request::cuda_release(&arguments)?) {
+        return files::print(&text);
     }
-    let request = Request::new(&arguments, messages)?;
+    let mut request = Request::new(&arguments, messages)?;
     if arguments.inputs.is_empty() && !arguments.has("input-as-string") {
-        let _ = std::io::stdout().write_all(table::help().as_bytes());
-        return Ok(());
+        return files::print(&table::help());
     }
-    let mut inputs = Vec::new();
-    for path in &arguments.inputs {
-        inputs.push((path.display().to_string(), files::read_input(path)?));
-    }
+    let contents: Vec<_> =
+        arguments.inputs.iter().map(|path| files::read_input(path)).collect::<Result<_, _>>()?;
+    // Bytes that are not text, as in a comment from another locale, become U+FFFD.
+    let texts = contents.iter().map(|bytes| encoding_rs::UTF_8.decode(bytes).0);
+    let mut inputs: Vec<_> =
+        arguments.inputs.iter().map(|path| path.display().to_string()).zip(texts).collect();
     let strings = arguments.texts("input-as-string").into_iter();
-    inputs.extend(strings.map(|text| ("application ptx input".to_owned(), text)));
+    inputs.extend(strings.map(|text| ("application ptx input".to_owned(), text.into())));
     let sources: Vec<_> = inputs.iter().map(|(name, text)| Source::new(name, text)).collect();
-    assemble(&sources, &request, arguments.has("verbose"), messages)
+
+    let Some(output) = &request.output else {
+        return report(warpas::internal::check(&sources, &request.options).as_deref(), messages);
+    };
+    let slots = arguments.has("jobserver").then(|| jobs::borrow_slots(&mut request.options.threads));
+    let assembly = assemble(&sources, &request, messages);
+    drop(slots);
+    // A caller's probe for the newest ISA fails on purpose, and names no target.
+    let assembly = assembly.inspect_err(|_| {
+        if arguments.has("gpu-name") {
+            records::log("refused", request.options.target).unwrap_or_else(|fatal| messages.fatal(fatal));
+        }
+    })?;
+    describe(&assembly, &request, messages)?;
+    request.time_trace.iter().try_for_each(|trace| trace.add(start.elapsed()))?;
+    records::log("assembled", request.options.target)?;
+    // Last, so that no failure leaves a cubin.
+    files::write_output(output, &assembly.cubin)
 }
 
-fn assemble(
-    sources: &[Source],
-    request: &Request,
-    verbose: bool,
-    messages: &mut Messages,
-) -> Result<(), Fatal> {
-    let Some(output) = &request.output else {
-        let checked = warpas::check(sources, request.options.target);
-        return report(checked.as_deref(), messages);
-    };
+fn assemble(sources: &[Source], request: &Request, messages: &mut Messages) -> Result<Assembly, Fatal> {
     let watcher = Watcher::default();
     let assembly = watcher
         .during(|| warpas::internal::assemble(sources, &request.options, &request.debugging, &watcher));
-    watcher.print_times();
+    let watched = watcher.finish();
     report(assembly.as_ref().map(|assembly| &*assembly.warnings), messages)?;
-    let assembly = assembly.map_err(|_| Fatal::aborted())?;
-    if verbose {
-        messages.resources(&assembly, request.options.target);
+    watched.and(assembly.map_err(|_| Fatal::aborted()))
+}
+
+/// Writes the reports that were asked for.
+fn describe(assembly: &Assembly, request: &Request, messages: &mut Messages) -> Result<(), Fatal> {
+    if request.is_verbose {
+        messages.resources(assembly, request.options.target);
     }
-    if let Some(explanation) = warpas::internal::explanation(&assembly) {
+    if let Some(explanation) = warpas::internal::explanation(assembly) {
         if request.prints_explanation {
-            let _ = std::io::stdout().write_all(explanation.text.as_bytes());
+            files::print(&explanation.text)?;
         }
         if let Some(page) = &request.explanation_page {
             files::write_output(page, explanation.html.as_bytes())?;
         }
     }
-    files::write_output(output, &assembly.cubin)
+    messages.print()
 }
 
 /// Passes on the warnings or the errors, and fails if they forbid an output.
@@ -96,16 +111,20 @@ fn report(
 }
 
 /// The answer to an option that asks about the program itself.
-fn information(arguments: &Arguments) -> Option<String> {
+fn information(arguments: &Arguments, release: CudaRelease) -> Option<String> {
     if arguments.has("help") {
         Some(table::help())
     } else if arguments.has("version") {
-        Some(version())
+        Some(version(release))
     } else if arguments.has("list-version") {
-        let versions = NEWEST_MINORS
-            .into_iter()
-            .flat_map(|(major, newest)| (0..=newest).map(move |minor| (major, minor)));
-        Some(versions.map(|(major, minor)| format!("{major}.{minor}\n")).collect())
+        let lasts = (1..).zip(LAST_MINORS.into_iter().chain([9]));
+        let all = lasts.flat_map(|(major, last)| (0..=last).map(move |minor| (major, minor)));
+        let known = all.take_while(|&version| version <= release.ptx_isa());
+        Some(known.map(|(major, minor)| format!("{major}.{minor}\n")).collect())
+    } else if arguments.has("list-arch") {
+        let mut numbers: Vec<_> = Target::ALL.iter().map(|target| target.compute_capability()).collect();
+        numbers.dedup();
+        Some(numbers.into_iter().map(|(major, minor)| format!("{major}{minor}\n")).collect())
     } else {
         None
     }
@@ -113,11 +132,12 @@ fn information(arguments: &Arguments) -> Option<String> {
 
 /// Callers choose the PTX that they write by the second line, and key their caches on the whole text. The
 /// digest of the program makes that text change with every build.
-fn version() -> String {
+fn version(release: CudaRelease) -> String {
     let mut digest = DefaultHasher::new();
     digest.write(&std::env::current_exe().and_then(std::fs::read).unwrap_or_default());
+    let (major, minor) = release.number();
     format!(
-        "warpas {} (build {:016x}), a PTX assembler\nStands in for ptxas of CUDA release 13.0, V13.0.88\n",
+        "warpas {} (build {:016x}), a PTX assembler\nStands in for ptxas of CUDA release {major}.{minor}, V{release}\n",
         env!("CARGO_PKG_VERSION"),
         digest.finish()
     )

@@ -1,7 +1,6 @@
 //! What goes to standard error, in the formats that ptxas's callers parse.
 
 use std::fmt::Write as _;
-use std::io::Write as _;
 
 use warpas::{Assembly, Diagnostic, Resources, Severity, Target};
 
@@ -18,6 +17,10 @@ impl Fatal {
 
     pub fn hint(self, hint: impl Into<String>) -> Self {
         Self { hint: Some(hint.into()), ..self }
+    }
+
+    pub fn unwritten(what: &str, error: &std::io::Error) -> Self {
+        Self::new(format!("{what} could not be written")).hint(error.to_string())
     }
 
     pub fn aborted() -> Self {
@@ -101,9 +104,10 @@ impl Messages {
         ));
     }
 
-    pub fn print(self) {
+    /// Prints what has gathered since the last time.
+    pub fn print(&mut self) -> Result<(), Fatal> {
         let mut text = String::new();
-        for (place, severity, rest) in self.entries {
+        for (place, severity, rest) in std::mem::take(&mut self.entries) {
             let label = match severity {
                 None => "info".to_owned(),
                 Some(Severity::Warning) if self.hide_warnings => continue,
@@ -113,6 +117,6 @@ impl Messages {
             // Callers match on this name, whatever the program's file is called.
             let _ = write!(text, "ptxas {place}{label:8}: {rest}");
         }
-        let _ = std::io::stderr().write_all(text.as_bytes());
+        warpas_cli::stderr().put(&text).map_err(|error| Fatal::unwritten("Standard error", &error))
     }
 }

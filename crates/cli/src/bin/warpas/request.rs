@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 
 use warpas::internal::Debugging;
-use warpas::{LoadCache, Options, StoreCache, Target};
+use warpas::{CudaRelease, LoadCache, Options, StoreCache, Target};
 
 use crate::arguments::Arguments;
 use crate::messages::{Fatal, Messages};
+use crate::records::TimeTrace;
 use crate::table::{Class, OPTIONS};
 
 pub struct Request {
@@ -14,15 +15,21 @@ pub struct Request {
     pub debugging: Debugging,
     /// None for a virtual architecture, which asks only for a check.
     pub output: Option<PathBuf>,
+    pub is_verbose: bool,
+    pub time_trace: Option<TimeTrace>,
     pub prints_explanation: bool,
     pub explanation_page: Option<PathBuf>,
 }
 
 impl Request {
     pub fn new(arguments: &Arguments, messages: &mut Messages) -> Result<Self, Fatal> {
-        refuse_unsupported(arguments)?;
+        let release = cuda_release(arguments)?;
+        refuse_unsupported(arguments, release)?;
+        check_ignored_values(arguments)?;
         let (target, is_virtual) = target(arguments)?;
         let mut options = Options::new(target);
+        options.cuda_release = release;
+        options.optimizer_constants = !arguments.has("disable-optimizer-constants");
         options.relocatable = arguments.has("compile-only");
         options.entries = arguments.texts("entry");
         options.fmad = arguments.boolean("fmad")?.unwrap_or(true);
@@ -46,7 +53,15 @@ impl Request {
             legacy_barriers: arguments.has("legacy-bar-warp-wide-behavior"),
         };
         let output = arguments.all("output-file").last().map_or("elf.o".into(), PathBuf::from);
+        if explanation_page.as_ref().is_some_and(|page| *page == output || arguments.inputs.contains(page)) {
+            return Err(Fatal::new("The page of 'explain-html' needs a file of its own"));
+        }
+        let (process, after) =
+            (arguments.parsed("use-trace-pid", number)?, arguments.text("ftrace-phase-after"));
+        let trace_path = arguments.all("fdevice-time-trace").last().map(PathBuf::from);
         Ok(Self {
+            is_verbose: arguments.has("verbose") || arguments.has("verbose2"),
+            time_trace: trace_path.map(|path| TimeTrace { path, process: process.unwrap_or(0), after }),
             options,
             debugging,
             output: (!is_virtual).then_some(output),
@@ -54,6 +69,11 @@ impl Request {
             explanation_page,
         })
     }
+}
+
+pub fn cuda_release(arguments: &Arguments) -> Result<CudaRelease, Fatal> {
+    let release = arguments.parsed("cuda-release", |text| text.parse().ok());
+    Ok(release.map_err(|fatal| fatal.hint("name a release from 12.0 on"))?.unwrap_or(CudaRelease::NEWEST))
 }
 
 fn number(text: &str) -> Option<u32> {
@@ -64,7 +84,7 @@ fn not_defined(value: &str, option: &str) -> Fatal {
     Fatal::new(format!("Value '{value}' is not defined for option '{option}'"))
 }
 
-fn refuse_unsupported(arguments: &Arguments) -> Result<(), Fatal> {
+fn refuse_unsupported(arguments: &Arguments, release: CudaRelease) -> Result<(), Fatal> {
     let refuse = |what: &str| Err(Fatal::new(format!("Option '{what}' is not supported by warpas")));
     if let Some(spec) = OPTIONS.iter().find(|spec| spec.class == Class::Refused && arguments.has(spec.long)) {
         return refuse(spec.long);
@@ -72,15 +92,28 @@ fn refuse_unsupported(arguments: &Arguments) -> Result<(), Fatal> {
     if arguments.boolean("device-stack-protector")? == Some(true) {
         return refuse("device-stack-protector=true");
     }
-    // A whole program has no relocation in its code; an object does.
-    if arguments.boolean("position-independent-code")? == Some(true) && arguments.has("compile-only") {
+    // A whole program has no relocation in its code; an object does. ptxas 13.5 ignores the request.
+    let heeds_pic = release.number() < (13, 5);
+    if arguments.boolean("position-independent-code")? == Some(true)
+        && arguments.has("compile-only")
+        && heeds_pic
+    {
         return refuse("position-independent-code=true with compile-only");
     }
-    arguments.boolean("allow-expensive-optimizations")?;
     match arguments.text("machine") {
         Some(bits) if bits != "64" => Err(not_defined(&bits, "machine")),
         _ => Ok(()),
     }
+}
+
+/// A mistake in a build's flags should not come to light only when it goes back to ptxas.
+fn check_ignored_values(arguments: &Arguments) -> Result<(), Fatal> {
+    arguments.boolean("allow-expensive-optimizations")?;
+    arguments.boolean("enable-func-clone-sc")?;
+    arguments.parsed("register-usage-level", number)?;
+    arguments.parsed("regAllocOptLevel", number)?;
+    arguments.parsed("Ofast-compile", |text| ["0", "min", "mid", "max"].contains(&text).then_some(()))?;
+    Ok(())
 }
 
 /// The target, and whether it was given as a virtual architecture.

@@ -55,9 +55,11 @@ pub const OPTIONS: &[Spec] = &[
     spec(Acts, "output-file", "o", Value("FILE"), "Where the cubin goes; elf.o by default"),
     spec(Acts, "opt-level", "O", Value("N"), "0 to 3, written -O2; 3 by default"),
     spec(Acts, "verbose", "v", Nothing, "Print the registers, stack and memory of each kernel"),
+    spec(Acts, "verbose2", "v2", Nothing, "The same"),
     spec(Acts, "compile-only", "c", Nothing, "Make a relocatable object for nvlink"),
     spec(Acts, "entry", "e", List("KERNEL"), "Keep only these kernels"),
     spec(Acts, "fmad", "", BOOLEAN, "Fuse multiplications and additions; true by default"),
+    spec(Acts, "disable-optimizer-constants", "disable-optimizer-consts", Nothing, "Keep f64 constants out of constant bank 2"),
     spec(Acts, "generate-line-info", "lineinfo", Nothing, "Add line tables"),
     spec(Acts, "device-debug", "g", Nothing, "No optimisation, and line tables"),
     spec(Acts, "suppress-debug-info", "", Nothing, "Leave the line tables out after all"),
@@ -76,13 +78,19 @@ pub const OPTIONS: &[Spec] = &[
     spec(Acts, "disable-warnings", "w", Nothing, "Print no warnings"),
     spec(Acts, "warning-as-error", "Werror", Nothing, "Fail on a warning"),
     spec(Acts, "split-compile", "", Value("N"), "Use at most N threads; 0, the default, is one for each core"),
+    spec(Acts, "jobserver", "", Nothing, "Under GNU make, take a job slot for each further thread"),
+    spec(Acts, "fdevice-time-trace", "", Value("FILE"), "Add the time of this run to a trace that nvcc has begun"),
+    spec(Acts, "use-trace-pid", "", Value("N"), "The row of that trace"),
+    spec(Acts, "ftrace-phase-after", "", Value("EVENT"), "The event of that trace that this run follows"),
     spec(Acts, "input-as-string", "ias", List("PTX"), "Take this text as an input"),
     spec(Acts, "options-file", "optf", List("FILE"), "Read more options from a file"),
     spec(Acts, "machine", "m", Value("64"), "The width of addresses"),
     spec(Acts, "version", "V", Nothing, "Print the version"),
-    spec(Acts, "list-version", "version-ls", Nothing, "Print the PTX versions that are accepted"),
+    spec(Acts, "list-version", "version-ls", Nothing, "Print the PTX versions"),
+    spec(Acts, "list-arch", "arch-ls", Nothing, "Print the numbers of the architectures"),
     spec(Acts, "help", "h", Nothing, "Print this text"),
 
+    spec(Extra, "cuda-release", "", Value("X.Y[.Z]"), "Stand in for the ptxas of this toolkit, not of the newest"),
     spec(Extra, "explain", "", Nothing, "Print the reasons for the registers, spills and stalls"),
     spec(Extra, "explain-html", "", Value("FILE"), "Write them as a page, beside the PTX and the SASS"),
     spec(Extra, "dump-after", "", List("PASS|all"), "Print each function after these passes"),
@@ -93,11 +101,13 @@ pub const OPTIONS: &[Spec] = &[
 
     spec(Ignored, "Ofast-compile", "Ofc", Value(""), ""),
     spec(Ignored, "allow-expensive-optimizations", "", BOOLEAN, ""),
+    spec(Ignored, "apply-controls", "", Value(""), ""),
     spec(Ignored, "compiler-annotations", "annotate", Nothing, ""),
     spec(Ignored, "device-stack-protector", "", BOOLEAN, ""),
-    spec(Ignored, "disable-optimizer-constants", "disable-optimizer-consts", Nothing, ""),
     spec(Ignored, "dont-merge-basicblocks", "no-bb-merge", Nothing, ""),
+    spec(Ignored, "enable-func-clone-sc", "", BOOLEAN, ""),
     spec(Ignored, "g-tensor-memory-access-check", "g-tmem-access-check", Nothing, ""),
+    spec(Ignored, "gno-fabric-access-check", "", Nothing, ""),
     spec(Ignored, "gno-tensor-memory-access-check", "gno-tmem-access-check", Nothing, ""),
     spec(Ignored, "legacy-bar-warp-wide-behavior", "", Nothing, ""),
     spec(Ignored, "optimize-float-atomics", "opt-fp-atomics", Nothing, ""),
@@ -107,6 +117,7 @@ pub const OPTIONS: &[Spec] = &[
     spec(Ignored, "return-at-end", "ret-end", Nothing, ""),
     spec(Ignored, "suppress-async-bulk-multicast-advisory-warning", "", Nothing, ""),
     spec(Ignored, "suppress-double-demote-warning", "", Nothing, ""),
+    spec(Ignored, "suppress-position-independent-code-warning", "", Nothing, ""),
     spec(Ignored, "suppress-sparse-mma-advisory-info", "", Nothing, ""),
     spec(Ignored, "suppress-stack-size-warning", "", Nothing, ""),
 
@@ -121,7 +132,8 @@ pub const OPTIONS: &[Spec] = &[
 pub fn help() -> String {
     let mut text = "warpas assembles PTX into a cubin. It takes the options of ptxas.\n\n\
                     Usage: warpas -arch=sm_90 kernel.ptx -o kernel.cubin\n\n\
-                    Several inputs make one module, and - is standard input.\n"
+                    Several inputs make one module, and - is standard input.\n\
+                    WARPAS_LOG may name a file, which gets a line for each run.\n"
         .to_owned();
     // LLVM's test runner takes every quoted name here for a supported target.
     let targets: Vec<_> = warpas::Target::ALL.iter().map(|target| format!("'{target}'")).collect();

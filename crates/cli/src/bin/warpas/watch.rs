@@ -1,10 +1,12 @@
 //! What is shown while a compile runs: progress on a terminal, dumps, and the time of each pass.
 
 use std::io::{IsTerminal, Write};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
+
+use crate::messages::Fatal;
 
 /// A compile that is quicker than this shows no progress.
 const PATIENCE: Duration = Duration::from_millis(500);
@@ -17,6 +19,7 @@ pub struct Watcher {
     total: AtomicUsize,
     /// In the order in which the passes first ran.
     times: Mutex<Vec<(&'static str, Duration)>>,
+    failed_dump: OnceLock<Fatal>,
 }
 
 impl warpas::internal::Observer for Watcher {
@@ -26,7 +29,9 @@ impl warpas::internal::Observer for Watcher {
     }
 
     fn dump(&self, pass: &str, text: &str) {
-        let _ = writeln!(std::io::stdout(), "// after {pass}\n{text}");
+        if let Err(fatal) = crate::files::print(&format!("// after {pass}\n{text}\n")) {
+            self.failed_dump.get_or_init(|| fatal);
+        }
     }
 
     fn timed(&self, pass: &'static str, time: Duration) {
@@ -71,14 +76,16 @@ impl Watcher {
         }
     }
 
-    /// Times are summed over the threads.
-    pub fn print_times(self) {
+    /// Prints the times, summed over the threads, and fails if they or a dump were lost.
+    pub fn finish(self) -> Result<(), Fatal> {
         let mut times = self.times.into_inner().unwrap_or_default();
         let total: Duration = times.iter().map(|(_, time)| *time).sum();
         times.extend((!times.is_empty()).then_some(("total", total)));
         for (pass, time) in times {
             let (milliseconds, share) = (time.as_secs_f64() * 1e3, time.div_duration_f64(total) * 100.0);
-            let _ = writeln!(std::io::stderr(), "{milliseconds:10.3} ms {share:5.1}%  {pass}");
+            writeln!(warpas_cli::stderr(), "{milliseconds:10.3} ms {share:5.1}%  {pass}")
+                .map_err(|error| Fatal::unwritten("Standard error", &error))?;
         }
+        self.failed_dump.into_inner().map_or(Ok(()), Err)
     }
 }

@@ -60,16 +60,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let launch = launch.map(|launch| run_both(&launch, [&ours, &theirs]));
     let equal = interface.is_empty() && launch.as_ref().is_none_or(|runs| runs.difference.is_none());
     let report = Report { equal, interface, functions, launch };
-    let mut out = io::BufWriter::new(io::stdout().lock());
-    let printed = match args.json {
-        true => writeln!(out, "{}", serde_json::to_string_pretty(&report)?),
-        false => print(&mut out, &report),
-    };
-    // The verdict stands even if the reader has gone.
-    match printed.and_then(|()| out.flush()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(if report.equal { ExitCode::SUCCESS } else { ExitCode::FAILURE }),
+    let mut out = io::BufWriter::new(warpas_cli::stdout());
+    match args.json {
+        true => writeln!(out, "{}", serde_json::to_string_pretty(&report)?)?,
+        false => print(&mut out, &report)?,
     }
+    out.flush()?;
+    Ok(if report.equal { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 fn run_both(launch: &Launch, cubins: [&Cubin; 2]) -> Runs {

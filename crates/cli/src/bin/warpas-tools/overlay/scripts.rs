@@ -1,0 +1,83 @@
+//! The text that the overlay writes: its ptxas, its nvcc, nvcc's profile, and the variables for a shell.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use warpas::{CudaRelease, Target};
+use warpas_cli::LOG_VARIABLE;
+
+use super::name;
+use super::nvcc::Nvcc;
+
+/// Compiler caches tell compilers apart by the contents of their files. Were nvcc a plain link, sccache
+/// would answer with objects that NVIDIA's ptxas made; so each script names the build of warpas.
+fn script(build: &str, release: CudaRelease, commands: &str) -> String {
+    format!("#!/bin/sh\n# For {build}, over CUDA {release}\n{commands}")
+}
+
+/// Picks the assembler by the architecture alone, never because warpas refused the PTX. It is no link, since
+/// clang follows a link to ptxas in order to find the toolkit around it.
+pub fn ptxas(build: &str, ours: &Path, release: CudaRelease, theirs: Option<&Path>) -> Result<String> {
+    let ours = format!("exec {} --cuda-release={release} \"$@\"", quoted(unicode(ours)?));
+    let Some(theirs) = theirs else { return Ok(script(build, release, &(ours + "\n"))) };
+    let theirs = quoted(unicode(theirs)?);
+    let supported: Vec<_> = Target::ALL.iter().map(|target| target.name().replace("sm", "*")).collect();
+    let supported = supported.join(" | ");
+    let commands = format!(
+        r#"arch= previous=
+for word; do
+    case $previous in -arch | --gpu-name) arch=$word ;; esac
+    case $word in -arch=* | --gpu-name=*) arch=${{word#*=}} ;; esac
+    previous=$word
+done
+case $arch in '' | {supported}) {ours} ;; esac
+printf 'ptxas info    : warpas lacks %s, so %s assembles this\n' "$arch" "the toolkit's ptxas" >&2
+case $arch:${LOG_VARIABLE} in sm_*:?*)
+    printf 'passed-on\t%s\t%s\n' "$arch" "$(printf %s "$*" | tr '\t\n' '  ')" >>"${LOG_VARIABLE}" || exit 255
+esac
+exec {theirs} "$@"
+"#
+    );
+    Ok(script(build, release, &commands))
+}
+
+pub fn nvcc(build: &str, link: &Path, release: CudaRelease, nvcc: &Nvcc) -> Result<String> {
+    let [before, after] = [&nvcc.before, &nvcc.after]
+        .map(|words| words.iter().map(|word| format!(" {}", quoted(word))).collect::<String>());
+    Ok(script(build, release, &format!("exec {}{before} \"$@\"{after}\n", quoted(unicode(link)?))))
+}
+
+/// conda's and Debian's profiles put the toolkit's own `bin` first. `+=` prepends, so the last line wins.
+pub fn profile(toolkit: &Path) -> Result<String> {
+    let path = toolkit.join("bin").join(name::PROFILE);
+    let theirs = std::fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(theirs + "\nPATH += $(_HERE_):\n")
+}
+
+pub fn variables(overlay: &Path, has_nvcc: bool, for_triton: &str) -> Result<String> {
+    let root = unicode(overlay)?;
+    let [nvcc, ptxas] = [name::NVCC, for_triton].map(|name| quoted(&format!("{root}/bin/{name}")));
+    let bin = quoted(&format!("{root}/bin"));
+    // Left to itself, XLA assembles in its own process with NVIDIA's libraries.
+    let xla = quoted(&format!(
+        "--xla_gpu_cuda_data_dir=\"{root}\" --xla_gpu_enable_libnvptxcompiler=false --xla_gpu_enable_libnvjitlink=false"
+    ));
+    let root = quoted(root);
+    let nvcc = if has_nvcc { format!("export NVCC={nvcc} CUDACXX={nvcc}\n") } else { String::new() };
+    Ok(format!(
+        "export PATH={bin}:\"$PATH\"\n\
+         export CUDA_HOME={root} CUDA_PATH={root} CUDA_ROOT={root}\n\
+         {nvcc}\
+         export TRITON_PTXAS_PATH={ptxas} TRITON_PTXAS_BLACKWELL_PATH={ptxas}\n\
+         export XLA_FLAGS=\"${{XLA_FLAGS:+$XLA_FLAGS }}\"{xla}\n"
+    ))
+}
+
+fn unicode(path: &Path) -> Result<&str> {
+    path.to_str().with_context(|| format!("the path {} is not Unicode", path.display()))
+}
+
+/// As one word of a POSIX shell.
+fn quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
