@@ -142,7 +142,7 @@ fn constants_can_be_kept_out_of_the_bank() {
     let (folder, ptx) = (Folder::new(), HEADER.to_owned() + &body("k", "", code));
     let bank = |options| folder.compile(&ptx, options).functions.remove(0).tables.bytes;
     assert_eq!(bank(""), 0.1f64.to_le_bytes());
-    assert_eq!(bank("--disable-optimizer-constants"), []);
+    assert!(bank("--disable-optimizer-constants").is_empty());
 }
 
 #[test]
