@@ -47,11 +47,16 @@ pub fn nvcc(build: &str, link: &Path, release: CudaRelease, nvcc: &Nvcc) -> Resu
     Ok(script(build, release, &format!("exec {}{before} \"$@\"{after}\n", quoted(unicode(link)?))))
 }
 
-/// conda's and Debian's profiles put the toolkit's own `bin` first. `+=` prepends, so the last line wins.
+/// The toolkit's profile, with the overlay's `bin` first wherever it sets `PATH`; conda's would put the real
+/// one there. nvcc goes by the last such line, and sccache by the first.
 pub fn profile(toolkit: &Path) -> Result<String> {
     let path = toolkit.join("bin").join(name::PROFILE);
     let theirs = std::fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(theirs + "\nPATH += $(_HERE_):\n")
+    let lines = theirs.lines().map(|line| match line.split_once("+=") {
+        Some((name, folders)) if name.trim() == "PATH" => format!("PATH += $(_HERE_):{}\n", folders.trim()),
+        _ => format!("{line}\n"),
+    });
+    Ok(lines.collect::<String>() + "PATH += $(_HERE_):\n")
 }
 
 pub fn variables(overlay: &Path, has_nvcc: bool, for_triton: &str) -> Result<String> {
