@@ -32,6 +32,6 @@ pub use op::{
     Special, VoteMode,
 };
 pub use settings::Settings;
-pub use source::{Pos, SourceLine, Unsupported};
+pub use source::{Inlined, Pos, SourceLine, Unsupported};
 pub use ssa::Block;
 pub use verify::verify;

@@ -46,6 +46,8 @@ pub struct DebugInfo {
     pub files: Vec<SourceFile>,
     /// Sorted by position.
     pub lines: Vec<SourceLine>,
+    /// The contents of `.debug_str`.
+    pub strings: Vec<u8>,
 }
 
 #[derive(Clone, Debug)]

@@ -11,6 +11,16 @@ pub struct SourceLine {
     pub file: u32,
     pub line: u32,
     pub column: u32,
+    pub inlined: Option<Inlined>,
+}
+
+/// Where the compiler that wrote the PTX inlined the function that a line belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Inlined {
+    /// The index of an earlier entry, that of the call.
+    pub call: u32,
+    /// The offset of the function's name in [`DebugInfo::strings`](crate::DebugInfo::strings).
+    pub name: u32,
 }
 
 /// Valid PTX that a stage cannot translate.

@@ -126,11 +126,9 @@ impl<'src> Lowerer<'_, 'src> {
                 self.labels.leave_scope(self.names.depth);
                 self.names.leave_scope();
             }
-            Statement::Location(span, place) => {
-                let (from, file) =
-                    (self.translator.pos(span), place.file.saturating_add(self.translator.file_base));
-                let entry = ir::SourceLine { from, file, line: place.line, column: place.column };
-                self.translator.module.debug.lines.push(entry);
+            Statement::Location(span, place, inlined) => {
+                let inlined = inlined.map(|index| self.tree.inlinings[index as usize]);
+                return self.translator.add_location(span, place, inlined);
             }
             Statement::Pragma(text) => {
                 self.function.body[self.block].no_unroll |= text.text(self.text) == NO_UNROLL

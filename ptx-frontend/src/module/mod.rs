@@ -2,6 +2,7 @@
 
 mod functions;
 mod header;
+mod lines;
 mod variables;
 
 pub(crate) use variables::Shape;
@@ -28,8 +29,9 @@ pub(crate) struct Translator<'src> {
     /// The position of the first byte of `text`.
     base: u32,
     /// Added to this source's `.file` numbers, to keep them apart from those of earlier sources.
-    pub file_base: u32,
+    file_base: u32,
     header: header::Header,
+    lines: lines::Lines<'src>,
     /// A pragma outside any function has asked that the loops after it stay rolled.
     no_unroll: bool,
     aliases: FxHashMap<FunctionId, FunctionId>,
@@ -49,6 +51,7 @@ impl<'src> Translator<'src> {
             base: 0,
             file_base: 0,
             header: header::Header::default(),
+            lines: lines::Lines::default(),
             no_unroll: false,
             aliases: FxHashMap::default(),
         }
@@ -69,6 +72,7 @@ impl<'src> Translator<'src> {
             self.header = header::Header::default();
             self.dialect = Dialect { allow_private: self.options.allow_private, ..Dialect::default() };
             syntax::parse(text, &mut |item, tree| self.add_item(item, tree))?;
+            self.resolve_function_names();
             self.finish_header()?;
         }
         Ok(())
@@ -102,9 +106,9 @@ impl<'src> Translator<'src> {
                 self.no_unroll |= texts.iter().any(|text| text.text(self.text) == NO_UNROLL);
                 Ok(())
             }
-            Item::Section => {
+            Item::Section { name, entries } => {
                 self.header.has_debug_section = true;
-                Ok(())
+                self.add_section(name, entries)
             }
             Item::Alias { name, aliasee } => self.add_alias(name, aliasee),
             Item::Variables => {

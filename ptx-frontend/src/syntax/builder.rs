@@ -36,7 +36,8 @@ impl<'src, 'sink> Builder<'src, 'sink> {
     #[expect(clippy::boxed_local, reason = "items are boxed to keep the parser's stack entries small")]
     pub fn finish_item(&mut self, item: Box<Item>) -> Checked {
         self.emit(*item)?;
-        let Tree { statements, operands, declarations, signatures, initialisers } = &mut self.tree;
+        let Tree { statements, operands, declarations, signatures, initialisers, inlinings } = &mut self.tree;
+        inlinings.clear();
         statements.clear();
         operands.clear();
         declarations.clear();

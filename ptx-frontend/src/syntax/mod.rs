@@ -3,7 +3,7 @@
 
 mod builder;
 pub(crate) mod constant;
-mod lexer;
+pub(crate) mod lexer;
 pub(crate) mod tree;
 
 lalrpop_util::lalrpop_mod!(

@@ -28,6 +28,7 @@ pub(crate) struct Tree {
     pub declarations: Vec<Declaration>,
     pub signatures: Vec<Signature>,
     pub initialisers: Vec<Initialiser>,
+    pub inlinings: Vec<InlinedAt>,
 }
 
 /// The only pragma that has an effect.
@@ -57,7 +58,10 @@ pub(crate) enum Item {
         has_body: bool,
     },
     /// Debug information, which is checked and dropped: line tables come from `.loc`.
-    Section,
+    Section {
+        name: Span,
+        entries: Span,
+    },
 }
 
 #[derive(Default)]
@@ -120,11 +124,21 @@ pub(crate) enum Statement {
     Declarations(Run),
     OpenScope,
     CloseScope,
-    Location(Span, Place),
+    /// With an index into [`Tree::inlinings`].
+    Location(Span, Place, Option<u32>),
     Pragma(Span),
-    BranchTargets { name: Span, labels: Run },
-    CallTargets { name: Span, functions: Run },
-    CallPrototype { name: Span, signature: u32 },
+    BranchTargets {
+        name: Span,
+        labels: Run,
+    },
+    CallTargets {
+        name: Span,
+        functions: Run,
+    },
+    CallPrototype {
+        name: Span,
+        signature: u32,
+    },
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -132,6 +146,14 @@ pub(crate) struct Place {
     pub file: u32,
     pub line: u32,
     pub column: u32,
+}
+
+/// `function_name name+offset, inlined_at call`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct InlinedAt {
+    pub name: Span,
+    pub offset: u32,
+    pub call: Place,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -92,6 +92,8 @@ fn debug_directives_give_lines() {
     let debug = module(&format!(".file 1 \"a.cu\", 0, 0\n{}{section}", kernel(body))).debug;
     assert_eq!(debug.lines.iter().map(|each| each.line).collect::<Vec<_>>(), [5, 9]);
     assert_eq!(debug.files[0].path, "a.cu");
+    assert_eq!(debug.lines[1].inlined, Some(ir::Inlined { call: 0, name: 2 }));
+    assert!(debug.strings.starts_with(b"f\0"));
 }
 
 #[test]
