@@ -39,8 +39,9 @@ classes! {
     Mma4,
     Mma8,
     Mma16,
-    /// A matrix product that has a scoreboard on every target.
+    /// `DMMA`, which has a scoreboard on every target.
     SlowMma,
+    SlowMmaAddend,
     WarpgroupMma,
     /// Transcendentals, conversions and bit counts.
     Xu,
@@ -75,6 +76,8 @@ pub(crate) enum Queue {
     Fp64,
     Mma,
     Warpgroup,
+    /// Bulk and tensor copies, and the flush that ends a group of them.
+    Bulk,
     /// Keeps no order, even with itself.
     Other,
 }
@@ -155,6 +158,7 @@ fn memory_queue(op: Op) -> Queue {
             Queue::Global
         }
         TEX | TLD | TLD4 | TXD | TXQ | SULD | SUST | SURED => Queue::Texture,
+        UBLKCP | UBLKRED | UBLKPF | UTMALDG | UTMASTG | UTMAREDG | UTMAPF | UTMACMDFLUSH => Queue::Bulk,
         LDC => Queue::Constant,
         S2UR => Queue::UniformSpecial,
         _ => Queue::Other,
@@ -209,6 +213,7 @@ impl Class {
         match self {
             Class::Wide if position == 2 && word == 0 => Class::WideAddendLow,
             Class::Wide if position == 2 => Class::WideAddendHigh,
+            Class::SlowMma if position == 2 => Class::SlowMmaAddend,
             Class::UniformMove if matches!(inst.src(position).kind, Kind::Const { .. }) => {
                 Class::ConstantIndex
             }

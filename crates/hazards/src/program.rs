@@ -162,7 +162,8 @@ impl Program {
             match self.accesses[start as usize..].last_mut() {
                 Some(last)
                     if queue.is_some()
-                        && (last.slots().end, last.writes, last.queue) == (slot, writes, queue)
+                        && (last.slots().end, last.writes, last.queue, last.class)
+                            == (slot, writes, queue, class)
                         && last.count < u8::MAX =>
                 {
                     last.count += 1

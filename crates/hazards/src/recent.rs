@@ -102,6 +102,7 @@ impl<'a> Recent<'a> {
                 }
                 if access.queue.is_none()
                     || matches!(access.class, Class::Fp64 | Class::Mma4 | Class::Mma8 | Class::Mma16)
+                    || (access.class == Class::SlowMma && access.writes)
                 {
                     self.record(index, slot, self.now);
                 }

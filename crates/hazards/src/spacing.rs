@@ -1,7 +1,7 @@
 //! The distance that each kind of dependence needs: the sum of the stalls from the earlier instruction up to the
 //! later one.
 //!
-//! A figure is the smallest that ptxas 13.0 leaves on that target (`cargo xtask audit` lists them); where ptxas
+//! A figure is the smallest that ptxas 13.5 leaves on that target (`cargo xtask audit` lists them); where ptxas
 //! has no such pair, it is that of the nearest pair that it has.
 
 use std::sync::OnceLock;
@@ -81,7 +81,9 @@ fn reads_soonest(class: Class) -> bool {
 /// Read after write of a general or a uniform register.
 fn register_read(sm: u32, writer: Class, reader: Class) -> u8 {
     match (writer, reader) {
+        (SlowMma, _) if sm < 90 => after_double_mma(reader),
         (Xu | Memory | Service | SlowMma | WarpgroupMma | Control, _) => 1,
+        (_, SlowMma | SlowMmaAddend) => register_read(sm, writer, Mma8),
         (UniformAlu, UniformAlu) => 4,
         (UniformAlu, UniformMove) => 7,
         (UniformAlu, ConstantIndex) => 12,
@@ -95,6 +97,17 @@ fn register_read(sm: u32, writer: Class, reader: Class) -> u8 {
         _ if sm == 75 => turing_read(writer, reader),
         (Alu | Fma | HalfMma, WideAddendHigh) if sm == 90 => ampere_read(sm, writer, WideAddendLow) - 2,
         _ => ampere_read(sm, writer, reader),
+    }
+}
+
+/// Before sm_90, the scoreboard of a `DMMA` alone is not enough.
+fn after_double_mma(reader: Class) -> u8 {
+    match reader {
+        SlowMmaAddend => 18,
+        SlowMma | Mma4 | Mma8 | Mma16 => 26,
+        Memory => 24,
+        _ if reads_soonest(reader) => 23,
+        _ => 25,
     }
 }
 
@@ -128,23 +141,24 @@ fn ampere_read(sm: u32, writer: Class, reader: Class) -> u8 {
     match (writer, reader) {
         (_, WarpgroupMma) => ready + 5,
         (Alu, Alu) | (Half, Half) | (HalfCompare, HalfCompare) => 4,
+        (WideLow, Wide | HalfWiden) if sm == 90 => 4,
         (Wide | WideLow, Wide) => 6,
         (Wide | WideLow, WideAddendLow | WideAddendHigh) if sm < 90 => 6,
         (WideLow, Alu) if sm == 90 => 3,
         (Fma | Wide | WideLow, _) if is_multiplier(reader) => 4,
         (Fp64, Fp64) if sm == 90 => 8,
         (HalfMma | Fp64, Fp64 | HalfMma) => 6,
-        (HalfMma | Fp64, Memory | SlowMma) => 7,
+        (HalfMma | Fp64, Memory) => 7,
         (HalfMma | Fp64, _) if reads_soonest(reader) => 6,
         (HalfMma | Fp64, _) if is_mma(reader) => 11,
         (Mma4, _) if is_mma(reader) => 14,
         (Mma4 | Mma8 | Mma16, _) if reads_soonest(reader) => ready - 2,
-        (Mma4 | Mma8 | Mma16, Memory | SlowMma) => ready - 1,
+        (Mma4 | Mma8 | Mma16, Memory) => ready - 1,
         (Mma4 | Mma8 | Mma16 | HalfMma | Fp64, _) => ready,
         (_, Mma4 | Mma8 | Mma16) => 7,
         (_, Fp64 | HalfMma) => 6,
         _ if reads_soonest(reader) => 4,
-        (_, Memory | SlowMma) => 5,
+        (_, Memory) => 5,
         _ => ready,
     }
 }
@@ -164,6 +178,7 @@ fn predicate_read(sm: u32, writer: Class, reader: Class) -> u8 {
         (Fp64, Fp64) => (6, 6),
         (Fp64, _) if sm == 75 => (9, 15),
         (Fp64, _) => (6, 14),
+        (Half, Half) if sm == 75 => (6, 6),
         (Half, _) if sm == 75 => (8, 14),
         (Alu, Alu) => (4, 4),
         (Fma | Wide, _) if is_multiplier(reader) => (4, 4),
@@ -180,6 +195,10 @@ fn is_arithmetic(class: Class) -> bool {
 /// Write after write. It matters where the first result would arrive last.
 fn rewrite(sm: u32, predicate: bool, first: Class, second: Class) -> u8 {
     match (first, second) {
+        (Fp64 | HalfMma, Xu | Memory | Service) if !predicate => register_read(sm, first, Alu),
+        (Mma4 | Mma8 | Mma16, Xu | Memory | Service) => register_read(sm, first, Memory),
+        (SlowMma, Xu | Memory | Service) if sm < 90 => 25,
+        (SlowMma, _) if sm < 90 && is_arithmetic(second) => 21,
         (Mma16, _) if sm >= 80 && !is_mma(second) => 20,
         (Mma8, _) if sm >= 80 && !is_mma(second) => 12,
         (Mma4, _) if sm >= 80 && !is_mma(second) => 9,

@@ -105,6 +105,7 @@ impl Latencies {
             Double => [10, 10, 10, 10, 6, 11, 6, 7],
             Mma14 => [13, 13, 13, 13, 15, 14, 13, 13],
             Mma16 => [16, 16, 16, 16, 18, 16, 16, 16],
+            DoubleMma if self.sm < 90 => [25, 25, 25, 25, 26, 26, 25, 25],
             Mma24 | DoubleMma => [24, 24, 24, 24, 26, 24, 24, 24],
             Mma33 => [33, 33, 33, 33, 35, 33, 33, 33],
             GroupMma => [5, 5, 5, 5, 6, 4, 5, 5],
@@ -165,7 +166,11 @@ impl Latencies {
         let quick = |class| matches!(class, Alu | Float | Multiply);
         match file {
             File::General | File::Predicate if self.sm >= 80 && quick(first) && quick(second) => 2,
-            File::General if second.is_queued() || matches!(second, Vote | Dispatch) => as_read.max(6),
+            // These units read their operands late, but that does not make their results late.
+            File::General if second.is_queued() => {
+                as_read.max(self.read_after_write(first, file, Alu, Read::Operand)).max(6)
+            }
+            File::General if matches!(second, Vote | Dispatch) => as_read.max(6),
             File::Predicate if matches!(second, Half | HalfCompare) => as_read.max(10),
             File::Predicate if first == HalfCompare => as_read.max(7),
             File::Uniform | File::UniformPredicate => match (first, second) {

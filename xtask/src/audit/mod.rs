@@ -206,7 +206,9 @@ impl Inventory {
             .par_iter()
             .map(of_module)
             .try_reduce(Inventory::default, |first, second| Ok(first.merged(second)))?;
-        Ok(of_files.merged(of_suite))
+        let probes = assembler.assemble(&probes::module(machine), machine, flags)?;
+        let probes = probes.map_err(|refusal| anyhow!("the probes are refused: {}", refusal.summary()))?;
+        Ok(of_files.merged(of_suite).merged(Inventory::of(&Cubin::read(&probes)?, Path::new("the probes"))))
     }
 }
 
@@ -279,13 +281,11 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 
 fn observe(arguments: &Arguments, sources: &[PathBuf], target: Target) -> Result<Inventory> {
     let ptxas = arguments.assemblers.theirs();
-    let probes = ptxas.assemble(&probes::module(fullest(target)), fullest(target), &[])?;
-    let probes = probes.map_err(|refusal| anyhow!("ptxas refuses the probes: {}", refusal.summary()))?;
     let stored = Inventory::collect(&files_in(&arguments.reference, "cubin")?, target, |path| {
         Ok(Some(std::fs::read(path)?))
     })?;
     let assembled = Inventory::assembled((sources, arguments.conformance), target, &ptxas, &[])?;
-    Ok(Inventory::of(&Cubin::read(&probes)?, Path::new("the probes")).merged(stored).merged(assembled))
+    Ok(stored.merged(assembled))
 }
 
 fn new_forms(target: Target, ours: &Inventory, record: &Record, verbose: bool) -> usize {

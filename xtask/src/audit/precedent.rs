@@ -17,6 +17,10 @@ fn arrival(class: Class) -> u8 {
     }
 }
 
+fn is_decoupled(class: Class) -> bool {
+    matches!(class, Xu | Memory | Service)
+}
+
 /// The pairings at whose distance `ours` is safe as well, itself among them.
 pub fn stronger_than(ours: Pairing) -> impl Iterator<Item = Pairing> {
     let is_overwrite = ours.dependence == Dependence::WriteAfterRead;
@@ -28,9 +32,15 @@ pub fn stronger_than(ours: Pairing) -> impl Iterator<Item = Pairing> {
             // The addend is needed after the factors.
             WideAddendLow | WideAddendHigh => later == Wide,
             // The products start alike, and need their operands before FP64 does.
-            Mma4 | Mma8 | Mma16 | Fp64 => matches!(later, Mma4 | Mma8 | Mma16) && ours.earlier == Clock,
+            Mma4 | Mma8 | Mma16 | Fp64 if ours.earlier == Clock => matches!(later, Mma4 | Mma8 | Mma16),
+            // ptxas copies a wide product before the longer ones read it. None gets more room than the shortest.
+            Mma8 | Mma16 | SlowMmaAddend => later == Mma4 && matches!(ours.earlier, Wide | WideLow),
             _ => false,
         },
+        // A result that has a scoreboard may come at any time, and ptxas leaves such units more room.
+        Dependence::WriteAfterWrite if is_decoupled(ours.later) && ours.file == File::General => {
+            is_decoupled(later)
+        }
         // A write that arrives later still is no danger either.
         _ => arrival(later) < arrival(ours.later),
     };

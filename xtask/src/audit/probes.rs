@@ -1,4 +1,4 @@
-//! Kernels that make ptxas show how close it dares to go.
+//! Kernels that make each assembler show how close it dares to go.
 //!
 //! Real code seldom has a rare pair of instructions back to back, or a rare mix of operands. These kernels are
 //! chains in which each statement takes the result of the one before, for every ordered pair of statements.
@@ -31,6 +31,8 @@ const LINKS: &[(u32, &str)] = &[
     (75, "mov.b64 x, {v, a}; add.rn.f64 x, x, x; mov.b64 {v, a}, x;"),
     (75, "mov.b64 x, {v, a}; setp.lt.f64 p, x, 1.0; selp.b32 v, a, b, p;"),
     (75, "mov.b64 x, {v, a}; cvt.rn.f32.f64 v, x;"),
+    (75, "mov.b64 x, {v, a}; cvt.rni.f64.f64 x, x; mov.b64 {v, a}, x;"),
+    (75, "mov.b64 x, {v, a}; ld.volatile.global.b64 x, [x]; mov.b64 {v, a}, x;"),
     (
         75,
         "mov.b64 x, {v, a}; setp.gt.f64 p, x, 1.0; setp.gt.or.f64 p, x, 3.0, p; setp.lt.and.f64 q, x, 2.0, p; selp.b32 v, a, b, q;",
@@ -55,7 +57,33 @@ const LINKS: &[(u32, &str)] = &[
     (75, "mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {v, a}, {v, a}, {b}, {v, a};"),
     (75, "mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {v, a}, {v}, {b}, {v, a};"),
     (80, "mma.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16 {v, a}, {v, a, b, b}, {v, a}, {v, a};"),
+    (
+        80,
+        "{ .reg .b64 y; mov.b64 x, {v, a}; mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {x, y}, {x}, {own}, {own, own};
+         mov.b64 {v, a}, x; }",
+    ),
+    (
+        80,
+        "{ .reg .b64 y; mov.b64 x, {v, a}; mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {x, y}, {own}, {own}, {x, own};
+         mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {x, y}, {own}, {own}, {x, y}; mov.b64 {v, a}, x; }",
+    ),
     (80, "redux.sync.add.u32 v, v, -1;"),
+];
+
+/// In a chain, ptxas puts a copy between some pairs. These get a kernel for each pair, with the result in `x`.
+const PAIR_WRITERS: &[(u32, &str)] = &[
+    (75, "add.rn.f64 x, x, x;"),
+    (75, "mad.wide.u32 x, a, b, x;"),
+    (75, "mov.b64 {v, a}, x; fma.rn.f16x2 v, v, v, b; fma.rn.f16x2 a, a, a, b; mov.b64 x, {v, a};"),
+    (75, "mov.b32 {h, g}, v; cvt.f32.f16 v, h; cvt.f32.f16 a, g; mov.b64 x, {v, a};"),
+    (80, "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {x, z}, {x}, {x}, {y, z};"),
+];
+const PAIR_READERS: &[(u32, &str)] = &[
+    (75, "fma.rn.f16x2 v, v, v, v;"),
+    (75, "setp.lt.f16x2 p|q, v, a; selp.b32 v, b, 1, p; selp.b32 a, b, 2, q;"),
+    (75, "mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {v, a}, {v, a}, {b}, {c, d};"),
+    (80, "mma.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16 {v, a}, {c, d, e, f}, {v, a}, {c, d};"),
+    (80, "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {x, y}, {own}, {own}, {x, z}; mov.b64 {v, a}, x;"),
 ];
 
 /// Unary steps on `t`, applied to each source of the instructions below in turn.
@@ -112,7 +140,10 @@ const PROLOGUE: &str = "(.param .u64 data, .param .f32 f32, .param .f64 f64) {
 
 pub fn module(target: Target) -> String {
     let mut text = format!(".version 8.0\n.target {target}\n.address_size 64\n.const .b8 table[64];\n");
-    let links = || LINKS.iter().filter(|link| link.0 <= target.sm()).map(|link| link.1);
+    let usable = |list: &'static [(u32, &'static str)]| {
+        list.iter().filter(|each| each.0 <= target.sm()).map(|each| each.1)
+    };
+    let links = || usable(LINKS);
     for (index, first) in links().enumerate() {
         let chain: String = links().map(|second| format!("{first}\n{second}\n")).collect();
         let _ = writeln!(text, ".entry chain{index}{PROLOGUE}{chain}st.global.v2.u32 [own], {{v, a}};\n}}");
@@ -124,6 +155,16 @@ pub fn module(target: Target) -> String {
             ".entry zeros{index}{PROLOGUE}setp.eq.u32 q, b, 0; mov.b64 x, 0; mov.b64 {{v, a}}, x;
     again: .pragma \"nounroll\"; {link} sub.u32 b, b, 1; setp.ne.u32 q, b, 0; @q bra again;
     st.global.v2.u32 [own], {{v, a}};\n}}"
+        );
+    }
+    let pairs =
+        usable(PAIR_WRITERS).flat_map(|writer| usable(PAIR_READERS).map(move |reader| (writer, reader)));
+    for (index, (writer, reader)) in pairs.enumerate() {
+        let _ = writeln!(
+            text,
+            ".entry pair{index}{PROLOGUE}.reg .b64 y, z; .reg .b32 c, d, e, f; ld.global.v4.u32 {{c, d, e, f}}, [own+16];
+    ld.global.v2.u64 {{y, z}}, [own+32]; ld.global.u64 x, [own+48];
+    {writer} mov.b64 {{v, a}}, x; {reader} st.global.v2.u32 [own], {{v, a}};\n}}"
         );
     }
     if target == Target::Sm90a {

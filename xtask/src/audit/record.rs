@@ -8,7 +8,7 @@ use sass::Target;
 
 const TARGETS: [u32; 5] = [75, 80, 86, 89, 90];
 const HEADER: &str = "\
-# Observed in the output of ptxas 13.0; `cargo xtask audit --record` adds to it.
+# Observed in the output of ptxas 13.0 and 13.5; `cargo xtask audit --record` adds to it.
 # The columns are sm_75, sm_80, sm_86, sm_89 and sm_90: + for a form that occurs, or the smallest distance.
 ";
 

@@ -91,6 +91,8 @@ fn each_figure_is_exact() {
         (Sm90, "UISETP.LT.AND UP0, UPT, UR4, UR5, UPT", 11, "@UP0 UMOV UR6, 0x1", ReadAfterWrite),
         (Sm90, "DADD R4, R8, R6", 6, "MOV R4, R7", WriteAfterWrite),
         (Sm90, add, 6, "LDS R4, [R2]", WriteAfterWrite),
+        (Sm90, "DMUL R4, R8, R6", 10, "FRND.F64 R4, R4", WriteAfterWrite),
+        (Sm80, "HFMA2.MMA R4, R4, R5, R6", 10, "LDS R4, [R4]", WriteAfterWrite),
         (Sm90, "UIADD3 UR4, UR5, 0x1, URZ", 7, "UMOV UR4, 0x1", WriteAfterWrite),
         (Sm90, product, 7, "MOV R8, R2", WriteAfterRead),
         (Sm90, "UIADD3 UR4, UR5, 0x1, URZ", 3, "UMOV UR5, 0x1", WriteAfterRead),
@@ -106,6 +108,30 @@ fn each_figure_is_exact() {
         alarm(Sm89, &format!("12 | {product}\n12! | NOP\n1 | {add}")),
         Fault::TooClose { needed: 24, .. }
     ));
+}
+
+#[test]
+fn doubles_need_a_distance_beside_their_scoreboard_before_hopper() {
+    let product = "DMMA.884 R4, R8, R10, R12";
+    let cases = [
+        (product, 26, "DMMA.884 R16, R4, R10, R12"),
+        (product, 18, "DMMA.884 R4, R8, R10, R4"),
+        (product, 25, "MOV R16, R7"),
+        (product, 25, "DADD R16, R4, R6"),
+        (product, 24, "STS [R2], R4"),
+        ("DMUL R4, R8, R10", 10, "FRND.F64 R4, R4"),
+    ];
+    for (first, figure, second) in cases {
+        let [early, late] = [figure / 2, figure - figure / 2];
+        let fault = alarm(Sm89, &format!("{early} w0 | {first}\n{late}! | NOP\n1 b0 | {second}"));
+        assert!(matches!(fault, Fault::TooClose { needed, .. } if needed == figure), "{second}: {fault}");
+    }
+}
+
+#[test]
+fn bulk_copies_read_their_operands_in_order() {
+    let listing = "2 | UTMALDG.2D [UR8], [UR4]\n2 r0 | UTMALDG.2D [UR12], [UR6]\n1 b0! | UMOV UR8, 0x1";
+    assert!(matches!(alarm(Sm90, listing), Fault::NotAwaited { dependence: WriteAfterRead, .. }));
 }
 
 #[test]
