@@ -19,7 +19,7 @@ pub struct Assemblers {
     ptxas: PathBuf,
 }
 
-pub struct Assembler(PathBuf);
+pub struct Assembler(pub PathBuf);
 
 /// What an assembler printed when it refused its input.
 pub struct Refusal(pub String);
@@ -56,6 +56,11 @@ impl Assembler {
 }
 
 impl Refusal {
+    /// The newest `.version` that the assembler takes, if the input's was newer.
+    pub fn newest_version(&self) -> Option<&str> {
+        self.0.split_once("current version is '")?.1.split('\'').next()
+    }
+
     pub fn lacks_registers(&self) -> bool {
         ["Register allocation failed", "Insufficient registers"].iter().any(|words| self.0.contains(words))
     }

@@ -1,4 +1,6 @@
 //! `xtask evidence`: checks the tools against ptxas's cubins, and then warpas's cubins with those tools.
+//!
+//! `WARPAS_OLDER_PTXAS` may list, in the manner of `PATH`, further ptxas programs whose cubins the tools must read.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -11,6 +13,8 @@ use sass::Target;
 
 use crate::assembler::{Assembler, Assemblers};
 use crate::cases::{Case, Selection, parse_target, ptx_of};
+
+const OLDER_PTXAS: &str = "WARPAS_OLDER_PTXAS";
 
 /// nvdisasm 13 says these of every cubin in the layout of ptxas 12.9, that assembler's own included.
 const OLD_LAYOUT_NOTICES: [&str; 2] =
@@ -28,7 +32,7 @@ pub struct Arguments {
     assemblers: Assemblers,
     #[arg(long, default_value = "nvdisasm")]
     nvdisasm: PathBuf,
-    /// Keep the cubins, as FOLDER/{ptxas,warpas}/TARGET/NAME.cubin
+    /// Keep the cubins, as FOLDER/{ptxas,warpas,older1,...}/TARGET/NAME.cubin
     #[arg(long, value_name = "FOLDER")]
     keep: Option<PathBuf>,
 }
@@ -36,8 +40,13 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments) -> Result<()> {
     let (cases, scratch, mut failures) = (arguments.selection.cases()?, tempfile::tempdir()?, 0);
     let folder = arguments.keep.as_deref().unwrap_or(scratch.path());
+    let older = std::env::var_os(OLDER_PTXAS).unwrap_or_default();
+    let older = std::env::split_paths(&older).filter(|path| !path.as_os_str().is_empty());
+    let older: Vec<_> = older.map(Assembler).collect();
+    older.iter().for_each(|ptxas| println!("also reading the cubins of {}", ptxas.path().display()));
     for &target in &arguments.target {
-        let verdicts: Vec<_> = cases.par_iter().map(|case| arguments.examine(case, target, folder)).collect();
+        let verdicts: Vec<_> =
+            cases.par_iter().map(|case| arguments.examine(case, target, &older, folder)).collect();
         let passed = verdicts.iter().filter(|verdict| matches!(verdict, Ok(true))).count();
         let failed = verdicts.iter().filter(|verdict| verdict.is_err()).count();
         for (case, verdict) in cases.iter().zip(verdicts) {
@@ -72,17 +81,29 @@ fn call(program: &Path, words: &[&str], files: &[&OsStr]) -> Result<()> {
     Ok(())
 }
 
+/// Lowers the `.version` if the assembler lacks it. Gives nothing if the PTX needs the newer one.
+fn assemble_with_older(ptxas: &Assembler, ptx: &str, target: Target) -> Result<Option<Vec<u8>>> {
+    let refusal = match ptxas.assemble(ptx, target, &[])? {
+        Ok(cubin) => return Ok(Some(cubin)),
+        Err(refusal) => refusal,
+    };
+    let version = refusal.newest_version().with_context(|| refusal.summary())?;
+    let lower = |line: &str| match line.trim_start().starts_with(".version") {
+        true => format!(".version {version}\n"),
+        false => format!("{line}\n"),
+    };
+    Ok(ptxas.assemble(&ptx.lines().map(lower).collect::<String>(), target, &[])?.ok())
+}
+
 impl Arguments {
     /// Whether the case is for this target.
-    fn examine(&self, case: &Case, target: Target, folder: &Path) -> Result<bool> {
+    fn examine(&self, case: &Case, target: Target, older: &[Assembler], folder: &Path) -> Result<bool> {
         let launch = Launch::read(&case.path)?;
         if launch.target > Some(target) || (target == Target::Sm90a && launch.target != Some(target)) {
             return Ok(false);
         }
         let (ptx, tools) = (ptx_of(&launch)?, self.assemblers.ours().path().with_file_name("warpas-tools"));
-        let checked_cubin = |assembler: Assembler, name: &str, run: &[&str]| -> Result<PathBuf> {
-            let cubin =
-                assembler.assemble(&ptx, target, &[])?.map_err(|refusal| anyhow!(refusal.summary()))?;
+        let check = |cubin: Vec<u8>, name: &str, run: &[&str]| -> Result<PathBuf> {
             let path = folder.join(format!("{name}/{target}/{}.cubin", case.name));
             path.parent().map(std::fs::create_dir_all).transpose()?;
             std::fs::write(&path, cubin)?;
@@ -93,11 +114,32 @@ impl Arguments {
             }
             Ok(path)
         };
+        let checked_cubin = |assembler: Assembler, name: &str, run: &[&str]| {
+            check(
+                assembler.assemble(&ptx, target, &[])?.map_err(|refusal| anyhow!(refusal.summary()))?,
+                name,
+                run,
+            )
+        };
         let theirs = checked_cubin(self.assemblers.theirs(), "ptxas", &["run"]).context("ptxas's cubin")?;
         let ours = checked_cubin(self.assemblers.ours(), "warpas", &["run", "--preempt"])
             .context("warpas's cubin")?;
         call(&tools, &["diff"], &[ours.as_ref(), theirs.as_ref()])?;
         call(&self.nvdisasm, &["--print-code"], &[ours.as_ref()]).context("nvdisasm")?;
+        for (ptxas, number) in older.iter().zip(1..) {
+            let program = ptxas.path().display();
+            let compare = || match assemble_with_older(ptxas, &ptx, target)? {
+                Some(cubin) => {
+                    let theirs = check(cubin, &format!("older{number}"), &["run"])?;
+                    call(&tools, &["diff"], &[ours.as_ref(), theirs.as_ref()])
+                }
+                None => {
+                    println!("not checked: {target} {} is too new for {program}", case.name);
+                    Ok(())
+                }
+            };
+            compare().with_context(|| format!("the cubin of {program}"))?;
+        }
         Ok(true)
     }
 }
