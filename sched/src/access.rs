@@ -16,6 +16,8 @@ impl Cell {
     pub const FENCED: Self = Self(353);
     /// The same for `mbarrier.init`, except that the next of those does not wait.
     pub const INITIALISED: Self = Self(354);
+    /// Stands for the uniform registers that a bulk operation has yet to read, which `EXIT` gives up.
+    pub const HANDED_OVER: Self = Self(355);
     pub const COUNT: usize = 384;
 
     #[inline]

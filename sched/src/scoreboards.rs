@@ -12,7 +12,7 @@ use sass::{File, Inst, Mod, Op, SCOREBOARDS, Target};
 
 use crate::access::{Cell, CellSet};
 use crate::program::Program;
-use crate::waits::{awaits, drains, signals};
+use crate::waits::{awaits, drains, is_bulk, signals};
 
 const NEVER: u32 = u32::MAX;
 /// Counts the groups of asynchronous copies, where there are any.
@@ -83,16 +83,12 @@ fn find_wanted(program: &Program) -> Vec<Wanted> {
                 let to_barrier = writes.iter().any(|cell| cell.file() == File::Barrier);
                 // A move from one cannot have a read scoreboard: that is no legal instruction.
                 let from_barrier = inst.op == Op::BMOV && !to_barrier;
-                // ptxas never leaves a bulk operation without one.
-                let is_bulk = class == Class::Remote
-                    && inst.dst_count() == 0
-                    && inst.src(0).file() == Some(File::Uniform);
                 let signal =
                     signals(inst, class).is_some_and(|cell| cell != Cell::ACQUIRED || touched.contains(cell));
                 wanted[place] = Wanted {
                     write: (!writes.is_empty() && !to_barrier) || signal,
                     read: to_barrier
-                        || is_bulk
+                        || is_bulk(inst, class)
                         || !from_barrier
                             && program.accesses.late_reads(place).any(|cell| touched.contains(cell)),
                 };

@@ -5,7 +5,7 @@
 
 use ir::Effects;
 use sass::latency::{Class, Queue};
-use sass::{Inst, Mod, Op};
+use sass::{File, Inst, Mod, Op};
 
 use crate::access::Cell;
 use crate::claims::{Claim, Claims};
@@ -34,6 +34,12 @@ pub fn drains(inst: &Inst) -> bool {
     }
 }
 
+/// Whether it goes to the copy unit, which reads its uniform registers late. It always has a read scoreboard.
+#[inline]
+pub fn is_bulk(inst: &Inst, class: Class) -> bool {
+    class == Class::Remote && inst.dst_count() == 0 && inst.src(0).file() == Some(File::Uniform)
+}
+
 /// The state outside the registers that the instruction completes through its write scoreboard.
 #[inline]
 pub fn signals(inst: &Inst, class: Class) -> Option<Cell> {
@@ -41,7 +47,7 @@ pub fn signals(inst: &Inst, class: Class) -> Option<Cell> {
         Class::Special if matches!(inst.op, Op::FENCE | Op::USETMAXREG) => Some(Cell::FENCED),
         Class::Remote if inst.op == Op::SYNCS_CCTL => Some(Cell::FENCED),
         Class::Remote if inst.op == Op::SYNCS_EXCH => Some(Cell::INITIALISED),
-        Class::Remote if inst.op == Op::SYNCS_PHASECHK => Some(Cell::ACQUIRED),
+        Class::Remote if matches!(inst.op, Op::SYNCS_PHASECHK | Op::LDGMC) => Some(Cell::ACQUIRED),
         Class::Global | Class::Shared
             if inst.dst_count() > 0 && inst.effects().contains(Effects::ORDERED) =>
         {
@@ -59,6 +65,7 @@ pub fn awaits(inst: &Inst, class: Class) -> &'static [Cell] {
             &[Cell::ACQUIRED, Cell::FENCED, Cell::INITIALISED]
         }
         Class::Control if matches!(inst.op, Op::BRA | Op::BSSY | Op::BSYNC) => &[],
+        Class::Control if inst.op == Op::EXIT => &[Cell::FENCED, Cell::INITIALISED, Cell::HANDED_OVER],
         Class::Remote if inst.op == Op::SYNCS_EXCH => &[Cell::FENCED],
         _ if class >= Class::Shared || class == Class::GroupMma || class == Class::GroupArrive => {
             &[Cell::FENCED, Cell::INITIALISED]
@@ -174,6 +181,9 @@ fn step(program: &mut Program, place: usize, state: &mut State, claims: &Claims)
         && let Some(cell) = signals(&program.insts[place], class)
     {
         state.add(cell, 1 << scoreboard);
+    }
+    if is_bulk(&program.insts[place], class) {
+        state.add(Cell::HANDED_OVER, 1 << after_reads);
     }
     for cell in program.accesses.late_reads(place) {
         state.add(cell, 1 << after_reads << read_shift(program.queue(place)));

@@ -1,7 +1,7 @@
 //! Bulk and tensor copies. Their operands are runs of uniform registers.
 
 use ir::{Intrinsic, Sign, Space, Value};
-use sass::{Mod, Mods, Op, Operand};
+use sass::{Inst, Mod, Mods, Op, Operand};
 
 use super::each_lane::{Effect, Wanted};
 use crate::selector::{Selector, build};
@@ -126,7 +126,7 @@ impl Selector<'_> {
         self.wanted(packed, offsets)
     }
 
-    /// Fetches a tensor map into the copy unit's cache, or drops it from there.
+    /// Fetches a tensor map into the copy unit's cache, or drops it from there. A flush tells when it is gone.
     pub(super) fn tensor_map_cache(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic, action: Mod) {
         let named = [("const", Space::Const), ("param", Space::Param)]
             .into_iter()
@@ -134,7 +134,8 @@ impl Selector<'_> {
         let address = self.generic_address(inst.args()[0], named.map_or(Space::Generic, |(_, space)| space));
         let address = address.map(|word| self.wanted(word, &inst.args()[..1]));
         self.for_each_lane(inst, Effect::Idempotent, &[&address], |operands: Vec<Operand>| {
-            vec![build(Op::UTMACCTL, &[action], &[], &operands)]
+            let flush = (action == Mod::IV).then(|| Inst::new(Op::UTMACMDFLUSH));
+            [build(Op::UTMACCTL, &[action], &[], &operands)].into_iter().chain(flush).collect()
         });
     }
 }

@@ -98,14 +98,15 @@ impl Selector<'_> {
             let pending = inst.args().first().and_then(|&count| self.bits(count)).unwrap_or(0);
             // One counter cannot tell the two kinds of group apart.
             let pending = if self.commits_both_kinds() { 0 } else { pending.min(MAX_PENDING_GROUPS) as u32 };
-            self.emit_under_guard(
-                build(Op::DEPBAR, &[Mod::LE], &[], &srcs![GROUP_SCOREBOARD, pending]),
-                inst,
-            );
+            self.await_groups(inst, pending);
             if is_bulk && !intrinsic.has("read") {
                 self.acquire(inst, ir::Order::Acquire, ir::Scope::Gpu);
             }
         }
+    }
+
+    pub(super) fn await_groups(&mut self, inst: &ir::Inst, pending: u32) {
+        self.emit_under_guard(build(Op::DEPBAR, &[Mod::LE], &[], &srcs![GROUP_SCOREBOARD, pending]), inst);
     }
 
     fn commits_both_kinds(&mut self) -> bool {

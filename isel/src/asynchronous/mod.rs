@@ -61,6 +61,8 @@ impl Selector<'_> {
                 inst,
             );
             self.tensor_map_cache(inst, intrinsic, Mod::IV);
+            // The flush counts as a group, and the only one since that wait.
+            self.await_groups(inst, 0);
         } else if intrinsic.has("mbarrier_init") || intrinsic.has("acquire") {
             // The hardware keeps this order by itself; the scheduler must too.
             self.emit(Inst::new(Op::NOP));

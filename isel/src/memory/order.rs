@@ -48,7 +48,9 @@ impl Selector<'_> {
         if order != Order::Acquire || self.target.sm() < 90 {
             self.memory_barrier(inst, if order == Order::SeqCst { Mod::SC } else { Mod::ALL }, scope);
         }
-        if order != Order::Release && (scope != Scope::Cta || order == Order::Acquire) {
+        // On Hopper, ptxas does not count on a `MEMBAR.ALL` of the block to wait for the reads before it.
+        let waits_in_block = order == Order::Acquire || (order == Order::AcqRel && self.target.sm() >= 90);
+        if order != Order::Release && (scope != Scope::Cta || waits_in_block) {
             self.acquire(inst, Order::Acquire, scope);
         }
     }

@@ -19,6 +19,8 @@ const STEPS: i32 = 52;
 const BOX_SIZES: i32 = 55;
 /// Bits of the format word.
 const ROUNDS_TO_TF32: u32 = 16;
+/// Of unknown meaning. ptxas clears it when the address changes.
+const OF_OLD_ADDRESS: u32 = 21;
 const WIDE_SWIZZLE_ATOM: u32 = 22;
 
 /// The fields that take a constant: the name, the first bit in the format word, the width and the largest value.
@@ -66,6 +68,8 @@ impl Lowerer<'_, '_> {
         let new = self.read(new, form.last_type())?;
         if form.has("global_address") {
             self.emit_into(Op::Store(Access::plain(map.space, 8, 0)), &[], &[map.address, new]);
+            let zero = self.word(0);
+            self.replace_bits(map, FORMAT, OF_OLD_ADDRESS, 1, zero);
         } else if form.has("rank") {
             self.replace_bits(map, FORMAT, 4, 3, new);
         } else if form.has("global_stride") {
@@ -98,6 +102,7 @@ impl Lowerer<'_, '_> {
     }
 
     /// Each lane takes one word. An exchange goes past the L1 cache, and tells when it has arrived.
+    /// The host's memory may take no atomics, so the system's scope gets a store and a fence.
     pub(super) fn publish_tensor_map(&mut self, form: &Form, operands: &[Operand]) -> Checked {
         let [to, from, size] = self.arity(operands)?;
         self.check_constant("128", size)?;
@@ -111,8 +116,13 @@ impl Lowerer<'_, '_> {
             Map { address: self.binary(Op::Add, map.address, offset), ..map }
         });
         let word = self.load_word(from, 0);
-        let scope = form.access.scope.max(Scope::Gpu);
-        let access = Access { order: Order::Acquire, scope, ..Access::plain(Space::Global, 4, 0) };
+        if form.access.scope == Scope::System {
+            self.store_word(to, 0, word);
+            self.emit_into(Op::Fence(Order::Release, Scope::System), &[], &[]);
+            return Ok(());
+        }
+        let access =
+            Access { order: Order::Acquire, scope: Scope::Gpu, ..Access::plain(Space::Global, 4, 0) };
         self.emit_into(
             Op::Atomic(AtomicOp::Exchange, access),
             &[Output::temporary(B32)],
