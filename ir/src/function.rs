@@ -197,6 +197,8 @@ pub struct Function {
     pub no_return: bool,
     /// It returns, and touches nothing but its own registers.
     pub is_arithmetic: bool,
+    /// A meeting point whose one warp operation must be made with the registers that other objects use for it.
+    pub is_collective: bool,
     /// Has no blocks if the function is only declared.
     pub body: Body<Inst>,
     pub values: Values,
@@ -217,6 +219,7 @@ impl Function {
             no_inline: false,
             no_return: false,
             is_arithmetic: false,
+            is_collective: false,
             body: Body::default(),
             values: Values::default(),
             slots: PrimaryMap::new(),

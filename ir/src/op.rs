@@ -308,7 +308,8 @@ pub enum VoteMode {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ReduceOp {
-    Add,
+    /// The sign only names the function in which ptxas's lanes wait.
+    Add(Sign),
     Min(Sign),
     Max(Sign),
     And,

@@ -161,7 +161,7 @@ impl Selector<'_> {
     /// Only for a converged warp and a full mask; [`crate::expand`] makes shuffles of the rest.
     pub(crate) fn reduce(&mut self, inst: &ir::Inst, op: ReduceOp) {
         let mods: &[Mod] = match op {
-            ReduceOp::Add => &[Mod::SUM],
+            ReduceOp::Add(_) => &[Mod::SUM],
             ReduceOp::Min(Sign::Unsigned) => &[Mod::MIN],
             ReduceOp::Max(Sign::Unsigned) => &[Mod::MAX],
             ReduceOp::Min(Sign::Signed) => &[Mod::MIN, Mod::S32],

@@ -127,7 +127,7 @@ impl Layout {
 
 /// In bytes, and at least a word.
 fn alignment(param: &Param) -> u32 {
-    if param.aggregate { param.align } else { param.size }.max(4)
+    param.align.max(4)
 }
 
 /// The registers that the parameters would take one after another.

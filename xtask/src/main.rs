@@ -17,6 +17,7 @@ mod index;
 mod integration;
 mod mutate_code;
 mod mutate_inputs;
+mod objects;
 mod package;
 mod replay;
 mod resources;
@@ -57,6 +58,8 @@ enum Task {
     Golden(golden::Arguments),
     /// Runs random programs beside ptxas, and shrinks those that fail
     Fuzz(fuzz::Arguments),
+    /// Links our objects with ptxas's both ways, and runs random signatures and warps that wait in both
+    Objects(objects::Arguments),
     /// Builds and runs programs through nvcc, clang, sccache, Triton, PyTorch and JAX, with warpas as their ptxas
     Integration(integration::Arguments),
     /// Installs from git and from the packages, and builds a new crate with warpas-build
@@ -70,6 +73,7 @@ enum Task {
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Fuzz(arguments) => fuzz::run(&arguments),
+        Task::Objects(arguments) => objects::run(&arguments),
         Task::Audit(arguments) => audit::run(&arguments),
         Task::MutateCode(arguments) => mutate_code::run(&arguments),
         Task::MutateInputs(arguments) => mutate_inputs::run(&arguments),

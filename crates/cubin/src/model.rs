@@ -260,6 +260,8 @@ pub struct Extern {
     pub binding: Binding,
     pub kind: ExternKind,
     pub size: u64,
+    /// What dynamic shared memory asks of nvlink, which heeds it from 13.5; else 0.
+    pub align: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

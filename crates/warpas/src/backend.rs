@@ -220,7 +220,13 @@ impl<'job> Backend<'job> {
             allocation: None,
             code: None,
         };
-        self.runner.on_machine(&mut unit)?;
+        if let Some(source) = unit.source.take_if(|source| source.is_collective) {
+            unit.code = Some(crate::routines::collectives::compile(&source, self.layout.target)?);
+            let (register_count, clobbers) = (FEWEST_REGISTERS, sass::abi::caller_saved());
+            unit.allocation = Some(Allocation { register_count, clobbers, ..Allocation::default() });
+        } else {
+            self.runner.on_machine(&mut unit)?;
+        }
         let (Some(allocation), Some(code)) = (unit.allocation, unit.code) else {
             return Err(Problem::internal(Some(&declaration.name), "the passes made no code"));
         };

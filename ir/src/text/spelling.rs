@@ -98,7 +98,7 @@ spelled_enums! {
     BarrierOp: Sync, Arrive, PopCount, And, Or;
     ShuffleMode: Index, Up, Down, Butterfly;
     VoteMode: All, Any, Uniform, Ballot;
-    ReduceOp: Add, Min(sign), Max(sign), And, Or, Xor;
+    ReduceOp: Add(sign), Min(sign), Max(sign), And, Or, Xor;
     Symbol: Function(id), Variable(id);
     Op: Copy, Undefined, Add, Sub, Mul, MulHigh(sign), MulWide(sign), Div(sign), Rem(sign), Min(sign),
         Max(sign), Abs, AddCarry, Dot4(left, right), Dot2 { a, b, high }, And, Or, Xor, Logic3(table), Shl,

@@ -1,6 +1,6 @@
 //! The operations that wait for other lanes of the warp.
 
-use ir::{Effects, Function, Inst, Op, Type, Value, VoteMode};
+use ir::{Effects, Function, Inst, Op, ReduceOp, Sign, Type, Value};
 
 const FULL_MASK: u64 = u32::MAX as u64;
 
@@ -54,8 +54,7 @@ impl Kind {
             Op::Intrinsic(id, _) if function.intrinsics[id].has("elect") => Self::Elect,
             Op::Intrinsic(id, _) if function.intrinsics[id].has("wait") => Self::ClusterWait,
             Op::Intrinsic(..) => Self::ClusterArrive,
-            // Where the lanes may be apart, it is expanded to code that starts with a ballot.
-            Op::Reduce(_) => Self::Plain(Op::Vote(VoteMode::Ballot), Type::Pred),
+            Op::Reduce(ReduceOp::Add(_)) => Self::Plain(Op::Reduce(ReduceOp::Add(Sign::Signed)), Type::B32),
             op => Self::Plain(op, function.values.ty(inst.args()[0])),
         }
     }

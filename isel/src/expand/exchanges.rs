@@ -44,7 +44,7 @@ pub fn share_exchanges(module: &mut Module, target: Target, relocatable: bool) {
             *holder = holder.filter(|&holder| holder == id);
         }
     }
-    let mut points = MeetingPoints::new(module, sites.iter().flatten(), relocatable);
+    let mut points = MeetingPoints::new(module, sites.iter().flatten(), target, relocatable);
     for ((id, function), sites) in
         module.functions.iter_mut().zip(sites).filter(|(_, sites)| !sites.is_empty())
     {

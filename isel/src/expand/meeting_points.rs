@@ -1,34 +1,53 @@
 //! The functions in which lanes from different places meet: each holds one operation.
+//!
+//! Objects must also meet those of ptxas. Up to sm_89 its lanes wait in weak functions, so there ours pass the
+//! operation on to the function of ptxas's name, and define that too. On sm_90 ours become collective sequences.
 
 use ir::ssa::{BlockData, Terminator};
 use ir::{
-    CallSite, Callee, Cond, Function, FunctionId, FunctionKind, Inst, Intrinsic, Linkage, Module, Op, Param,
-    Signature, Type, Value,
+    BarrierOp, CallSite, Callee, Cond, Function, FunctionId, FunctionKind, Inst, Intrinsic, Linkage, Module,
+    Op, Param, Pos, ReduceOp, ShuffleMode, Sign, Signature, Type, Value, VoteMode,
 };
+use sass::Target;
 
-use super::Builder;
 use super::meetings::Site;
-use crate::convergence::Kind;
+use super::{Builder, reductions, rewrite};
+use crate::convergence::{Kind, warp_op};
+
+const BARRIERS: u64 = 16;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Company {
+    /// A whole program.
+    Ours,
+    WeakFunctions,
+    Collectives,
+}
 
 pub(super) struct MeetingPoints {
     first_id: usize,
-    /// Weak in relocatable code, so that the linker keeps one for all objects.
-    linkage: Linkage,
+    company: Company,
     /// Unless some barrier's number is computed, each has its own function: a kernel that computes one takes all 16.
     numbers_barriers: bool,
     functions: Vec<Function>,
 }
 
 impl MeetingPoints {
-    pub fn new<'a>(module: &Module, mut sites: impl Iterator<Item = &'a Site>, relocatable: bool) -> Self {
+    pub fn new<'a>(
+        module: &Module,
+        mut sites: impl Iterator<Item = &'a Site>,
+        target: Target,
+        relocatable: bool,
+    ) -> Self {
         let computes_barrier =
             |site: &Site| matches!(site.kind, Kind::Plain(Op::Barrier { .. }, _)) && site.channel.is_none();
-        Self {
-            first_id: module.functions.len(),
-            linkage: if relocatable { Linkage::Weak } else { Linkage::Internal },
-            numbers_barriers: !sites.any(computes_barrier),
-            functions: Vec::new(),
-        }
+        let company = match target.sm() {
+            _ if !relocatable => Company::Ours,
+            90.. => Company::Collectives,
+            _ => Company::WeakFunctions,
+        };
+        let numbers_barriers = !sites.any(computes_barrier);
+        Self { first_id: module.functions.len(), company, numbers_barriers, functions: Vec::new() }
     }
 
     pub fn add_to(self, module: &mut Module) {
@@ -37,33 +56,75 @@ impl MeetingPoints {
 
     /// Emits a call that does what `inst` does.
     pub fn call(&mut self, builder: &mut Builder<'_>, inst: &Inst) {
-        let is_numbered = self.numbers_barriers && matches!(inst.op, Op::Barrier { .. });
-        let number = is_numbered.then(|| builder.function.values.bits(inst.args()[0])).flatten();
-        let passed = &inst.args()[usize::from(number.is_some())..];
-        let types = |values: &[Value]| values.iter().map(|&value| builder.ty(value)).collect();
-        let kind = Kind::of(builder.function, inst);
-        // An election may leave out either result.
-        let results = if kind == Kind::Elect { vec![Type::B32, Type::Pred] } else { types(inst.results()) };
-        let operation = Operation { kind, op: inst.op, number, params: types(passed), results };
+        let written = Operation::as_written(builder.function, inst);
+        let shared = Operation::shared(builder.function, inst, self.numbers_barriers);
+        let is_reduction = matches!(inst.op, Op::Reduce(_));
+        // ptxas tells apart forms that may meet. Each goes by its name, and our definition brings them together.
+        let values = if self.company == Company::WeakFunctions
+            && (is_reduction || written.name_in_ptxas() != shared.name_in_ptxas())
+        {
+            self.invoke(builder, inst, &written, written.name_in_ptxas(), |points, function| {
+                rewrite(function, |_, _, inst| matches!(inst.op, Op::Reduce(_)), reductions::by_shuffles);
+                pass_on(function, |builder, inst| points.invoke_ours(builder, inst));
+            })
+        } else {
+            self.invoke_ours(builder, inst)
+        };
+        for (&result, value) in inst.results().iter().zip(values) {
+            builder.push(Inst::new(Op::Copy, &[result], &[value], inst.pos));
+        }
+    }
 
-        let name = operation.name();
+    fn invoke_ours(&mut self, builder: &mut Builder<'_>, inst: &Inst) -> Vec<Value> {
+        let shared = Operation::shared(builder.function, inst, self.numbers_barriers);
+        self.invoke(builder, inst, &shared, shared.name(), |points, function| match points.company {
+            Company::Ours => {}
+            Company::Collectives => function.is_collective = true,
+            Company::WeakFunctions => pass_on(function, |builder, inst| {
+                let written = Operation::as_written(builder.function, inst);
+                points.invoke(builder, inst, &written, written.name_in_ptxas(), |_, _| {})
+            }),
+        })
+    }
+
+    /// Calls the function `name` for the results of `inst`. If it is new, it holds `operation` as `adapt` leaves it.
+    fn invoke(
+        &mut self,
+        builder: &mut Builder<'_>,
+        inst: &Inst,
+        operation: &Operation,
+        name: String,
+        adapt: impl FnOnce(&mut Self, &mut Function),
+    ) -> Vec<Value> {
         let index = self.functions.iter().position(|known| known.name == name).unwrap_or_else(|| {
-            self.functions.push(operation.function(name, self.linkage, inst.pos));
+            // The linker keeps one weak function for all objects.
+            let linkage = if self.company == Company::Ours { Linkage::Internal } else { Linkage::Weak };
+            let mut function = operation.function(name, linkage, inst.pos);
+            adapt(self, &mut function);
+            self.functions.push(function);
             self.functions.len() - 1
         });
         let callee = Callee::Direct(FunctionId::from_u32((self.first_id + index) as u32));
         let signature = self.functions[index].signature.clone();
         let site = builder.function.calls.push(CallSite { callee, signature });
+        let passed = &inst.args()[usize::from(operation.number.is_some())..];
         let args: Vec<Value> = passed.iter().map(|&arg| to_word(builder, arg)).collect();
         let words = builder.op_with_results(Op::Call(site), &vec![Type::B32; operation.results.len()], &args);
-        for &result in inst.results() {
+        let value = |&result: &Value| {
             // No operation has two results of one type.
             let ty = builder.ty(result);
             let position = operation.results.iter().position(|&given| given == ty).unwrap_or_default();
-            let value = from_word(builder, words[position], ty);
-            builder.push(Inst::new(Op::Copy, &[result], &[value], inst.pos));
-        }
+            from_word(builder, words[position], ty)
+        };
+        inst.results().iter().map(value).collect()
     }
+}
+
+/// Replaces the function's warp operations by calls.
+fn pass_on(function: &mut Function, call: impl FnMut(&mut Builder<'_>, &Inst) -> Vec<Value>) {
+    rewrite(function, |function, _, inst| warp_op(function, inst).is_some(), call);
+    // A cold call has no region of its own, in which lanes with different masks would wait for each other.
+    function.body.blocks.values_mut().for_each(|data| data.cold = true);
 }
 
 struct Operation {
@@ -76,6 +137,32 @@ struct Operation {
 }
 
 impl Operation {
+    fn new(function: &Function, inst: &Inst, is_numbered: bool) -> Self {
+        let number = is_numbered.then(|| function.values.bits(inst.args()[0])).flatten();
+        let number = number.filter(|&number| number < BARRIERS);
+        let types = |values: &[Value]| values.iter().map(|&value| function.values.ty(value)).collect();
+        let (params, results) = (types(&inst.args()[usize::from(number.is_some())..]), types(inst.results()));
+        Self { kind: Kind::of(function, inst), op: inst.op, number, params, results }
+    }
+
+    /// With the distinctions that ptxas makes.
+    fn as_written(function: &Function, inst: &Inst) -> Self {
+        Self::new(
+            function,
+            inst,
+            matches!(inst.op, Op::Barrier { op: BarrierOp::Sync | BarrierOp::Arrive, .. }),
+        )
+    }
+
+    /// The one for all forms of its kind.
+    fn shared(function: &Function, inst: &Inst, numbers_barriers: bool) -> Self {
+        let mut shared = Self::new(function, inst, numbers_barriers && matches!(inst.op, Op::Barrier { .. }));
+        if shared.kind == Kind::Elect || matches!(inst.op, Op::Shuffle(_) | Op::Match { all: true }) {
+            shared.results = vec![Type::B32, Type::Pred];
+        }
+        shared
+    }
+
     /// Objects from different releases are linked by this name, so it and its signature must not change.
     fn name(&self) -> String {
         let what = match self.kind {
@@ -83,18 +170,47 @@ impl Operation {
             Kind::ClusterArrive => "cluster_arrive".into(),
             Kind::ClusterWait => "cluster_wait".into(),
             Kind::Plain(Op::Barrier { op, counted, .. }, _) => {
-                let number = self.number.map_or_else(String::new, |number| format!("_{number}"));
-                format!("barrier_{op:?}{}{number}", if counted { "_counted" } else { "" })
+                format!("barrier_{op:?}{}{}", if counted { "_counted" } else { "" }, self.number_suffix())
             }
             Kind::Plain(Op::Shuffle(mode), _) => format!("shuffle_{mode:?}"),
             Kind::Plain(Op::Vote(mode), _) => format!("vote_{mode:?}"),
             Kind::Plain(Op::Match { all }, ty) => format!("match_{}_{ty:?}", if all { "all" } else { "any" }),
+            Kind::Plain(Op::Reduce(op), _) => format!("reduce_{}", reduction_name(op)),
             Kind::Plain(..) => "warp".into(),
         };
         format!("__warpas_meet_{}", what.to_lowercase())
     }
 
-    fn function(&self, name: String, linkage: Linkage, pos: ir::Pos) -> Function {
+    fn name_in_ptxas(&self) -> String {
+        let what = match self.op {
+            Op::Reduce(op) => return format!("__cuda_reduxsync_{}", reduction_name(op)),
+            Op::Barrier { op, counted, .. } => {
+                let what = match op {
+                    BarrierOp::Sync => format!("sync{}", self.number_suffix()),
+                    BarrierOp::Arrive => format!("arrive{}", self.number_suffix()),
+                    BarrierOp::PopCount => "red_popc".into(),
+                    BarrierOp::And | BarrierOp::Or => format!("red_{op:?}"),
+                };
+                format!("barrier_{what}{}", if counted { "_count" } else { "" })
+            }
+            Op::Shuffle(ShuffleMode::Butterfly) => "shflsync_bfly".into(),
+            Op::Shuffle(ShuffleMode::Index) => "shflsync_idx".into(),
+            Op::Shuffle(mode) => format!("shflsync_{mode:?}"),
+            Op::Vote(VoteMode::Uniform) => "votesync_uni".into(),
+            Op::Vote(mode) => format!("votesync_{mode:?}"),
+            Op::Match { all } => {
+                format!("matchsync_{}_{:?}", if all { "all" } else { "any" }, self.params[0])
+            }
+            _ => "warpsync".into(),
+        };
+        format!("__cuda_sm70_{}{}", what.to_lowercase(), if self.results.len() > 1 { "_p" } else { "" })
+    }
+
+    fn number_suffix(&self) -> String {
+        self.number.map_or_else(String::new, |number| format!("_{number}"))
+    }
+
+    fn function(&self, name: String, linkage: Linkage, pos: Pos) -> Function {
         let carriers =
             |types: &[Type]| types.iter().map(|&ty| Param::scalar(ty.bits().max(32) / 8)).collect();
         let signature = Signature::new(carriers(&self.params), carriers(&self.results));
@@ -143,4 +259,14 @@ fn to_word(builder: &mut Builder<'_>, value: Value) -> Value {
 
 fn from_word(builder: &mut Builder<'_>, word: Value, ty: Type) -> Value {
     if ty == Type::Pred { builder.with_constant(Op::Compare(Cond::Ne), word, 0) } else { word }
+}
+
+fn reduction_name(op: ReduceOp) -> String {
+    let (what, sign) = match op {
+        ReduceOp::Add(sign) => ("add", sign),
+        ReduceOp::Min(sign) => ("min", sign),
+        ReduceOp::Max(sign) => ("max", sign),
+        ReduceOp::And | ReduceOp::Or | ReduceOp::Xor => return format!("b32_{op:?}").to_lowercase(),
+    };
+    format!("{}_{what}", if sign == Sign::Signed { "s32" } else { "u32" })
 }

@@ -11,7 +11,7 @@ use petgraph::unionfind::UnionFind;
 use rustc_hash::{FxHashMap, FxHashSet};
 use sass::Target;
 
-use super::settle_with;
+use super::analyse;
 use crate::convergence::{Convergence, Kind, Lanes, warp_op};
 
 /// What is known of the other functions.
@@ -73,7 +73,7 @@ pub(super) fn find(
     // A kind that has a pair no longer ends zones, which may then hold more pairs.
     let mut scattered = Vec::new();
     loop {
-        let convergence = settle_with(function, target, &scattered);
+        let convergence = analyse(function, target, &scattered);
         let found = paired_in_zones(function, &convergence, around);
         let known = scattered.len();
         for site in &found {

@@ -17,28 +17,23 @@ pub use exchanges::share_exchanges;
 
 /// Expands what needs it, and returns the analysis of the result.
 pub(crate) fn settle(function: &mut Function, target: Target) -> Convergence {
-    settle_with(function, target, &[])
+    let reduces = function.insts().any(|inst| matches!(inst.op, Op::Reduce(_)));
+    loop {
+        let convergence = analyse(function, target, &[]);
+        if !(reduces && reductions::expand_reductions(function, &convergence)) {
+            return convergence;
+        }
+    }
 }
 
-/// The same before [`share_exchanges`]: see [`Convergence::new`].
-fn settle_with(function: &mut Function, target: Target, scattered: &[Kind]) -> Convergence {
+/// Leaves the reductions, which [`share_exchanges`] must see. For `scattered`, see [`Convergence::new`].
+fn analyse(function: &mut Function, target: Target, scattered: &[Kind]) -> Convergence {
     crate::texture::remove_guards(function);
     rewrite(
         function,
         |_, _, inst| atomics::needs_expansion(inst, target),
         |builder, inst| atomics::expand(builder, inst, target),
     );
-    let reduces = function
-        .body
-        .blocks
-        .values()
-        .flat_map(|data| &data.insts)
-        .any(|inst| matches!(inst.op, Op::Reduce(_)));
-    loop {
-        let graph = simplify_loops(function);
-        let convergence = Convergence::new(function, graph, scattered);
-        if !(reduces && reductions::expand_reductions(function, &convergence)) {
-            return convergence;
-        }
-    }
+    let graph = simplify_loops(function);
+    Convergence::new(function, graph, scattered)
 }

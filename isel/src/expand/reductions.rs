@@ -1,7 +1,7 @@
 //! `redux.sync` as a loop of shuffles. `REDUX` writes a uniform register and reads every active lane, so
 //! it serves only a converged warp with a full mask.
 
-use ir::{Block, Cond, Function, Inst, Op, ReduceOp, ShuffleMode, Sign, Type, Value, VoteMode};
+use ir::{Block, Cond, Function, FunctionKind, Inst, Op, ReduceOp, ShuffleMode, Sign, Type, Value, VoteMode};
 
 use super::{Builder, builder};
 use crate::convergence::{Convergence, Lanes, warp_op};
@@ -9,6 +9,8 @@ use crate::convergence::{Convergence, Lanes, warp_op};
 /// Returns whether anything changed.
 pub(crate) fn expand_reductions(function: &mut Function, convergence: &Convergence) -> bool {
     let mut walk: Option<(Block, Lanes)> = None;
+    // There the result would take a callee-saved uniform register, which diverged lanes cannot restore.
+    let lacks_register = function.kind == FunctionKind::Device && !function.calls.is_empty();
     let wanted = |function: &Function, block: Block, inst: &Inst| {
         let before = walk
             .filter(|(known, _)| *known == block)
@@ -16,15 +18,17 @@ pub(crate) fn expand_reductions(function: &mut Function, convergence: &Convergen
         let lanes = convergence.lanes_after(function, inst, before);
         walk = Some((block, lanes));
         matches!(inst.op, Op::Reduce(_))
-            && (lanes != Lanes::Converged || warp_op(function, inst).is_some_and(|op| op.mask.is_some()))
+            && (lacks_register
+                || lanes != Lanes::Converged
+                || warp_op(function, inst).is_some_and(|op| op.mask.is_some()))
     };
     builder::rewrite(function, wanted, by_shuffles)
 }
 
-fn by_shuffles(builder: &mut Builder<'_>, inst: &Inst) -> Vec<Value> {
+pub(super) fn by_shuffles(builder: &mut Builder<'_>, inst: &Inst) -> Vec<Value> {
     let (Op::Reduce(reduction), &[value, mask]) = (inst.op, inst.args()) else { return Vec::new() };
     let (op, identity) = match reduction {
-        ReduceOp::Add => (Op::Add, 0),
+        ReduceOp::Add(_) => (Op::Add, 0),
         ReduceOp::Min(sign) => (Op::Min(sign), if sign == Sign::Signed { i32::MAX as u32 } else { u32::MAX }),
         ReduceOp::Max(sign) => (Op::Max(sign), if sign == Sign::Signed { i32::MIN as u32 } else { 0 }),
         ReduceOp::And => (Op::And, u32::MAX),

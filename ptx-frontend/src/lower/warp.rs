@@ -5,7 +5,7 @@ use super::{Lowerer, Values};
 use crate::diagnostic::{Checked, Problem};
 use crate::isa::{Action, Form, Type};
 use crate::syntax::tree::Operand;
-use ir::Type::{B32, Pred};
+use ir::Type::B32;
 use ir::{BarrierOp, Op, ReduceOp, ShuffleMode, Value, VoteMode};
 
 impl Lowerer<'_, '_> {
@@ -63,8 +63,9 @@ impl Lowerer<'_, '_> {
         }
     }
 
-    fn optional_predicate(&mut self, operand: Option<&Operand>) -> Checked<Output> {
-        operand.map_or(Ok(Output::temporary(Pred)), |operand| self.output(operand, Type::Pred))
+    /// Whether there is one decides where ptxas's lanes wait, so it stays even if unused.
+    fn optional_predicate(&mut self, operand: Option<&Operand>) -> Checked<Option<Output>> {
+        operand.map(|operand| self.output(operand, Type::Pred)).transpose()
     }
 
     pub(super) fn shuffle(&mut self, form: &Form, operands: &[Operand]) -> Checked {
@@ -76,7 +77,8 @@ impl Lowerer<'_, '_> {
             self.member_mask(form, mask)?,
         ];
         let (result, in_range) = self.split_pair(destinations);
-        let outputs = [self.output(result, Type::B32)?, self.optional_predicate(in_range)?];
+        let outputs: super::emit::Outputs =
+            [self.output(result, Type::B32)?].into_iter().chain(self.optional_predicate(in_range)?).collect();
         let modes = [("up", ShuffleMode::Up), ("down", ShuffleMode::Down), ("bfly", ShuffleMode::Butterfly)];
         self.emit_into(Op::Shuffle(form.pick(&modes).unwrap_or(ShuffleMode::Index)), &outputs, &args);
         Ok(())
@@ -113,13 +115,13 @@ impl Lowerer<'_, '_> {
                     ("or", Or),
                     ("xor", Xor),
                 ];
-                (Op::Reduce(form.pick(&kinds).unwrap_or(Add)), ty, ty)
+                (Op::Reduce(form.pick(&kinds).unwrap_or(Add(ty.sign()))), ty, ty)
             }
         };
         let args = [self.read(source, source_type)?, self.member_mask(form, mask)?];
         if op == (Op::Match { all: true }) {
             let (lanes, predicate) = self.split_pair(destination);
-            (destination, all_equal) = (lanes, Some(self.optional_predicate(predicate)?));
+            (destination, all_equal) = (lanes, self.optional_predicate(predicate)?);
         }
         let outputs: super::emit::Outputs =
             [self.output(destination, result_type)?].into_iter().chain(all_equal).collect();

@@ -250,7 +250,7 @@ impl<'file> Reader<'file> {
                 (None, _) if name.is_empty() || name == format::RESERVED_SHARED_SYMBOL => None,
                 (None, kind) => {
                     let kind = ExternKind::from_elf(kind, entry.st_other());
-                    cubin.externs.push(Extern { name, binding, kind, size });
+                    cubin.externs.push(Extern { name, binding, kind, size, align: entry.st_value(LE) });
                     Some(Symbol::Extern(cubin.externs.len() - 1))
                 }
                 (Some(Role::Code(function)), elf::STT_FUNC) => {

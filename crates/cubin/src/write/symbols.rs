@@ -150,7 +150,12 @@ impl SymbolTable {
         }
         for (index, each) in cubin.externs.iter().enumerate().filter(|(_, e)| e.binding == binding) {
             let (kind, bits) = each.kind.to_elf();
-            self.add(Key::Model(Symbol::Extern(index)), &each.name, binding, (kind, bits, 0, 0, each.size));
+            self.add(
+                Key::Model(Symbol::Extern(index)),
+                &each.name,
+                binding,
+                (kind, bits, 0, each.align, each.size),
+            );
         }
         Ok(())
     }

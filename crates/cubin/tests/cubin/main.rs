@@ -26,6 +26,7 @@ fn sample(target: &str) -> Cubin {
         name: "vprintf".into(),
         binding: Binding::Global,
         kind: ExternKind::Function,
+        align: 0,
         size: 0,
     }];
     cubin.constants = Data { bytes: (0..12).collect(), align: 4, relocations: vec![] };

@@ -1,6 +1,6 @@
 //! The variables of a cubin, with their initial data, and the numbering of its symbols.
 
-use cranelift_entity::{EntityRef, SecondaryMap};
+use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
 use cubin::{Binding, Cubin, Data, Extern, ExternKind, Home, Relocation, RelocationKind};
 use ir::{AddressInit, FunctionId, FunctionKind, Linkage, Opaque, Space, Symbol, VariableId};
 use rustc_hash::FxHashMap;
@@ -10,6 +10,7 @@ use crate::layout::Layout;
 
 pub(super) struct Symbols<'module> {
     module: &'module ir::Module,
+    aligns: &'module PrimaryMap<VariableId, u32>,
     functions: SecondaryMap<FunctionId, Option<cubin::Symbol>>,
     variables: SecondaryMap<VariableId, Option<cubin::Symbol>>,
     pointer_bias: Option<cubin::Symbol>,
@@ -25,14 +26,22 @@ pub(super) fn binding(linkage: Linkage) -> Binding {
 
 impl<'module> Symbols<'module> {
     /// `owners` are the functions that have a section, in the cubin's order.
-    pub fn new(module: &'module ir::Module, owners: impl Iterator<Item = FunctionId>) -> Self {
+    pub fn new(
+        module: &'module ir::Module,
+        layout: &'module Layout,
+        owners: impl Iterator<Item = FunctionId>,
+    ) -> Self {
         let mut functions = SecondaryMap::new();
         owners.enumerate().for_each(|(index, id)| functions[id] = Some(cubin::Symbol::Function(index)));
-        Self { module, functions, variables: SecondaryMap::new(), pointer_bias: None }
+        Self { module, aligns: &layout.aligns, functions, variables: SecondaryMap::new(), pointer_bias: None }
     }
 
     /// Declares the symbol as an extern if the cubin does not define it.
     pub fn get(&mut self, symbol: Symbol, cubin: &mut Cubin) -> cubin::Symbol {
+        let align = match symbol {
+            Symbol::Variable(id) if self.module.variables[id].is_dynamic_shared() => self.aligns[id].into(),
+            _ => 0,
+        };
         let (known, name, linkage, kind, size) = match symbol {
             Symbol::Function(id) => {
                 let function = &self.module.functions[id];
@@ -50,14 +59,14 @@ impl<'module> Symbols<'module> {
         };
         *known.get_or_insert_with(|| {
             let binding = if linkage == Linkage::Weak { Binding::Weak } else { Binding::Global };
-            declare(cubin, Extern { name: name.clone(), binding, kind, size })
+            declare(cubin, Extern { name: name.clone(), binding, kind, size, align })
         })
     }
 
     pub fn pointer_bias(&mut self, cubin: &mut Cubin) -> cubin::Symbol {
         *self.pointer_bias.get_or_insert_with(|| {
             let (binding, kind) = (Binding::Weak, ExternKind::LinkerValue);
-            declare(cubin, Extern { name: "__UFT_OFFSET".into(), binding, kind, size: 8 })
+            declare(cubin, Extern { name: "__UFT_OFFSET".into(), binding, kind, size: 8, align: 0 })
         })
     }
 

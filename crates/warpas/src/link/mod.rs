@@ -41,7 +41,7 @@ impl Linker<'_> {
         let layout = self.layout;
         let mut cubin = Cubin::new(layout.target, self.module.ptx_target as u8, layout.relocatable);
         let owners: Vec<_> = sections.iter().map(|linked| linked.section.members[0]).collect();
-        let mut symbols = Symbols::new(self.module, owners.iter().copied());
+        let mut symbols = Symbols::new(self.module, layout, owners.iter().copied());
         let (mut reports, mut positions, mut pending) = (Vec::new(), Vec::new(), Vec::new());
         for Linked { section, register_limit, resources } in sections {
             let Section { members, mut function, relocations, positions: runs } = section;

@@ -5,6 +5,7 @@
 //! operation, open to later passes; its slow path is a function appended to the module, called from a
 //! cold block. Only the routines that a module uses are parsed.
 
+pub(crate) mod collectives;
 mod splice;
 mod template;
 
