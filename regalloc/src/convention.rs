@@ -213,7 +213,8 @@ impl Convention {
                     .chain(&call.results)
                     .for_each(|&it| call.clobbers[File::General].insert(it));
                 // Other lanes of the warp may be anywhere else during the call, and share these registers.
-                if returns {
+                // A device function holds them only for a moment, and could not safely restore any others.
+                if returns && function.kind == FunctionKind::Kernel {
                     self.allowed[File::Uniform] = self.allowed[File::Uniform] - call.clobbers[File::Uniform];
                 }
                 self.calls.push(call);

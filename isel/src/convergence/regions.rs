@@ -41,8 +41,9 @@ pub(super) fn waiting_loops(function: &Function, graph: &Graph) -> Vec<bool> {
     let polls = |inst: &ir::Inst| match inst.op {
         Op::Load(access) => access.order != Order::Weak || access.cache == ir::CacheOp::Cv,
         Op::Atomic(..) => !inst.results().is_empty(),
-        // `try_wait` suspends its lanes by itself.
-        Op::Intrinsic(id, _) => function.intrinsics[id].has("test_wait"),
+        Op::Intrinsic(id, _) => {
+            ["test_wait", "try_wait"].iter().any(|name| function.intrinsics[id].has(name))
+        }
         Op::Call(_) | Op::Fence(..) => true,
         _ => false,
     };
@@ -138,7 +139,9 @@ fn may_block(function: &Function, inst: &ir::Inst, cold: bool) -> bool {
     match inst.op {
         // Cold calls are those of the arithmetic routines, which wait for nothing.
         Op::Call(_) => !cold,
-        Op::Intrinsic(id, _) => function.intrinsics[id].has("nanosleep"),
+        Op::Intrinsic(id, _) => {
+            ["nanosleep", "try_wait"].iter().any(|name| function.intrinsics[id].has(name))
+        }
         _ => false,
     }
 }
