@@ -12,7 +12,7 @@ use crate::merge::MergeSets;
 use crate::plan::{self, Plan};
 use crate::ranges::Ranges;
 use crate::spill::Aim;
-use crate::{Allocation, Error, Peak, Request, Spill, assign, regions, spill};
+use crate::{Allocation, Error, Request, Spill, assign, regions, spill};
 
 /// The general registers that spilling leaves free, in the order in which they are tried.
 const SLACKS: [u32; 4] = [0, 2, 4, 7];
@@ -41,12 +41,13 @@ pub fn run(
     mut flow: Flow,
     convention: &mut Convention,
     request: &Request<'_>,
-    peak: &mut Peak,
+    allocation: &mut Allocation,
 ) -> Result<Fit, Error> {
     let mut ranges = measure(function, &flow, convention);
     if request.explains {
-        *peak = ranges.peak(function, &flow);
+        allocation.peak = ranges.peak(function, &flow);
     }
+    allocation.has_evicted = File::ALL.into_iter().any(|file| ranges.excess(file) > 0);
     // Each file spills into one that comes later.
     for file in [File::UniformPredicate, File::Predicate, File::Uniform] {
         if ranges.excess(file) > 0 {

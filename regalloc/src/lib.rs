@@ -77,6 +77,8 @@ pub struct Allocation {
     /// What a call of the function may change.
     pub clobbers: RegSet,
     pub spills: Vec<Spill>,
+    /// Some register file was too small, whether its values went to the stack or to another file.
+    pub has_evicted: bool,
     pub peak: Peak,
     pub serializations: Vec<Serialization>,
     /// The register copies that allocation added, and those among them that are in a loop and not cold.
@@ -131,22 +133,41 @@ impl Error {
     }
 }
 
-/// Allocates, and has [`check`] confirm the result.
+/// Allocates, and has [`check`] confirm the result if anything was spilled. A failure leaves the function as it was.
+pub fn allocate(function: &mut Function, request: &Request<'_>) -> Result<Allocation, Error> {
+    allocate_and_check(function, request, false)
+}
+
+/// The same, with the check in any case.
 pub fn allocate_checked(function: &mut Function, request: &Request<'_>) -> Result<Allocation, Error> {
-    // The checker follows the stack pointer only through constant steps.
-    if function.stack_end_slot.is_some() {
-        return allocate(function, request);
+    allocate_and_check(function, request, true)
+}
+
+/// The lowest limit above the request's that the function can be allocated in, if there is one.
+pub fn sufficient_limit(function: &Function, request: &Request<'_>) -> Option<u32> {
+    let limits: Vec<u32> = (request.limit + 1..=MAX_REGISTER_COUNT).collect();
+    let fails = |&limit: &u32| run(&mut function.clone(), &Request { limit, ..*request }).is_err();
+    limits.get(limits.partition_point(fails)).copied()
+}
+
+fn allocate_and_check(
+    function: &mut Function,
+    request: &Request<'_>,
+    always: bool,
+) -> Result<Allocation, Error> {
+    let mut allocated = function.clone();
+    let allocation = run(&mut allocated, request)?;
+    if always || allocation.has_evicted || allocation.spill_store_bytes > 0 {
+        let failure =
+            |problem| format!("internal error: wrong register allocation in {}: {problem}", function.name);
+        check(function, &allocated, request, &allocation)
+            .map_err(|problem| Unsupported::new(function.pos, failure(problem)))?;
     }
-    let original = function.clone();
-    let allocation = allocate(function, request)?;
-    let failure =
-        |problem| format!("internal error: wrong register allocation in {}: {problem}", function.name);
-    check(&original, function, request, &allocation)
-        .map_err(|problem| Unsupported::new(function.pos, failure(problem)))?;
+    *function = allocated;
     Ok(allocation)
 }
 
-pub fn allocate(function: &mut Function, request: &Request<'_>) -> Result<Allocation, Error> {
+fn run(function: &mut Function, request: &Request<'_>) -> Result<Allocation, Error> {
     let usable = request.limit.clamp(MIN_REGISTER_LIMIT, MAX_REGISTER_COUNT) - HIDDEN_REGISTERS;
     let mut allocation = Allocation::default();
     let (mut has_regions, mut has_products) = (false, false);
@@ -171,7 +192,7 @@ pub fn allocate(function: &mut Function, request: &Request<'_>) -> Result<Alloca
     }
 
     let Fit { flow, ranges, plan, spills } =
-        fit::run(function, flow, &mut convention, request, &mut allocation.peak)?;
+        fit::run(function, flow, &mut convention, request, &mut allocation)?;
     allocation.spills = spills;
     assign::run(function, &flow, &ranges, &plan, &convention, &mut allocation)?;
     if has_products {

@@ -35,7 +35,7 @@ impl Original {
     pub fn run(function: &Function, path: &[usize], frame: Token, salt: u64) -> Vec<Event> {
         let mut machine =
             Self { values: vec![UNDEFINED; function.virtuals.count()], barriers: [UNDEFINED; _], frame };
-        let (mut memory, mut events, mut path) = (Memory::default(), Vec::new(), path.iter());
+        let (mut memory, mut events, mut path) = (Memory::of(function), Vec::new(), path.iter());
         let mut data = &function.body[Block::ENTRY];
         machine.write(&data.params, (0..).map(|word| parameter(salt, word)));
         loop {
@@ -164,7 +164,7 @@ impl<'a> Allocated<'a> {
     ) -> Result<(), String> {
         let mut machine = Self {
             registers: Registers::garbage(),
-            memory: Memory::default(),
+            memory: Memory::of(before),
             expected,
             event_count: 0,
             lowest: STACK_TOP,

@@ -6,7 +6,7 @@ use std::hash::{Hash, Hasher};
 
 use ir::Pos;
 use rustc_hash::FxHasher;
-use sass::{Inst, Kind, Mod, Op, Reg, SpecialReg, Target, abi};
+use sass::{Function, Inst, Kind, Mod, Op, Reg, SpecialReg, Target, abi};
 
 pub type Token = u64;
 
@@ -15,6 +15,8 @@ pub const UNDEFINED: Token = 0xdead_dead_dead_dead;
 /// The stack pointer on entry.
 pub const STACK_TOP: Token = 1 << 40;
 const STACK_REACH: u64 = 1 << 28;
+/// Stands for the end of the blocks from `alloca`, wherever that is.
+const DYNAMIC_END: Token = STACK_TOP - (1 << 26);
 
 pub fn mix(first: u64, second: u64) -> Token {
     let folded = (first ^ second.rotate_left(29) ^ 0x9e37_79b9_7f4a_7c15).wrapping_mul(0xbf58_476d_1ce4_e5b9);
@@ -49,9 +51,15 @@ pub struct Memory {
     pub stack: BTreeMap<Token, Token>,
     /// For a word of predicates: the word that was doubled, and the predicate that became its lowest bit.
     packed: BTreeMap<Token, [Token; 2]>,
+    /// See [`Function::stack_end_slot`].
+    end_slot: Option<u32>,
 }
 
 impl Memory {
+    pub fn of(function: &Function) -> Self {
+        Self { end_slot: function.stack_end_slot, ..Self::default() }
+    }
+
     pub fn read(&self, address: Token) -> Token {
         self.stack.get(&address).copied().unwrap_or(UNDEFINED)
     }
@@ -90,6 +98,13 @@ pub fn execute(
     let operand_count = inst.uses().len() - inst.kept().len();
     let inputs: Vec<Token> = inst.uses()[..operand_count].iter().map(|&reg| read(reg)).collect();
     let guard = inst.guard().map(|guard| (read(guard.predicate), guard.negated));
+    if let Some(slot) = memory.end_slot
+        && (inst.op, inst.src(0).reg(), inst.src(2).imm().unwrap_or(0)) == (Op::STL, Some(Reg::SP), slot)
+    {
+        // The cell at the end holds the frame's address. What the end really is has to agree, like any effect.
+        memory.stack.extend([(inputs[0].wrapping_add(slot.into()), DYNAMIC_END), (DYNAMIC_END, inputs[0])]);
+        return Outcome { results: Some(Vec::new()), event: Some(Event::new(inst.op, inst.pos, inputs)) };
+    }
     if guard.is_none()
         && let Some(results) = access_stack(inst, &inputs, memory)
     {
