@@ -85,8 +85,10 @@ impl Code<'_> {
 
     /// With and without preemption, which find different faults.
     fn emulate_both_ways(&self, program: &Program) -> Result<Buffers> {
-        let results = self.emulate(program, true)?;
-        ensure!(self.emulate(program, false)? == results, "the results depend on how paths interleave");
+        let results = self.emulate(program, false)?;
+        if program.may_be_preempted {
+            ensure!(self.emulate(program, true)? == results, "the results depend on how paths interleave");
+        }
         Ok(results)
     }
 

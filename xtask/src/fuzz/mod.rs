@@ -48,7 +48,7 @@ pub struct Arguments {
     /// Start no further program after this long
     #[arg(long)]
     seconds: Option<f64>,
-    #[arg(long, value_delimiter = ',', default_value = "sm_90", value_parser = parse_target)]
+    #[arg(long, value_delimiter = ',', default_value = "sm_90a", value_parser = parse_target)]
     target: Vec<Target>,
     /// Also run on the GPU, whose results are then the reference
     #[arg(long)]
@@ -78,7 +78,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let mut gpu = arguments.gpu.then(Gpu::open).transpose()?;
     gpu.iter_mut().for_each(|gpu| gpu.patience = PATIENCE);
     let targets = match &gpu {
-        Some(gpu) => vec![gpu.target()?],
+        Some(gpu) => {
+            vec![Some(gpu.target()?).filter(|&target| target != Target::Sm90).unwrap_or(Target::Sm90a)]
+        }
         None => arguments.target.clone(),
     };
     let mut failures = 0;
@@ -200,6 +202,7 @@ fn write_launch(path: &Path, program: &Program, expected: &[Vec<u8>]) -> Result<
         "entry": launch.entry,
         "grid": launch.grid,
         "block": launch.block,
+        "cluster": launch.cluster,
         "stack_bytes": launch.stack_bytes,
         "params": pointers.chain(program.arguments.map(|value| json!({"u32": value}))).collect::<Vec<_>>(),
         "buffers": launch.buffers.iter().zip(expected).map(buffer).collect::<Vec<_>>(),

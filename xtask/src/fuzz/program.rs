@@ -9,8 +9,12 @@ use sass::Target;
 use super::template::{edgy, edgy_float};
 
 pub const BLOCKS: u32 = 2;
-pub const BLOCK_THREADS: u32 = 64;
-pub const THREADS: u32 = BLOCKS * BLOCK_THREADS;
+/// No block is larger.
+pub const WARPGROUP_THREADS: u32 = 128;
+/// The shared memory that `wgmma` reads.
+pub const TILE_BYTES: u32 = 8192;
+/// Each thread has this much shared memory for copies that go on while other statements run.
+pub const STAGE_BYTES: u32 = 32;
 /// Each thread has this much global, shared and local memory to itself.
 pub const SLICE_BYTES: u32 = 64;
 
@@ -80,6 +84,10 @@ impl Statement {
 pub struct Program {
     pub seed: u64,
     pub block: [u32; 3],
+    /// Whether the blocks form a cluster.
+    pub is_clustered: bool,
+    /// False if divergent code needs uniform registers, which are safe only while paths keep their turn.
+    pub may_be_preempted: bool,
     /// The device functions by name, callees first, and then the kernel.
     pub functions: Vec<(String, Statement)>,
     /// Each thread writes this many results of 8 bytes.
@@ -105,18 +113,20 @@ impl Program {
     pub fn launch(&self) -> Launch {
         let buffer = |initial| Buffer { initial, element: Element::U64, ..Buffer::default() };
         let zeros = |size: u32| buffer(vec![0; size as usize]);
+        let threads = BLOCKS * self.block.iter().product::<u32>();
         let scalars =
             self.arguments.map(|value| Parameter { bytes: value.to_le_bytes().into(), pointers: vec![] });
         Launch {
             entry: self.entry(),
             grid: [BLOCKS, 1, 1],
             block: self.block,
+            cluster: self.is_clustered.then_some([BLOCKS, 1, 1]),
             stack_bytes: 8192,
             parameters: (0..4).map(Parameter::pointer_to).chain(scalars).collect(),
             buffers: vec![
-                zeros(8 * THREADS * self.results),
+                zeros(8 * threads * self.results),
                 buffer(input()),
-                zeros(SLICE_BYTES * THREADS),
+                zeros(SLICE_BYTES * threads),
                 zeros(32),
             ],
             ..Launch::default()
@@ -124,24 +134,29 @@ impl Program {
     }
 }
 
-/// The kilobyte that every program reads: integers at the edges, and some ordinary floats.
+/// The two kilobytes that every program reads: integers at the edges, and some ordinary floats.
 pub fn input() -> Vec<u8> {
     let mut random = fastrand::Rng::with_seed(0);
     let mut word = |index| match index % 4 {
         3 => (edgy_float(&mut random) as f32).to_bits(),
         _ => edgy(32, &mut random) as u32,
     };
-    (0..256).flat_map(|index| word(index).to_le_bytes()).collect()
+    (0..512).flat_map(|index| word(index).to_le_bytes()).collect()
 }
 
 /// One PTX module with a kernel for each program.
 pub fn module(programs: &[Program], target: Target) -> String {
     let header = format!(
-        ".version 8.0\n.target sm_{}\n.address_size 64\n\n\
+        ".version 8.6\n.target {target}\n.address_size 64\n\n\
          .const .align 8 .u32 table[8] = {{1, 0x80000000, 77, 0xffff8001, 0x3f800000, 0, 0x12345678, 0xffffffff}};\n\
-         .shared .align 16 .b8 slices[{}];\n",
-        target.sm().min(80),
-        SLICE_BYTES * BLOCK_THREADS
+         .shared .align 16 .b8 slices[{}];\n\
+         .shared .align 16 .b8 stages[{}];\n\
+         .shared .align 8 .b8 gates[{}];\n\
+         .shared .align 8 .b8 common[8];\n\
+         .shared .align 128 .b8 tiles[{TILE_BYTES}];\n",
+        SLICE_BYTES * WARPGROUP_THREADS,
+        STAGE_BYTES * WARPGROUP_THREADS,
+        16 * WARPGROUP_THREADS
     );
     programs.iter().fold(header, |text, program| text + &program.text())
 }

@@ -5,6 +5,9 @@ use std::sync::LazyLock;
 
 use fastrand::Rng;
 
+/// What `$B` expands to.
+pub const BODY: &str = "\0";
+
 pub struct Group {
     pub weight: u32,
     pub needs: Vec<&'static str>,
@@ -147,6 +150,7 @@ impl<'a> Expander<'a> {
     fn operand(&mut self, letter: char) -> String {
         let random = &mut *self.random;
         match (letter, random.u8(..10)) {
+            ('B', _) => BODY.into(),
             ('m', _) => self.mask.into(),
             ('?', 0..2) => format!("@{}", self.operand('q')),
             ('?', _) => String::new(),

@@ -79,7 +79,7 @@ impl Generator {
         }
         let usable =
             GROUPS.iter().filter(|group| group.needs.contains(&"anywhere") && self.suits(group, place));
-        self.one_of(usable.collect(), place)
+        self.one_of(usable.collect(), place).1
     }
 
     pub(super) fn escape(&mut self, place: &Place) -> Statement {
@@ -134,6 +134,7 @@ impl Generator {
             ),
             _ => (format!("and.b32 {limit}, <$r|%thread>, {most};"), false),
         };
+        let is_constant = trips.starts_with("mov");
         let (jumps_in, jumps_out) = (self.random.u8(..8) == 0, self.random.u8(..3) == 0);
         let (mut inside, masks) = match uniform {
             _ if jumps_in || jumps_out => (place.diverged(), None),
@@ -141,7 +142,8 @@ impl Generator {
             false => self.narrowed(place),
         };
         inside.repeats *= most + 1;
-        if inside.converged {
+        inside.whole_grid = place.whole_grid && inside.converged && is_constant;
+        if inside.converged && !inside.whole_grid {
             inside.uniform_escapes.extend([&next, &end].map(|label| (label.clone(), counter.clone())));
         }
         inside.escapes.extend([next.clone(), end.clone()].into_iter().filter(|_| jumps_out));
