@@ -182,11 +182,10 @@ fn an_overlay_that_would_not_work_says_so() {
     folder.run(TOOLS, "overlay new --toolkit site").fails("the overlay would lose").says("-fmad=0");
 
     // With no profile, nvcc takes the ptxas on PATH.
-    let plan = r#"eval "$(cuda/bin/nvcc --dryrun -c k.cu 2>&1 | sed -n 's/^#. \(CICC_PATH=\)/export \1/p')""#;
-    let flags = r#"export NVCC_APPEND_FLAGS="-noprof -ldir=$PWD/cuda/nvvm/libdevice -I$PWD/cuda/include""#;
-    let script =
-        format!(r#"{plan}; "$0" overlay new --toolkit cuda; {flags}; "$0" overlay new --toolkit new"#);
-    shell(&folder, &script).fails("another ptxas assembled it").prints("\nfalse\n");
+    let script = r#""$0" overlay new --toolkit cuda; export CICC_PATH=$PWD/cuda/nvvm/bin
+                    export NVCC_APPEND_FLAGS="-noprof -ldir=$PWD/cuda/nvvm/libdevice -I$PWD/cuda/include"
+                    "$0" overlay new --toolkit new"#;
+    shell(&folder, script).fails("another ptxas assembled it").prints("\nfalse\n");
 
     write_script(&folder, "cuda/bin/nvcc.broken", "exit 1");
     std::fs::rename(folder.path("cuda/bin/nvcc.broken"), folder.path("cuda/bin/nvcc")).unwrap();

@@ -104,7 +104,7 @@ impl Launch {
         if is_malformed {
             return Err("the text is neither UTF-8 nor UTF-16 with a byte order mark".into());
         }
-        let file: LaunchFile = serde_json::from_str(&json).map_err(|error| error.to_string())?;
+        let file: LaunchFile = serde_json::from_str(&json).map_err(|error| describe(&error, &json))?;
         let mut room = MAX_BUFFER_BYTES;
         let buffers = file.buffers.iter().enumerate().map(|(index, buffer)| {
             buffer.build(folder, &mut room).map_err(|problem| format!("buffer {index}: {problem}"))
@@ -129,6 +129,16 @@ impl Launch {
             prints: file.prints,
         })
     }
+}
+
+/// A syntax error also shows the text, which is often a comment or a bare NaN.
+fn describe(error: &serde_json::Error, json: &str) -> String {
+    const SHOWN_BYTES: usize = 24;
+    let Some(line) = json.lines().nth(error.line().saturating_sub(1)).filter(|_| error.is_syntax()) else {
+        return error.to_string();
+    };
+    let rest = &line[line.floor_char_boundary(error.column().saturating_sub(1))..];
+    format!("{:?} is not JSON: {error}", &rest[..rest.floor_char_boundary(SHOWN_BYTES)])
 }
 
 fn read_at_most(path: &Path, limit: u64) -> std::io::Result<Vec<u8>> {

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::{name, output_of};
@@ -23,6 +23,12 @@ pub struct Nvcc {
     pub after: Vec<String>,
 }
 
+impl Nvcc {
+    pub fn has_options(&self) -> bool {
+        !(self.before.is_empty() && self.after.is_empty())
+    }
+}
+
 pub struct Found {
     pub nvcc: Nvcc,
     /// The folder with nvcc's profile.
@@ -31,13 +37,18 @@ pub struct Found {
     pub search_path: Vec<PathBuf>,
 }
 
-pub const HOST_COMPILER_HINT: &str = "if nvcc needs another host compiler, export \
-    NVCC_PREPEND_FLAGS=-ccbin=COMPILER; if you do not use nvcc, give --without-nvcc";
+/// Adds the usual remedies to a failure of nvcc.
+pub fn with_help(error: anyhow::Error) -> anyhow::Error {
+    anyhow!(
+        "{error:#}\n  help: if nvcc needs another host compiler, export NVCC_PREPEND_FLAGS=-ccbin=COMPILER; \
+         if you do not use nvcc, give --without-nvcc"
+    )
+}
 
 const DRY_RUN: [&str; 5] = ["--dryrun", "-c", "-x", "cu", "/dev/null"];
 
 pub fn inspect(entry: &Path) -> Result<Found> {
-    let plan = output_of(Command::new(entry).args(DRY_RUN)).context(HOST_COMPILER_HINT)?;
+    let plan = output_of(Command::new(entry).args(DRY_RUN)).map_err(with_help)?;
     let variable = |name| steps(&plan).filter_map(|line| line.strip_prefix(name)).last();
     let here = variable("_HERE_=")
         .map(Path::new)
@@ -49,7 +60,7 @@ pub fn inspect(entry: &Path) -> Result<Found> {
     if nvcc.program != entry.canonicalize()? {
         let mut direct = Command::new(&nvcc.program);
         direct.arg0(here.join("nvcc")).args(&nvcc.before).args(DRY_RUN).args(&nvcc.after);
-        let direct_plan = output_of(&mut direct).context(HOST_COMPILER_HINT)?;
+        let direct_plan = output_of(&mut direct).map_err(with_help)?;
         let lost: Vec<_> = words(&plan).difference(&words(&direct_plan)).copied().collect();
         ensure!(
             lost.is_empty(),

@@ -3,11 +3,11 @@
 use std::fs;
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use warpas_cli::LOG_VARIABLE;
 
 use super::folder::Folder;
-use super::nvcc::HOST_COMPILER_HINT;
+use super::nvcc::with_help;
 use super::{name, output_of};
 
 const CUDA: &str = "__global__ void proof(int *out) { *out = 1; }\n";
@@ -24,7 +24,7 @@ pub fn compile(overlay: &Folder, has_nvcc: bool) -> Result<()> {
     };
     if has_nvcc {
         fs::write(scratch.path().join("proof.cu"), CUDA)?;
-        run(name::NVCC, "-arch=sm_90 -rdc=true -c proof.cu -o proof.o").context(HOST_COMPILER_HINT)?;
+        run(name::NVCC, "-arch=sm_90 -rdc=true -c proof.cu -o proof.o").map_err(with_help)?;
     } else {
         fs::write(scratch.path().join("proof.ptx"), PTX)?;
         run(name::PTXAS, "-arch=sm_90 proof.ptx")?;

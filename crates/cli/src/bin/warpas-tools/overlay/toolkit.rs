@@ -38,9 +38,9 @@ impl Toolkit {
             Some(root) => root.to_owned(),
             None => nvcc.canonicalize()?.ancestors().nth(2).context("nvcc is in no toolkit")?.to_owned(),
         };
-        // An overlay stands for the toolkit that it was made from.
+        // An overlay stands for the toolkit that it was made from, and for a wrapper that added options.
         let mut toolkit = match Self::under(&root)? {
-            Some(recorded) if recorded.nvcc.is_some() => recorded,
+            Some(recorded) if recorded.nvcc.as_ref().is_some_and(Nvcc::has_options) => recorded,
             Some(Self { root, .. }) => Self::of(&root.join("bin/nvcc"), &root, wants_nvcc)?,
             None => Self::of(&nvcc, &root, wants_nvcc)?,
         };
