@@ -11,6 +11,8 @@ use crate::Source;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Severity {
+    /// The code is right, but may be slower than the PTX meant it to be. `-Werror` leaves these alone.
+    Info,
     /// There is still a cubin.
     Warning,
     /// There is no cubin, but the search for more errors went on.
@@ -22,6 +24,7 @@ pub enum Severity {
 impl fmt::Display for Severity {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.pad(match self {
+            Self::Info => "info",
             Self::Warning => "warning",
             Self::Error => "error",
             Self::Fatal => "fatal",
@@ -164,6 +167,10 @@ impl Problem {
         Self { severity, message: message.into(), hint: None, pos: None }
     }
 
+    pub fn info(message: impl Into<String>) -> Self {
+        Self::new(Severity::Info, message)
+    }
+
     pub fn warning(message: impl Into<String>) -> Self {
         Self::new(Severity::Warning, message)
     }
@@ -221,7 +228,7 @@ impl<'input> Log<'input> {
             Diagnostic { hint: hint.map(str::to_owned), ..Diagnostic::new(severity, message) };
         if let Some(pos) = pos {
             self.located += 1;
-            if self.located > MOST_LOCATED && (severity == Severity::Warning || self.check().is_err()) {
+            if self.located > MOST_LOCATED && (severity <= Severity::Warning || self.check().is_err()) {
                 return;
             }
             let texts: Vec<&str> = self.sources.iter().map(|source| source.text).collect();
@@ -246,7 +253,7 @@ impl<'input> Log<'input> {
 
     /// Fails if an error has been added.
     pub fn check(&self) -> Result<(), Failed> {
-        if self.diagnostics.iter().all(|each| each.severity == Severity::Warning) {
+        if self.diagnostics.iter().all(|each| each.severity <= Severity::Warning) {
             Ok(())
         } else {
             Err(Failed)

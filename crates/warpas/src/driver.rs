@@ -177,7 +177,7 @@ fn compile(
     });
     let assembly = assembly.map_err(|problem| log.fail(problem))?;
     warn_on_resources(&assembly.functions, options, log);
-    warn_on_serialized_products(&assembly.functions, sources, log);
+    report_serialized_mmas(&assembly.functions, sources, log);
     Ok(assembly)
 }
 
@@ -216,7 +216,7 @@ fn run_on_functions(
 }
 
 /// Once for each function: the first cause usually brings the others about.
-fn warn_on_serialized_products(functions: &[Resources], sources: &[Source], log: &mut Log) {
+fn report_serialized_mmas(functions: &[Resources], sources: &[Source], log: &mut Log) {
     for function in functions.iter().flat_map(|function| std::iter::once(function).chain(&function.callees)) {
         let Some(cause) = function.serializations.first() else { continue };
         let name = explain::register_in_group(
@@ -233,7 +233,7 @@ fn warn_on_serialized_products(functions: &[Resources], sources: &[Source], log:
             function.name
         );
         log.add(
-            Problem::warning(message)
+            Problem::info(message)
                 .at(cause.pos)
                 .hint("use it after a wgmma.wait_group, or allow more registers"),
         );

@@ -35,7 +35,7 @@ pub(crate) fn drop_unusable(module: &mut Module, limits: &Limits, first_routine:
         let Some(reason) = obstacle(id, function, limits, first_routine) else { continue };
         let name = &function.name;
         let message = format!("Potential Performance Loss: 'setmaxnreg' ignored in '{name}'; {reason}");
-        log.add(Problem::warning(message).at(pos));
+        log.add(Problem::info(message).at(pos));
         let mut body = std::mem::take(&mut function.body);
         for data in body.blocks.values_mut() {
             data.insts.retain(|inst| request(function, inst).is_none());

@@ -78,7 +78,7 @@ fn the_page_names_what_is_called() {
 }
 
 #[test]
-fn touching_an_accumulator_in_flight_warns_with_its_line_and_name() {
+fn touching_an_accumulator_in_flight_is_reported_with_its_line_and_name() {
     let product = "wgmma.fence.sync.aligned;\n\
                    wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%f0, %f1, %f2, %f3}, %a, %a, 0, 1, 1, 0, 0;\n\
                    wgmma.commit_group.sync.aligned;\n";
@@ -87,5 +87,11 @@ fn touching_an_accumulator_in_flight_warns_with_its_line_and_name() {
     let folder = Folder::new();
     folder.compile(&ptx(format!("{product}{wait}{store}")), "-arch=sm_90a");
     folder.write("in.ptx", ptx(format!("{product}{store}{wait}")));
-    folder.assemble("-arch=sm_90a in.ptx").warns("serialized").says("line 9").says("register '%f2'");
+    folder
+        .assemble("-arch=sm_90a -Werror in.ptx")
+        .exits(0)
+        .says("info    : Potential Performance Loss")
+        .says("serialized")
+        .says("line 9")
+        .says("register '%f2'");
 }

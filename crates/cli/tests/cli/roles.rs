@@ -1,4 +1,4 @@
-//! When `setmaxnreg` is kept, and when it is ignored with a warning.
+//! When `setmaxnreg` is kept, and when it is ignored with a note.
 
 use crate::support::{Folder, HEADER, body};
 
@@ -38,7 +38,10 @@ fn budgets_that_would_fault_or_wait_for_ever_are_ignored() {
         let folder = Folder::new();
         folder.write("in.ptx", module(directives, &code));
         let outcome = folder.assemble(&format!("-arch=sm_90a {options} in.ptx -o out.cubin"));
-        outcome.warns("'setmaxnreg' ignored in 'k'").says(reason);
+        outcome
+            .exits(0)
+            .says("info    : Potential Performance Loss: 'setmaxnreg' ignored in 'k'")
+            .says(reason);
         assert!(!folder.cubin("out.cubin").functions[0].reconfigures_registers, "{reason}");
     }
 }

@@ -85,7 +85,11 @@ fn described(
             }
         };
         let address = cx.warp.rank as u64 * WINDOW_BYTES + swizzled(start + offset, width) as u64;
-        let bytes = cx.bytes(Space::Shared, address, bits.div_ceil(8), 0, false)?;
+        // At -O0 ptxas commits an empty group with a product of the reserved first KiB, and drops the result.
+        let bytes = match start {
+            0 => &mut [0xff; 4][..bits.div_ceil(8)],
+            _ => cx.bytes(Space::Shared, address, bits.div_ceil(8), 0, false)?,
+        };
         let packed = bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte));
         terms.push(arithmetic.term(factor, packed >> (inner * bits % 8), negated));
     }

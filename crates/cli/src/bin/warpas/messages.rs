@@ -110,7 +110,7 @@ impl Messages {
         for (place, severity, rest) in std::mem::take(&mut self.entries) {
             let label = match severity {
                 None => "info".to_owned(),
-                Some(Severity::Warning) if self.hide_warnings => continue,
+                Some(Severity::Info | Severity::Warning) if self.hide_warnings => continue,
                 Some(Severity::Warning) if self.warnings_are_errors => Severity::Error.to_string(),
                 Some(severity) => severity.to_string(),
             };
