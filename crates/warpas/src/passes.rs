@@ -22,6 +22,7 @@ pub(crate) fn pipeline() -> Vec<Pass> {
     passes.push(required("routines", Run::Module(expand_routines)));
     passes.extend(late.iter().map(on_ir));
     passes.extend([
+        optional("reductions", Run::Module(reduce_unread_atomics)),
         required("exchanges", Run::Module(share_exchanges)),
         required("select", Run::Machine(select)),
         optional("order", Run::Machine(order)),
@@ -77,6 +78,11 @@ fn expand_matrices(module: &mut ir::Module, options: &Options, _: &Settings) -> 
 
 fn expand_routines(module: &mut ir::Module, options: &Options, _: &Settings) -> Result<(), Problem> {
     Ok(routines::expand(module, options.target.machine().sm())?)
+}
+
+fn reduce_unread_atomics(module: &mut ir::Module, options: &Options, _: &Settings) -> Result<(), Problem> {
+    ir::passes::reduce_unread_atomics(module, options.relocatable);
+    Ok(())
 }
 
 fn share_exchanges(module: &mut ir::Module, options: &Options, _: &Settings) -> Result<(), Problem> {

@@ -122,11 +122,13 @@ impl Aggregator<'_> {
         let lane = self.emit(Op::Special(Special::LaneId), Type::B32, &[]);
         let leads = self.emit(Op::Compare(Cond::Eq), Type::Pred, &[lane, leader]);
         let total = self.share(adding, amount);
-        let first = Vec::from_iter(is_read.then(|| self.values.fresh(ty)));
+        // Even a result that nothing uses makes it a read, which a later fence may acquire by.
+        let returns = !inst.results().is_empty();
+        let first = Vec::from_iter(returns.then(|| self.values.fresh(ty)));
         let mut atomic = Inst::new(inst.op, &first, &[address, total], self.pos);
-        atomic.set_guard(leads, &Vec::from_iter(is_read.then(|| self.values.constant(ty, 0))));
+        atomic.set_guard(leads, &Vec::from_iter(returns.then(|| self.values.constant(ty, 0))));
         self.out.push(atomic);
-        let [first] = first[..] else { return };
+        let (&[first], true) = (&first[..], is_read) else { return };
 
         let first = match ty {
             Type::B64 => {

@@ -16,6 +16,7 @@ mod params;
 mod products;
 mod promote;
 mod reconstruct;
+mod reductions;
 mod simplify;
 mod spaces;
 
@@ -23,6 +24,7 @@ use cranelift_entity::PrimaryMap;
 
 pub use self::inline::inline;
 use self::promote::Reach;
+pub use self::reductions::reduce_unread_atomics;
 use crate::ssa::{self, Instruction};
 use crate::{Function, Inst, Op, Settings, Type, Value, Values, Variable, VariableId};
 

@@ -42,9 +42,8 @@ pub(super) fn needs_expansion(inst: &Inst, target: Target) -> bool {
 pub(super) fn expand(builder: &mut Builder<'_>, inst: &Inst, target: Target) -> Vec<Value> {
     let Op::Atomic(op, access) = inst.op else { return Vec::new() };
     let data = &inst.args()[1..inst.args().len() - usize::from(access.has_policy)];
-    let atomic =
-        Atomic { op, access: Access { has_policy: false, ..access }, address: inst.args()[0], target };
-    atomic.build(builder, data)
+    let (access, returns) = (Access { has_policy: false, ..access }, !inst.results().is_empty());
+    Atomic { op, access, address: inst.args()[0], returns, target }.build(builder, data)
 }
 
 #[derive(Clone, Copy)]
@@ -52,15 +51,18 @@ struct Atomic {
     op: AtomicOp,
     access: Access,
     address: Value,
+    /// A reduction does not.
+    returns: bool,
     target: Target,
 }
 
 impl Atomic {
     fn build(self, builder: &mut Builder<'_>, data: &[Value]) -> Vec<Value> {
-        match plan(self.op, &self.access, self.target) {
+        let mut results = match plan(self.op, &self.access, self.target) {
             Plan::Native => {
                 let args: Vec<Value> = [self.address].iter().chain(data).copied().collect();
-                vec![builder.op(Op::Atomic(self.op, self.access), builder.ty(data[0]), &args)]
+                let result = self.returns.then_some(builder.ty(data[0]));
+                builder.op_with_results(Op::Atomic(self.op, self.access), result.as_slice(), &args)
             }
             Plan::Loop if self.access.size < 4 => vec![self.update_half(builder, data)],
             Plan::Loop => {
@@ -79,7 +81,9 @@ impl Atomic {
                     in_space(Space::Global, self.address).build(builder, data)
                 })
             }
-        }
+        };
+        results.truncate(self.returns.into());
+        results
     }
 
     fn apply(self, builder: &mut Builder<'_>, old: Value, data: &[Value]) -> Value {

@@ -43,7 +43,7 @@ impl Selector<'_> {
                     let address = self.address(inst.args()[0], access.offset, access.space);
                     build(machine_op, &mods, &srcs![old, Reg::PT], &address).with_src(Operand::ABSENT)
                 }
-                _ if is_global && !returns && op != AtomicOp::Exchange && !acquires => {
+                _ if is_global && inst.results().is_empty() && op != AtomicOp::Exchange && !acquires => {
                     self.access(Op::RED, &mods, &[], inst, access)
                 }
                 _ => self.access(machine_op, &mods, &srcs![old, Reg::PT], inst, access),

@@ -298,7 +298,9 @@ impl Lowerer<'_, '_> {
         }
         args.extend(policy.first().map(|policy| self.read(policy, Type::B64)).transpose()?);
         if !has_result || (form.lanes > 1 && operands[0].span.text(self.text) == "_") {
-            self.emit_into(Op::Atomic(op, access), &[], &args);
+            // An `atom` reads, even into the sink.
+            let words = if has_result { usize::from(access.size).div_ceil(4) } else { 0 };
+            self.emit_into(Op::Atomic(op, access), &Outputs::from_elem(Output::temporary(B32), words), &args);
             return Ok(());
         }
         self.receive(Op::Atomic(op, access), form, &operands[0], &args)

@@ -56,7 +56,7 @@ fn inlined_ptx(kernels: [&str; 2], [outer, inner]: [&str; 2]) -> String {
         .loc 2 40 1, function_name $inner+2, inlined_at 2 21 1\npopc.b32 %r0, %r0;
         .loc 1 11 3
         .loc 2 21 1, function_name $outer, inlined_at 1 11 3
-        .loc 2 40 1, function_name $inner+2, inlined_at 2 21 1\nbrev.b32 %r0, %r0;
+        .loc 2 41 1, function_name $inner+2, inlined_at 2 21 1\nbrev.b32 %r0, %r0;
         .loc 1 12 3\nst.global.u32 [%a+4], %r0;";
     let bytes = |name: &str| name.bytes().map(|byte| format!("{byte}, ")).collect::<String>() + "0";
     format!(
@@ -81,12 +81,13 @@ fn nvdisasm_finds_where_each_instruction_was_inlined() {
                     let notes = lines.map(|line| line.trim().strip_prefix("//## File "));
                     notes.skip_while(Option::is_none).map_while(|note| note).collect::<Vec<_>>()
                 };
-                let (first, inner) = ("k.cu, line 10", "h.h, line 40 inlined at h.h, line 21");
+                let first = "k.cu, line 10";
+                let [inner, again] = [40, 41].map(|line| format!("h.h, line {line} inlined at h.h, line 21"));
                 assert_eq!(places(" LDG"), [first, "h.h, line 20 inlined at k.cu, line 10"]);
-                assert_eq!(places(" POPC"), [first, "h.h, line 21 inlined at k.cu, line 10", inner]);
+                assert_eq!(places(" POPC"), [first, "h.h, line 21 inlined at k.cu, line 10", &inner]);
                 assert_eq!(
                     places(" BREV"),
-                    ["k.cu, line 11", "h.h, line 21 inlined at k.cu, line 11", inner]
+                    ["k.cu, line 11", "h.h, line 21 inlined at k.cu, line 11", &again]
                 );
                 assert_eq!(places(" STG"), ["k.cu, line 12"]);
             }
@@ -103,7 +104,8 @@ fn inlined_functions_keep_their_names_and_change_no_instruction() {
     let section = |name| &with_lines.debug_sections.iter().find(|each| each.name == name).unwrap().data.bytes;
     assert_eq!(section(".debug_str"), b"outer\0\0\0inner\0");
     let contexts = section(".debug_line").windows(5).filter(|bytes| bytes[..3] == [0, 3, 0x90]);
-    let names: Vec<_> = contexts.filter(|bytes| bytes[3] != 0).map(|bytes| bytes[4]).collect();
+    let mut names: Vec<_> = contexts.filter(|bytes| bytes[3] != 0).map(|bytes| bytes[4]).collect();
+    names.dedup();
     assert_eq!(names, [0, 8].repeat(4));
 }
 

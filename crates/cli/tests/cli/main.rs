@@ -6,6 +6,7 @@ mod inputs;
 mod lines;
 mod objects;
 mod options;
+mod ordering;
 mod overlay;
 mod roles;
 mod speed;
