@@ -18,6 +18,9 @@ const CLUSTER_SIZE_RECIPROCAL: u32 = 0x150;
 const CLUSTER_COUNT: u32 = 0x15c;
 const BLOCKS_PER_CLUSTER: u32 = 0x188;
 
+/// More than a few roundings to 24 bits can add to a quotient of 31.
+const ESTIMATE_MARGIN: u32 = 1024;
+
 fn nth(first: SpecialReg, index: u8) -> SpecialReg {
     SpecialReg(first.0 + index)
 }
@@ -121,9 +124,23 @@ impl Selector<'_> {
         self.add_words(window, offset)
     }
 
-    /// The block's index over the cluster's size, by the reciprocal that the driver supplies.
+    /// The block's index over the cluster's size. Along x it has 31 bits, too many for a float, so a first
+    /// estimate that is sure to be low leaves a small remainder for a second.
     fn cluster_id(&mut self, axis: u8) -> Word {
         let block = self.read_special(nth(SpecialReg::CTAID_X, axis));
+        let estimate = self.over_cluster_size(block, axis);
+        if axis != 0 {
+            return estimate;
+        }
+        let low = self.add_words(estimate, Word::Imm(ESTIMATE_MARGIN.wrapping_neg()));
+        let covered = self.multiply_add(low, driver_array(CLUSTER_SIZE, axis), Word::ZERO);
+        let rest = self.subtract_words(block, covered);
+        let more = self.over_cluster_size(rest, axis);
+        self.add_words(low, more)
+    }
+
+    /// By the reciprocal that the driver supplies, which is exact for 16 bits.
+    fn over_cluster_size(&mut self, block: Word, axis: u8) -> Word {
         let block = self.compute(Op::I2FP, &[Mod::F32, Mod::U32], srcs![block]);
         let quotient = self.compute(Op::FMUL, &[], srcs![block, driver_array(CLUSTER_SIZE_RECIPROCAL, axis)]);
         self.compute(Op::F2I, &[Mod::U32, Mod::TRUNC, Mod::NTZ], srcs![quotient]).into()

@@ -1,5 +1,6 @@
 //! The two programs, run as their users run them.
 
+mod clusters;
 mod diff;
 mod explain;
 mod inputs;
