@@ -1,5 +1,9 @@
 //! Calls of every kind, within one module and between objects that nvlink joins.
 
+mod conventions;
+mod linking;
+mod placement;
+
 use cubin::Cubin;
 use emulator::{Launch, Settings};
 
@@ -147,11 +151,12 @@ fn values_stay_in_high_registers_across_a_call_of_the_driver() {
     };
     let rows = [
         ("free", "-arch=sm_80"),
+        ("free", "-arch=sm_90"),
         ("free", "-arch=sm_90 -c"),
         ("free", "-arch=sm_75"),
         ("other", "-arch=sm_90 -c"),
     ];
-    assert_eq!(rows.map(is_dense), [true, true, false, false]);
+    assert_eq!(rows.map(is_dense), [true, true, false, false, false]);
 }
 
 #[test]
