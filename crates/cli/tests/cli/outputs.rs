@@ -60,13 +60,20 @@ fn a_reader_that_leaves_does_not_change_the_verdict() {
 fn a_report_that_is_lost_is_a_failure() {
     let folder = with_launches();
     for option in ["--explain", "--dump-after=all", "--version", "--help", "--list-arch"] {
-        shell(&folder, &format!("\"$0\" k.ptx {option} >/dev/full")).fails("Standard output could not be written");
+        shell(&folder, &format!("\"$0\" k.ptx {option} >/dev/full"))
+            .fails("Standard output could not be written");
     }
     for option in ["-v", "--time-passes", "-maxrregcount=8", "--explain-html /dev/full"] {
         shell(&folder, &format!("\"$0\" k.ptx {option} 2>/dev/full")).exits(255);
     }
     assert!(!folder.path("elf.o").exists());
-    for line in ["run right.json --cubin k.cubin", "check k.cubin", "disasm k.cubin", "diff k.cubin k.cubin", "--help"] {
+    for line in [
+        "run right.json --cubin k.cubin",
+        "check k.cubin",
+        "disasm k.cubin",
+        "diff k.cubin k.cubin",
+        "--help",
+    ] {
         shell(&folder, &format!("\"$1\" {line} >/dev/full")).fails("No space left");
     }
     for line in ["run right.json --cubin k.cubin --trace 0", "check absent.cubin"] {
@@ -122,15 +129,19 @@ lines'"#;
         String::from_utf8(folder.read("log")).unwrap(),
         "assembled\tsm_86\t-arch=sm_86 k.ptx\nrefused\tsm_90\t-arch=sm_90 bad.ptx\nassembled\tsm_75\tk.ptx -o two lines\n"
     );
-    shell(&folder, "WARPAS_LOG=/dev/full \"$0\" k.ptx -o unlogged").fails("of WARPAS_LOG could not be written");
+    shell(&folder, "WARPAS_LOG=/dev/full \"$0\" k.ptx -o unlogged")
+        .fails("of WARPAS_LOG could not be written");
     assert!(!folder.path("unlogged").exists());
 }
 
 #[test]
 fn the_run_is_added_to_a_time_trace() {
     let folder = Folder::new();
-    folder.write("trace", r#"{"traceEvents":[{"name":"A","ts":100,"dur":20},{"name":"B","ts":500,"dur":1}]}"#);
-    folder.assemble("k.ptx --fdevice-time-trace trace --use-trace-pid 9 --ftrace-phase-after=A").said_nothing();
+    folder
+        .write("trace", r#"{"traceEvents":[{"name":"A","ts":100,"dur":20},{"name":"B","ts":500,"dur":1}]}"#);
+    folder
+        .assemble("k.ptx --fdevice-time-trace trace --use-trace-pid 9 --ftrace-phase-after=A")
+        .said_nothing();
     let trace: serde_json::Value = serde_json::from_slice(&folder.read("trace")).unwrap();
     let [_, _, ours] = trace["traceEvents"].as_array().unwrap().as_slice() else { panic!("{trace}") };
     assert!(ours["name"] == "warpas" && ours["pid"] == 9 && ours["ts"] == 120 && ours["dur"] != 0, "{ours}");

@@ -181,8 +181,9 @@ fn an_overlay_that_would_not_work_says_so() {
     write_script(&folder, "site/bin/nvcc", r#"NVCC_APPEND_FLAGS=-fmad=false exec "$PWD/cuda/bin/nvcc" "$@""#);
     folder.run(TOOLS, "overlay new --toolkit site").fails("the overlay would lose").says("-fmad=0");
 
-    // With no profile, nvcc takes the ptxas on PATH.
-    let script = r#""$0" overlay new --toolkit cuda; export CICC_PATH=$PWD/cuda/nvvm/bin
+    // With no profile, nvcc takes the ptxas on PATH. A wrapper's options keep a refresh from asking nvcc again.
+    write_script(&folder, "site/bin/nvcc", r#"exec "$PWD/cuda/bin/nvcc" -DSITE "$@""#);
+    let script = r#""$0" overlay new --toolkit site; export CICC_PATH=$PWD/cuda/nvvm/bin
                     export NVCC_APPEND_FLAGS="-noprof -ldir=$PWD/cuda/nvvm/libdevice -I$PWD/cuda/include"
                     "$0" overlay new --toolkit new"#;
     shell(&folder, script).fails("another ptxas assembled it").prints("\nfalse\n");

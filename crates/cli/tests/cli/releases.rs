@@ -28,7 +28,10 @@ fn an_object_names_no_later_toolkit_than_its_linker() {
         folder.assemble(&format!("-c --cuda-release={release} k.ptx")).said_nothing();
         let object = folder.read("elf.o");
         assert_eq!(object[20..24], [number, 0, 0, 0], "e_version");
-        assert!(object.windows(8).any(|record| record == [4, 0x37, 4, 0, number, 0, 0, 0]), "CUDA_API_VERSION");
+        assert!(
+            object.windows(8).any(|record| record == [4, 0x37, 4, 0, number, 0, 0, 0]),
+            "CUDA_API_VERSION"
+        );
     }
 }
 
@@ -38,9 +41,12 @@ fn a_stride_is_in_bytes_from_12_5_on() {
     let code = "tensormap.replace.tile.global_stride.global.b1024.b64 [%a], 1, 0x1200000340;";
     let in_units = format!("{}, 0, 0, {}", 0x340, 0x20);
     let in_bytes = format!("{}, 0, 0, {}", 0x2000_0034, 0x10);
-    for (release, isa, words) in
-        [("12.3", "8.3", &in_units), ("12.4", "8.4", &in_units), ("12.5", "8.4", &in_bytes), ("12.4", "8.5", &in_bytes)]
-    {
+    for (release, isa, words) in [
+        ("12.3", "8.3", &in_units),
+        ("12.4", "8.4", &in_units),
+        ("12.5", "8.4", &in_bytes),
+        ("12.4", "8.5", &in_bytes),
+    ] {
         let ptx = format!(".version {isa}\n.target sm_90a\n.address_size 64\n{}", body("k", "", code));
         folder.compile(&ptx, &format!("-arch=sm_90a --cuda-release={release}"));
         let buffer = format!(r#"{{"type": "u32", "init": 0, "expect": [0, 0, 0, 0, {words}]}}"#);
