@@ -34,7 +34,7 @@ use ir::{FunctionId, Pos, Settings, Unsupported};
 use sass::occupancy::{HIDDEN_REGISTERS, MAX_REGISTER_COUNT, MIN_REGISTER_LIMIT};
 use sass::{File, Function, Op, Reg, RegSet};
 
-pub use crate::check::check;
+pub use crate::check::{Effort, check};
 use crate::convention::Convention;
 use crate::fit::Fit;
 use crate::flow::Flow;
@@ -135,12 +135,12 @@ impl Error {
 
 /// Allocates, and has [`check`] confirm the result if anything was spilled. A failure leaves the function as it was.
 pub fn allocate(function: &mut Function, request: &Request<'_>) -> Result<Allocation, Error> {
-    allocate_and_check(function, request, false)
+    allocate_and_check(function, request, Effort::Routine)
 }
 
-/// The same, with the check in any case.
+/// The same, with a longer check and in any case.
 pub fn allocate_checked(function: &mut Function, request: &Request<'_>) -> Result<Allocation, Error> {
-    allocate_and_check(function, request, true)
+    allocate_and_check(function, request, Effort::Thorough)
 }
 
 /// The lowest limit above the request's that the function can be allocated in, if there is one.
@@ -153,14 +153,14 @@ pub fn sufficient_limit(function: &Function, request: &Request<'_>) -> Option<u3
 fn allocate_and_check(
     function: &mut Function,
     request: &Request<'_>,
-    always: bool,
+    effort: Effort,
 ) -> Result<Allocation, Error> {
     let mut allocated = function.clone();
     let allocation = run(&mut allocated, request)?;
-    if always || allocation.has_evicted || allocation.spill_store_bytes > 0 {
+    if effort == Effort::Thorough || allocation.has_evicted || allocation.spill_store_bytes > 0 {
         let failure =
             |problem| format!("internal error: wrong register allocation in {}: {problem}", function.name);
-        check(function, &allocated, request, &allocation)
+        check(function, &allocated, request, &allocation, effort)
             .map_err(|problem| Unsupported::new(function.pos, failure(problem)))?;
     }
     *function = allocated;

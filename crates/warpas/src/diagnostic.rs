@@ -158,7 +158,7 @@ impl std::error::Error for Error {}
 pub(crate) struct Problem {
     severity: Severity,
     message: String,
-    hint: Option<&'static str>,
+    hint: Option<String>,
     pos: Option<Pos>,
 }
 
@@ -194,8 +194,8 @@ impl Problem {
         Self { pos: Some(pos), ..self }
     }
 
-    pub fn hint(self, hint: &'static str) -> Self {
-        Self { hint: Some(hint), ..self }
+    pub fn hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
     }
 }
 
@@ -224,8 +224,7 @@ impl<'input> Log<'input> {
     }
 
     pub fn add(&mut self, Problem { severity, message, hint, pos }: Problem) {
-        let mut diagnostic =
-            Diagnostic { hint: hint.map(str::to_owned), ..Diagnostic::new(severity, message) };
+        let mut diagnostic = Diagnostic { hint, ..Diagnostic::new(severity, message) };
         if let Some(pos) = pos {
             self.located += 1;
             if self.located > MOST_LOCATED && (severity <= Severity::Warning || self.check().is_err()) {

@@ -132,7 +132,12 @@ pub(crate) fn allocate(unit: &mut Unit) -> Result<(), Problem> {
             unit.register_limit, unit.declaration.name
         ))
         .at(pos)
-        .hint("this instruction needs more registers at once than the limit allows; raise the limit"),
+        .hint(match regalloc::sufficient_limit(&unit.machine, &request) {
+            Some(limit) => {
+                format!("this instruction needs more registers at once; a limit of {limit} or more would do")
+            }
+            None => "this instruction needs more registers at once than it can have here".into(),
+        }),
     })?;
     unit.allocation = Some(allocation);
     Ok(())

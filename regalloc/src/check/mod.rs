@@ -18,11 +18,22 @@ use crate::{Allocation, Request};
 
 const MAX_PATHS: usize = 24;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Effort {
+    /// A path leaves each loop after a few rounds.
+    Routine,
+    Thorough,
+}
+
+/// How often a routine path takes one edge, if it has a choice.
+const ROUTINE_ROUNDS: u8 = 2;
+
 pub fn check(
     before: &Function,
     after: &Function,
     request: &Request<'_>,
     allocation: &Allocation,
+    effort: Effort,
 ) -> Result<(), String> {
     // Allocation starts with the same cuts, which add blocks and change no meaning.
     let mut before = before.clone();
@@ -32,7 +43,7 @@ pub fn check(
     let mut chooser = Chooser::new(before);
     let frame = Allocated::frame_address(after);
     for number in 0..MAX_PATHS {
-        let path = chooser.path(before);
+        let path = chooser.path(before, effort);
         let events = Original::run(before, &path, frame, number as u64);
         Allocated::run(before, after, request, allocation, &path, &events, number as u64)?;
         if number >= 2 && chooser.untaken == 0 {
@@ -108,7 +119,8 @@ impl Chooser {
     }
 
     /// The index of the edge by which each block on the path is left.
-    fn path(&mut self, function: &Function) -> Vec<usize> {
+    fn path(&mut self, function: &Function, effort: Effort) -> Vec<usize> {
+        let mut rounds = rustc_hash::FxHashMap::<(Block, usize), u8>::default();
         let (mut path, mut block) = (Vec::new(), Block::ENTRY);
         while path.len() < 4 * function.body.blocks.len() + 16 {
             let (edges, counts) =
@@ -119,11 +131,16 @@ impl Chooser {
                     function.body[edges[at].target].terminator,
                     Terminator::Jump(_) | Terminator::Branch(..) | Terminator::Switch(..)
                 );
-                (ends && counts[at] > 0, counts[at].min(2), semantics::mix(self.seed, 0))
+                let is_worn = rounds.get(&(block, at)).is_some_and(|&rounds| rounds == ROUTINE_ROUNDS);
+                (is_worn, ends && counts[at] > 0, counts[at].min(2), semantics::mix(self.seed, 0))
             };
             let Some((_, at)) = (0..edges.len()).map(reluctance).zip(0..).min() else { break };
             self.untaken -= usize::from(counts[at] == 0);
             counts[at] += 1;
+            if effort == Effort::Routine {
+                let rounds = rounds.entry((block, at)).or_default();
+                *rounds = ROUTINE_ROUNDS.min(*rounds + 1);
+            }
             path.push(at);
             block = edges[at].target;
         }

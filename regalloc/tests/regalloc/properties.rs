@@ -35,7 +35,13 @@ fn the_checker_sees_a_wrong_register() {
         tried += 1;
         caught += u32::from(
             with_request(32, true, |request| {
-                warpas_regalloc::check(&original, &function, request, &allocation)
+                warpas_regalloc::check(
+                    &original,
+                    &function,
+                    request,
+                    &allocation,
+                    warpas_regalloc::Effort::Thorough,
+                )
             })
             .is_err(),
         );

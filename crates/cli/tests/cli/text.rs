@@ -51,7 +51,11 @@ fn running_out_of_registers_reads_as_exhaustion() {
     let folder = Folder::new();
     folder.write("in.ptx", HEADER.replace("sm_75", "sm_90a") + &body("k", "", &code));
     let outcome = folder.assemble("-arch=sm_90a -maxrregcount=32 in.ptx");
-    outcome.fails("ptxas fatal   : ").says("Register allocation failed");
+    outcome
+        .fails("ptxas fatal   : ")
+        .says("Register allocation failed")
+        .says("a limit of 90 or more would do");
+    folder.assemble("-arch=sm_90a -maxrregcount=90 in.ptx").exits(0);
 }
 
 #[test]
