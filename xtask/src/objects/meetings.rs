@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use emulator::Launch;
 use sass::Target;
 
 use super::{Pair, header, launch};
@@ -110,16 +111,17 @@ fn computed_barriers() -> Vec<Case> {
 }
 
 pub(super) fn pairs(target: Target, earlier_release: bool) -> Vec<Pair> {
-    let mut groups = vec![("exchanges", exchanges()), ("computed_barriers", computed_barriers())];
     // On sm_90 the earlier release reduces by shuffles, and each site of ptxas 13 picks its own register for the
     // result of a barrier, so that it does not even agree with itself.
-    if target.sm() < 90 || !earlier_release {
-        groups.push(("reductions", reductions()));
-    }
-    if target.sm() < 90 || earlier_release {
-        groups.push(("barrier_reductions", barrier_reductions()));
-    }
-    let pairs = groups.into_iter().map(|(name, cases)| pair(name, cases, target));
+    let groups = [
+        ("exchanges", exchanges(), false),
+        ("computed_barriers", computed_barriers(), false),
+        ("reductions", reductions(), target.sm() >= 90 && earlier_release),
+        ("barrier_reductions", barrier_reductions(), target.sm() >= 90 && !earlier_release),
+    ];
+    let pairs = groups
+        .into_iter()
+        .map(|(name, cases, is_ours_only)| Pair { is_ours_only, ..pair(name, cases, target) });
     pairs.filter(|pair| !pair.launches.is_empty()).collect()
 }
 
@@ -140,7 +142,19 @@ fn pair(name: &str, cases: Vec<Case>, target: Target) -> Pair {
             END: ld.param.u64 %wide, [results]; mad.wide.u32 %wide, %thread, 4, %wide; st.u32 [%wide], %out; ret; }}"
         );
         let expected: Vec<u8> = (0..THREADS).map(expected).flat_map(u32::to_le_bytes).collect();
-        launches.push((code, launch(format!("meet_{index}"), THREADS, vec![0xee; expected.len()], expected)));
+        let plain = launch(format!("meet_{index}"), THREADS, vec![0xee; expected.len()], expected);
+        // Outside a cluster launch, the block's barrier stands in.
+        if code.contains("cluster") {
+            launches
+                .push((format!("{code} in a cluster"), Launch { cluster: Some([1; 3]), ..plain.clone() }));
+        }
+        launches.push((code, plain));
     }
-    Pair { name: name.into(), modules: [caller, callee], launches, depends_on_order: true }
+    Pair {
+        name: name.into(),
+        modules: [caller, callee],
+        launches,
+        depends_on_order: true,
+        is_ours_only: false,
+    }
 }

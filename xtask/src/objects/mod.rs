@@ -53,6 +53,8 @@ struct Pair {
     launches: Vec<(String, Launch)>,
     /// Whether both objects hold weak functions, of which nvlink keeps the first.
     depends_on_order: bool,
+    /// Whether the reference cannot take part, so that only our objects are linked.
+    is_ours_only: bool,
 }
 
 fn header(target: Target) -> String {
@@ -90,6 +92,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             let failures: usize = pairs.par_iter().map(check).sum::<Result<_>>()?;
             let count: usize = pairs.iter().map(|pair| pair.launches.len()).sum();
             println!("{target}, {place}: {} of {count} {what} link and run both ways", count - failures);
+            for pair in pairs.iter().filter(|pair| pair.is_ours_only) {
+                println!("    of those, the {} {} only between our objects", pair.launches.len(), pair.name);
+            }
             failed += failures;
         }
     }
@@ -115,7 +120,7 @@ impl Linker<'_> {
             ("both ours", &ours, &ours),
         ];
         let mut is_wrong = vec![false; pair.launches.len()];
-        for (way, caller, callee) in ways {
+        for (way, caller, callee) in ways.into_iter().skip(if pair.is_ours_only { 2 } else { 0 }) {
             for order in [[0, 1], [1, 0]].into_iter().take(1 + usize::from(pair.depends_on_order)) {
                 let verdicts = self
                     .link(order.map(|at| [&caller[0], &callee[1]][at]))

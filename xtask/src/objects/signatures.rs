@@ -255,7 +255,7 @@ pub(super) fn pair(seeds: Range<u64>, target: Target, earlier_release: bool) -> 
         launch.stack_bytes = 4096;
         launches.push((function, launch));
     }
-    Pair { name, modules: [caller, callee], launches, depends_on_order: false }
+    Pair { name, modules: [caller, callee], launches, depends_on_order: false, is_ours_only: false }
 }
 
 /// Before and after.

@@ -40,9 +40,8 @@ pub(crate) fn compile(source: &ir::Function, target: Target) -> Result<Code, Pro
             ]
         }
         Op::Intrinsic(id, _) if source.intrinsics[id].has("arrive") => {
-            let release =
-                "@!PT LDS RZ, [RZ];".repeat(4) + "MEMBAR.ALL.CTA; MEMBAR.ALL.GPU; ERRBAR; CGAERRBAR";
-            vec![IS_CLUSTER.into(), on_all(&format!("{release}; UCGABAR_ARV")), on_mask(ALL_LANES, "", "")]
+            let arrive = on_all("MEMBAR.ALL.GPU; ERRBAR; CGAERRBAR; UCGABAR_ARV");
+            vec![IS_CLUSTER.into(), arrive, on_mask(ALL_LANES, "", "")]
         }
         Op::Barrier { op, counted, .. } => vec![barrier(op, counted, source.values.bits(inst.args()[0]))],
         op => vec![exchange(op, source.values.ty(inst.args()[0]))],
