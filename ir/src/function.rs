@@ -95,13 +95,38 @@ pub struct Param {
     pub float: bool,
     /// If declared as an array, the size of an element. That too is for the prototypes.
     pub element_bytes: Option<u8>,
-    /// A kernel's `.ptr` attribute: the space, if one is named, and the alignment of what it points to.
-    pub pointee: Option<(Option<crate::Space>, u32)>,
+    pub extent: Extent,
+    /// A kernel's `.ptr` attribute: what it points to, and the alignment of that.
+    pub pointee: Option<(Pointee, u32)>,
+}
+
+/// A device function's last parameter may be an array of unstated size. That one always travels on the stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Extent {
+    Fixed,
+    /// As the function sees it: its size is 0, and one `B32` carries its local address.
+    Open,
+    /// As a call passes it, with the size of the argument.
+    Given,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Pointee {
+    Memory(crate::Space),
+    Handle(crate::Opaque),
 }
 
 impl Param {
     pub fn scalar(size: u32) -> Self {
-        Self { size, align: size, aggregate: false, float: false, element_bytes: None, pointee: None }
+        Self {
+            size,
+            align: size,
+            aggregate: false,
+            float: false,
+            element_bytes: None,
+            extent: Extent::Fixed,
+            pointee: None,
+        }
     }
 
     pub fn bytes(size: u32, align: u32) -> Self {
@@ -111,6 +136,7 @@ impl Param {
     /// The values that carry a device function's parameter: one for a scalar, else one per 32-bit word.
     pub fn value_types(self) -> impl Iterator<Item = Type> {
         let (ty, count) = match (self.aggregate, self.size) {
+            _ if self.extent == Extent::Open => (Type::B32, 1),
             (false, 8) => (Type::B64, 1),
             _ => (Type::B32, self.size.div_ceil(4)),
         };

@@ -19,7 +19,8 @@ mod verify;
 
 pub use effects::Effects;
 pub use function::{
-    Function, FunctionKind, LaunchBounds, Param, Preserve, Signature, SlotId, StackSlot, Type, Value, Values,
+    Extent, Function, FunctionKind, LaunchBounds, Param, Pointee, Preserve, Signature, SlotId, StackSlot,
+    Type, Value, Values,
 };
 pub use inst::Inst;
 pub use memory::{Access, AtomicOp, CacheOp, Eviction, Order, Scope, Space};

@@ -151,6 +151,8 @@ pub enum AtomicOp {
     CompareSwap,
     /// On each element, if the access is wider than the format.
     FloatAdd(crate::FloatFormat),
+    /// The `f32` addition that keeps subnormal numbers in global memory too.
+    UnflushedAdd,
     FloatMin(crate::FloatFormat),
     FloatMax(crate::FloatFormat),
 }
@@ -162,6 +164,7 @@ impl AtomicOp {
         match self {
             Self::FloatAdd(F16 | Bf16) => size > 2,
             Self::FloatAdd(format) => size > 4 && format != F64,
+            Self::UnflushedAdd => size > 4,
             Self::FloatMin(_) | Self::FloatMax(_) => true,
             _ => false,
         }

@@ -79,6 +79,9 @@ pub enum FloatOp {
     RsqrtApprox,
     Sin,
     Cos,
+    /// `sin.2pi`: the angle is in whole turns.
+    SinOfTurns,
+    CosOfTurns,
     Log2,
     Exp2,
     Tanh,

@@ -58,6 +58,7 @@ impl Selector<'_> {
             crate::expand::TRY_SWAP_SHARED => self.try_swap_shared(inst),
             "cvt" => self.saturate_and_pack(inst, intrinsic),
             "fma" => self.out_of_bounds_fma(inst, intrinsic),
+            "clmad" => self.carryless_multiply_add(inst, intrinsic),
             "private" => self.private_intrinsic(inst, intrinsic)?,
             _ if crate::texture::is_texture(intrinsic) => self.texture(inst, intrinsic)?,
             "mma" => self.matrix_product(inst, intrinsic)?,
@@ -66,12 +67,15 @@ impl Selector<'_> {
             "wgmma" => self.warpgroup(inst, intrinsic)?,
             "setmaxnreg" => self.set_register_budget(inst, intrinsic)?,
             _ if crate::memory::stack::changes_stack(intrinsic) => self.dynamic_stack(inst, intrinsic)?,
-            _ if crate::asynchronous::is_asynchronous(intrinsic) => self.asynchronous(inst, intrinsic),
+            _ if crate::asynchronous::is_asynchronous(intrinsic) => self.asynchronous(inst, intrinsic)?,
             "multimem" => self.reducing_load(inst, intrinsic),
             "createpolicy" => self.create_policy(inst, intrinsic),
             "prefetch" | "prefetchu" | "applypriority" | "discard" => self.control_cache(inst, intrinsic),
-            // It only feeds a profiler's counters.
-            "pmevent" => {}
+            "pmevent" => {
+                let written = self.bits(inst.args()[0]).unwrap_or(0) as u32;
+                let events = if intrinsic.has("mask") { written } else { 1 << written };
+                self.emit_under_guard(build(sass::Op::PMTRIG, &[], &[], &srcs![events]), inst);
+            }
             "griddepcontrol" => {
                 let op = if intrinsic.has("wait") { sass::Op::ACQBULK } else { sass::Op::PREEXIT };
                 self.emit_under_guard(Inst::new(op), inst);

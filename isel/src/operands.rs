@@ -153,7 +153,7 @@ fn simplify_immediate(inst: &mut Inst, index: usize, role: Role) {
 /// Whether an immediate or a constant in this position stands for 64 bits.
 pub(crate) fn is_wide(inst: &Inst, index: usize) -> bool {
     match inst.op {
-        Op::DADD | Op::DMUL | Op::DFMA | Op::DSETP => true,
+        Op::DADD | Op::DMUL | Op::DFMA | Op::DSETP | Op::CLMAD => true,
         Op::IMAD_WIDE | Op::IMAD_HI => index == 2,
         // The source's type is the last that a conversion names.
         Op::F2F => {

@@ -13,7 +13,7 @@ mod syntax;
 pub use diagnostic::{Diagnostic, Severity, Span};
 
 /// The newest PTX ISA whose instructions are known, as major and minor number.
-pub const NEWEST_ISA: (u32, u32) = (9, 0);
+pub const NEWEST_ISA: (u32, u32) = (9, 5);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {

@@ -10,5 +10,7 @@ pub const INITIALISED_BYTES: u64 = 1 << 30;
 pub const PARAMETER_BYTES: u64 = 1 << 16;
 /// Bytes in one variable outside global memory.
 pub const SMALL_SPACE_BYTES: u64 = 1 << 24;
+/// Variables in memory that declarations such as `name<N>` make, all sources together.
+pub const RANGE_VARIABLES: u64 = 1 << 20;
 /// Errors reported before the front end gives up.
 pub const ERRORS: usize = 100;

@@ -250,6 +250,9 @@ impl Convention {
                 }
             }
         }
+        if let Some((offset, &address)) = layout.open_parameter.zip(entry.params.last()) {
+            loads.push(emit::add(address, base, bias + offset as i32).at(function.pos));
+        }
         entry.insts.splice(0..0, loads);
         (self.parameters, entry.params) = parameters.into_iter().unzip();
 

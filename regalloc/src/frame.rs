@@ -4,7 +4,7 @@
 //! around calls, and the callee-saved ones.
 
 use ir::ssa::Terminator;
-use ir::{Block, FunctionKind, Pos};
+use ir::{Block, Extent, FunctionKind, Pos};
 use sass::occupancy::HIDDEN_REGISTERS;
 use sass::{File, Function, Inst, Op, Operand, Reg, RegMask, RegSet, Regs, Target, abi};
 
@@ -159,9 +159,18 @@ fn device_frame(
     let old_stack_pointer = convention.realigns_stack.then_some(emit::general(OLD_STACK_POINTER));
 
     for data in function.body.blocks.values_mut() {
-        for inst in data.insts.iter_mut().filter(|inst| inst.op == Op::LDL && inst.uses() == [Reg::SP]) {
-            if let Some(offset) = inst.src(2).imm().filter(|&offset| offset as i32 >= INCOMING_BIAS) {
-                inst.set_src(2, Operand::from(offset - INCOMING_BIAS as u32 + bytes).borrowed());
+        for inst in data.insts.iter_mut().filter(|inst| inst.uses().first() == Some(&Reg::SP)) {
+            let place = match inst.op {
+                Op::LDL if inst.uses() == [Reg::SP] => 2,
+                Op::IADD3
+                    if function.signature.params.last().is_some_and(|last| last.extent == Extent::Open) =>
+                {
+                    1
+                }
+                _ => continue,
+            };
+            if let Some(offset) = inst.src(place).imm().filter(|&offset| offset as i32 >= INCOMING_BIAS) {
+                inst.set_src(place, Operand::from(offset - INCOMING_BIAS as u32 + bytes).borrowed());
             }
         }
         if let Terminator::Return(_) = data.terminator {

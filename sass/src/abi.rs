@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ir::{Param, Signature};
+use ir::{Extent, Param, Signature};
 
 use crate::occupancy::{HIDDEN_REGISTERS, MAX_REGISTER_COUNT};
 use crate::{File, Reg, RegMask, RegSet, Target};
@@ -77,6 +77,8 @@ pub struct Layout {
     pub arguments: Vec<Word>,
     pub results: Vec<Word>,
     pub argument_bytes: u32,
+    /// Where among the arguments in memory a function finds its parameter of unstated size.
+    pub open_parameter: Option<u32>,
     /// If not 0, the results are in local memory, and the caller passes their address in R4.
     pub result_bytes: u32,
     /// Of both areas.
@@ -91,16 +93,15 @@ pub struct Layout {
 
 impl Layout {
     pub fn of(signature: &Signature) -> Self {
+        let last = signature.params.last().filter(|last| last.extent != Extent::Fixed);
+        let fixed = &signature.params[..signature.params.len() - usize::from(last.is_some())];
         let mut window = FIRST_ARGUMENT..FIRST_ARGUMENT + ARGUMENT_REGISTERS;
         let (mut return_address, mut caller_saved) = (RETURN_ADDRESS, caller_saved());
         if let Some(count) = signature.preserve.data.map(u32::from) {
             let kept = RegMask::run(1, 2) | RegMask::run(FIRST_PRESERVED, count);
             caller_saved[File::General] = RegMask::run(0, File::General.size()) - kept;
             return_address = (FIRST_PRESERVED + count - 2) & !1;
-            window = window_beside(
-                FIRST_PRESERVED + count,
-                words(&signature.params).max(words(&signature.results)),
-            );
+            window = window_beside(FIRST_PRESERVED + count, words(fixed).max(words(&signature.results)));
         }
         // Whatever the directive's name says, ptxas takes its number for the barriers that are not preserved.
         if let Some(count) = signature.preserve.control {
@@ -111,10 +112,27 @@ impl Layout {
             (results, result_bytes) = place(&signature.results, 0..0);
         }
         let first_free = window.start + u32::from(result_bytes > 0);
-        let (arguments, argument_bytes) = place(&signature.params, first_free..window.end);
+        let (mut arguments, mut argument_bytes) = place(fixed, first_free..window.end);
+        let mut open_parameter = None;
+        if let Some(last) = last {
+            let start = argument_bytes.next_multiple_of(alignment(last));
+            argument_bytes = start + last.size.next_multiple_of(4);
+            arguments.extend((start..argument_bytes).step_by(4).map(Word::Memory));
+            open_parameter = (last.extent == Extent::Open).then_some(start);
+        }
         let aligns = signature.params.iter().chain(&signature.results).map(|param| param.align);
         let align = aligns.fold(STACK_ALIGN, u32::max);
-        Self { arguments, results, argument_bytes, result_bytes, align, window, return_address, caller_saved }
+        Self {
+            arguments,
+            results,
+            argument_bytes,
+            open_parameter,
+            result_bytes,
+            align,
+            window,
+            return_address,
+            caller_saved,
+        }
     }
 
     /// The register count that a call takes on either side, or `None` if the arguments lie over the return address.

@@ -39,7 +39,8 @@ modifiers! {
     E, U, CONSTANT, STRONG, MMIO, PRIVATE, CTA, SM, GPU, SYS, EF, EL, LU, EU, NA,
     LTC64B, LTC128B, LTC256B, BYPASS, ZFILL, SC, IVALL, PF1, PF2, G, S, D, VIEW, ASYNC,
     ADD, MIN, MAX, INC, DEC, EXCH, CAS, CAST, SPIN, POPC, SUM,
-    M88, MT88, Two = "2", Four = "4",
+    // nvdisasm prints no `LDSM` that widens nibbles, so `S4TO8` and `M816` are our own names.
+    M88, MT88, M816, S4TO8, Two = "2", Four = "4",
     VC, IV, WB, PML2, DML2, RML2, F32ADD,
     // Before sm_90, a descriptor that is not the default one. It changes only what nvdisasm prints.
     EXPLICIT_DESC,

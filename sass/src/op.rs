@@ -140,6 +140,8 @@ ops! {
     DADD [R] [R B];
     DMUL [R] [R B];
     DFMA [R] [R B B];
+    /// Pairs: `d = a, b, c`. The low or the high half of the carry-less product, exclusive-ored with `c`.
+    CLMAD [R] [R B B];
     DSETP [P P] [R B P];
     HADD2 [R] [R B];
     HMUL2 [R] [R B];
@@ -232,6 +234,8 @@ ops! {
     SYNCS_ARRIVE [R] [R U I R] FENCE | MAY_FAULT;
     /// `p = address, high word of a state`.
     SYNCS_PHASECHK [P] [R U I R] FENCE | MAY_FAULT;
+    /// `state = address`.
+    SYNCS_LD [R] [R U I] FENCE | MAY_FAULT;
     /// `old pair = address with no general base, new pair`.
     SYNCS_EXCH [U] [R U I U] FENCE | MAY_FAULT;
     /// `address`.

@@ -92,7 +92,11 @@ fn issue_cycles(latencies: Latencies, body: &[Inst]) -> u32 {
         }
         // Wide operands are read while their unit is busy.
         let class = latencies.class(inst);
-        let most = if class.is_mma() || class == Class::Double { latencies.pipe(class).1 } else { u32::MAX };
+        let most = if class.is_mma() || matches!(class, Class::Double | Class::Carryless) {
+            latencies.pipe(class).1
+        } else {
+            u32::MAX
+        };
         reads[0].max(reads[1]).clamp(1, most)
     };
     previous.zip(body).map(cycles).sum()

@@ -23,8 +23,9 @@ pub fn insert(function: &mut Function, order: &[Block]) {
     // A caller or a callee may hold what this function does not.
     let is_open = function.kind == FunctionKind::Device || holds(&|op| op == Op::CALL);
     let may_copy = is_open || holds(&|op| op == Op::LDGSTS);
-    let is_barrier =
-        |op| matches!(op, Op::SYNCS_ARRIVE | Op::SYNCS_PHASECHK | Op::SYNCS_EXCH | Op::SYNCS_CCTL);
+    let is_barrier = |op| {
+        matches!(op, Op::SYNCS_ARRIVE | Op::SYNCS_PHASECHK | Op::SYNCS_LD | Op::SYNCS_EXCH | Op::SYNCS_CCTL)
+    };
     if function.target.sm() >= 90 && (is_open || holds(&is_barrier)) {
         order.iter().for_each(|&block| fence_the_block_first(&mut function.body[block].insts));
     }

@@ -185,6 +185,9 @@ pub enum PointeeSpace {
     Const = 3,
     Global = 4,
     Generic = 5,
+    Texture = 6,
+    Surface = 7,
+    Sampler = 8,
 }
 
 /// What a kernel's directives demand of a launch.

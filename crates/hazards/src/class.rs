@@ -31,6 +31,8 @@ classes! {
     /// `HFMA2.MMA`.
     HalfMma,
     Fp64,
+    /// `CLMAD`.
+    Carryless,
     /// The predicates that `R2P` writes.
     Unpacked,
     /// `CS2R`.
@@ -123,6 +125,7 @@ pub(crate) fn classify(inst: &Inst, target: Target) -> (Class, Option<Queue>) {
             }
         }
         DADD | DMUL | DFMA | DSETP => return (Class::Fp64, (sm < 90).then_some(Queue::Fp64)),
+        CLMAD => return (Class::Carryless, (sm < 90).then_some(Queue::Fp64)),
         HMMA | IMMA | QMMA | BMMA => return (matrix_class(inst), (sm == 75).then_some(Queue::Mma)),
         DMMA => return (Class::SlowMma, Some(Queue::Mma)),
         HGMMA | IGMMA | QGMMA | BGMMA => return (Class::WarpgroupMma, Some(Queue::Warpgroup)),

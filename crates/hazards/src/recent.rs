@@ -101,7 +101,10 @@ impl<'a> Recent<'a> {
                     self.latest[usize::from(slot)] = [NONE; 2];
                 }
                 if access.queue.is_none()
-                    || matches!(access.class, Class::Fp64 | Class::Mma4 | Class::Mma8 | Class::Mma16)
+                    || matches!(
+                        access.class,
+                        Class::Fp64 | Class::Carryless | Class::Mma4 | Class::Mma8 | Class::Mma16
+                    )
                     || (access.class == Class::SlowMma && access.writes)
                 {
                     self.record(index, slot, self.now);

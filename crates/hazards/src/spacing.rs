@@ -84,6 +84,12 @@ fn register_read(sm: u32, writer: Class, reader: Class) -> u8 {
         (SlowMma, _) if sm < 90 => after_double_mma(reader),
         (Xu | Memory | Service | SlowMma | WarpgroupMma | Control, _) => 1,
         (_, SlowMma | SlowMmaAddend) => register_read(sm, writer, Mma8),
+        // It is timed like FP64 and takes two cycles more, but has no short cut to or from that.
+        (Carryless, Carryless) => register_read(sm, Fp64, Fp64) + 2,
+        (Carryless, Fp64 | HalfMma) => register_read(sm, Carryless, Alu),
+        (Fp64 | HalfMma, Carryless) => register_read(sm, writer, Alu),
+        (Carryless, _) => register_read(sm, Fp64, reader) + 2,
+        (_, Carryless) => register_read(sm, writer, Fp64),
         (UniformAlu, UniformAlu) => 4,
         (UniformAlu, UniformMove) => 7,
         (UniformAlu, ConstantIndex) => 12,
@@ -172,6 +178,7 @@ fn predicate_read(sm: u32, writer: Class, reader: Class) -> u8 {
         (ToUniform, _) if sm < 90 => (1, 1),
         (ToUniform, _) => (8, 13),
         (UniformAlu, UniformAlu) => (4, 4),
+        (UniformAlu, Control) if sm == 90 => (9, 9),
         (UniformAlu, _) => (6, 11),
         (UniformMove, _) => (2, 2),
         (Fp64, Fp64) if sm == 75 => (8, 8),
@@ -195,6 +202,8 @@ fn is_arithmetic(class: Class) -> bool {
 /// Write after write. It matters where the first result would arrive last.
 fn rewrite(sm: u32, predicate: bool, first: Class, second: Class) -> u8 {
     match (first, second) {
+        (Carryless, Carryless) => 1,
+        (Carryless, _) => rewrite(sm, predicate, Fp64, second) + 2,
         (Fp64 | HalfMma, Xu | Memory | Service) if !predicate => register_read(sm, first, Alu),
         (Mma4 | Mma8 | Mma16, Xu | Memory | Service) => register_read(sm, first, Memory),
         (SlowMma, Xu | Memory | Service) if sm < 90 => 25,

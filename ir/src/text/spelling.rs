@@ -83,11 +83,11 @@ spelled_enums! {
     CacheOp: Default, Ca, Cg, Cs, Lu, Cv, Wb, Wt;
     Eviction: Normal, First, Last, Unchanged, NoAllocate;
     AtomicOp: Add, Min(sign), Max(sign), Inc, Dec, And, Or, Xor, Exchange, CompareSwap, FloatAdd(format),
-        FloatMin(format), FloatMax(format);
+        UnflushedAdd, FloatMin(format), FloatMax(format);
     FloatFormat: F16, F16x2, Bf16, Bf16x2, F32, F64;
     Rounding: NearestEven, NearestAway, Zero, Down, Up;
     FloatOp: Add, Mul, Fma, Neg, Abs, Min, Max, Div, DivApprox, DivFull, Rcp, RcpApprox, Sqrt, SqrtApprox,
-        RsqrtApprox, Sin, Cos, Log2, Exp2, Tanh;
+        RsqrtApprox, Sin, Cos, SinOfTurns, CosOfTurns, Log2, Exp2, Tanh;
     Scalar: U8, S8, U16, S16, U32, S32, U64, S64, F16, F16x2, Bf16, Bf16x2, Tf32, F32, F64, E4m3x2, E5m2x2;
     Special: Tid(axis), Ntid(axis), Ctaid(axis), Nctaid(axis), LaneId, WarpId, NWarpId, SmId, NSmId, GridId,
         LaneMaskEq, LaneMaskLt, LaneMaskLe, LaneMaskGt, LaneMaskGe, Clock, ClockHigh, Clock64, GlobalTimer,

@@ -14,6 +14,8 @@ const PHASE: u32 = 1 << 31;
 /// Counts are stored negated, and run up to zero. On sm_90 they have 20 bits.
 const HOPPER_COUNT_LIMIT: u32 = 1 << 20;
 const HOPPER_PENDING_SHIFT: u32 = 11;
+/// The bit of a state's low word that says `.layout::v1`.
+const SECOND_LAYOUT: u32 = 1;
 
 impl Selector<'_> {
     pub(super) fn shared_word(&mut self, address: Value) -> Word {
@@ -49,7 +51,8 @@ impl Selector<'_> {
         let hopper = self.target.sm() >= 90;
         match intrinsic.parts().nth(1).unwrap_or_default() {
             "pending_count" => self.pending_count(inst),
-            "init" => self.initialize_barrier(inst),
+            "init" => self.initialize_barrier(inst, intrinsic),
+            "check_layout" => self.check_layout(inst, intrinsic),
             "inval" if hopper => {
                 let invalidate =
                     self.barrier_op(Op::SYNCS_CCTL, &[Mod::IV], Operand::ABSENT, inst.args()[0], None);
@@ -62,7 +65,7 @@ impl Selector<'_> {
         }
     }
 
-    fn initialize_barrier(&mut self, inst: &ir::Inst) {
+    fn initialize_barrier(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) {
         let (address, count) = (inst.args()[0], inst.args()[1]);
         if self.target.sm() < 90 {
             let words =
@@ -72,7 +75,10 @@ impl Selector<'_> {
             return self.emit_under_guard(store, inst);
         }
         let negated = self.subtract_words(Word::Imm(HOPPER_COUNT_LIMIT), self.word(count));
-        let words = [1, HOPPER_PENDING_SHIFT].map(|shift| self.shift_left(negated, Word::Imm(shift)));
+        let mut words = [1, HOPPER_PENDING_SHIFT].map(|shift| self.shift_left(negated, Word::Imm(shift)));
+        if intrinsic.has("layout::v1") {
+            words[0] = self.add_words(words[0], Word::Imm(SECOND_LAYOUT));
+        }
         let (state, word) = (words.map(|word| self.wanted(word, &[count])), self.shared_word(address));
         let is_fenced = self.fenced_piece.replace(self.piece) == Some(self.piece);
         let fence = (!is_fenced).then(|| Inst::new(Op::FENCE).with_mods([Mod::VIEW, Mod::ASYNC, Mod::S]));
@@ -90,6 +96,25 @@ impl Selector<'_> {
         );
     }
 
+    fn check_layout(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) {
+        let state = [(); 2].map(|()| self.fresh(File::General));
+        let load = self.barrier_op(Op::SYNCS_LD, &[Mod::B64], state.into(), inst.args()[0], None);
+        self.emit_under_guard(load, inst);
+        let is_second = self.any_bit(A & B, [state[0].into(), Word::Imm(SECOND_LAYOUT), Word::ZERO]);
+        let matches = if intrinsic.has("layout::v1") { is_second } else { is_second.inverted() };
+        let matches = self.outcome_under_guard(inst, matches);
+        self.define(inst.results()[0], matches);
+    }
+
+    /// `outcome` where the guard of `inst` holds, else what its predicate was before.
+    fn outcome_under_guard(&mut self, inst: &ir::Inst, outcome: Word) -> Word {
+        let Some(guard) = inst.guard() else { return outcome };
+        self.combine_predicates(
+            crate::lut::CHOOSE,
+            [self.word(guard), outcome, self.word(inst.fallbacks()[0])],
+        )
+    }
+
     fn pending_count(&mut self, inst: &ir::Inst) {
         let high = self.words(inst.args()[0])[1];
         let (shift, limit) =
@@ -104,7 +129,7 @@ impl Selector<'_> {
     fn test_phase(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) {
         let (address, state) = (inst.args()[0], self.words(inst.args()[1]));
         let phase = if intrinsic.has("parity") { self.shift_left(state[0], Word::Imm(31)) } else { state[1] };
-        let mut is_over = if self.target.sm() >= 90 {
+        let is_over = if self.target.sm() >= 90 {
             let mods: &[Mod] =
                 if intrinsic.has("try_wait") { &[Mod::TRANS64, Mod::TRYWAIT] } else { &[Mod::TRANS64] };
             let is_over = self.fresh(File::Predicate);
@@ -118,12 +143,7 @@ impl Selector<'_> {
             self.emit(Inst::new(Op::NOP));
             self.any_bit((A ^ C) & B, [current.into(), Word::Imm(PHASE), phase])
         };
-        if let Some(guard) = inst.guard() {
-            is_over = self.combine_predicates(
-                crate::lut::CHOOSE,
-                [self.word(guard), is_over, self.word(inst.fallbacks()[0])],
-            );
-        }
+        let is_over = self.outcome_under_guard(inst, is_over);
         if intrinsic.has("cluster") && !intrinsic.has("relaxed") {
             let mut drop_cache = Inst::new(Op::CCTL).with_mods([Mod::IVALL]);
             drop_cache.set_guard(Some(crate::selector::guard_of(is_over)));

@@ -49,6 +49,10 @@ impl Selector<'_> {
         let mut groups = groups(inst, intrinsic);
         let policy = groups.pop_if(|_| intrinsic.has("L2::cache_hint")).map(|policy| policy[0]);
         let receivers = groups.pop_if(|_| intrinsic.has("multicast::cluster")).map(|mask| mask[0]);
+        // The bytes to ignore lie in the same 16 as bytes that exist, so they are copied with the rest.
+        if intrinsic.has("ignore_oob") {
+            groups.drain(3..5);
+        }
         let mut copy = if intrinsic.has("tensor") {
             self.tensor_copy(intrinsic, &groups)
         } else {
@@ -59,6 +63,11 @@ impl Selector<'_> {
             let low = extra.pop().unwrap_or(Wanted { word: Word::ZERO, is_uniform: true });
             let word = self.permute(low.word, Word::Imm(LOW_HALVES), self.word(mask));
             extra.push(Wanted { word, is_uniform: low.is_uniform && self.convergence.is_uniform(mask) });
+        }
+        if intrinsic.has("relaxed") {
+            [Mod::STRONG, self.scope_mod(super::scope_of(intrinsic))]
+                .into_iter()
+                .for_each(|order| copy.mods.push(order));
         }
         copy.operands.push(self.wanted_words(policy.as_slice()));
         let repeats = intrinsic.has("reduce") || intrinsic.has("mbarrier::complete_tx::bytes");

@@ -99,7 +99,7 @@ impl Selector<'_> {
             // One counter cannot tell the two kinds of group apart.
             let pending = if self.commits_both_kinds() { 0 } else { pending.min(MAX_PENDING_GROUPS) as u32 };
             self.await_groups(inst, pending);
-            if is_bulk && !intrinsic.has("read") {
+            if is_bulk && !intrinsic.has("read") && !intrinsic.has("sync_restrict::proxy::async") {
                 self.acquire(inst, ir::Order::Acquire, ir::Scope::Gpu);
             }
         }

@@ -21,6 +21,7 @@ enum Plan {
 fn plan(op: AtomicOp, access: &Access, target: Target) -> Plan {
     let (format, in_global) = match op {
         AtomicOp::FloatAdd(format) => (Some(format), format != FloatFormat::Bf16x2 || target.sm() >= 90),
+        AtomicOp::UnflushedAdd => (Some(FloatFormat::F32), true),
         _ => (None, true),
     };
     let in_shared =
@@ -104,6 +105,7 @@ impl Atomic {
             AtomicOp::Or => Op::Or,
             AtomicOp::Xor => Op::Xor,
             AtomicOp::FloatAdd(format) => float(FloatOp::Add, format),
+            AtomicOp::UnflushedAdd => float(FloatOp::Add, FloatFormat::F32),
             AtomicOp::FloatMin(format) => float(FloatOp::Min, format),
             AtomicOp::FloatMax(format) => float(FloatOp::Max, format),
         };

@@ -29,6 +29,8 @@ impl Selector<'_> {
         let may_be_tiny = !flushes && self.may_be_subnormal(unsigned);
         Some(match op {
             FloatOp::Tanh => self.compute(Op::MUFU, &[Mod::TANH], [source]),
+            FloatOp::SinOfTurns => self.compute(Op::MUFU, &[Mod::SIN], [source]),
+            FloatOp::CosOfTurns => self.compute(Op::MUFU, &[Mod::COS], [source]),
             FloatOp::Sin | FloatOp::Cos => {
                 let turns = self.compute(Op::FMUL, &[Mod::RZ], [source, TURNS_PER_RADIAN.into()]);
                 self.compute(Op::MUFU, &[if op == FloatOp::Sin { Mod::SIN } else { Mod::COS }], srcs![turns])

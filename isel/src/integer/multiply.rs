@@ -8,6 +8,18 @@ use crate::selector::{Selector, srcs};
 use crate::word::Word;
 
 impl Selector<'_> {
+    /// `clmad`.
+    pub(crate) fn carryless_multiply_add(&mut self, inst: &ir::Inst, intrinsic: &ir::Intrinsic) {
+        let pair = |&arg: &ir::Value| match self.words(arg) {
+            [Word::ZERO, Word::ZERO] => sass::Reg::RZ.into(),
+            words => self.tuple(&words),
+        };
+        let sources: Vec<_> = inst.args().iter().map(pair).collect();
+        let sum =
+            self.compute_pair(Op::CLMAD, &[if intrinsic.has("hi") { Mod::HI } else { Mod::LO }], sources);
+        self.define_pair(inst.results()[0], sum);
+    }
+
     pub(crate) fn multiply_add(&mut self, a: Word, b: Word, addend: Word) -> Word {
         match (a, b) {
             (Word::ZERO, _) | (_, Word::ZERO) => addend,

@@ -99,6 +99,7 @@ fn operation_mods(op: AtomicOp, size: u8) -> Option<Mods> {
             listed(&[Mod::ADD, float_type(FloatFormat::F32, size)?, Mod::FTZ, Mod::RN])
         }
         AtomicOp::FloatAdd(format) => listed(&[Mod::ADD, float_type(format, size)?, Mod::RN]),
+        AtomicOp::UnflushedAdd => listed(&[Mod::ADD, float_type(FloatFormat::F32, size)?, Mod::RN]),
         AtomicOp::FloatMin(format) => listed(&[Mod::MIN, float_type(format, size)?, Mod::RN]),
         AtomicOp::FloatMax(format) => listed(&[Mod::MAX, float_type(format, size)?, Mod::RN]),
     }

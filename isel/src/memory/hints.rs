@@ -1,7 +1,7 @@
 //! Cache policies, and instructions that act on a cache line.
 
 use ir::{Intrinsic, Space};
-use sass::{Mod, Op};
+use sass::{Mod, Op, Reg};
 
 use crate::selector::{Selector, build};
 use crate::word::Word;
@@ -35,7 +35,13 @@ impl Selector<'_> {
 
     /// `prefetch`, `applypriority` and `discard`. Local memory is not prefetched.
     pub(crate) fn control_cache(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) {
-        if self.ty(inst.args()[0]) == ir::Type::B64 {
+        if intrinsic.has("valid_addr") {
+            // An address that cannot fault is simply read.
+            let address = self.address(inst.args()[0], 0, Space::Global);
+            let load = build(Op::LDG, &[Mod::E, Mod::U8], &[Reg::RZ.into()], &address)
+                .with_src(self.descriptor(None));
+            self.emit_under_guard(load, inst);
+        } else if self.ty(inst.args()[0]) == ir::Type::B64 {
             let actions = [
                 ("discard", Mod::RML2),
                 ("applypriority", Mod::DML2),

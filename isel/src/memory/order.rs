@@ -45,7 +45,7 @@ impl Selector<'_> {
     }
 
     pub(crate) fn fence(&mut self, inst: &ir::Inst, order: Order, scope: Scope) {
-        if order != Order::Acquire || self.target.sm() < 90 {
+        if order != Order::Acquire {
             self.memory_barrier(inst, if order == Order::SeqCst { Mod::SC } else { Mod::ALL }, scope);
         }
         // On Hopper, ptxas does not count on a `MEMBAR.ALL` of the block to wait for the reads before it.

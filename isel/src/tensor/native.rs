@@ -79,13 +79,17 @@ impl Selector<'_> {
     /// `ldmatrix` and `stmatrix`.
     pub(crate) fn matrix_transfer(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) {
         let (address, stored) = (self.address(inst.args()[0], 0, Space::Shared), &inst.args()[1..]);
-        let layout = if intrinsic.has("trans") { Mod::MT88 } else { Mod::M88 };
+        let layout = match intrinsic.has("trans") {
+            _ if intrinsic.has("s4") => [Mod::S4TO8, Mod::M816],
+            true => [Mod::B16, Mod::MT88],
+            false => [Mod::B16, Mod::M88],
+        };
         let count = match stored.len() + inst.results().len() {
             4 => Some(Mod::Four),
             2 => Some(Mod::Two),
             _ => None,
         };
-        let mods: Mods = [Mod::B16, layout].into_iter().chain(count).collect();
+        let mods: Mods = layout.into_iter().chain(count).collect();
         let transfer = if stored.is_empty() {
             build(Op::LDSM, &mods, &srcs![self.define_fresh(inst.results()).as_slice()], &address)
         } else {

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 pub(crate) struct Form<'src> {
     pub action: Action,
-    /// The opcode, then the modifiers as written.
+    /// The opcode, then the modifiers.
     pub words: SmallVec<[&'src str; 8]>,
     pub types: SmallVec<[Type; 4]>,
     pub spaces: SmallVec<[Space; 2]>,
@@ -23,8 +23,24 @@ pub(crate) struct Form<'src> {
     pub access: Access,
 }
 
+/// Gives an instruction that has two spellings the one that selection knows.
+fn respell(words: &mut SmallVec<[&str; 8]>) {
+    // The address alone sends a bulk copy to every GPU. A reduction has to be atomic among them.
+    if words[0] == "multimem" && words.contains(&"cp") {
+        words.retain(|word| *word != "cp");
+        words[0] = "cp";
+        if words.contains(&"reduce") && !words.contains(&"relaxed") {
+            words.extend(["relaxed", "sys"]);
+        }
+    }
+    if let Some(word) = words.iter_mut().find(|word| **word == "multicast::cluster::16b") {
+        *word = "multicast::cluster";
+    }
+}
+
 impl<'src> Form<'src> {
-    pub(super) fn new(action: Action, words: SmallVec<[&'src str; 8]>) -> Self {
+    pub(super) fn new(action: Action, mut words: SmallVec<[&'src str; 8]>) -> Self {
+        respell(&mut words);
         let mut form = Form {
             action,
             words: words.clone(),
@@ -42,6 +58,9 @@ impl<'src> Form<'src> {
             form.decode_memory(word);
         }
         form.access.space = form.spaces.first().copied().unwrap_or(Space::Generic);
+        if form.has("mmio") {
+            form.access.order = Order::Mmio;
+        }
         if action == Action::Multimem {
             form.access.space = Space::Global;
             if !["cta", "cluster", "gpu"].iter().any(|scope| form.has(scope)) {
@@ -112,8 +131,7 @@ impl<'src> Form<'src> {
             "const" => self.spaces.push(Space::Const),
             "param" | "param::entry" | "param::func" => self.spaces.push(Space::Param),
             "volatile" => access.order = Order::Volatile,
-            "mmio" => access.order = Order::Mmio,
-            "relaxed" if access.order != Order::Mmio => access.order = Order::Relaxed,
+            "relaxed" => access.order = Order::Relaxed,
             "acquire" => access.order = Order::Acquire,
             "release" => access.order = Order::Release,
             "acq_rel" => access.order = Order::AcqRel,

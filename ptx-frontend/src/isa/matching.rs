@@ -1,11 +1,11 @@
 //! Finds the row that a mnemonic spells, or says what is wrong with it.
 
-use super::{Action, Dialect, Form, Row, SM_90A, Type, class, core_rows, intrinsic_rows};
+use super::{Action, Dialect, Form, Row, SM_90A, Type, class, combinations, core_rows, intrinsic_rows};
 use crate::diagnostic::{Checked, Problem, Span};
 use smallvec::SmallVec;
 
 /// Opcodes that exist only on targets newer than ours, with the first target that has them.
-const NEWER_OPCODES: [(&str, u32); 2] = [("tcgen05", 100), ("clusterlaunchcontrol", 100)];
+const NEWER_OPCODES: [(&str, u32); 3] = [("tcgen05", 100), ("clusterlaunchcontrol", 100), ("fabric", 100)];
 
 fn all_rows() -> impl Iterator<Item = &'static Row> + Clone {
     core_rows::ROWS.iter().chain(intrinsic_rows::ROWS)
@@ -26,6 +26,10 @@ struct Needs {
 }
 
 impl Needs {
+    fn are_met(self, dialect: &Dialect) -> bool {
+        self.target_is_met(dialect) && dialect.isa >= self.isa
+    }
+
     fn target_is_met(self, dialect: &Dialect) -> bool {
         if self.sm == SM_90A { dialect.sm == 90 && dialect.arch_specific } else { dialect.sm >= self.sm }
     }
@@ -46,12 +50,14 @@ impl Group {
     }
 
     fn names(self) -> impl Iterator<Item = &'static str> {
-        let entries = self
-            .alternatives
-            .split('|')
-            .flat_map(|entry| entry.strip_prefix('@').map_or(entry, class).split('|'));
+        let entries = self.alternatives.split('|').flat_map(expand).flat_map(expand);
         entries.filter_map(|entry| entry.split('/').next())
     }
+}
+
+/// The members of a class, or the entry itself.
+fn expand(entry: &'static str) -> impl Iterator<Item = &'static str> {
+    entry.strip_prefix('@').map_or(entry, class).split('|')
 }
 
 fn find_alternative(alternatives: &'static str, word: &str) -> Option<Needs> {
@@ -151,20 +157,46 @@ pub(crate) fn resolve<'src>(text: &'src str, span: Span, dialect: &Dialect) -> C
     if opcode == "private" && dialect.allow_private {
         return Ok(Form::new(Action::Intrinsic("=* ?* ?* ?* ?* ?* ?*", ir::Effects::empty()), words));
     }
-    let modifiers: SmallVec<[Modifier; 8]> =
-        words.iter().skip(1).map(|&word| Modifier { word, kind: ordered_kind(word) }).collect();
     let mut too_new: Option<Needs> = None;
-    for fit in rows_of(opcode).map(|row| fit(row, &modifiers, false)).filter(|fit| fit.faults == 0) {
-        if fit.needs.target_is_met(dialect) && dialect.isa >= fit.needs.isa {
-            drop(modifiers);
-            return Ok(Form::new(fit.row.action, words));
+    for implied in implied_modifiers(opcode, &words, dialect) {
+        let words: SmallVec<[&str; 8]> = words.iter().chain(*implied).copied().collect();
+        let modifiers = modifiers_of(&words);
+        for fit in rows_of(opcode).map(|row| fit(row, &modifiers, false)).filter(|fit| fit.faults == 0) {
+            if fit.needs.are_met(dialect) {
+                let form = Form::new(fit.row.action, words);
+                return combinations::check(&form, span, dialect).map(|()| form);
+            }
+            too_new = Some(too_new.map_or(fit.needs, |known| known.min(fit.needs)));
         }
-        too_new = Some(too_new.map_or(fit.needs, |known| known.min(fit.needs)));
     }
     Err(match too_new {
         Some(needs) => unavailable(&words.join("."), needs, span, dialect),
-        None => misspelled(opcode, &modifiers, text, span, dialect),
+        None => misspelled(opcode, &modifiers_of(&words), text, span, dialect),
     })
+}
+
+fn modifiers_of<'src>(words: &[&'src str]) -> SmallVec<[Modifier<'src>; 8]> {
+    words.iter().skip(1).map(|&word| Modifier { word, kind: ordered_kind(word) }).collect()
+}
+
+/// What old PTX means without saying it: the first of these lists that the instruction takes. Before sm_20
+/// all of `f32` arithmetic flushes subnormal numbers, and up to ISA 3.1 `mad.f32` needs no rounding mode.
+fn implied_modifiers(opcode: &str, words: &[&str], dialect: &Dialect) -> &'static [&'static [&'static str]] {
+    match (opcode, dialect.sm, dialect.isa) {
+        _ if !words.contains(&"f32") => &[&[]],
+        ("mad", ..20, _) => &[&["ftz"], &[], &["rn", "ftz"], &["rn"]],
+        ("mad", _, ..=31) => &[&[], &["rn"]],
+        (_, ..20, _) => &[&["ftz"], &[]],
+        _ => &[&[]],
+    }
+}
+
+impl Dialect {
+    /// Refuses the feature `name`, which stands at `span`, in PTX that is older than `sm` or `isa`.
+    pub fn require(&self, name: &str, span: Span, sm: u32, isa: u32) -> Checked {
+        let needs = Needs { sm, isa };
+        if needs.are_met(self) { Ok(()) } else { Err(unavailable(name, needs, span, self)) }
+    }
 }
 
 fn unavailable(name: &str, needs: Needs, span: Span, dialect: &Dialect) -> Problem {
@@ -242,7 +274,7 @@ mod tests {
 
     #[test]
     fn each_row_matches_its_own_first_spelling() {
-        let dialect = Dialect { isa: 90, sm: 90, arch_specific: true, allow_private: false };
+        let dialect = Dialect { isa: 95, sm: 90, arch_specific: true, allow_private: false };
         for row in all_rows() {
             assert!(Group::of(row).flat_map(Group::names).all(|name| !name.is_empty()), "{}", row.pattern);
             let required =

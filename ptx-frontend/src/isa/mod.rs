@@ -6,6 +6,7 @@
 //! stands for a class of alternatives. `a/90` needs sm_90, and `a/90/81` PTX ISA 8.1 as well. Modifiers may
 //! be written in any order, except that types, layouts and state spaces each keep theirs.
 
+mod combinations;
 mod core_rows;
 mod form;
 mod intrinsic_rows;
@@ -118,6 +119,8 @@ pub(crate) enum Action {
     Return,
     Exit,
     Trap,
+    /// `mbarrier.test_wait` and `try_wait` that may also ask for a report; else as [`Action::Intrinsic`].
+    ReportingWait(&'static str),
     /// The operands, in the notation of `lower::intrinsic`, and the effects.
     Intrinsic(&'static str, ir::Effects),
 }
@@ -131,7 +134,8 @@ fn class(name: &str) -> &'static str {
         "bits" => "b32|b64|b16",
         "scalar" => "b32|u32|s32|f32|b64|u64|s64|f64|b16|u16|s16",
         "data" => "b32|u32|s32|f32|b64|u64|s64|f64|b16|u16|s16|b8|u8|s8|b128/70/83",
-        "half" => "f16|f16x2",
+        "half" => "f16/53|f16x2/53",
+        "atomic_float" => "f16/70/63|f16x2/60/62|bf16/90|bf16x2/90|f32/90/94",
         "bhalf" => "bf16|bf16x2",
         "fp8" => "e4m3|e5m2",
         "fp8x2" => "e4m3x2|e5m2x2",
@@ -142,15 +146,25 @@ fn class(name: &str) -> &'static str {
         "magnitude" => "lo|ls|hi|hs",
         "fcompare" => "eq|ne|lt|le|gt|ge|equ|neu|ltu|leu|gtu|geu|num|nan",
         "logic" => "and|or|xor",
-        "scope" => "cta|gpu|sys|cluster/90",
+        "scope" => "cta/60|gpu/60|sys/60|cluster/90",
         "cta" => "shared|shared::cta",
-        "shared" => "shared|shared::cta|shared::cluster/90",
+        "shared" => "shared|shared::cta/0/78|shared::cluster/90",
         "vector" => "v2|v4|v8",
-        "l1" => "L1::evict_normal|L1::evict_unchanged|L1::evict_first|L1::evict_last|L1::no_allocate",
+        "l1" => {
+            "L1::evict_normal/70/74|L1::evict_unchanged/70/74|L1::evict_first/70/74|L1::evict_last/70/74|\
+             L1::no_allocate/70/74"
+        }
         "l2" => "L2::evict_normal|L2::evict_unchanged|L2::evict_first|L2::evict_last",
-        "prefetch" => "L2::64B/75|L2::128B/75|L2::256B/80",
-        "hint" => "L2::cache_hint/80",
-        "atomic" => "relaxed|acquire|release|acq_rel",
+        "prefetch" => "L2::64B/75/74|L2::128B/75/74|L2::256B/80/74",
+        "hint" => "L2::cache_hint/80/74",
+        "atomic" => "@releasing|acquire/70/60|acq_rel/70/60",
+        "releasing" => "relaxed/70/60|release/70/60",
+        "arriving" => "release/80/80|relaxed/90/86",
+        "waiting" => "acquire/80/80|relaxed/90/86",
+        "nearby" => "cta|cluster/90/80",
+        "bulk_order" => "weak/90/93|relaxed/90/93",
+        "multicast" => "multicast::cluster|multicast::cluster::16b/90/94",
+        "barrier_layout" => "layout::v0/90/93|layout::v1/90/93",
         "layout" => "row|col",
         "dimension" => "1d|2d|3d|4d|5d",
         "reduction" => "add|min|max|inc|dec|and|or|xor",

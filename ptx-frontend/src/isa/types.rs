@@ -110,10 +110,10 @@ impl Type {
     pub fn suits_kind(self, declared: Type) -> bool {
         match (self, declared) {
             (Type::Pred, _) | (_, Type::Pred) => self == declared,
-            (Signed(_) | Unsigned(_), Float(FloatFormat::F32 | FloatFormat::F64)) => false,
-            (Type::F32 | Type::F64, Signed(_) | Unsigned(_)) => false,
-            (Float(_), Float(_)) => self.bits() == declared.bits(),
-            _ => true,
+            (Bits(_), _) | (_, Bits(_)) => true,
+            // As in ptxas, a pair of halves passes for an integer.
+            (Signed(_) | Unsigned(_) | Type::Halves(_), Float(FloatFormat::F16x2)) => true,
+            _ => self == declared || (self.is_integer() && declared.is_integer()),
         }
     }
 

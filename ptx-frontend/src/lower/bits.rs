@@ -115,7 +115,10 @@ impl Lowerer<'_, '_> {
             Action::Funnel => {
                 self.emit(Op::Funnel { left: form.has("l"), wrap: form.has("wrap") }, B32, &args)
             }
-            Action::Bfe => self.emit(Op::ExtractBits(ty.sign()), ty.held_as(), &args),
+            Action::Bfe => {
+                [second, third].into_iter().try_for_each(|count| self.check_if_constant("0..255", count))?;
+                self.emit(Op::ExtractBits(ty.sign()), ty.held_as(), &args)
+            }
             Action::Fns => self.find_nth_set(args),
             _ => {
                 if let Some(selectors) = form.pick(&PERMUTE_MODES) {
@@ -158,6 +161,7 @@ impl Lowerer<'_, '_> {
 
     pub(super) fn insert_bits(&mut self, form: &Form, operands: &[Operand]) -> Checked {
         let ([destination, field, base, start, length], ty) = (self.arity(operands)?, form.ty());
+        [start, length].into_iter().try_for_each(|count| self.check_if_constant("0..255", count))?;
         let args = [
             self.read(field, ty)?,
             self.read(base, ty)?,

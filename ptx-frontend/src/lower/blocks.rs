@@ -22,6 +22,10 @@ pub(super) struct Labels<'src> {
 }
 
 impl Labels<'_> {
+    pub fn is_in_scope(&self, name: &str, depth: u32) -> bool {
+        self.visible.get(name).is_some_and(|(_, own)| own == depth)
+    }
+
     pub fn leave_scope(&mut self, depth: u32) {
         self.visible.leave(depth);
     }
@@ -74,7 +78,10 @@ impl Lowerer<'_, '_> {
             let name = span.text(self.text);
             let block =
                 (self.labels.has_range || self.labels.targets.contains(name)).then(|| self.new_block());
-            if !self.labels.visible.insert(name, block, self.names.depth) {
+            if name.contains('.') {
+                let message = format!("Illegal name '{name}': a name holds no dot");
+                self.translator.report.add(Problem::error(span, message));
+            } else if !self.labels.visible.insert(name, block, self.names.depth) {
                 self.translator
                     .report
                     .add(Problem::error(span, format!("Duplicate definition of label '{name}'")));

@@ -1,7 +1,7 @@
 //! Calls and returns, and the `.param` variables that carry their values.
 
 use super::emit::{Output, Outputs};
-use super::names::Binding;
+use super::names::{Binding, Role};
 use super::{Lowerer, Values};
 use crate::diagnostic::{Checked, Problem, Span};
 use crate::isa::Type;
@@ -9,7 +9,7 @@ use crate::syntax::constant::Constant;
 use crate::syntax::tree::{Operand, OperandKind, Run};
 use ir::Type::B32;
 use ir::ssa::Terminator;
-use ir::{Access, CallSite, Callee, Cond, FunctionKind, Op, Param, Space, Symbol, Value};
+use ir::{Access, CallSite, Callee, Cond, Extent, FunctionKind, Op, Param, Space, Symbol, Value};
 
 fn carrier(param: Param) -> ir::Type {
     param.value_types().next().unwrap_or(B32)
@@ -88,14 +88,23 @@ impl<'a> Lowerer<'a, '_> {
     }
 
     pub(super) fn declare_call_targets(&mut self, name: Span, functions: Run) -> Checked {
-        let mut last = self.id;
+        let mut last: Option<ir::FunctionId> = None;
         for function in functions.of(&self.tree.operands) {
             let Symbol::Function(id) = self.translator.find_symbol(function.span)? else {
                 return Err(Problem::error(function.span, "A call target must be a function"));
             };
-            last = id;
+            let known = &self.translator.module.functions;
+            let counts =
+                |id: ir::FunctionId| (known[id].signature.params.len(), known[id].signature.results.len());
+            if known[id].kind == FunctionKind::Kernel || last.is_some_and(|last| counts(last) != counts(id)) {
+                return Err(Problem::error(
+                    function.span,
+                    "Call targets must be device functions of one prototype",
+                ));
+            }
+            last = Some(id);
         }
-        self.bind(name, Binding::CallTargets(last))
+        self.bind(name, Binding::CallTargets(last.unwrap_or(self.id)))
     }
 
     /// The entries of a parenthesised list, if the operand is one.
@@ -117,9 +126,12 @@ impl<'a> Lowerer<'a, '_> {
         };
         let arguments = self.list(rest.first());
         let mut values = Values::new();
-        let site = match rest[usize::from(arguments.is_some())..] {
+        let mut site = match rest[usize::from(arguments.is_some())..] {
             [] => self.direct_call(target)?,
             [prototype] => {
+                if !matches!(self.lookup(target.span)?, Binding::Register(_)) {
+                    return Err(self.mismatch(target.span, "a call with a prototype goes through a register"));
+                }
                 values.push(self.read(target, Type::B64)?);
                 CallSite { callee: Callee::Indirect, signature: self.prototype(&prototype)? }
             }
@@ -129,8 +141,10 @@ impl<'a> Lowerer<'a, '_> {
             }
         };
         let (results, arguments) = (results.unwrap_or_default(), arguments.unwrap_or_default());
+        let is_omitted = self.size_last_parameter(&mut site.signature.params, arguments)?;
+        let passed = &site.signature.params[..site.signature.params.len() - usize::from(is_omitted)];
         for (what, written, declared) in
-            [("arguments", arguments, &site.signature.params), ("results", results, &site.signature.results)]
+            [("arguments", arguments, passed), ("results", results, &site.signature.results[..])]
         {
             if written.len() != declared.len() {
                 let message =
@@ -170,6 +184,21 @@ impl<'a> Lowerer<'a, '_> {
         Ok(())
     }
 
+    /// A parameter of unstated size takes that of its argument. Returns whether the argument is left out.
+    fn size_last_parameter(&mut self, params: &mut [Param], arguments: &[Operand]) -> Checked<bool> {
+        let argument = arguments.get(params.len().wrapping_sub(1));
+        let Some(last) = params.last_mut().filter(|last| last.extent == Extent::Open) else {
+            return Ok(false);
+        };
+        last.extent = Extent::Given;
+        if let Some(argument @ Operand { kind: OperandKind::Name, .. }) = argument
+            && let Binding::Parameter { size, .. } = self.lookup(argument.span)?
+        {
+            last.size = size;
+        }
+        Ok(argument.is_none())
+    }
+
     fn direct_call(&mut self, target: &Operand) -> Checked<CallSite> {
         let Binding::Symbol(Symbol::Function(id)) = self.lookup(target.span)? else {
             return Err(self.mismatch(
@@ -206,41 +235,51 @@ impl<'a> Lowerer<'a, '_> {
     }
 
     fn check_holder(&self, binding: Binding, span: Span, param: Param) -> Checked {
-        let size = match binding {
-            Binding::Register(variable) => variable.ty.bytes() * u32::from(variable.lanes),
-            Binding::Parameter { size, .. } => size,
-            Binding::Slot { slot, .. } => self.function.slots[slot].size,
-            _ => return Err(self.mismatch(span, "expected a register or a `.param` variable")),
+        let (size, array_align) = match binding {
+            Binding::Register(variable) if variable.ty == Type::Pred => (4, None),
+            Binding::Register(variable) => (variable.ty.bytes() * u32::from(variable.lanes), None),
+            Binding::Parameter { size, align, is_array, role: Role::Argument, .. } => {
+                (size, is_array.then_some(1 << align))
+            }
+            _ => return Err(self.mismatch(span, "expected a register, or a `.param` variable of this body")),
         };
-        if size.div_ceil(4) == param.size.div_ceil(4) {
-            return Ok(());
-        }
-        Err(Problem::error(
-            span,
-            format!("Type of argument '{}' does not match the formal parameter", span.text(self.text)),
-        )
-        .hint(format!("it has {size} bytes, and the parameter has {}", param.size)))
+        let hint = match array_align {
+            _ if array_align.is_some() != param.element_bytes.is_some() => {
+                "only one of them is an array".into()
+            }
+            _ if size != param.size => format!("it has {size} bytes, and the parameter has {}", param.size),
+            Some(align) if align != param.align => {
+                format!("it is aligned to {align}, and the parameter to {}", param.align)
+            }
+            _ => return Ok(()),
+        };
+        let message =
+            format!("Type of argument '{}' does not match the formal parameter", span.text(self.text));
+        Err(Problem::error(span, message).hint(hint))
     }
 
     fn argument(&mut self, operand: &Operand, param: Param) -> Checked<Values> {
-        if matches!(operand.kind, OperandKind::Name)
-            && let binding @ (Binding::Register(_) | Binding::Parameter { .. } | Binding::Slot { .. }) =
-                self.lookup(operand.span)?
-        {
+        if matches!(operand.kind, OperandKind::Name) {
+            let binding = self.lookup(operand.span)?;
             self.check_holder(binding, operand.span, param)?;
             return Ok(self.read_parameter(binding, param));
         }
         let is_float =
             matches!(operand.kind, OperandKind::Constant(Constant::Double(_) | Constant::Single(_)));
         let ty = match (param.size, is_float) {
+            _ if param.element_bytes.is_some() => {
+                return Err(self.mismatch(operand.span, "expected a `.param` array"));
+            }
             (1..=4, true) => Type::F32,
             (1..=4, false) => Type::B32,
             (8, true) => Type::F64,
-            (8, false) => Type::B64,
+            (8 | 16, false) => Type::B64,
             _ => return Err(self.mismatch(operand.span, "expected a `.param` variable")),
         };
         let value = self.read(operand, ty)?;
-        Ok(self.regroup(&[value], carrier(param)))
+        let mut values = self.regroup(&[value], carrier(param));
+        values.resize(param.value_types().count(), self.constant(carrier(param), 0));
+        Ok(values)
     }
 
     fn parameter_part(
@@ -248,20 +287,31 @@ impl<'a> Lowerer<'a, '_> {
         variable: Binding,
         offset: i64,
         size: u32,
+        is_store: bool,
         span: Span,
     ) -> Checked<ParameterPart> {
-        match variable {
-            Binding::Parameter { first, size: whole, .. }
-                if offset >= 0 && offset <= i64::from(whole.next_multiple_of(4)) - i64::from(size) =>
-            {
-                let is_double = self.registers.ty(first) != B32;
-                Ok(ParameterPart { first, is_double, offset: offset as u32 })
+        let Binding::Parameter { first, size: whole, align, role, .. } = variable else {
+            return Err(self.mismatch(span, "expected a `.param` variable"));
+        };
+        let message = match role {
+            Role::Input if is_store => "Illegal to write to a function's input parameter".into(),
+            Role::Result if !is_store => "Illegal to read a function's return parameter".into(),
+            Role::Argument if self.guard.is_some() => {
+                "Illegal to predicate an access to the parameter of a call".into()
             }
-            _ => Err(Problem::error(
-                span,
-                format!("Access of {size} bytes at offset {offset} lies outside the parameter"),
-            )),
-        }
+            // Compilers widen an access into the padding.
+            _ if (0..i64::from(whole.next_multiple_of(4.max(1 << align)))).contains(&offset) => {
+                let is_double = self.registers.ty(first) != B32;
+                return Ok(ParameterPart {
+                    first,
+                    is_double,
+                    offset: offset as u32,
+                    words: whole.div_ceil(4),
+                });
+            }
+            _ => format!("Access of {size} bytes at offset {offset} lies outside the parameter"),
+        };
+        Err(Problem::error(span, message))
     }
 
     /// Reads from a `.param` variable that lives in registers. The result is one `B64` or a run of `B32`.
@@ -272,8 +322,8 @@ impl<'a> Lowerer<'a, '_> {
         size: u32,
         span: Span,
     ) -> Checked<Values> {
-        let part = self.parameter_part(variable, offset, size, span)?;
-        if part.is_double && size == 8 {
+        let part = self.parameter_part(variable, offset, size, false, span)?;
+        if part.is_double && size == 8 && offset == 0 {
             return Ok([self.get(part.first)].into_iter().collect());
         }
         let mut words = Values::new();
@@ -297,14 +347,14 @@ impl<'a> Lowerer<'a, '_> {
         data: &[Value],
         span: Span,
     ) -> Checked {
-        let part = self.parameter_part(variable, offset, size, span)?;
-        if part.is_double && size == 8 {
+        let part = self.parameter_part(variable, offset, size, true, span)?;
+        if part.is_double && size == 8 && offset == 0 {
             let value = self.regroup(data, ir::Type::B64)[0];
             self.set(part.first, value);
             return Ok(());
         }
         let (data, mut done) = (self.regroup(data, B32), 0);
-        while done < size {
+        while done < size && part.offset + done < 4 * part.words {
             let (index, skipped) = ((part.offset + done) / 4, (part.offset + done) % 4);
             let count = (size - done).min(4 - skipped).min(4 - done % 4);
             let mut word = data[done as usize / 4];
@@ -331,7 +381,9 @@ impl<'a> Lowerer<'a, '_> {
     }
 
     fn parameter_word(&mut self, part: ParameterPart, index: u32) -> Value {
-        if !part.is_double {
+        if index >= part.words {
+            return self.word(0);
+        } else if !part.is_double {
             return self.get(part.first.plus(index));
         }
         let whole = self.get(part.first);
@@ -346,4 +398,6 @@ struct ParameterPart {
     /// The variable is one `B64` rather than a run of `B32`.
     is_double: bool,
     offset: u32,
+    /// How many 32-bit words the variable has. What lies past them is padding.
+    words: u32,
 }

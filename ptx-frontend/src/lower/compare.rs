@@ -43,6 +43,9 @@ impl Lowerer<'_, '_> {
         let result = self.combine(form, outcome, other);
         self.write(first, Type::Pred, result)?;
         let Some(second) = second else { return Ok(()) };
+        if matches!(form.ty(), Type::Float(F16 | Bf16)) {
+            return Err(self.mismatch(second.span, "a comparison of two halves has one result"));
+        }
         let outcome = high.unwrap_or_else(|| self.not(outcome));
         let result = self.combine(form, outcome, other);
         self.write(second, Type::Pred, result)

@@ -5,7 +5,7 @@ use super::{Lowerer, Values};
 use crate::diagnostic::Checked;
 use crate::isa::{Form, Type};
 use crate::syntax::tree::Operand;
-use ir::FloatFormat::{Bf16x2, F16x2};
+use ir::FloatFormat::{Bf16, Bf16x2, F16x2};
 use ir::Sign::{Signed, Unsigned};
 use ir::{Conversion, Op, Rounding};
 
@@ -15,11 +15,12 @@ impl Lowerer<'_, '_> {
         let joins_two =
             from == Type::F32 && matches!(to, Type::Float(F16x2 | Bf16x2) | Type::E4m3x2 | Type::E5m2x2);
         let ([destination, source], second) = self.arity_with(operands, joins_two)?;
+        // A `bf16` has a register of its own size, and so has what it is converted to or from.
+        let is_exact = [to, from].contains(&Type::Float(Bf16));
+        let width = if is_exact { Width::Exact } else { Width::AtLeast };
         let sources = [source].into_iter().chain(second);
-        let args = sources
-            .map(|source| self.read_with(source, from, Width::AtLeast))
-            .collect::<Checked<Values>>()?;
-        let destination = self.destination(destination, to, Width::AtLeast)?;
+        let args = sources.map(|source| self.read_with(source, from, width)).collect::<Checked<Values>>()?;
+        let destination = self.destination(destination, to, width)?;
         let (result, is_extended) = if to.is_integer() && from.is_integer() {
             let mut value = args[0];
             if to.bits() > from.bits() || form.saturates() {

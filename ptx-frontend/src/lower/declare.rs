@@ -1,6 +1,6 @@
 //! Declarations inside a function, its parameters among them.
 
-use super::names::Binding;
+use super::names::{Binding, Role};
 use super::{Lowerer, Values};
 use crate::diagnostic::{Checked, Problem};
 use crate::isa::Type;
@@ -9,11 +9,15 @@ use crate::syntax::tree::{Declaration, OperandKind, Signature, Statement};
 use ir::{Block, FunctionKind, Param, StackSlot, Symbol};
 use rustc_hash::FxHashSet;
 
+fn duplicate_range(declaration: &Declaration, text: &str) -> Problem {
+    let (name, count) = (declaration.name.text(text), declaration.count.unwrap_or(0));
+    Problem::error(declaration.name, format!("Duplicate definition of variable '{name}<{count}>'"))
+}
+
 impl<'src> Lowerer<'_, 'src> {
     pub(super) fn declare(&mut self, declaration: &Declaration) -> Checked {
         let (space, name) = (declaration.qualifiers.space.text(self.text), declaration.name);
-        let shape = Shape::of(declaration, self.text)?;
-        let element_bytes = shape.element_bytes();
+        let shape = self.translator.shape(declaration)?;
         let is_private = matches!(space, ".reg" | ".local" | ".param");
         if is_private && !declaration.initialiser.of(&self.tree.initialisers).is_empty() {
             return Err(Problem::error(
@@ -21,39 +25,68 @@ impl<'src> Lowerer<'_, 'src> {
                 format!("Variable '{}' cannot have an initialiser", name.text(self.text)),
             )
             .hint("only definitions in .global and .const can"));
-        } else if space != ".reg" && (declaration.count.is_some() || shape.ty == Type::Pred) {
-            return Err(Problem::error(
-                name,
-                format!("Variable '{}' must be declared with .reg", name.text(self.text)),
-            ));
         }
-        let binding = match space {
+        let rule = match space {
+            _ if declaration.qualifiers.linkage.is_some() || shape.opaque.is_some() => {
+                "must be declared at module scope"
+            }
             ".reg" => return self.declare_register(declaration, &shape),
+            _ if shape.ty == Type::Pred => "must be declared with .reg",
+            _ if is_private && shape.bytes().is_none() => "has no size",
+            _ => return self.declare_in_memory(declaration, &shape),
+        };
+        Err(Problem::error(name, format!("Variable '{}' {rule}", name.text(self.text))))
+    }
+
+    fn declare_in_memory(&mut self, declaration: &Declaration, shape: &Shape) -> Checked {
+        let (span, names) = (declaration.name, self.translator.names_of(declaration, self.tree)?);
+        let members =
+            names.iter().map(|name| self.allocate(name, declaration, shape)).collect::<Checked<Vec<_>>>()?;
+        if declaration.count.is_none() {
+            self.bind(span, members[0])?;
+        } else if !self.names.add_range_in_memory(span.text(self.text), &members) {
+            return Err(duplicate_range(declaration, self.text));
+        }
+        // An initialiser may name the variable itself.
+        let names = &self.names.single;
+        for member in members {
+            let Binding::Symbol(Symbol::Variable(id)) = member else { break };
+            self.translator.initialise(id, declaration, self.tree, &|translator, span| match names
+                .get(span.text(translator.text))
+            {
+                Some((Binding::Symbol(symbol), _)) => Ok(symbol),
+                _ => translator.find_symbol(span),
+            })?;
+        }
+        Ok(())
+    }
+
+    fn allocate(&mut self, name: &str, declaration: &Declaration, shape: &Shape) -> Checked<Binding> {
+        Ok(match declaration.qualifiers.space.text(self.text) {
             ".local" => {
-                let no_size =
-                    || Problem::error(name, format!("Array '{}' has no size", name.text(self.text)));
-                let size = Shape::small_size(shape.bytes().ok_or_else(no_size)?, name, self.text)?;
-                Binding::Slot {
-                    slot: self.function.slots.push(StackSlot { size, align: shape.align }),
-                    element_bytes,
-                }
+                let size = Shape::small_size(shape.bytes().unwrap_or(0), declaration.name, self.text)?;
+                let slot = self.function.slots.push(StackSlot { size, align: shape.align });
+                Binding::Slot { slot, element_bytes: shape.element_bytes() }
             }
             ".param" => {
+                self.translator.check_parameter_type(declaration, shape, FunctionKind::Device)?;
                 let param = self.translator.parameter(declaration)?;
-                let binding = self.add_parameter(param);
+                let binding = self.add_parameter(param, declaration, Role::Argument);
                 // Without a first value, padding would stay live around any loop that holds the call.
                 let zeros: Values = param.value_types().map(|ty| self.constant(ty, 0)).collect();
                 self.write_parameter(binding, param, &zeros);
                 binding
             }
-            _ => return self.declare_in_memory(declaration),
-        };
-        self.bind(name, binding)
+            _ => {
+                let variable = self.translator.variable(name, declaration, Some(self.id))?;
+                Binding::Symbol(Symbol::Variable(self.translator.module.variables.push(variable)))
+            }
+        })
     }
 
     fn declare_register(&mut self, declaration: &Declaration, shape: &Shape) -> Checked {
         let (name, lanes) = (declaration.name.text(self.text), shape.lanes as u8);
-        if !declaration.dimensions.is_empty() || (shape.lanes > 1 && shape.ty.bits() > 64) {
+        if !declaration.dimensions.is_empty() {
             return Err(Problem::error(declaration.name, format!("Register '{name}' cannot be an array"))
                 .hint(format!("`{name}<4>` declares `{name}0` to `{name}3`")));
         }
@@ -64,32 +97,19 @@ impl<'src> Lowerer<'_, 'src> {
         let count = u32::try_from(count)
             .map_err(|_| Problem::error(declaration.name, "Too many registers in one declaration"))?;
         if !self.names.add_range(name, count, shape.ty, lanes) {
-            return Err(Problem::error(
-                declaration.name,
-                format!("Duplicate definition of variable '{name}<{count}>'"),
-            ));
+            return Err(duplicate_range(declaration, self.text));
         }
         Ok(())
     }
 
-    fn declare_in_memory(&mut self, declaration: &Declaration) -> Checked {
-        let variable = self.translator.variable(declaration, Some(self.id))?;
-        let id = self.translator.module.variables.push(variable);
-        self.bind(declaration.name, Binding::Symbol(Symbol::Variable(id)))?;
-        let names = &self.names.single;
-        self.translator.initialise(id, declaration, self.tree, &|translator, span| match names
-            .get(span.text(translator.text))
-        {
-            Some((Binding::Symbol(symbol), _)) => Ok(symbol),
-            _ => translator.find_symbol(span),
-        })
-    }
-
-    fn add_parameter(&mut self, param: Param) -> Binding {
+    fn add_parameter(&mut self, param: Param, declaration: &Declaration, role: Role) -> Binding {
         let ty = param.value_types().next().unwrap_or(ir::Type::B32);
         Binding::Parameter {
             first: self.registers.add(ty, param.value_types().count() as u32),
             size: param.size,
+            align: param.align.ilog2() as u8,
+            is_array: !declaration.dimensions.is_empty(),
+            role,
         }
     }
 
@@ -111,7 +131,7 @@ impl<'src> Lowerer<'_, 'src> {
         for (declaration, &param) in parameters.iter().zip(&signature.params) {
             let values: Values = param.value_types().map(|ty| self.function.values.fresh(ty)).collect();
             self.function.body[Block::ENTRY].params.extend_from_slice(&values);
-            let outcome = self.declare_device_parameter(declaration, param, &in_memory);
+            let outcome = self.declare_device_parameter(declaration, param, Role::Input, &in_memory);
             if let Some(binding) = self.translator.report.check(outcome) {
                 self.write_parameter(binding, param, &values);
             }
@@ -119,7 +139,7 @@ impl<'src> Lowerer<'_, 'src> {
         for (declaration, &param) in
             written.results.of(&self.tree.declarations).iter().zip(&signature.results)
         {
-            let outcome = self.declare_device_parameter(declaration, param, &in_memory);
+            let outcome = self.declare_device_parameter(declaration, param, Role::Result, &in_memory);
             self.results.extend(self.translator.report.check(outcome));
         }
     }
@@ -128,30 +148,24 @@ impl<'src> Lowerer<'_, 'src> {
         &mut self,
         declaration: &Declaration,
         param: Param,
+        role: Role,
         in_memory: &FxHashSet<&str>,
     ) -> Checked<Binding> {
         let shape = Shape::of(declaration, self.text)?;
         let element_bytes = shape.element_bytes();
         let binding = if declaration.qualifiers.space.text(self.text) == ".reg" {
-            if !declaration.dimensions.is_empty() || (shape.lanes > 1 && shape.ty.bits() > 64) {
-                return Err(Problem::error(
-                    declaration.name,
-                    "A parameter that is an array is declared with .param",
-                ));
-            }
             Binding::Register(self.add_variable(shape.ty, shape.lanes as u8))
+        } else if let (ir::Extent::Open, Some(&address)) =
+            (param.extent, self.function.body[Block::ENTRY].params.last())
+        {
+            Binding::OpenParameter { address, element_bytes }
         } else if in_memory.contains(declaration.name.text(self.text)) {
-            if shape.bytes().is_none() {
-                return Err(Problem::error(
-                    declaration.name,
-                    "A parameter of unstated size is not supported",
-                )
-                .hint("pass a pointer to the arguments instead"));
-            }
-            let slot = StackSlot { size: param.size.next_multiple_of(4), align: param.align.max(4) };
+            // A wide access may reach into the padding.
+            let align = param.align.max(4);
+            let slot = StackSlot { size: param.size.next_multiple_of(align), align };
             Binding::Slot { slot: self.function.slots.push(slot), element_bytes }
         } else {
-            self.add_parameter(param)
+            self.add_parameter(param, declaration, role)
         };
         self.bind(declaration.name, binding).map(|()| binding)
     }

@@ -7,6 +7,8 @@
 //! | `u32`, `pred`, ... | a value of that type; `T` is the instruction's last type |
 //! | `V` | a vector of the instruction's first type |
 //! | `#`, `#4,8`, `#0..7` | an integer constant: any, or one of these |
+//! | `u32#1..9` | a register of that type, or one of these constants |
+//! | `S` | the size of a bulk copy |
 //! | `*` | a value or a vector, typed by its registers |
 //! | `O` | the vector of a texel's offsets; if a depth stands in its place, an empty group goes first |
 //! | `A` to `D`, `F`, `X` | a matrix fragment; `W` is `A` or a 64-bit descriptor |
@@ -38,6 +40,11 @@ impl Collected {
         self.intrinsic.arg_groups.push(values.len() as u8);
         self.args.extend_from_slice(values);
     }
+}
+
+/// A narrow element of a surface may have a wider register.
+fn width_of(form: &Form, ty: Type) -> Width {
+    if ty.bits() < 32 && matches!(form.opcode(), "suld" | "sust") { Width::AtLeast } else { Width::Exact }
 }
 
 impl Lowerer<'_, '_> {
@@ -96,6 +103,24 @@ impl Lowerer<'_, '_> {
         Ok(())
     }
 
+    /// `done|reported, report, [barrier], ...`. Nothing on these targets makes a report.
+    pub(super) fn reporting_wait(&mut self, description: &str, form: &Form, operands: &[Operand]) -> Checked {
+        let mut operands = operands.to_vec();
+        let (mut reported, mut report) = (None, None);
+        if let Some((&done, Some(&second))) = operands.first().map(|first| self.split_pair(first)) {
+            (operands[0], reported) = (done, Some(second));
+            if operands.get(1).is_some_and(|next| matches!(next.kind, OperandKind::Name)) {
+                report = Some(operands.remove(1));
+            }
+        }
+        self.intrinsic(description, Effects::FENCE, form, &operands)?;
+        for (operand, ty) in [(reported, Type::Pred), (report, Type::Bits(8))] {
+            let zero = self.constant(ty.held_as(), 0);
+            operand.map_or(Ok(()), |operand| self.write(&operand, ty, zero))?;
+        }
+        Ok(())
+    }
+
     pub(super) fn intrinsic_op(&mut self, intrinsic: Intrinsic, effects: Effects) -> Op {
         let entry = self.intrinsics.entry(intrinsic);
         Op::Intrinsic(*entry.or_insert_with_key(|new| self.function.intrinsics.push(new.clone())), effects)
@@ -110,6 +135,7 @@ impl Lowerer<'_, '_> {
             _ if entry.starts_with('#') => {
                 self.check_constant(&entry[1..], operand).map(|()| (1, Type::B32))?
             }
+            "S" => self.check_if_constant("0..1048560/16", operand).map(|()| (1, Type::U32))?,
             "W" if is_vector => fragment(form, 'A'),
             "W" => (1, Type::B64),
             "A" | "B" | "C" | "D" | "F" | "X" => fragment(form, entry.as_bytes()[0].into()),
@@ -129,7 +155,13 @@ impl Lowerer<'_, '_> {
                     },
                 )
             }
-            name => (1, Type::named(name).unwrap_or(Type::B32)),
+            _ => {
+                let (name, allowed) = entry.split_once('#').unwrap_or((entry, ""));
+                if !allowed.is_empty() {
+                    self.check_if_constant(allowed, operand)?;
+                }
+                (1, Type::named(name).unwrap_or(Type::B32))
+            }
         })
     }
 
@@ -170,9 +202,7 @@ impl Lowerer<'_, '_> {
             return Ok(());
         }
         let (count, ty) = self.extent(entry, form, operand)?;
-        // A surface load of bytes may fill a 16-bit register.
-        let width = if ty.bits() == 8 { Width::AtLeast } else { Width::Exact };
-        for destination in self.destinations(operand, ty, count, width)? {
+        for destination in self.destinations(operand, ty, count, width_of(form, ty))? {
             let register = destination
                 .filter(|variable| variable.ty.held_as() == ty.held_as())
                 .map(|variable| variable.first);
@@ -211,12 +241,7 @@ impl Lowerer<'_, '_> {
                     let read = |element| self.read(element, if is_decimal(element) { Type::F32 } else { ty });
                     elements.iter().map(read).collect::<Checked<_>>()?
                 } else {
-                    self.read_vector(
-                        operand,
-                        ty,
-                        count,
-                        if ty.bits() == 8 { Width::AtLeast } else { Width::Exact },
-                    )?
+                    self.read_vector(operand, ty, count, width_of(form, ty))?
                 }
             }
         };

@@ -2,7 +2,7 @@
 
 use super::emit::{Output, Outputs};
 use super::names::Binding;
-use super::operands::{Width, name_at};
+use super::operands::{Width, name_at, short_address};
 use super::{Lowerer, Values};
 use crate::diagnostic::{Checked, Problem, Span};
 use crate::isa::{Form, Type};
@@ -33,17 +33,21 @@ impl Lowerer<'_, '_> {
     pub(super) fn address(&mut self, operand: &Operand, space: Space) -> Checked<Address> {
         match operand.kind {
             OperandKind::Address(name, offset) => self.named_address(name, offset, space),
+            OperandKind::Absolute(_) if space != Space::Local => {
+                Err(Problem::error(operand.span, "Immediate addresses allowed only for .local state space")
+                    .hint("name a variable, or put the address in a register"))
+            }
             OperandKind::Absolute(offset) => {
                 Ok(Address { space, base: self.constant(space.address_type(), offset as u64), offset: 0 })
             }
             OperandKind::Element(name, index) => {
                 let element_bytes = match self.lookup(name)? {
                     Binding::Symbol(Symbol::Variable(id)) => {
-                        self.translator.element_bytes.get(&id).copied().unwrap_or(1)
+                        self.translator.shapes.get(&id).map_or(1, |shape| shape.element_bytes())
                     }
-                    Binding::Slot { element_bytes, .. } | Binding::KernelParameter { element_bytes, .. } => {
-                        element_bytes
-                    }
+                    Binding::Slot { element_bytes, .. }
+                    | Binding::OpenParameter { element_bytes, .. }
+                    | Binding::KernelParameter { element_bytes, .. } => element_bytes,
                     _ => return Err(self.mismatch(name, "only an array in memory can be indexed")),
                 };
                 let mut address = self.named_address(name, 0, space)?;
@@ -88,6 +92,11 @@ impl Lowerer<'_, '_> {
                     variable.ty.name()
                 )));
             }
+            // The others take such a register for the low half, as they do in ptxas.
+            let is_short = variable.ty.bits() == 32 && space.address_type() == B64;
+            if is_short && matches!(self.opcode(), "ld" | "ldu" | "st" | "atom" | "red" | "mbarrier") {
+                return Err(short_address(name));
+            }
             let value = self.get(variable.first);
             let value = self.extend(value, Type::Bits(variable.ty.bits() as u8));
             return Ok(Address {
@@ -99,11 +108,15 @@ impl Lowerer<'_, '_> {
         let Some((base, own)) = self.address_of(binding) else {
             return Err(self.mismatch(name, format!("`{}` is not an address", name.text(self.text))));
         };
+        let is_access = || matches!(self.opcode(), "ld" | "st" | "atom" | "red");
         match (space, own) {
-            (Space::Generic, _) | (Space::SharedCluster, Space::Shared) | (Space::Param, Space::Local) => {}
-            _ if space == own => {}
+            (Space::Generic, Space::Const | Space::Param | Space::Generic) if !is_access() => {}
+            (Space::Generic, Space::Global | Space::Shared | Space::Local)
+            | (Space::SharedCluster, Space::Shared)
+            | (Space::Param, Space::Local) => {}
+            _ if space == own && own != Space::Generic => {}
             _ => {
-                let opcode = self.mnemonic.text(self.text).split('.').next().unwrap_or_default();
+                let opcode = self.opcode();
                 let message =
                     format!("State space mismatch between instruction and address in instruction '{opcode}'");
                 return Err(Problem::error(name, message).hint(format!(
@@ -184,7 +197,11 @@ impl Lowerer<'_, '_> {
         access.signed = form.lanes == 1 && access.size < 4 && form.ty().sign() == Sign::Signed;
         let mut args = Values::from_slice(&[base]);
         args.extend(policy.map(|policy| self.read(policy, Type::B64)).transpose()?);
-        self.receive(Op::Load(access), form, destination, &args)
+        self.receive(Op::Load(access), form, destination, &args)?;
+        if access.order == Order::Mmio && form.has("acquire") {
+            self.emit_into(Op::Fence(Order::Acquire, access.scope), &[], &[]);
+        }
+        Ok(())
     }
 
     /// Emits a load or an atomic, whose data goes to `operand`.
@@ -252,6 +269,9 @@ impl Lowerer<'_, '_> {
         let mut args = self.data(form, source, Width::AtLeast)?;
         args.insert(0, base);
         args.extend(policy.map(|policy| self.read(policy, Type::B64)).transpose()?);
+        if access.order == Order::Mmio && form.has("release") {
+            self.emit_into(Op::Fence(Order::Release, access.scope), &[], &[]);
+        }
         self.emit_into(Op::Store(access), &[], &args);
         Ok(())
     }
@@ -259,6 +279,7 @@ impl Lowerer<'_, '_> {
     pub(super) fn atomic(&mut self, form: &Form, operands: &[Operand]) -> Checked {
         let (has_result, sign) = (form.opcode() == "atom", form.ty().sign());
         let op = match form.ty() {
+            Type::F32 if form.has("noftz") => AtomicOp::UnflushedAdd,
             Type::Float(format) => form
                 .pick(&[("min", AtomicOp::FloatMin(format)), ("max", AtomicOp::FloatMax(format))])
                 .unwrap_or(AtomicOp::FloatAdd(format)),

@@ -30,8 +30,8 @@ mod warp;
 
 use crate::diagnostic::{Checked, Problem, Span};
 use crate::isa::{self, Action, Form};
-use crate::module::Translator;
-use crate::syntax::tree::{Instruction, NO_UNROLL, Operand, Signature, Statement, Tree};
+use crate::module::{PragmaPlace, Translator};
+use crate::syntax::tree::{Instruction, NO_INLINE, NO_UNROLL, Operand, Run, Signature, Statement, Tree};
 use ir::ssa::Terminator;
 use ir::{Block, Function, FunctionId, Inst, Pos, Value};
 use names::{Binding, Names};
@@ -62,6 +62,7 @@ struct Lowerer<'a, 'src> {
 
     /// Of the instruction being lowered.
     mnemonic: Span,
+    operands: Run,
     pos: Pos,
     guard: Option<Value>,
 }
@@ -92,6 +93,7 @@ pub(crate) fn lower_function(
         block: Block::ENTRY,
         insts: Vec::new(),
         mnemonic: Span::default(),
+        operands: Run::default(),
         guard: None,
     };
     lowerer.begin_body();
@@ -131,14 +133,20 @@ impl<'src> Lowerer<'_, 'src> {
                 return self.translator.add_location(span, place, inlined);
             }
             Statement::Pragma(text) => {
-                self.function.body[self.block].no_unroll |= text.text(self.text) == NO_UNROLL
+                self.function.body[self.block].no_unroll |= text.text(self.text) == NO_UNROLL;
+                self.function.no_inline |= text.text(self.text) == NO_INLINE;
+                return self.translator.check_pragma(text, PragmaPlace::Body(self.function.kind));
+            }
+            Statement::IntermediateLocation(span) => {
+                return self.translator.dialect.require(".loc_intermediate", span, 0, 94);
             }
             Statement::BranchTargets { name, labels } => {
                 return self.bind(name, Binding::BranchTargets(labels));
             }
             Statement::CallTargets { name, functions } => return self.declare_call_targets(name, functions),
             Statement::CallPrototype { name, signature } => {
-                return self.bind(name, Binding::Prototype(signature));
+                self.bind(name, Binding::Prototype(signature))?;
+                return self.translator.check_prototype(&self.tree.signatures[signature as usize], self.tree);
             }
         }
         Ok(())
@@ -158,6 +166,8 @@ impl<'src> Lowerer<'_, 'src> {
         (self.mnemonic, self.pos) = (instruction.mnemonic, self.translator.pos(instruction.mnemonic));
         let form = self.form(instruction.mnemonic)?;
         let operands = instruction.operands.of(&self.tree.operands);
+        self.operands = instruction.operands;
+        operands.first().map_or(Ok(()), |destination| self.check_sinks(&form, destination))?;
         let Some((name, negated)) = instruction.guard else { return self.instruction(&form, operands) };
         let predicate = self.read_guard(name)?;
         if form.action == Action::Branch {
@@ -235,6 +245,7 @@ impl<'src> Lowerer<'_, 'src> {
                 self.end_path(terminator);
                 Ok(())
             }
+            ReportingWait(shape) => self.reporting_wait(shape, form, operands),
             Intrinsic(shape, effects) => self.intrinsic(shape, effects, form, operands),
         }
     }
@@ -242,8 +253,13 @@ impl<'src> Lowerer<'_, 'src> {
     /// An operand does not suit the current instruction, for the reason in `hint`.
     #[cold]
     fn mismatch(&self, span: Span, hint: impl Into<String>) -> Problem {
-        let opcode = self.mnemonic.text(self.text).split(['.', ' ', '\t']).next().unwrap_or_default();
-        Problem::error(span, format!("Arguments mismatch for instruction '{opcode}'")).hint(hint)
+        Problem::error(span, format!("Arguments mismatch for instruction '{}'", self.opcode())).hint(hint)
+    }
+
+    /// The opcode of the current instruction, for the rules that few operands get as far as.
+    #[cold]
+    fn opcode(&self) -> &'src str {
+        crate::syntax::words_of(self.mnemonic.text(self.text)).next().unwrap_or_default()
     }
 
     #[cold]

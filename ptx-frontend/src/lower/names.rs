@@ -35,6 +35,11 @@ pub(super) enum Binding {
         slot: SlotId,
         element_bytes: u32,
     },
+    /// A parameter of unstated size, which stays in the caller's frame.
+    OpenParameter {
+        address: ir::Value,
+        element_bytes: u32,
+    },
     KernelParameter {
         offset: u32,
         element_bytes: u32,
@@ -43,12 +48,25 @@ pub(super) enum Binding {
     Parameter {
         first: Register,
         size: u32,
+        /// The base-2 logarithm.
+        align: u8,
+        is_array: bool,
+        role: Role,
     },
     BranchTargets(Run),
     /// One function of a `.calltargets` list, which all have the same signature.
     CallTargets(FunctionId),
     /// An index into the tree's signatures.
     Prototype(u32),
+}
+
+/// What a `.param` variable is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Role {
+    Input,
+    Result,
+    /// Declared in the body, for a call.
+    Argument,
 }
 
 type AtDepth<T> = (T, u32);
@@ -96,14 +114,19 @@ impl<'src, T: Copy> Scoped<'src, T> {
     }
 }
 
-/// `%r<N>`. A member gets its registers when it is first used.
+/// `name<N>`.
 #[derive(Clone, Copy)]
 pub(super) struct Range {
-    /// Its members are numbered from here among those of all ranges.
-    first_member: u64,
     count: u32,
-    ty: Type,
-    lanes: u8,
+    members: Members,
+}
+
+#[derive(Clone, Copy)]
+enum Members {
+    /// Numbered from `first` among those of all ranges. Each gets its registers when it is first used.
+    Registers { first: u64, ty: Type, lanes: u8 },
+    /// From this place in [`Names::in_memory`].
+    InMemory(usize),
 }
 
 #[derive(Default)]
@@ -113,6 +136,7 @@ pub(super) struct Names<'src> {
     ranges: Scoped<'src, Range>,
     pub has_vector_range: bool,
     member_count: u64,
+    in_memory: Vec<Binding>,
     /// The registers of the members that have been used. The table grows only as far as `dense_limit`.
     dense: Vec<Option<Register>>,
     sparse: FxHashMap<u64, Option<Register>>,
@@ -131,9 +155,15 @@ impl<'src> Names<'src> {
     }
 
     pub fn add_range(&mut self, prefix: &'src str, count: u32, ty: Type, lanes: u8) -> bool {
-        let range = Range { first_member: self.member_count, count, ty, lanes };
+        let range = Range { count, members: Members::Registers { first: self.member_count, ty, lanes } };
         self.member_count += u64::from(count);
         self.has_vector_range |= lanes > 1;
+        self.ranges.insert(prefix, range, self.depth)
+    }
+
+    pub fn add_range_in_memory(&mut self, prefix: &'src str, members: &[Binding]) -> bool {
+        let range = Range { count: members.len() as u32, members: Members::InMemory(self.in_memory.len()) };
+        self.in_memory.extend_from_slice(members);
         self.ranges.insert(prefix, range, self.depth)
     }
 
@@ -187,7 +217,10 @@ impl<'src> Lowerer<'_, 'src> {
         {
             return Some(inner);
         }
-        let (Range { ty, lanes, .. }, member) = (range, range.first_member + u64::from(number));
+        let (member, ty, lanes) = match range.members {
+            Members::Registers { first, ty, lanes } => (first + u64::from(number), ty, lanes),
+            Members::InMemory(first) => return Some(self.names.in_memory[first + number as usize]),
+        };
         let first = self.names.member(member).unwrap_or_else(|| {
             let first = self.add_variable(ty, lanes).first;
             *self.names.member(member).insert(first)
@@ -204,10 +237,16 @@ impl<'src> Lowerer<'_, 'src> {
     }
 
     fn lookup_elsewhere(&mut self, span: Span) -> Checked<Binding> {
-        let name = span.text(self.text);
-        if let Some(&symbol) = self.translator.symbols.get(name) {
+        let written = span.text(self.text);
+        if let Some(&symbol) = self.translator.symbols.get(written) {
             return Ok(Binding::Symbol(symbol));
-        } else if let Some((base, selector)) = name.split_once('.')
+        }
+        // White space and comments may stand before a selector.
+        let joined = written
+            .contains(|letter: char| letter.is_whitespace() || letter == '/')
+            .then(|| crate::syntax::words_of(written).collect::<Vec<_>>().join("."));
+        let name = joined.as_deref().unwrap_or(written);
+        if let Some((base, selector)) = name.split_once('.')
             && let Some(Binding::Register(vector)) = self.find_local(base)
         {
             let lane = ["xyzw", "rgba"]
@@ -226,16 +265,15 @@ impl<'src> Lowerer<'_, 'src> {
             return Ok(Binding::Special(special));
         } else if name.strip_suffix(".w").is_some_and(|base| special::axes(base).is_some()) {
             return Ok(Binding::Zero);
+        } else if matches!(name, "%perctamemoryoffset" | "%perctamemorysize") {
+            return Err(Problem::error(span, format!("Special register '{name}' is not supported")));
         }
         Err(self.unknown_name(span))
     }
 
     pub(super) fn check_target(&self, special: Special, span: Span) -> Checked {
-        let (oldest, name) = (special::oldest_target(special), span.text(self.text));
-        if oldest <= self.translator.dialect.sm {
-            return Ok(());
-        }
-        Err(Problem::error(span, format!("Feature '{name}' requires .target sm_{oldest} or higher")))
+        let (sm, isa) = special::since(special);
+        self.translator.dialect.require(span.text(self.text), span, sm, isa)
     }
 
     #[cold]
@@ -252,8 +290,13 @@ impl<'src> Lowerer<'_, 'src> {
             return problem.hint(format!("name an axis, as in `{name}.x`"));
         }
         let members = self.names.ranges.names().map(|known| format!("{known}{}", &name[prefix.len()..]));
-        let others =
-            self.names.single.names().chain(self.translator.symbols.keys().copied()).map(String::from);
+        let others = self
+            .names
+            .single
+            .names()
+            .map(|name| name as &str)
+            .chain(self.translator.symbols.keys().map(|key| &**key))
+            .map(String::from);
         let problem = problem.hint("a name is declared before its first use, a register with `.reg`");
         match prefix == name {
             true => problem.suggest("", name, others.chain(special::names())),
@@ -267,7 +310,10 @@ impl<'src> Lowerer<'_, 'src> {
             .names
             .range_of(name)
             .is_some_and(|(range, depth, number)| depth == self.names.depth && number < range.count);
-        if (self.names.single.insert(name, binding, self.names.depth) && !in_range) || name == "_" {
+        let is_label = self.labels.is_in_scope(name, self.names.depth);
+        if (self.names.single.insert(name, binding, self.names.depth) && !in_range && !is_label)
+            || name == "_"
+        {
             return Ok(());
         }
         Err(Problem::error(span, format!("Duplicate definition of variable '{name}'")))

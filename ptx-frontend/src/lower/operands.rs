@@ -24,12 +24,19 @@ pub(super) fn name_at(span: Span) -> Operand {
     Operand { span, kind: OperandKind::Name }
 }
 
+pub(super) fn short_address(span: Span) -> Problem {
+    Problem::error(span, "32-Bit compilation is no longer supported")
+        .hint("a global or generic address has 64 bits")
+}
+
 impl<'a> Lowerer<'a, '_> {
     #[inline]
     fn check_register(&self, variable: Variable, span: Span, ty: Type, width: Width) -> Checked {
         let (declared, wanted) = (variable.ty.bits(), ty.bits());
         let fits = declared == wanted || (width == Width::AtLeast && declared > wanted && declared <= 64);
-        if fits && variable.lanes == 1 && ty.suits_kind(variable.ty) {
+        // As in ptxas, a vector of integer registers may hold anything.
+        let is_integer_element = || variable.ty.is_integer() && !self.is_whole_operand(span);
+        if fits && variable.lanes == 1 && (ty.suits_kind(variable.ty) || is_integer_element()) {
             Ok(())
         } else {
             Err(self.wrong_register(variable, span, ty))
@@ -78,7 +85,9 @@ impl<'a> Lowerer<'a, '_> {
                     let value = self.get(variable.first);
                     Ok(self.resize(value, ty.held_as(), Sign::Unsigned))
                 }
-                binding => self.read_non_register(binding, span, ty),
+                binding => self
+                    .check_may_be_named(binding, operand)
+                    .and_then(|()| self.read_non_register(binding, span, ty)),
             },
             OperandKind::Constant(value) => self.immediate(value, span, ty),
             OperandKind::Not(name) if ty == Type::Pred => {
@@ -87,8 +96,11 @@ impl<'a> Lowerer<'a, '_> {
             OperandKind::Offset(name, offset) if ty.is_integer() || matches!(ty, Type::Bits(_)) => self
                 .read_with(&name_at(name), ty, width)
                 .map(|value| self.binary_with(Op::Add, value, offset)),
-            OperandKind::Element(..) if ty.suits_kind(Type::U32) => {
+            OperandKind::Element(..)
+                if ty.suits_kind(Type::U32) && matches!(self.opcode(), "mov" | "cvta") =>
+            {
                 let address = self.address_in_own_space(operand)?;
+                self.check_address_fits(address, span, ty)?;
                 Ok(self.resize(address, ty.held_as(), Sign::Unsigned))
             }
             OperandKind::Address(..) | OperandKind::Absolute(_) => Err(self
@@ -100,12 +112,45 @@ impl<'a> Lowerer<'a, '_> {
         }
     }
 
+    /// Few instructions take a special register or a variable for an operand. In a vector, or with an offset, all do.
+    fn check_may_be_named(&self, binding: Binding, operand: &Operand) -> Checked {
+        let module = &self.translator.module;
+        let is_allowed = match (self.opcode(), binding) {
+            _ if !self.is_whole_operand(operand.span) => true,
+            ("mov" | "mapa" | "getctarank", _) | ("cvt", Binding::Special(_) | Binding::Zero) => true,
+            (_, Binding::Symbol(Symbol::Variable(id))) => module.variables[id].opaque.is_some(),
+            (_, Binding::Symbol(Symbol::Function(id))) => {
+                module.functions[id].kind == ir::FunctionKind::Kernel
+            }
+            _ => false,
+        };
+        let hint =
+            || format!("only `mov` takes `{}`: put it in a register first", operand.span.text(self.text));
+        if is_allowed { Ok(()) } else { Err(self.mismatch(operand.span, hint())) }
+    }
+
+    fn is_whole_operand(&self, span: Span) -> bool {
+        self.operands.of(&self.tree.operands).iter().any(|operand| operand.span == span)
+    }
+
+    fn check_address_fits(&self, address: Value, span: Span, ty: Type) -> Checked {
+        if self.type_of(address) == ir::Type::B64 && ty.bits() == 32 && self.is_whole_operand(span) {
+            return Err(short_address(span));
+        }
+        Ok(())
+    }
+
+    /// `cvt` may take the low bits of a special register.
+    fn fits_special(&self, special: ir::Special, span: Span, ty: Type) -> bool {
+        let widths = special::widths(special, span.text(self.text));
+        let is_cut = self.opcode() == "cvt" && (8..*widths.end()).contains(&ty.bits());
+        (widths.contains(&ty.bits()) || is_cut) && !matches!(ty, Type::Float(_))
+    }
+
     /// A special register, or the address that a name stands for.
     fn read_non_register(&mut self, binding: Binding, span: Span, ty: Type) -> Checked<Value> {
         let value = match binding {
-            Binding::Special(special)
-                if (special::type_of(special) == ir::Type::Pred) == (ty == Type::Pred) =>
-            {
+            Binding::Special(special) if self.fits_special(special, span, ty) => {
                 let value = self.emit(Op::Special(special), special::type_of(special), &[]);
                 if span.text(self.text) == "%globaltimer_hi" {
                     self.emit(Op::High, ir::Type::B32, &[value])
@@ -115,7 +160,12 @@ impl<'a> Lowerer<'a, '_> {
             }
             Binding::Zero if ty != Type::Pred => self.word(0),
             _ => match self.address_of(binding) {
-                Some((address, _)) if ty.suits_kind(Type::U32) => address,
+                Some((address, space)) if ty.suits_kind(Type::U32) => {
+                    if space == Space::Global {
+                        self.check_address_fits(address, span, ty)?;
+                    }
+                    address
+                }
                 _ => {
                     return Err(self.mismatch(
                         span,
@@ -135,6 +185,7 @@ impl<'a> Lowerer<'a, '_> {
             }
             Binding::Symbol(function) => (Op::Address(function), Space::Generic),
             Binding::Slot { slot, .. } => (Op::SlotAddress(slot), Space::Local),
+            Binding::OpenParameter { address, .. } => return Some((address, Space::Local)),
             Binding::KernelParameter { offset, .. } => return Some((self.word(offset), Space::Param)),
             _ => return None,
         };
@@ -153,7 +204,7 @@ impl<'a> Lowerer<'a, '_> {
                     format!("a floating-point constant needs its point: write `{:?}`", value.as_double()),
                 ));
             }
-            (_, Type::Float(_)) => {
+            (_, Type::Float(_) | Type::Halves(_)) => {
                 return Err(self.mismatch(
                     span,
                     format!(
@@ -293,7 +344,11 @@ impl<'a> Lowerer<'a, '_> {
             return elements.iter().map(|element| self.read_with(element, ty, width)).collect();
         }
         let expected_register = |this: &Self| this.mismatch(operand.span, "expected registers");
-        if !matches!(elements[0].kind, OperandKind::Name) {
+        if let (OperandKind::Constant(value), 1) = (operand.kind, lanes) {
+            // As in ptxas, a `.b128` constant is extended with zeros whatever its sign.
+            let low = value.as_integer().ok_or_else(|| expected_register(self))?;
+            return Ok([low as u64, 0].map(|half| self.constant(ir::Type::B64, half)).into_iter().collect());
+        } else if !matches!(elements[0].kind, OperandKind::Name) {
             return Err(expected_register(self));
         }
         let mut values = Values::new();

@@ -1,8 +1,9 @@
-//! What an intrinsic asks of its operands beyond their types. The hardware would do something else without a word.
+//! What an instruction asks of its operands beyond their types. The hardware would do something else without a word.
 
 use super::Lowerer;
 use crate::diagnostic::Checked;
-use crate::isa::Form;
+use crate::isa::{Action, Form};
+use crate::syntax::constant::Constant;
 use crate::syntax::tree::{Operand, OperandKind};
 
 impl Lowerer<'_, '_> {
@@ -27,11 +28,77 @@ impl Lowerer<'_, '_> {
         Err(self.mismatch(operand.span, format!("expected {expected}")))
     }
 
+    /// Like [`check_constant`](Self::check_constant), for an operand that may also be a register.
+    pub(super) fn check_if_constant(&mut self, allowed: &str, operand: &Operand) -> Checked {
+        if matches!(operand.kind, OperandKind::Constant(_)) {
+            self.check_constant(allowed, operand)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// `_` drops a result only where the instruction has another one, or an effect.
+    #[inline]
+    pub(super) fn check_sinks(&self, form: &Form, destination: &Operand) -> Checked {
+        let is_sink = |operand: &Operand| {
+            operand.span.end == operand.span.start + 1 && operand.span.text(self.text) == "_"
+        };
+        let is_allowed = match destination.kind {
+            OperandKind::Name if is_sink(destination) => {
+                matches!(form.action, Action::Atomic | Action::Setp | Action::Branch)
+                    || form.has("arrive")
+                    || form.has("arrive_drop")
+            }
+            OperandKind::Vector(run) => !run.of(&self.tree.operands).iter().all(is_sink),
+            OperandKind::Pair(run) => match (form.opcode(), run.of(&self.tree.operands)) {
+                ("setp" | "match", both) => !both.iter().all(is_sink),
+                ("lop3" | "elect", [_, second]) => !is_sink(second),
+                (_, [first, ..]) => !is_sink(first),
+                _ => true,
+            },
+            _ => true,
+        };
+        if is_allowed {
+            Ok(())
+        } else {
+            Err(self.mismatch(destination.span, "this result cannot be dropped with `_`"))
+        }
+    }
+
     /// The rules that tie one operand to another, or to a modifier.
     pub(super) fn check_combination(&mut self, form: &Form, operands: &[Operand], groups: &[u8]) -> Checked {
         let is_vector = |operand: &Operand| matches!(operand.kind, OperandKind::Vector(_));
         let constant = |operand| self.literal(operand).ok();
+        let require =
+            |sm, isa| self.translator.dialect.require(&form.words.join("."), self.mnemonic, sm, isa);
         let (span, expected) = match (form.opcode(), operands) {
+            ("mbarrier", [_, _, _])
+                if (form.has("arrive") || form.has("arrive_drop"))
+                    && !form.has("noComplete")
+                    && !form.has("shared::cluster") =>
+            {
+                return require(90, 78);
+            }
+            ("elect", [results, _]) => (
+                (!matches!(results.kind, OperandKind::Pair(_))).then_some(results.span),
+                "expected `register|predicate`",
+            ),
+            ("createpolicy", [_, fraction]) if form.has("fractional") => {
+                let value = if let OperandKind::Constant(value) = fraction.kind {
+                    value
+                } else {
+                    Constant::Double(1.0)
+                };
+                let is_fraction = value.as_double() > 0.0 && value.as_double() <= 1.0;
+                ((!is_fraction).then_some(fraction.span), "the fraction is above 0.0, and at most 1.0")
+            }
+            ("createpolicy", [_, _, primary, total]) => (
+                constant(primary)
+                    .zip(constant(total))
+                    .filter(|(primary, total)| primary > total)
+                    .map(|_| primary.span),
+                "the primary range lies within the total one",
+            ),
             ("cp", [_, _, size, read, ..])
                 if !form.has("bulk") && operands.len() > 3 + usize::from(form.access.has_policy) =>
             {
@@ -49,13 +116,6 @@ impl Lowerer<'_, '_> {
                 (
                     (wanted != Some(groups[place])).then_some(self.mnemonic),
                     "im2col takes 3 to 5 coordinates, and two offsets fewer",
-                )
-            }
-            ("cp", [_, size, ..]) if form.has("bulk") && !form.has("tensor") => {
-                let size = if form.has("prefetch") { size } else { &operands[2] };
-                (
-                    constant(size).filter(|bytes| bytes % 16 != 0).map(|_| size.span),
-                    "the size is a multiple of 16",
                 )
             }
             ("mbarrier", [state, _, ..])

@@ -71,12 +71,27 @@ pub(super) fn names() -> impl Iterator<Item = String> {
     with_axes.chain(SCALARS.iter().map(|(name, _)| name.to_string()))
 }
 
-pub(super) fn oldest_target(special: Special) -> u32 {
+/// The oldest target and PTX ISA that have the register.
+pub(super) fn since(special: Special) -> (u32, u32) {
     match special {
-        ClusterId(_) | NClusterId(_) | ClusterCtaid(_) | ClusterNctaid(_) => 90,
-        ClusterCtaRank | ClusterNctaRank | IsExplicitCluster | AggregateSharedSize => 90,
-        _ if special.is_in_reserved_shared() => 80,
-        _ => 0,
+        ClusterId(_) | NClusterId(_) | ClusterCtaid(_) | ClusterNctaid(_) => (90, 78),
+        ClusterCtaRank | ClusterNctaRank | IsExplicitCluster => (90, 78),
+        AggregateSharedSize => (90, 81),
+        CurrentGraph => (50, 80),
+        _ if special.is_in_reserved_shared() => (80, 76),
+        _ => (0, 0),
+    }
+}
+
+/// The numbers of bits that `mov` can take from the register `name`. The oldest ones once had 16.
+pub(super) fn widths(special: Special, name: &str) -> std::ops::RangeInclusive<u32> {
+    match special {
+        Tid(_) | Ntid(_) | Ctaid(_) | Nctaid(_) => 16..=32,
+        GridId => 16..=64,
+        IsExplicitCluster => 1..=1,
+        Clock64 | CurrentGraph => 64..=64,
+        _ if name == "%globaltimer" || name.ends_with("_64") => 64..=64,
+        _ => 32..=32,
     }
 }
 

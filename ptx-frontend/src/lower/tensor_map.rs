@@ -19,8 +19,8 @@ const STEPS: i32 = 52;
 const BOX_SIZES: i32 = 55;
 /// Bits of the format word.
 const ROUNDS_TO_TF32: u32 = 16;
-/// Of unknown meaning. ptxas clears it when the address changes.
-const OF_OLD_ADDRESS: u32 = 21;
+/// `.alloc_large`, which describes the allocation that the address lies in.
+const LARGE_ALLOCATION: u32 = 21;
 const WIDE_SWIZZLE_ATOM: u32 = 22;
 
 /// The fields that take a constant: the name, the first bit in the format word, the width and the largest value.
@@ -39,6 +39,10 @@ struct Map {
 
 impl Lowerer<'_, '_> {
     pub(super) fn replace_in_tensor_map(&mut self, form: &Form, operands: &[Operand]) -> Checked {
+        if form.types.is_empty() {
+            let [map] = self.arity(operands)?;
+            return self.map_at(map, form.access.space).map(|map| self.describe_allocation(form, map));
+        }
         let has_axis =
             ["box_dim", "global_dim", "global_stride", "element_stride"].iter().any(|name| form.has(name));
         let ([map, second], third) = self.arity_with(operands, has_axis)?;
@@ -68,8 +72,7 @@ impl Lowerer<'_, '_> {
         let new = self.read(new, form.last_type())?;
         if form.has("global_address") {
             self.emit_into(Op::Store(Access::plain(map.space, 8, 0)), &[], &[map.address, new]);
-            let zero = self.word(0);
-            self.replace_bits(map, FORMAT, OF_OLD_ADDRESS, 1, zero);
+            self.describe_allocation(form, map);
         } else if form.has("rank") {
             self.replace_bits(map, FORMAT, 4, 3, new);
         } else if form.has("global_stride") {
@@ -93,6 +96,14 @@ impl Lowerer<'_, '_> {
             }
         }
         Ok(())
+    }
+
+    /// A new address is taken to lie in a small allocation, unless the instruction says otherwise.
+    fn describe_allocation(&mut self, form: &Form, map: Map) {
+        if !form.has("alloc_same") {
+            let is_large = self.word(form.has("alloc_large").into());
+            self.replace_bits(map, FORMAT, LARGE_ALLOCATION, 1, is_large);
+        }
     }
 
     /// Before CUDA 12.5, whose ISA is 8.5, ptxas took a stride in the map's own units. No PTX of a later

@@ -50,7 +50,11 @@ impl Lowerer<'_, '_> {
             }
             _ => None,
         };
-        let end = name.end - selector.as_ref().map_or(0, |_| suffix.len() as u32 + 1);
+        // White space and comments may stand before the selector.
+        let base = name.text(self.text).split(|letter: char| letter.is_whitespace() || letter == '/').next();
+        let cut = name.end - selector.as_ref().map_or(0, |_| suffix.len() as u32 + 1);
+        let end =
+            if selector.is_some() { cut.min(name.start + base.map_or(0, str::len) as u32) } else { cut };
         Selected { operand: name_at(Span::new(name.start, end)), negated, selector }
     }
 

@@ -32,6 +32,8 @@ impl Lowerer<'_, '_> {
                 numbers[1].span,
                 "Number of threads at a barrier must be a multiple of the warp size",
             ));
+        } else if op == BarrierOp::Arrive && self.literal(&numbers[1]).is_ok_and(|count| count == 0) {
+            return Err(self.mismatch(numbers[1].span, "the number of threads that arrive cannot be zero"));
         }
         let mut args =
             numbers.iter().map(|number| self.read(number, Type::U32)).collect::<Checked<Values>>()?;

@@ -1,14 +1,26 @@
 //! Function headers: signatures, directives, and the match between declaration and definition.
 
-use super::{Shape, Translator};
+use super::{PragmaPlace, Shape, Translator};
 use crate::diagnostic::{Checked, Problem, Span};
 use crate::isa::Type;
 use crate::syntax::tree::{Declaration, Directive, NO_UNROLL, Run, Signature, Tree};
 use crate::{limits, lower};
-use ir::{Function, FunctionKind, Linkage, Param, Preserve, Space, Symbol};
+use ir::{Extent, Function, FunctionKind, Linkage, Opaque, Param, Pointee, Preserve, Space, Symbol};
 
-const DIRECTIVES: &str = ".maxntid .reqntid .minnctapersm .maxnctapersm .maxnreg .reqnctapercluster .maxclusterrank \
-    .explicitcluster .blocksareclusters .noreturn .abi_preserve .abi_preserve_control";
+const KERNEL_DIRECTIVES: &str = ".maxntid .reqntid .minnctapersm .maxnctapersm .maxnreg .reqnctapercluster \
+    .maxclusterrank .explicitcluster .blocksareclusters .minperctamemory .language";
+const DEVICE_DIRECTIVES: &str = ".noreturn .abi_preserve .abi_preserve_control .language";
+/// The oldest target and PTX ISA of the directives that not all have.
+const DIRECTIVES_SINCE: [(&str, u32, u32); 7] = [
+    (".noreturn", 30, 64),
+    (".reqnctapercluster", 90, 78),
+    (".maxclusterrank", 90, 78),
+    (".explicitcluster", 90, 78),
+    (".blocksareclusters", 90, 90),
+    (".language", 0, 92),
+    (".minperctamemory", 80, 94),
+];
+const LAST_LANGUAGE: u64 = 10;
 
 /// As in ptxas: with more, the return address or a call's convergence barriers would have no register.
 const MOST_PRESERVED: u8 = 237;
@@ -26,6 +38,7 @@ impl Translator<'_> {
     ) -> Checked {
         let name = span.text(self.text);
         let kind = if is_entry { FunctionKind::Kernel } else { FunctionKind::Device };
+        self.check_parameters(written, kind, tree)?;
         let signature = self.signature(written, tree)?;
         if is_entry {
             self.check_kernel_parameters(&signature, written.parameters.of(&tree.declarations), span)?;
@@ -35,7 +48,13 @@ impl Translator<'_> {
             let outcome = self.apply_directive(directive, &mut function);
             self.report.check(outcome);
         }
-        if has_body && linkage == Linkage::Extern {
+        self.report.check(check_bounds(&function.bounds, span));
+        // An inlined copy would have no arguments on the stack.
+        function.no_inline |=
+            function.signature.params.last().is_some_and(|last| last.extent == Extent::Open);
+        if linkage == Linkage::Common {
+            return Err(Problem::error(span, format!("Function '{name}' is declared .common")));
+        } else if has_body && linkage == Linkage::Extern {
             return Err(Problem::error(
                 span,
                 format!("Function '{name}' is declared .extern and has a body"),
@@ -48,7 +67,8 @@ impl Translator<'_> {
             }
             Some(&Symbol::Function(id)) => id,
         };
-        self.symbols.insert(name, Symbol::Function(id));
+        self.symbols.insert(name.into(), Symbol::Function(id));
+        self.check_function_again(id, &function, (span, written, has_body), tree)?;
         let known = &mut self.module.functions[id];
         if known.kind != kind || !same_shape(&known.signature, &function.signature) {
             return Err(Problem::error(
@@ -93,6 +113,15 @@ impl Translator<'_> {
         Ok(ir::Signature { params: list(written.parameters)?, results: list(written.results)?, preserve })
     }
 
+    /// A `.callprototype` is held to the rules of a `.func`.
+    pub fn check_prototype(&mut self, written: &Signature, tree: &Tree) -> Checked {
+        self.check_parameters(written, FunctionKind::Device, tree)?;
+        let signature = self.signature(written, tree)?;
+        let mut model =
+            Function::new(String::new(), ir::Pos(0), FunctionKind::Device, Linkage::Extern, signature);
+        written.directives.iter().try_for_each(|directive| self.apply_directive(directive, &mut model))
+    }
+
     /// The number after the directive `name`, if the signature has it.
     fn preserved(&self, written: &Signature, name: &str, most: u8) -> Checked<Option<u8>> {
         let mut found = written.directives.iter().filter(|each| each.name.text(self.text) == name);
@@ -122,7 +151,12 @@ impl Translator<'_> {
             );
             return Err(Problem::error(span, message));
         }
-        let pointee_space = qualifiers.pointee_space.and_then(|space| space_named(space.text(self.text)));
+        let pointee = match qualifiers.pointee_space.map_or("", |space| space.text(self.text)) {
+            ".texref" => Pointee::Handle(Opaque::Texture),
+            ".samplerref" => Pointee::Handle(Opaque::Sampler),
+            ".surfref" => Pointee::Handle(Opaque::Surface),
+            space => Pointee::Memory(space_named(space).unwrap_or(Space::Generic)),
+        };
         let pointee_align = super::variables::checked_alignment(qualifiers.pointee_align.unwrap_or(1), span)?;
         Ok(Param {
             size: if shape.ty == Type::Pred { 4 } else { size as u32 },
@@ -130,7 +164,8 @@ impl Translator<'_> {
             aggregate: !declaration.dimensions.is_empty() || shape.lanes > 1 || size > 8,
             float: matches!(shape.ty, Type::F32 | Type::F64) && shape.lanes == 1,
             element_bytes: (!declaration.dimensions.is_empty()).then_some(shape.element_bytes() as u8),
-            pointee: qualifiers.pointer.then_some((pointee_space, pointee_align)),
+            extent: if shape.bytes().is_some() { Extent::Fixed } else { Extent::Open },
+            pointee: qualifiers.pointer.then_some((pointee, pointee_align)),
         })
     }
 
@@ -162,8 +197,16 @@ impl Translator<'_> {
 
     fn apply_directive(&mut self, directive: &Directive, function: &mut Function) -> Checked {
         let (span, name) = (directive.name, directive.name.text(self.text));
+        let known = if function.kind == FunctionKind::Kernel { KERNEL_DIRECTIVES } else { DEVICE_DIRECTIVES };
         if name.starts_with('"') {
+            return self.check_pragma(span, PragmaPlace::KernelHeader);
+        } else if name == ".noinline" && self.options.allow_private {
+            function.no_inline = true;
             return Ok(());
+        } else if !known.split(' ').any(|each| each == name) {
+            return Err(unknown_directive(name, span, function.kind, known));
+        } else if let Some(&(_, sm, isa)) = DIRECTIVES_SINCE.iter().find(|each| each.0 == name) {
+            self.dialect.require(name, span, sm, isa)?;
         }
         let values = |most: usize| {
             let (mut numbers, written) = ([1; 3], &directive.values);
@@ -187,40 +230,55 @@ impl Translator<'_> {
             ".minnctapersm" | ".maxnctapersm" => bounds.min_blocks_per_sm = Some(values(1)?[0]),
             ".maxnreg" => bounds.max_registers = Some(values(1)?[0]),
             ".reqnctapercluster" => bounds.cluster_size = Some(values(3)?),
+            ".maxclusterrank" if directive.values == [0] => bounds.max_cluster_rank = None,
             ".maxclusterrank" => bounds.max_cluster_rank = Some(values(1)?[0]),
             ".explicitcluster" => bounds.explicit_cluster = values(0).map(|_| true)?,
             ".blocksareclusters" => bounds.blocks_are_clusters = values(0).map(|_| true)?,
             ".noreturn" => function.no_return = values(0).map(|_| true)?,
-            ".noinline" if self.options.allow_private => function.no_inline = true,
-            ".abi_preserve" | ".abi_preserve_control" if function.kind == FunctionKind::Kernel => {
-                return Err(Problem::error(span, format!("Directive '{name}' is not allowed on a kernel")));
-            }
-            // They are part of the signature.
-            ".abi_preserve" | ".abi_preserve_control" => {}
-            _ => {
-                return Err(Problem::error(span, format!("Unknown directive '{name}'")).suggest(
-                    "",
-                    name,
-                    DIRECTIVES.split(' '),
+            ".language" if directive.values.iter().any(|&language| language > LAST_LANGUAGE) => {
+                return Err(Problem::error(
+                    span,
+                    format!("A language has a number from 0 to {LAST_LANGUAGE}"),
                 ));
             }
+            ".minperctamemory" if !matches!(directive.values[..], [..=0xffff_ffff]) => {
+                return Err(Problem::error(span, format!("Directive '{name}' takes one number of 32 bits")));
+            }
+            // `.abi_preserve` and its like are part of the signature. docs/diagnostics.md explains the others.
+            _ => {}
         }
-        if name.contains("cluster") && self.dialect.sm < 90 {
-            return Err(Problem::error(span, format!("Feature '{name}' requires .target sm_90 or higher")));
-        } else if name.ends_with("ntid") && bounds.max_threads.is_some() && bounds.required_threads.is_some()
-        {
-            return Err(Problem::error(
-                span,
-                "Conflicting directives: .maxntid and .reqntid cannot both be specified",
-            ));
-        } else if name == ".maxnctapersm" {
-            self.report.add(
-                Problem::warning(span, "Directive '.maxnctapersm' is deprecated")
-                    .hint("write `.minnctapersm`"),
-            );
+        if name == ".maxnctapersm" {
+            let problem = if self.dialect.isa > 20 { Problem::error } else { Problem::warning };
+            self.report
+                .add(problem(span, "Directive '.maxnctapersm' is deprecated").hint("write `.minnctapersm`"));
         }
         Ok(())
     }
+}
+
+fn unknown_directive(name: &str, span: Span, kind: FunctionKind, known: &str) -> Problem {
+    if !KERNEL_DIRECTIVES.split(' ').chain(DEVICE_DIRECTIVES.split(' ')).any(|each| each == name) {
+        return Problem::error(span, format!("Unknown directive '{name}'")).suggest(
+            "",
+            name,
+            known.split(' '),
+        );
+    }
+    let what = if kind == FunctionKind::Kernel { "a kernel" } else { "a device function" };
+    Problem::error(span, format!("Directive '{name}' is not allowed on {what}"))
+}
+
+fn check_bounds(bounds: &ir::LaunchBounds, span: Span) -> Checked {
+    let message = if bounds.max_threads.is_some() && bounds.required_threads.is_some() {
+        "Conflicting directives: .maxntid and .reqntid cannot both be specified"
+    } else if bounds.cluster_size.is_some() && bounds.max_cluster_rank.is_some() {
+        "Conflicting directives: .reqnctapercluster and .maxclusterrank cannot both be specified"
+    } else if bounds.blocks_are_clusters && bounds.required_threads.and(bounds.cluster_size).is_none() {
+        ".reqntid and .reqnctapercluster directive(s) required for directive '.blocksareclusters'"
+    } else {
+        return Ok(());
+    };
+    Err(Problem::error(span, message))
 }
 
 pub(super) fn space_named(directive: &str) -> Option<Space> {
@@ -234,7 +292,7 @@ pub(super) fn space_named(directive: &str) -> Option<Space> {
 }
 
 fn same_shape(first: &ir::Signature, second: &ir::Signature) -> bool {
-    let shape = |param: &Param| (param.size, param.aggregate);
+    let shape = |param: &Param| (param.size, param.aggregate, param.extent);
     let same = |left: &[Param], right: &[Param]| left.iter().map(shape).eq(right.iter().map(shape));
     first.preserve == second.preserve
         && same(&first.params, &second.params)

@@ -13,16 +13,33 @@ const TARGETS: [(u32, u32); 29] = [
     (88, 90), (89, 78), (90, 78), (100, 86), (103, 88), (110, 90), (120, 87),
 ];
 
+/// The last minor number of each major version that is complete, from 1 on.
+const LAST_MINOR: [u32; 8] = [5, 3, 2, 3, 1, 5, 8, 8];
+
 #[derive(Default)]
 pub(super) struct Header {
+    /// Something other than `.version` and `.target` has been read.
+    is_over: bool,
+    /// Whether `.target` says `texmode_independent`, if it names a mode.
+    pub has_samplers: Option<bool>,
+    /// The numbers that `.file` has given out.
+    pub files: rustc_hash::FxHashSet<u64>,
     wants_debug: bool,
     pub has_debug_section: bool,
 }
 
 impl Translator<'_> {
-    pub(super) fn require_header(&self, item: &Item, tree: &Tree) -> Checked {
+    pub(super) fn require_header(&mut self, item: &Item, tree: &Tree) -> Checked {
+        let is_late = self.header.is_over;
+        self.header.is_over = !matches!(item, Item::Version(_) | Item::Target(_));
+        let misplaced = |name: &str, span: Span| {
+            Err(Problem::fatal(span, format!("Parsing error near '{name}': syntax error"))
+                .hint("PTX begins with `.version`, `.target` and `.address_size`, in this order"))
+        };
         let span = match item {
             Item::Version(_) => return Ok(()),
+            Item::Target(names) if is_late => return misplaced(".target", names[0]),
+            Item::AddressSize(span, _) if is_late => return misplaced(".address_size", *span),
             Item::Target(_) if self.dialect.isa > 0 => return Ok(()),
             Item::Target(names) => names[0],
             Item::AddressSize(span, _) | Item::File { path: span, .. } => *span,
@@ -58,9 +75,11 @@ impl Translator<'_> {
         let number =
             text.split_once('.').and_then(|(major, minor)| Some((major.parse().ok()?, minor.parse().ok()?)));
         let (newest_major, newest_minor) = self.options.claimed_isa;
+        let exists =
+            |major: u32, minor: u32| LAST_MINOR.get(major as usize - 1).is_none_or(|&last| minor <= last);
         match number {
             _ if self.dialect.isa > 0 => Err(Problem::fatal(span, "Duplicate .version directive")),
-            Some((major @ 1.., minor @ 0..=9u32)) if major <= NEWEST_ISA.0 => {
+            Some((major @ 1.., minor @ 0..=9u32)) if major <= NEWEST_ISA.0 && exists(major, minor) => {
                 self.dialect.isa = 10 * major + minor;
                 Ok(())
             }
@@ -76,7 +95,12 @@ impl Translator<'_> {
         for &span in names {
             match span.text(self.text) {
                 "debug" => self.header.wants_debug = true,
-                "texmode_unified" | "texmode_independent" => {}
+                mode @ ("texmode_unified" | "texmode_independent") => {
+                    let has_samplers = mode == "texmode_independent";
+                    if self.header.has_samplers.replace(has_samplers) == Some(!has_samplers) {
+                        return Err(Problem::fatal(span, format!("Conflicting .target option '{mode}'")));
+                    }
+                }
                 name => self.set_architecture(name, span)?,
             }
         }

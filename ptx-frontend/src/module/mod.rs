@@ -2,9 +2,14 @@
 
 mod functions;
 mod header;
+mod initialisers;
 mod lines;
+mod parameters;
+mod pragmas;
+mod redeclarations;
 mod variables;
 
+pub(crate) use pragmas::PragmaPlace;
 pub(crate) use variables::Shape;
 
 use crate::diagnostic::{Checked, Problem, Report, Severity, Span};
@@ -13,15 +18,19 @@ use crate::syntax::tree::{Item, NO_UNROLL, Tree};
 use crate::{Diagnostic, Options, Translation, limits, syntax};
 use ir::{Callee, FunctionId, Linkage, Op, Pos, Symbol};
 use rustc_hash::FxHashMap;
+use std::borrow::Cow;
 use std::rc::Rc;
 
 pub(crate) struct Translator<'src> {
     pub options: Options,
     pub module: ir::Module,
     pub report: Report<'src>,
-    pub symbols: FxHashMap<&'src str, Symbol>,
-    /// For `array[index]`.
-    pub element_bytes: FxHashMap<ir::VariableId, u32>,
+    pub symbols: FxHashMap<Cow<'src, str>, Symbol>,
+    pub shapes: FxHashMap<ir::VariableId, Shape>,
+    /// How each function was first declared in this source.
+    declared: FxHashMap<FunctionId, redeclarations::Prototype>,
+    /// How many variables in memory have been declared as members of a range.
+    range_variables: u64,
     /// The mnemonics met so far in this source.
     pub forms: FxHashMap<&'src str, Rc<Form<'src>>>,
     pub dialect: Dialect,
@@ -44,7 +53,9 @@ impl<'src> Translator<'src> {
             module: ir::Module::default(),
             report: Report::default(),
             symbols: FxHashMap::default(),
-            element_bytes: FxHashMap::default(),
+            shapes: FxHashMap::default(),
+            declared: FxHashMap::default(),
+            range_variables: 0,
             forms: FxHashMap::default(),
             dialect: Dialect::default(),
             text: "",
@@ -68,6 +79,7 @@ impl<'src> Translator<'src> {
             self.text = text;
             self.file_base = self.module.debug.files.iter().map(|file| file.number).max().unwrap_or(0);
             self.forms.clear();
+            self.declared.clear();
             self.no_unroll = false;
             self.header = header::Header::default();
             self.dialect = Dialect { allow_private: self.options.allow_private, ..Dialect::default() };
@@ -75,6 +87,7 @@ impl<'src> Translator<'src> {
             self.resolve_function_names();
             self.finish_header()?;
         }
+        self.report_missing_bodies();
         Ok(())
     }
 
@@ -100,11 +113,14 @@ impl<'src> Translator<'src> {
         let outcome = match item {
             Item::Version(number) => return self.set_version(number),
             Item::Target(names) => return self.set_target(&names),
-            Item::AddressSize(at, bits) => return header::check_address_size(at, bits),
+            Item::AddressSize(at, bits) => {
+                header::check_address_size(at, bits)?;
+                self.dialect.require(".address_size", at, 0, 23)
+            }
             Item::File { index, path } => self.add_file(index, path),
             Item::Pragma(texts) => {
                 self.no_unroll |= texts.iter().any(|text| text.text(self.text) == NO_UNROLL);
-                Ok(())
+                texts.iter().try_for_each(|&text| self.check_pragma(text, PragmaPlace::Module))
             }
             Item::Section { name, entries } => {
                 self.header.has_debug_section = true;
@@ -113,7 +129,7 @@ impl<'src> Translator<'src> {
             Item::Alias { name, aliasee } => self.add_alias(name, aliasee),
             Item::Variables => {
                 for declaration in &tree.declarations {
-                    let outcome = self.add_module_variable(declaration, tree);
+                    let outcome = self.add_module_variables(declaration, tree);
                     self.report.check(outcome);
                 }
                 Ok(())
@@ -139,6 +155,9 @@ impl<'src> Translator<'src> {
     fn add_file(&mut self, index: u64, quoted: Span) -> Checked {
         let number = u32::try_from(index).ok().and_then(|index| index.checked_add(self.file_base));
         let number = number.ok_or_else(|| Problem::error(quoted, "File index out of range"))?;
+        if !self.header.files.insert(index) {
+            return Err(Problem::error(quoted, format!("Duplicate file index #{index}")));
+        }
         let path = quoted.text(self.text).trim_matches('"').replace("\\\\", "\\");
         self.module.debug.files.push(ir::SourceFile { number, path });
         Ok(())
@@ -159,6 +178,7 @@ impl<'src> Translator<'src> {
         else {
             return Err(Problem::error(name, "Both names of .alias must be functions"));
         };
+        self.dialect.require(".alias", name, 30, 63)?;
         let functions = &self.module.functions;
         let is_chained =
             self.aliases.contains_key(&target) || self.aliases.values().any(|&known| known == alias);
@@ -166,13 +186,34 @@ impl<'src> Translator<'src> {
         {
             return Err(Problem::error(name, "An alias must be a function that is declared and not defined"));
         } else if functions[alias].signature != functions[target].signature
-            || functions[alias].kind != functions[target].kind
+            || functions[alias].no_return != functions[target].no_return
         {
             return Err(Problem::error(name, "The prototype of an alias must match that of its aliasee"));
+        } else if [alias, target].iter().any(|&id| functions[id].kind == ir::FunctionKind::Kernel) {
+            return Err(Problem::error(name, "A kernel cannot have or be an alias"));
+        } else if matches!(functions[target].linkage, Linkage::Weak | Linkage::Extern) {
+            let message = format!("Function '{}' cannot be aliased", functions[target].name);
+            return Err(Problem::error(aliasee, message)
+                .hint("it is `.weak` or `.extern`, so the linker chooses its code"));
         }
         self.aliases.insert(alias, target);
         self.module.aliases.push((name.text(self.text).into(), target));
         Ok(())
+    }
+
+    /// Only `.extern` leaves a function to the linker.
+    fn report_missing_bodies(&mut self) {
+        for (id, function) in self.module.functions.iter() {
+            if !function.is_defined()
+                && function.linkage != Linkage::Extern
+                && !self.aliases.contains_key(&id)
+                && self.report.errors == 0
+            {
+                let message = format!("Unresolved extern function '{}'", function.name);
+                self.report
+                    .add(Problem::fatal(Span::NOWHERE, message).hint("define it, or declare it `.extern`"));
+            }
+        }
     }
 
     /// An alias may be used before its directive, so its uses are redirected at the end.

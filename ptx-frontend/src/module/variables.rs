@@ -1,22 +1,23 @@
-//! Variables in memory, and their initial data.
+//! The types and extents of declarations, and variables in memory.
 
 use super::Translator;
 use super::functions::space_named;
 use crate::diagnostic::{Checked, Problem, Span};
 use crate::isa::Type;
 use crate::limits;
-use crate::syntax::constant::Constant;
-use crate::syntax::tree::{Declaration, Initialiser, Tree};
-use ir::{AddressInit, FunctionId, Linkage, Opaque, Space, Symbol, Variable, VariableId};
+use crate::syntax::tree::{Declaration, Tree};
+use ir::{FunctionId, Linkage, Opaque, Space, Symbol, Variable};
+use std::borrow::Cow;
 
 /// The checked type and extent of a declaration.
+#[derive(Clone, Copy)]
 pub(crate) struct Shape {
     pub ty: Type,
     pub lanes: u32,
     pub align: u32,
-    opaque: Option<Opaque>,
+    pub opaque: Option<Opaque>,
     /// The number of scalars; `None` when the first dimension is left open.
-    scalars: Option<u64>,
+    pub(super) scalars: Option<u64>,
 }
 
 impl Shape {
@@ -49,7 +50,7 @@ impl Shape {
             }
         })?;
         let lanes = qualifiers.vector.and_then(|span| span.text(text)[2..].parse().ok()).unwrap_or(1);
-        if lanes > 1 && (ty == Type::Pred || lanes * ty.bytes() > 32) {
+        if lanes > 1 && (ty == Type::Pred || lanes * ty.bytes() > 16) {
             return Err(Problem::error(name, format!("Illegal vector of {lanes} .{type_name}")));
         } else if declaration.dimensions.iter().skip(1).any(Option::is_none) {
             return Err(Problem::error(name, "Only the first dimension of an array may be left open"));
@@ -102,18 +103,71 @@ pub(super) fn checked_alignment(bytes: u64, span: Span) -> Checked<u32> {
     Ok(bytes as u32)
 }
 
-impl Translator<'_> {
-    pub(super) fn add_module_variable(&mut self, declaration: &Declaration, tree: &Tree) -> Checked {
-        let name = declaration.name.text(self.text);
-        let variable = self.variable(declaration, None)?;
-        let id = match self.symbols.get(name) {
+impl<'src> Translator<'src> {
+    /// The shape of a variable or a register, which is not a parameter.
+    pub fn shape(&self, declaration: &Declaration) -> Checked<Shape> {
+        let (qualifiers, span) = (&declaration.qualifiers, declaration.name);
+        let (shape, name) = (Shape::of(declaration, self.text)?, span.text(self.text));
+        if let Some(attribute) = qualifiers.pointee_attribute {
+            return Err(super::parameters::misplaced_attribute(attribute));
+        } else if matches!(name, "_" | "$") && declaration.count.is_none() {
+            return Err(Problem::error(span, format!("Illegal name '{name}'")));
+        } else if let Some(managed) =
+            qualifiers.managed.filter(|_| qualifiers.space.text(self.text) != ".global")
+        {
+            return Err(Problem::error(managed, format!("Illegal attribute '.managed' for symbol '{name}'"))
+                .hint("only a .global variable can be managed"));
+        }
+        self.check_type_is_available(&shape, span).map(|()| shape)
+    }
+
+    pub(super) fn check_type_is_available(&self, shape: &Shape, span: Span) -> Checked {
+        if shape.opaque == Some(Opaque::Sampler) && self.header.has_samplers != Some(true) {
+            return Err(Problem::error(span, "A sampler needs `texmode_independent` in the .target"));
+        }
+        if shape.ty.bits() == 128 { self.dialect.require(".b128", span, 70, 83) } else { Ok(()) }
+    }
+
+    /// The names that a declaration in memory makes: its own, or for `name<N>` that with each number below `N`.
+    pub fn names_of(&mut self, declaration: &Declaration, tree: &Tree) -> Checked<Vec<Cow<'src, str>>> {
+        let (span, name) = (declaration.name, declaration.name.text(self.text));
+        let Some(count) = declaration.count else { return Ok(vec![name.into()]) };
+        self.range_variables = self.range_variables.saturating_add(count);
+        if self.range_variables > limits::RANGE_VARIABLES {
+            let message = format!("Ranges declare more than {} variables in memory", limits::RANGE_VARIABLES);
+            return Err(Problem::error(span, message).hint("declare an array"));
+        } else if !declaration.initialiser.of(&tree.initialisers).is_empty() {
+            return Err(Problem::error(
+                span,
+                format!("Variables '{name}<{count}>' cannot have an initialiser"),
+            ));
+        }
+        Ok((0..count).map(|number| format!("{name}{number}").into()).collect())
+    }
+
+    pub(super) fn add_module_variables(&mut self, declaration: &Declaration, tree: &Tree) -> Checked {
+        let names = self.names_of(declaration, tree)?;
+        names.into_iter().try_for_each(|name| self.add_module_variable(name, declaration, tree))
+    }
+
+    fn add_module_variable(
+        &mut self,
+        name: Cow<'src, str>,
+        declaration: &Declaration,
+        tree: &Tree,
+    ) -> Checked {
+        let variable = self.variable(&name, declaration, None)?;
+        if let Some(&Symbol::Variable(id)) = self.symbols.get(&name) {
+            self.check_variable_again(id, &variable, declaration)?;
+        }
+        let id = match self.symbols.get(&name) {
             None => self.module.variables.push(variable),
             Some(&Symbol::Variable(id)) if self.module.variables[id].space == variable.space => {
                 let known = &mut self.module.variables[id];
                 match (known.linkage, variable.linkage) {
                     (_, Linkage::Extern) => return Ok(()),
                     (Linkage::Extern, _) => *known = variable,
-                    (Linkage::Common, Linkage::Common) => {
+                    (Linkage::Common, Linkage::Common) if known.pos.0 < self.base => {
                         (known.size, known.align) =
                             (known.size.max(variable.size), known.align.max(variable.align));
                     }
@@ -140,8 +194,13 @@ impl Translator<'_> {
     }
 
     /// A global, constant or shared variable, as yet without its initial data.
-    pub fn variable(&self, declaration: &Declaration, owner: Option<FunctionId>) -> Checked<Variable> {
-        let (qualifiers, name) = (&declaration.qualifiers, declaration.name.text(self.text));
+    pub fn variable(
+        &self,
+        name: &str,
+        declaration: &Declaration,
+        owner: Option<FunctionId>,
+    ) -> Checked<Variable> {
+        let (qualifiers, linkage) = (&declaration.qualifiers, self.linkage(declaration.qualifiers.linkage));
         let space_name = qualifiers.space.text(self.text);
         let Some(space) = space_named(space_name).filter(|&space| space != Space::Local) else {
             return Err(Problem::error(
@@ -149,12 +208,18 @@ impl Translator<'_> {
                 format!("A {space_name} variable must be declared inside a function"),
             ));
         };
-        let shape = Shape::of(declaration, self.text)?;
-        if shape.ty == Type::Pred || declaration.count.is_some() {
-            return Err(Problem::error(
-                declaration.name,
-                format!("Variable '{name}' must be declared with .reg"),
-            ));
+        let shape = self.shape(declaration)?;
+        let rule = match (space, shape.opaque) {
+            _ if shape.ty == Type::Pred => Some("must be declared with .reg"),
+            _ if space_name == ".tex" && self.dialect.isa >= 15 => {
+                Some("must be declared with .global .texref")
+            }
+            (Space::Global, _) => None,
+            (_, Some(_)) => Some("must be declared with .global"),
+            _ => (linkage == Linkage::Common).then_some("is .common, and so must be declared with .global"),
+        };
+        if let Some(rule) = rule {
+            return Err(Problem::error(declaration.name, format!("Variable '{name}' {rule}")));
         }
         let size = shape.bytes().unwrap_or(0);
         if space != Space::Global {
@@ -164,155 +229,14 @@ impl Translator<'_> {
             name: name.into(),
             pos: self.pos(declaration.name),
             space,
-            linkage: self.linkage(qualifiers.linkage),
+            linkage,
             size,
             align: shape.align,
             owner,
-            managed: qualifiers.managed,
+            managed: qualifiers.managed.is_some(),
             opaque: shape.opaque,
             init: None,
             addresses: Vec::new(),
         })
-    }
-
-    /// Lays out the initialiser, which also settles the size of an array that has none.
-    pub fn initialise(
-        &mut self,
-        id: VariableId,
-        declaration: &Declaration,
-        tree: &Tree,
-        find: &dyn Fn(&Self, Span) -> Checked<Symbol>,
-    ) -> Checked {
-        let (shape, span) = (Shape::of(declaration, self.text)?, declaration.name);
-        self.element_bytes.insert(id, shape.element_bytes());
-        let (variable, parts) = (&self.module.variables[id], declaration.initialiser.of(&tree.initialisers));
-        let name = &variable.name;
-        if parts.is_empty() && shape.scalars.is_none() && variable.linkage != Linkage::Extern {
-            return Err(Problem::error(span, format!("Array '{name}' has no size"))
-                .hint("give a size or an initialiser; dynamic shared memory is declared `.extern`"));
-        } else if parts.is_empty() || shape.opaque.is_some() {
-            return Ok(());
-        } else if variable.space == Space::Shared || variable.linkage == Linkage::Extern {
-            return Err(Problem::error(span, format!("Variable '{name}' cannot have an initialiser"))
-                .hint("only definitions in .global and .const can"));
-        }
-        let mut layout = Layout::new(declaration, &shape);
-        let (mut bytes, mut addresses) = (Vec::new(), Vec::new());
-        let width = shape.ty.bytes() as usize;
-        for &part in parts {
-            let (bits, span) = match part {
-                Initialiser::Open(span) => {
-                    layout.open(span)?;
-                    continue;
-                }
-                Initialiser::Close => {
-                    layout.close();
-                    continue;
-                }
-                Initialiser::Constant(value, span) => (initial_bits(value, shape.ty, span)?, span),
-                Initialiser::Address { name, offset, generic, mask } => {
-                    if mask.is_none() && !matches!(width, 4 | 8) {
-                        return Err(Problem::error(
-                            name,
-                            "An address needs a 32-bit or 64-bit variable, or a mask",
-                        ));
-                    }
-                    let stored = mask.map_or(0..width as u8, |byte| byte..byte + 1);
-                    let symbol = find(self, name)?;
-                    addresses.push(AddressInit {
-                        offset: bytes.len() as u64,
-                        symbol,
-                        addend: offset,
-                        generic,
-                        bytes: stored,
-                    });
-                    (0, name)
-                }
-            };
-            // As in ptxas, a short row is not padded: the next value follows at once.
-            layout.place(span)?;
-            if bytes.len() as u64 >= limits::INITIALISED_BYTES {
-                return Err(Problem::error(
-                    span,
-                    format!("More than {} GiB of initial data", limits::INITIALISED_BYTES >> 30),
-                ));
-            }
-            bytes.extend_from_slice(&bits.to_le_bytes()[..width]);
-        }
-        let variable = &mut self.module.variables[id];
-        variable.size = shape.bytes().unwrap_or(layout.extent() * width as u64);
-        (variable.init, variable.addresses) = (Some(bytes), addresses);
-        Ok(())
-    }
-}
-
-fn initial_bits(value: Constant, ty: Type, span: Span) -> Checked<i128> {
-    match (ty, value) {
-        (Type::F32 | Type::B32 | Type::F64 | Type::B64, Constant::Single(bits)) => Ok(bits.into()),
-        (Type::F32, _) | (Type::B32, Constant::Double(_)) => Ok((value.as_double() as f32).to_bits().into()),
-        (Type::F64, _) | (Type::B64, Constant::Double(_)) => Ok(value.as_double().to_bits().into()),
-        (Type::Bits(_) | Type::Signed(_) | Type::Unsigned(_), Constant::Signed(value)) => Ok(value.into()),
-        (Type::Bits(_) | Type::Signed(_) | Type::Unsigned(_), Constant::Unsigned(value)) => Ok(value.into()),
-        _ => Err(Problem::error(span, format!("Initial value does not match the type .{}", ty.name()))),
-    }
-}
-
-/// Checks the braces of an initialiser against the dimensions, counting in scalars.
-struct Layout {
-    /// The scalars that a list at each depth covers.
-    covers: Vec<u64>,
-    /// Where each open list ends.
-    ends: Vec<u64>,
-    next: u64,
-}
-
-impl Layout {
-    fn new(declaration: &Declaration, shape: &Shape) -> Layout {
-        let vector = (shape.lanes > 1).then_some(Some(u64::from(shape.lanes)));
-        let inner_first = declaration.dimensions.iter().copied().chain(vector).rev();
-        let product = |total: &mut u64, size: Option<u64>| {
-            *total = size.map_or(u64::MAX, |size| total.saturating_mul(size));
-            Some(*total)
-        };
-        let mut covers: Vec<u64> = inner_first.scan(1, product).collect();
-        covers.reverse();
-        if covers.is_empty() {
-            covers.push(1);
-        }
-        Layout { covers, ends: Vec::new(), next: 0 }
-    }
-
-    fn too_many(span: Span) -> Problem {
-        Problem::error(span, "Initialiser has more elements than the variable")
-    }
-
-    fn open(&mut self, span: Span) -> Checked {
-        let covered = self
-            .covers
-            .get(self.ends.len())
-            .ok_or_else(|| Problem::error(span, "Initialiser is nested too deeply"))?;
-        let end = self.next.saturating_add(*covered);
-        if self.ends.last().is_some_and(|&outer| end > outer.min(1 << 48)) {
-            return Err(Layout::too_many(span));
-        }
-        self.ends.push(end);
-        Ok(())
-    }
-
-    fn close(&mut self) {
-        self.next = self.ends.pop().filter(|&end| end != u64::MAX).unwrap_or(self.next);
-    }
-
-    fn place(&mut self, span: Span) -> Checked {
-        if self.next >= *self.ends.last().unwrap_or(&self.covers[0]) {
-            return Err(Layout::too_many(span));
-        }
-        self.next += 1;
-        Ok(())
-    }
-
-    /// The scalars covered, in whole rows.
-    fn extent(&self) -> u64 {
-        self.next.next_multiple_of(self.covers.get(1).copied().unwrap_or(1).max(1))
     }
 }

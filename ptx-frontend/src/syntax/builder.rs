@@ -108,33 +108,56 @@ impl<'src, 'sink> Builder<'src, 'sink> {
         }
     }
 
+    /// The order is fixed: alignment and attributes, vector, type, `.ptr`, what it points to, and its alignment.
     pub fn qualify(&mut self, word: Span) -> Checked {
-        let slot = match word.text(self.source) {
-            ".ptr" => {
-                self.qualifiers.pointer = true;
-                return Ok(());
+        let qualifiers = &mut self.qualifiers;
+        let (has_type, is_pointer) = (qualifiers.ty.is_some(), qualifiers.pointer);
+        match word.text(self.source) {
+            ".texref" | ".samplerref" | ".surfref" if is_pointer => return self.qualify_pointee(word),
+            ".ptr" if has_type && qualifiers.pointee_attribute.is_none() => {
+                (qualifiers.pointer, qualifiers.pointee_attribute) = (true, Some(word));
             }
-            ".v2" | ".v4" | ".v8" => &mut self.qualifiers.vector,
-            _ => &mut self.qualifiers.ty,
-        };
-        match slot.replace(word) {
-            Some(_) => Err(self.unexpected(word).hint("a declaration has one type")),
-            None => Ok(()),
+            ".ptr" => return Err(self.unexpected(word).hint("`.ptr` follows the type")),
+            ".v8" => return Err(self.unexpected(word).hint("a vector has 2 or 4 elements")),
+            ".v2" | ".v4" if !has_type && qualifiers.vector.is_none() => qualifiers.vector = Some(word),
+            _ if has_type => return Err(self.unexpected(word).hint("a declaration has one type")),
+            _ => qualifiers.ty = Some(word),
         }
+        Ok(())
     }
 
     pub fn qualify_pointee(&mut self, space: Span) -> Checked {
-        if !self.qualifiers.pointer {
+        let Qualifiers { pointer, pointee_space, pointee_align, .. } = self.qualifiers;
+        if !pointer || pointee_space.is_some() || pointee_align.is_some() {
             return Err(self.unexpected(space).hint("a declaration has one state space"));
+        } else if matches!(space.text(self.source), ".reg" | ".param" | ".tex") {
+            return Err(self.unexpected(space).hint("a pointer leads to .global, .shared, .const or .local"));
         }
         self.qualifiers.pointee_space = Some(space);
         Ok(())
     }
 
-    pub fn align(&mut self, bytes: u64) {
-        let Qualifiers { pointer, pointee_align, align, .. } = &mut self.qualifiers;
-        let slot = if *pointer { pointee_align } else { align };
+    pub fn align(&mut self, at: Span, bytes: u64) -> Checked {
+        let qualifiers = &mut self.qualifiers;
+        let slot = if qualifiers.ty.is_some() {
+            qualifiers.pointee_attribute.get_or_insert(at);
+            &mut qualifiers.pointee_align
+        } else if qualifiers.vector.is_some() {
+            return Err(self.unexpected(at).hint("the alignment goes before the vector"));
+        } else {
+            &mut qualifiers.align
+        };
         *slot = Some(bytes).max(*slot);
+        Ok(())
+    }
+
+    /// `.managed` is the only attribute that is taken, and only on a variable.
+    pub fn attribute(&self, name: Span, has_numbers: bool, on_variable: bool) -> Checked<Span> {
+        match (name.text(self.source), has_numbers) {
+            (".managed", false) if on_variable => Ok(name),
+            (".unified", true) => Err(Problem::fatal(name, "Attribute '.unified' is not supported")),
+            _ => Err(self.unexpected(name).hint("expected `.managed`, on a variable")),
+        }
     }
 
     pub fn declare(&mut self, name: Span, count: Option<u64>, dimensions: Vec<Option<u64>>) -> u32 {

@@ -11,7 +11,7 @@ pub enum Token {
     #[regex(r"[a-zA-Z_$][a-zA-Z0-9_$]*|%[a-zA-Z0-9_$]+", take_suffixes)]
     Word,
     #[regex(r"\.[a-zA-Z_][a-zA-Z0-9_]*", take_qualifiers)]
-    #[regex(r"\.[1-5]d")]
+    #[regex(r"\.[1-5]d|\.2pi")]
     DotWord,
     #[regex(r"\.?[0-9]", take_number)]
     Number,
@@ -20,6 +20,7 @@ pub enum Token {
     #[token("//", skip_line)]
     #[token("@@DWARF", skip_line)]
     #[token("/*", skip_comment)]
+    #[token("#", skip_line_marker)]
     Comment,
 
     #[token("WARP_SZ")]
@@ -59,6 +60,10 @@ pub enum Token {
     File,
     #[token(".loc")]
     Loc,
+    #[token(".loc_intermediate")]
+    LocIntermediate,
+    #[token(".language")]
+    Language,
     #[token(".section")]
     Section,
     #[token(".branchtargets")]
@@ -166,6 +171,21 @@ fn skip_line(scanner: &mut Scanner) -> logos::Skip {
     logos::Skip
 }
 
+/// `#line 10 "file"` and `# 10 "file" 2`, which a C preprocessor leaves behind.
+fn skip_line_marker(scanner: &mut Scanner) -> FilterResult<(), ()> {
+    let is_number = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit() || byte.is_ascii_whitespace());
+    let line = scanner.remainder().lines().next().unwrap_or_default();
+    let parts =
+        line.split_once('"').and_then(|(number, rest)| Some((number.trim(), rest.rsplit_once('"')?.1)));
+    match parts.map(|(number, flags)| (number.strip_prefix("line").unwrap_or(number), flags)) {
+        Some((number, flags)) if !number.is_empty() && is_number(number) && is_number(flags) => {
+            scanner.bump(line.len());
+            FilterResult::Skip
+        }
+        _ => FilterResult::Error(()),
+    }
+}
+
 fn skip_comment(scanner: &mut Scanner) -> FilterResult<(), ()> {
     match scanner.remainder().find("*/") {
         Some(end) => {
@@ -203,7 +223,7 @@ impl<'src> Tokens<'src> {
             '"' => fatal("the string does not end on this line"),
             '/' => fatal("the comment never ends").hint("close it with `*/`"),
             '#' => fatal("unexpected character `#`")
-                .hint("there is no preprocessor: run `cpp -P` first, and write comments with `//`"),
+                .hint("there is no preprocessor: run `cpp` first, and write comments with `//`"),
             _ if rest.starts_with("\x7fELF") => fatal("this is an ELF file, not PTX text"),
             _ if first.is_ascii_graphic() => fatal(&format!("unexpected character `{first}`")),
             _ => fatal(&format!("unexpected character U+{:04X}", u32::from(first))),

@@ -58,6 +58,7 @@ fn unexpected_token(source: &str, token: Token, span: Span, expected: &[String])
             "the statement before this one lacks its `;`".into()
         }
         Some(directive) => format!("did you mean `{directive}`?"),
+        None if token == Token::Minus && expects(expected, "+") => "a negative offset is written `+-`".into(),
         None if token == Token::Word && before.trim_end().ends_with('+') => {
             "an offset must be a constant: add the registers with `add` first".into()
         }
@@ -86,7 +87,7 @@ fn describe(expected: &[String]) -> String {
             "word" => Some("a name".into()),
             ".word" => Some("a type or a modifier".into()),
             "space" => Some("a state space".into()),
-            "linkage" => None,
+            "linkage" | ".language" => None,
             kind @ ("number" | "string") => Some(format!("a {kind}")),
             token => Some(format!("`{token}`")),
         })

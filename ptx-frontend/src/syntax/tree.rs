@@ -31,8 +31,9 @@ pub(crate) struct Tree {
     pub inlinings: Vec<InlinedAt>,
 }
 
-/// The only pragma that has an effect.
+/// The pragmas that have an effect.
 pub(crate) const NO_UNROLL: &str = "\"nounroll\"";
+pub(crate) const NO_INLINE: &str = "\"noinline\"";
 
 pub(crate) enum Item {
     Version(Span),
@@ -85,7 +86,9 @@ pub(crate) struct Qualifiers {
     pub align: Option<u64>,
     pub vector: Option<Span>,
     pub ty: Option<Span>,
-    pub managed: bool,
+    pub managed: Option<Span>,
+    /// The first of the attributes after the type, which describe what a kernel's parameter points to.
+    pub pointee_attribute: Option<Span>,
     pub pointer: bool,
     pub pointee_space: Option<Span>,
     pub pointee_align: Option<u64>,
@@ -97,7 +100,7 @@ pub(crate) struct Declaration {
     pub name: Span,
     /// `%r<8>` declares `%r0` to `%r7`.
     pub count: Option<u64>,
-    /// `None` for `[]`.
+    /// `None` for `[]` and `[0]`.
     pub dimensions: Vec<Option<u64>>,
     pub initialiser: Run,
 }
@@ -108,6 +111,8 @@ pub(crate) enum Initialiser {
     Open(Span),
     Close,
     Constant(Constant, Span),
+    /// `name = value`, for a texture, a sampler or a surface.
+    Field(Span),
     /// With a `mask`, one byte of the address.
     Address {
         name: Span,
@@ -127,6 +132,8 @@ pub(crate) enum Statement {
     /// With an index into [`Tree::inlinings`].
     Location(Span, Place, Option<u32>),
     Pragma(Span),
+    /// `.loc_intermediate`: a place in the code between the source and the PTX.
+    IntermediateLocation(Span),
     BranchTargets {
         name: Span,
         labels: Run,

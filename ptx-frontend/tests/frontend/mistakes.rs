@@ -119,7 +119,7 @@ fn semantic_errors_accumulate_and_a_syntax_error_stops() {
 #[test]
 fn the_version_probe_has_exactly_two_apostrophes() {
     let errors = try_module(&[".version 99.99"]).unwrap_err();
-    assert_eq!(errors[0].to_string().split('\'').skip(1).collect::<Vec<_>>(), ["9.0", ""]);
+    assert_eq!(errors[0].to_string().split('\'').skip(1).collect::<Vec<_>>(), ["9.5", ""]);
 }
 
 #[test]

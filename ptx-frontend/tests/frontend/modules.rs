@@ -109,8 +109,20 @@ fn nounroll_covers_a_block_a_function_or_the_rest_of_the_module() {
 }
 
 #[test]
-fn a_parameter_of_unstated_size_is_refused_where_it_is_read() {
-    let text =
-        format!("{}.func f(.param .b8 rest[]) {{ .reg .b64 at; mov.b64 at, rest; ret; }}", crate::HEADER);
-    assert!(crate::try_module(&[&text]).unwrap_err()[0].to_string().contains("unstated size"));
+fn ranges_in_memory_have_a_limit() {
+    let errors = try_module(&[&format!("{HEADER}.global .u32 g<4000000000>;")]).unwrap_err();
+    assert!(errors[0].message.starts_with("Ranges declare more than"), "{errors:?}");
+}
+
+#[test]
+fn a_pragma_acts_warns_or_is_refused() {
+    let text = |pragma: &str| format!("{HEADER}.func f() {{ .pragma \"{pragma}\"; ret; }}");
+    let translated = |pragma| warpas_ptx_frontend::translate(&[&text(pragma)], &crate::OPTIONS);
+    let acts = translated("noinline").unwrap();
+    assert!(acts.warnings.is_empty() && acts.module.functions.values().all(|function| function.no_inline));
+    assert_eq!(translated("fast").unwrap().warnings[0].message, "Unknown pragma 'fast'. Ignoring pragma");
+    assert_eq!(
+        translated("retaddr_reg 8").unwrap_err()[0].message,
+        "Pragma 'retaddr_reg 8' is not supported"
+    );
 }

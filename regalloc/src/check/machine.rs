@@ -38,6 +38,11 @@ impl Original {
         let (mut memory, mut events, mut path) = (Memory::of(function), Vec::new(), path.iter());
         let mut data = &function.body[Block::ENTRY];
         machine.write(&data.params, (0..).map(|word| parameter(salt, word)));
+        if let Some((offset, &address)) =
+            Layout::of(&function.signature).open_parameter.zip(data.params.last())
+        {
+            machine.write(&[address], [STACK_TOP + u64::from(offset)].into_iter());
+        }
         loop {
             for inst in &data.insts {
                 let time = time_of(salt, events.len());

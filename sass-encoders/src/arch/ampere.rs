@@ -104,6 +104,12 @@ pub const FORMS: &[Form] = &[
             c(2).literal(Literal::HalfPair).both_flags(LOW_SIGN, HALF_HIGH_SIGN),
             RELU_CONDITION,
         ]),
+    form(Op::CLMAD, 0x02c).on(SINCE_AMPERE).mods(&[one_of!(bit(77); 0 LO, 1 HI)]).slots(&[
+        RESULT.pair(),
+        A.pair(),
+        b_before_c(1).pair(),
+        c(2).pair(),
+    ]),
     form(Op::HMNMX2, 0x040).on(SINCE_AMPERE).mods(&[BFLOAT, FTZ, NAN, XORSIGN]).slots(&[
         RESULT,
         HALF_A,

@@ -6,8 +6,8 @@ use super::HOPPER;
 use super::ampere::BARRIER_ADDRESS;
 use crate::field::{Field, Targets, bit, bits};
 use crate::form::{Form, form};
-use crate::forms::memory::{REDUCTION, WINDOW, stored};
-use crate::forms::tensor::{ENABLED, METADATA, SELECTOR};
+use crate::forms::memory::{REDUCTION, WINDOW, WINDOW_LOAD, stored};
+use crate::forms::tensor::{ENABLED, MATRIX_COUNT, METADATA, SELECTOR};
 use crate::modifiers::{Choice, ModField};
 use crate::slot::*;
 use crate::width::Width;
@@ -215,6 +215,7 @@ pub const FORMS: &[Form] = &[
         .fixed(bits(70, 71), 1)
         .mods(&[always!(TRANS64), flag!(72 TRYWAIT)])
         .slots(&[first_predicate_result(0), BARRIER, general(3, 32)]),
+    hopper(Op::SYNCS_LD, 0x15b1).fixed(bit(73), 1).mods(&[always!(B64)]).slots(&[RESULT.pair(), BARRIER]),
     hopper(Op::SYNCS_EXCH, 0x15b2).uniform().fixed(bits(72, 73), 1).mods(&[always!(B64)]).slots(&[
         UNIFORM_RESULT.pair(),
         address(0, Address { base: None, uniform: Some(24), shows_zero: true, ..WINDOW }),
@@ -236,6 +237,10 @@ pub const FORMS: &[Form] = &[
         .slots(&[in_brackets(0, 24, PAIR)]),
     hopper(Op::UTMACCTL, 0x9b9).uniform().mods(&[one_of!(bit(83); 1 IVALL)]),
     hopper(Op::UTMACMDFLUSH, 0x9b7).uniform(),
+    form(Op::LDSM, 0x03b)
+        .on(WARPGROUP)
+        .mods(&[one_of!(bit(76); 1 S4TO8), one_of!(bit(79); 1 M816), MATRIX_COUNT])
+        .slots(&[RESULT.width(Width::Matrices), address(0, WINDOW_LOAD)]),
     form(Op::WARPGROUP_ARRIVE, 0x9c5).on(WARPGROUP),
     form(Op::WARPGROUP_DEPBAR, 0x9c5)
         .on(WARPGROUP)

@@ -45,7 +45,7 @@ pub const WINDOW: Address = Address {
     described: Field::NONE,
     shows_zero: false,
 };
-const WINDOW_LOAD: Address = Address { uniform: Some(32), variants: Some([4, 4]), ..WINDOW };
+pub const WINDOW_LOAD: Address = Address { uniform: Some(32), variants: Some([4, 4]), ..WINDOW };
 pub const WINDOW_STORE: Address = Address { uniform: Some(64), variants: Some([1, 4]), ..WINDOW };
 const GLOBAL_LOAD: Address =
     Address { uniform: Some(32), variants: Some([1, 4]), wide: bit(90), described: bit(76), ..WINDOW };

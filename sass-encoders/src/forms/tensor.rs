@@ -9,8 +9,8 @@ use crate::modifiers::ModField;
 use crate::slot::*;
 use crate::width::Width;
 
-pub const MATRIX_TRANSFER: &[ModField] =
-    &[always!(B16), one_of!(bit(78); 0 M88, 1 MT88), one_of!(bits(72, 73); 1 Two, 2 Four).or(0)];
+pub const MATRIX_COUNT: ModField = one_of!(bits(72, 73); 1 Two, 2 Four).or(0);
+pub const MATRIX_TRANSFER: &[ModField] = &[always!(B16), one_of!(bit(78); 0 M88, 1 MT88), MATRIX_COUNT];
 
 pub const SUM: Slot = RESULT.width(Width::MatrixC);
 pub const MATRIX_A: Slot = A.width(Width::MatrixA);

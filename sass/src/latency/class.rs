@@ -23,6 +23,8 @@ pub enum Class {
     /// `HFMA2.MMA`, which runs beside the doubles.
     HalfMma,
     Double,
+    /// `CLMAD`, a longer operation of the same unit.
+    Carryless,
     /// Warp-wide matrix products, by the cycles that a result takes.
     Mma14,
     Mma16,
@@ -86,6 +88,7 @@ impl Class {
             HADD2 | HMUL2 | HFMA2 => Self::Half,
             HMNMX2 | HSET2 | HSETP2 => Self::HalfCompare,
             DADD | DMUL | DFMA | DSETP => Self::Double,
+            CLMAD => Self::Carryless,
             HMMA | IMMA | QMMA | BMMA => Self::of_mma(inst),
             DMMA => Self::DoubleMma,
             HGMMA | IGMMA | QGMMA | BGMMA => Self::GroupMma,
@@ -105,8 +108,8 @@ impl Class {
             LDL | STL => Self::Local,
             LDG | LD | STG | ST | ATOMG | ATOM | RED => Self::Global,
             CCTL if !inst.src(0).is_absent() => Self::Remote,
-            CCTLL | LDGMC | ARRIVES | SYNCS_ARRIVE | SYNCS_PHASECHK | SYNCS_EXCH | SYNCS_CCTL | STAS
-            | REDAS | UBLKCP | UBLKRED | UBLKPF | UTMALDG | UTMASTG | UTMAREDG | UTMAPF | UTMACCTL
+            CCTLL | LDGMC | ARRIVES | SYNCS_ARRIVE | SYNCS_PHASECHK | SYNCS_LD | SYNCS_EXCH | SYNCS_CCTL
+            | STAS | REDAS | UBLKCP | UBLKRED | UBLKPF | UTMALDG | UTMASTG | UTMAREDG | UTMAPF | UTMACCTL
             | UTMACMDFLUSH | TEX | TLD | TLD4 | TXD | TXQ | SULD | SUST | SURED => Self::Remote,
             LDGSTS => Self::AsyncCopy,
             LDGDEPBAR => Self::Commit,
@@ -139,7 +142,7 @@ impl Class {
     #[inline]
     pub fn is_decoupled(self, target: Target) -> bool {
         match self {
-            Self::Double => target.sm() < 90,
+            Self::Double | Self::Carryless => target.sm() < 90,
             _ if self.is_mma() => target.sm() < 80,
             _ => self == Self::DoubleMma || self.is_queued(),
         }

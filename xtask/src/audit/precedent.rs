@@ -11,7 +11,7 @@ fn arrival(class: Class) -> u8 {
         UniformMove => 0,
         Alu | Fma | UniformAlu => 1,
         Wide | WideLow | Half | HalfCompare | HalfWiden | Unpacked | Clock => 2,
-        HalfMma | Fp64 | ToUniform => 3,
+        HalfMma | Fp64 | Carryless | ToUniform => 3,
         Mma4 | Mma8 | Mma16 => 4,
         _ => 5,
     }

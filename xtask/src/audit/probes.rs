@@ -67,6 +67,7 @@ const LINKS: &[(u32, &str)] = &[
         "{ .reg .b64 y; mov.b64 x, {v, a}; mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {x, y}, {own}, {own}, {x, own};
          mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {x, y}, {own}, {own}, {x, y}; mov.b64 {v, a}, x; }",
     ),
+    (80, "mov.b64 x, {v, a}; clmad.lo.u64 x, x, x, x; mov.b64 {v, a}, x;"),
     (80, "redux.sync.add.u32 v, v, -1;"),
 ];
 
@@ -76,13 +77,16 @@ const PAIR_WRITERS: &[(u32, &str)] = &[
     (75, "mad.wide.u32 x, a, b, x;"),
     (75, "mov.b64 {v, a}, x; fma.rn.f16x2 v, v, v, b; fma.rn.f16x2 a, a, a, b; mov.b64 x, {v, a};"),
     (75, "mov.b32 {h, g}, v; cvt.f32.f16 v, h; cvt.f32.f16 a, g; mov.b64 x, {v, a};"),
+    (80, "clmad.hi.u64 x, x, y, z;"),
     (80, "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {x, z}, {x}, {x}, {y, z};"),
 ];
 const PAIR_READERS: &[(u32, &str)] = &[
     (75, "fma.rn.f16x2 v, v, v, v;"),
+    (75, "mov.b32 {h, g}, v; mov.b32 v, {g, g}; fma.rn.f16x2 v, v, a, a;"),
     (75, "setp.lt.f16x2 p|q, v, a; selp.b32 v, b, 1, p; selp.b32 a, b, 2, q;"),
     (75, "mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {v, a}, {v, a}, {b}, {c, d};"),
     (80, "mma.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16 {v, a}, {c, d, e, f}, {v, a}, {c, d};"),
+    (80, "clmad.lo.u64 x, x, y, z; mov.b64 {v, a}, x;"),
     (80, "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {x, y}, {own}, {own}, {x, z}; mov.b64 {v, a}, x;"),
 ];
 
@@ -139,7 +143,7 @@ const PROLOGUE: &str = "(.param .u64 data, .param .f32 f32, .param .f64 f64) {
     ld.global.v4.u32 {v, a, b, _}, [own];\n";
 
 pub fn module(target: Target) -> String {
-    let mut text = format!(".version 8.0\n.target {target}\n.address_size 64\n.const .b8 table[64];\n");
+    let mut text = format!(".version 9.5\n.target {target}\n.address_size 64\n.const .b8 table[64];\n");
     let usable = |list: &'static [(u32, &'static str)]| {
         list.iter().filter(|each| each.0 <= target.sm()).map(|each| each.1)
     };

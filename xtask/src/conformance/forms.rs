@@ -110,7 +110,7 @@ impl Form {
     }
 
     pub fn needs_sm_90a(&self) -> bool {
-        ["wgmma", "tensormap.replace", "%map"].iter().any(|word| self.text.contains(word))
+        ["wgmma", "tensormap.replace", "%map", "m8n16."].iter().any(|word| self.text.contains(word))
     }
 
     /// The opcode under test: the first that does not only prepare operands, else the first.
@@ -121,7 +121,8 @@ impl Form {
             statement.split(['.', ' ']).find(|word| !word.is_empty() && !word.starts_with('@'))
         });
         let first = opcodes.clone().next().unwrap_or_default();
-        let is_tested = |opcode: &&str| !PREPARING.contains(opcode) && !["{", "}", "await"].contains(opcode);
+        let is_tested =
+            |opcode: &&str| !PREPARING.contains(opcode) && !["{", "}", "await", "reg"].contains(opcode);
         opcodes.find(is_tested).unwrap_or(first)
     }
 }

@@ -249,7 +249,7 @@ impl<'a> Machine<'a> {
         let used = declarations.filter(|(_, name)| lines.iter().any(|line| line.contains(name)));
         let references: String = used.map(|(kind, name)| format!(".global .{kind} {name}; ")).collect();
         format!(
-            ".version 8.8\n.target {}\n.address_size 64 {references}\n{}\n",
+            ".version 9.5\n.target {}\n.address_size 64 {references}\n{}\n",
             self.target,
             lines.join("\n")
         )

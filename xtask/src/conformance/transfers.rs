@@ -52,8 +52,10 @@ pub fn in_context(statement: &str, sm: u32) -> String {
     ptx += &spelled.collect::<Vec<_>>().join("; ");
     // The hardware keeps a barrier's state in a cache, so its bytes in memory mean nothing.
     for (space, place) in [(".shared", "%cell"), ("", "%generic_line")] {
-        if statement.contains(&format!("mbarrier.init{space}.b64 [{place}]")) && !statement.contains("inval")
-        {
+        let initialises = |each: &str| {
+            each.starts_with("mbarrier.init") && each.contains(&format!("{space}.b64 [{place}]"))
+        };
+        if statement.split("; ").any(initialises) && !statement.contains("inval") {
             let _ = write!(ptx, "; mbarrier.inval{space}.b64 [{place}]; st{space}.b64 [{place}], 0");
         }
     }

@@ -1,5 +1,6 @@
 //! The two programs, run as their users run them.
 
+mod acceptance;
 mod clusters;
 mod diff;
 mod explain;
@@ -13,5 +14,6 @@ mod overlay;
 mod releases;
 mod roles;
 mod speed;
+mod spellings;
 mod support;
 mod text;

@@ -78,7 +78,9 @@ impl Reader<'_> {
 /// The parameter's ordinal, and the parameter.
 fn parameter(place: u32, size: u32, pointee: u32) -> (u16, Parameter) {
     use PointeeSpace::*;
-    let space = [Local, Shared, Const, Global, Generic].into_iter().find(|&s| s as u32 == pointee >> 8 & 0xf);
+    let space = [Local, Shared, Const, Global, Generic, Texture, Surface, Sampler]
+        .into_iter()
+        .find(|&s| s as u32 == pointee >> 8 & 0xf);
     (place as u16, Parameter { offset: place >> 16, size, pointee: space, pointee_log_align: pointee as u8 })
 }
 

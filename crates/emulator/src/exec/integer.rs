@@ -354,3 +354,13 @@ pub fn unpack_predicates(cx: &mut Context) -> Exec {
     }
     Ok(())
 }
+
+pub fn carryless_multiply_add(cx: &mut Context) -> Exec {
+    let [left, right, addend] = [0, 1, 2].map(|source| cx.raw_pair(source));
+    let shift = if cx.has(Mod::HI) { 64 } else { 0 };
+    cx.produce_pair(&per_lane(|lane| {
+        let terms =
+            (0..64).filter(|bit| right[lane] >> bit & 1 == 1).map(|bit| u128::from(left[lane]) << bit);
+        (terms.fold(0, |sum, term| sum ^ term) >> shift) as u64 ^ addend[lane]
+    }))
+}

@@ -26,12 +26,35 @@ pub fn transpose(cx: &mut Context) -> Exec {
     Ok(())
 }
 
+fn tile_count(cx: &Context) -> usize {
+    cx.step.first_of(&[Two, Four]).map_or(1, |count| if count == Two { 2 } else { 4 })
+}
+
+/// A row is 16 signed nibbles in memory, and as many bytes in registers.
+pub fn load_nibbles(cx: &mut Context) -> Exec {
+    require_whole_warp(cx)?;
+    let (addresses, tiles) = (cx.addresses(0, Space::Shared)?, tile_count(cx));
+    for index in 0..tiles {
+        let mut tile = [0; 32];
+        for (lane, row) in (8 * index..).zip(tile.as_chunks_mut::<4>().0) {
+            let bytes = cx.bytes(Space::Shared, addresses[lane], 8, lane, false)?;
+            for (word, &[low, high]) in row.iter_mut().zip(bytes.as_chunks::<2>().0) {
+                *word =
+                    u32::from_le_bytes([low << 4, low, high << 4, high].map(|byte| (byte as i8 >> 4) as u8));
+            }
+        }
+        cx.set_word(index, &tile);
+    }
+    cx.measure(Space::Shared, &addresses, 8, Mask::MAX >> (32 - 8 * tiles));
+    Ok(())
+}
+
 pub fn transfer(cx: &mut Context) -> Exec {
     require_whole_warp(cx)?;
     let (addresses, stores, flips) =
         (cx.addresses(0, Space::Shared)?, cx.step.inst.op == Op::STSM, cx.has(MT88));
     let orient = |tile: Lanes| if flips { transposed(&tile) } else { tile };
-    let tiles = cx.step.first_of(&[Two, Four]).map_or(1, |count| if count == Two { 2 } else { 4 });
+    let tiles = tile_count(cx);
     for index in 0..tiles {
         let mut tile = orient(cx.warp.word(&cx.step.srcs[3], index));
         for (lane, row) in (8 * index..).zip(tile.as_chunks_mut::<4>().0) {

@@ -24,7 +24,8 @@ struct Change {
 
 const ARRIVAL: Change = Change { arrivals: 1, drops: 0, transactions: 0 };
 
-/// On sm_90: 20 bits of expected arrivals from bit 1, 21 of transactions from 21, 20 of pending arrivals from 43.
+/// On sm_90: the layout in bit 0, 20 bits of expected arrivals from bit 1, 21 of transactions from 21,
+/// 20 of pending arrivals from 43.
 fn changed_on_hopper(state: u64, change: Change) -> u64 {
     let field =
         |start: u32, bits: u32, addend: u32| (state >> start).wrapping_add(addend.into()) & ((1 << bits) - 1);
@@ -34,7 +35,7 @@ fn changed_on_hopper(state: u64, change: Change) -> u64 {
     if pending == 0 && transactions == 0 {
         (pending, phase) = (expected, phase ^ 1);
     }
-    phase << 63 | pending << 43 | transactions << 21 | expected << 1
+    phase << 63 | pending << 43 | transactions << 21 | expected << 1 | state & 1
 }
 
 /// Before sm_90: 30 bits of expected arrivals in the low word, 31 of pending arrivals in the high one.
@@ -126,6 +127,14 @@ pub fn check_phase(cx: &mut Context) -> Exec {
     }
     cx.set_predicate(0, passed);
     if passed != cx.active && cx.has(Mod::TRYWAIT) { super::control::give_way(cx) } else { Ok(()) }
+}
+
+pub fn load(cx: &mut Context) -> Exec {
+    let (addresses, mut states) = (cx.addresses(0, Space::Shared)?, [0; 32]);
+    for lane in lanes(cx.active) {
+        states[lane] = cx.update_barrier(addresses[lane], lane, |state| state)?;
+    }
+    cx.produce_pair(&states)
 }
 
 pub fn exchange(cx: &mut Context) -> Exec {

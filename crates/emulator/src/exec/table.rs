@@ -65,6 +65,7 @@ pub fn handler(inst: &Inst) -> Result<Handler, String> {
         Op::FLO | Op::UFLO => (integer::leading_one, &[&[U32, SH]]),
         Op::BREV | Op::UBREV => (integer::reverse, &[]),
         Op::IDP => (integer::dot_product, &[convert::INTEGERS, &[Dot4, Dot2, LO, HI]]),
+        Op::CLMAD => (integer::carryless_multiply_add, &[&[LO, HI]]),
         Op::P2R | Op::UP2UR => (integer::pack_predicates, &[&[B1, B2, B3]]),
         Op::R2P | Op::UR2UP => (integer::unpack_predicates, &[]),
 
@@ -109,6 +110,7 @@ pub fn handler(inst: &Inst) -> Result<Handler, String> {
             (mbarrier::arrive, &[&[TRANS64, TMASK, RED, OPTOUT, A1T0, A0T1, A0TR, A0TX, ART0]])
         }
         Op::SYNCS_PHASECHK => (mbarrier::check_phase, &[&[TRANS64, TRYWAIT]]),
+        Op::SYNCS_LD => (mbarrier::load, &[&[B64]]),
         Op::SYNCS_EXCH => (mbarrier::exchange, &[&[B64]]),
         Op::ARRIVES => (mbarrier::arrive_after_copies, &[&[LDGSTSBAR, B64, ARVCNT, TRANSCNT]]),
         Op::UBLKCP => (mbarrier::bulk_copy, &[&[S, G, MULTICAST], HINTS]),
@@ -120,6 +122,7 @@ pub fn handler(inst: &Inst) -> Result<Handler, String> {
         Op::LDGDEPBAR => (asynchronous::commit_copies, &[]),
         Op::DEPBAR => (asynchronous::await_copies, &[&[LE]]),
 
+        Op::LDSM if inst.has(S4TO8) => (matrix::load_nibbles, &[&[S4TO8, M816, Two, Four]]),
         Op::LDSM | Op::STSM => (matrix::transfer, &[&[B16, M88, MT88, Two, Four]]),
         Op::MOVM => (matrix::transpose, &[&[B16, MT88]]),
         Op::HMMA if inst.has(M8N8K4) => (product::multiply_step, &[&[M8N8K4, F16, F32], product::STEPS]),

@@ -206,13 +206,17 @@ fn define_tables(index: usize, cubin: &mut Cubin) -> cubin::Symbol {
 }
 
 fn parameter(param: &ir::Param, offset: u32, target: sass::Target) -> Parameter {
-    let pointee = param.pointee.map(|(space, _)| match space {
-        Some(Space::Local) => PointeeSpace::Local,
-        Some(Space::Shared) => PointeeSpace::Shared,
+    use ir::Pointee::{Handle, Memory};
+    let pointee = param.pointee.map(|(pointee, _)| match pointee {
+        Memory(Space::Local) => PointeeSpace::Local,
+        Memory(Space::Shared) => PointeeSpace::Shared,
         // ptxas records a pointer to constants as a global one on sm_90.
-        Some(Space::Const) if target.sm() < 90 => PointeeSpace::Const,
-        Some(Space::Const | Space::Global) => PointeeSpace::Global,
-        _ => PointeeSpace::Generic,
+        Memory(Space::Const) if target.sm() < 90 => PointeeSpace::Const,
+        Memory(Space::Const | Space::Global) => PointeeSpace::Global,
+        Memory(_) => PointeeSpace::Generic,
+        Handle(ir::Opaque::Texture) => PointeeSpace::Texture,
+        Handle(ir::Opaque::Surface) => PointeeSpace::Surface,
+        Handle(ir::Opaque::Sampler) => PointeeSpace::Sampler,
     });
     let pointee_log_align = param.pointee.and_then(|(_, align)| align.checked_ilog2()).unwrap_or(0) as u8;
     Parameter { offset, size: param.size, pointee, pointee_log_align }

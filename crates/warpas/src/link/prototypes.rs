@@ -78,6 +78,7 @@ fn letter(param: &Param) -> String {
         _ => 'x',
     };
     match param.element_bytes {
+        Some(_) if param.extent != ir::Extent::Fixed => format!("{letter}0"),
         Some(_) => format!("{letter}{}", param.size / element),
         None => letter.into(),
     }
@@ -85,6 +86,7 @@ fn letter(param: &Param) -> String {
 
 fn earlier_letter(param: &Param) -> String {
     match param.size {
+        _ if param.extent != ir::Extent::Fixed => letter(param),
         size if param.aggregate => format!("b{size}"),
         ..4 => "i".into(),
         _ => letter(param),
