@@ -82,7 +82,7 @@ const PAIR_WRITERS: &[(u32, &str)] = &[
 ];
 const PAIR_READERS: &[(u32, &str)] = &[
     (75, "fma.rn.f16x2 v, v, v, v;"),
-    (75, "mov.b32 {h, g}, v; mov.b32 v, {g, g}; fma.rn.f16x2 v, v, a, a;"),
+    (75, "mov.b32 {h, g}, v; mov.b32 v, {g, g}; fma.rn.f16x2 v, v, a, a; xor.b32 a, v, b;"),
     (75, "setp.lt.f16x2 p|q, v, a; selp.b32 v, b, 1, p; selp.b32 a, b, 2, q;"),
     (75, "mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {v, a}, {v, a}, {b}, {c, d};"),
     (80, "mma.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16 {v, a}, {c, d, e, f}, {v, a}, {c, d};"),
