@@ -116,7 +116,16 @@ pub fn assign_serial(program: &mut Program) {
 
 /// Adds the waits that no register asks for. A proxy fence waits for the `MEMBAR` before it. Whatever follows a
 /// change of the register count waits for that, and on Hopper the same goes for a fence of the block.
+/// A bulk operation that loops over lanes waits for its last round.
 pub fn chain_fences(program: &mut Program, target: Target) {
+    let short_loops =
+        program.spans.iter().enumerate().filter(|(index, span)| span.successors.contains(index));
+    for place in short_loops.flat_map(|(_, span)| span.insts.clone()) {
+        let inst = &mut program.insts[place];
+        if is_bulk(inst, program.classes[place]) {
+            inst.control.wait |= inst.control.read_scoreboard.map_or(0, |number| 1 << number);
+        }
+    }
     let mut membar = None;
     for place in 0..program.insts.len() {
         let (op, scoreboard) = (program.insts[place].op, program.insts[place].control.write_scoreboard);

@@ -154,6 +154,14 @@ fn a_warp_does_not_exit_before_the_copy_unit_has_read_its_registers() {
     }
 }
 
+#[test]
+fn each_lane_copies_once_the_last_one_has() {
+    let insts =
+        compile("cp.async.bulk.shared::cta.global.mbarrier::complete_tx::bytes [%r9], [%a], 64, [%r8];");
+    let control = insts[position(&insts, Op::UBLKCP)].control;
+    assert_eq!(control.wait >> control.read_scoreboard.unwrap() & 1, 1);
+}
+
 /// From the first `from` to the next `to`.
 fn distance(insts: &[Inst], from: Op, to: Op) -> u32 {
     let rest = &insts[position(insts, from)..];

@@ -55,7 +55,7 @@ pub(super) fn sections(
         let (mut header, has_inlining) =
             (header(&paths), debug.lines.iter().any(|entry| entry.inlined.is_some()));
         if has_inlining {
-            // Where this table's names start in `.debug_str`. nvlink adds the strings of the objects before.
+            // Where this table's names start in `.debug_str`.
             header.extend([0; 4]);
         }
         sections
