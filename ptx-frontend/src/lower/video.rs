@@ -161,9 +161,6 @@ impl Lowerer<'_, '_> {
         }
         result = self.resize(result, B32, Unsigned);
         if let Some(third) = third.filter(|_| bits < 32) {
-            if (start, bits) == (16, 16) {
-                result = self.binary_with(Op::Shr(Unsigned), result, 16);
-            }
             let args = [result, third, self.word(start), self.word(bits)];
             result = self.emit(Op::InsertBits, B32, &args);
         }

@@ -168,3 +168,10 @@ fn such_a_parameter_passes_between_our_objects_and_those_of_ptxas() {
         }
     }
 }
+
+#[test]
+fn a_video_instruction_merges_the_low_half_of_its_result() {
+    let code = "mov.u32 %r0, 0x11234; mov.u32 %r1, 1; mov.u32 %r2, 0xaaaabbbb;
+        vadd.u32.u32.u32 %r3.h1, %r0, %r1, %r2; st.global.u32 [%a], %r3;";
+    check(MODERN, "", code, &[0x1235_bbbb]);
+}
