@@ -80,6 +80,8 @@ pub(crate) enum Queue {
     Warpgroup,
     /// Bulk and tensor copies, and the flush that ends a group of them.
     Bulk,
+    /// Arrivals on barriers in memory, and tests of them.
+    Arrival,
     /// Keeps no order, even with itself.
     Other,
 }
@@ -93,7 +95,7 @@ impl Queue {
 
     /// Whether an instruction in `later` writes its results after one in this queue has.
     pub fn writes_before(self, later: Queue) -> bool {
-        self == later && !matches!(self, Queue::Other | Queue::Global)
+        self == later && !matches!(self, Queue::Other | Queue::Global | Queue::Arrival)
     }
 }
 
@@ -146,7 +148,7 @@ pub(crate) fn classify(inst: &Inst, target: Target) -> (Class, Option<Queue>) {
         REDUX => return (Class::Xu, Some(Queue::Reduction)),
         op => {
             let queue = memory_queue(op);
-            let is_memory = matches!(queue, Queue::Shared | Queue::Global) && op != MATCH;
+            let is_memory = matches!(queue, Queue::Shared | Queue::Global) && !matches!(op, MATCH | BAR);
             return (if is_memory { Class::Memory } else { Class::Service }, Some(queue));
         }
     };
@@ -156,12 +158,13 @@ pub(crate) fn classify(inst: &Inst, target: Target) -> (Class, Option<Queue>) {
 fn memory_queue(op: Op) -> Queue {
     use Op::*;
     match op {
-        LDS | STS | LDSM | STSM | ATOMS | SHFL | MOVM | MATCH => Queue::Shared,
+        LDS | STS | LDSM | STSM | ATOMS | SHFL | MOVM | MATCH | BAR => Queue::Shared,
         LDG | STG | LD | ST | LDL | STL | ATOMG | ATOM | RED | LDGSTS | LDGDEPBAR | CCTL | QSPC => {
             Queue::Global
         }
         TEX | TLD | TLD4 | TXD | TXQ | SULD | SUST | SURED => Queue::Texture,
         UBLKCP | UBLKRED | UBLKPF | UTMALDG | UTMASTG | UTMAREDG | UTMAPF | UTMACMDFLUSH => Queue::Bulk,
+        SYNCS_ARRIVE | SYNCS_PHASECHK => Queue::Arrival,
         LDC => Queue::Constant,
         S2UR => Queue::UniformSpecial,
         _ => Queue::Other,

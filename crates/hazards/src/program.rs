@@ -150,6 +150,8 @@ impl Program {
 
     fn add_step(&mut self, inst: &Inst, target: sass::Target) {
         let (class, queue) = classify(inst, target);
+        // ptxas's code for debugging has no scoreboards: each instruction sleeps until it is done.
+        let queue = queue.filter(|&queue| queue == Queue::Warpgroup || !crate::words::is_long_sleep(inst));
         let (start, index) = (self.accesses.len() as u32, self.steps.len() as u32);
         let guard = inst.guard().and_then(|guard| Some((slot_of(guard.predicate)?, guard.negated)));
         let lanes = guard.map_or(Lanes::ALL, |(slot, negated)| Lanes(slot << 1 | u16::from(negated)));

@@ -179,6 +179,7 @@ fn predicate_read(sm: u32, writer: Class, reader: Class) -> u8 {
         (ToUniform, _) => (8, 13),
         (UniformAlu, UniformAlu) => (4, 4),
         (UniformAlu, Control) if sm == 90 => (9, 9),
+        (UniformAlu, Control) if sm == 90 => (9, 9),
         (UniformAlu, _) => (6, 11),
         (UniformMove, _) => (2, 2),
         (Fp64, Fp64) if sm == 75 => (8, 8),

@@ -129,9 +129,25 @@ fn doubles_need_a_distance_beside_their_scoreboard_before_hopper() {
 }
 
 #[test]
-fn bulk_copies_read_their_operands_in_order() {
-    let listing = "2 | UTMALDG.2D [UR8], [UR4]\n2 r0 | UTMALDG.2D [UR12], [UR6]\n1 b0! | UMOV UR8, 0x1";
-    assert!(matches!(alarm(Sm90, listing), Fault::NotAwaited { dependence: WriteAfterRead, .. }));
+fn an_instruction_with_no_stall_and_the_yield_flag_needs_no_scoreboard() {
+    let faults = |stall| {
+        faults(&section(Sm90, &assemble(Sm90, &format!("{stall} | LDS R4, [R2]\n1 | MOV R6, R4"), false)))
+    };
+    assert_eq!(faults(0), []);
+    assert!(matches!(faults(15)[..], [Fault::NotAwaited { dependence: ReadAfterWrite, .. }]));
+}
+
+#[test]
+fn copies_and_barriers_read_their_operands_in_order() {
+    let arrive = "SYNCS.ARRIVE.TRANS64.ART0 RZ, [UR7],";
+    let listings = [
+        "2 | UTMALDG.2D [UR8], [UR4]\n2 r0 | UTMALDG.2D [UR12], [UR6]\n1 b0! | UMOV UR8, 0x1",
+        &format!("2 | {arrive} R4\n2 r0 | {arrive} R5\n1 b0! | MOV R4, R6"),
+        "6 | BAR.ARV 0x5, R4\n2 r0 | STS [R2], R6\n1 b0! | MOV R4, R6",
+    ];
+    for listing in listings {
+        assert!(matches!(alarm(Sm90, listing), Fault::NotAwaited { dependence: WriteAfterRead, .. }));
+    }
 }
 
 #[test]
