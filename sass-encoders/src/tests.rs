@@ -212,7 +212,10 @@ fn nvdisasm_prints_what_we_print() {
                     let is_numbered = |text: &str| {
                         text.rsplit_once(", SR").is_some_and(|(_, rest)| rest.parse::<u8>().is_ok())
                     };
-                    if squeezed(&ours) != squeezed(theirs) && !is_numbered(&ours) && !is_numbered(theirs) {
+                    // No nvdisasm shows the widening `LDSM`, and only the newer ones show `CLMAD`.
+                    let is_hidden = theirs.is_empty() && (ours.contains("S4TO8") || ours.contains("CLMAD"));
+                    let is_excused = is_hidden || is_numbered(&ours) || is_numbered(theirs);
+                    if squeezed(&ours) != squeezed(theirs) && !is_excused {
                         differences.push(format!("{target}: {ours}  <>  {theirs}"));
                     }
                 }

@@ -168,7 +168,8 @@ ops! {
     S2UR [U] [S];
     R2UR [U P] [R] CONVERGENT;
     UMOV [U] [Ui];
-    ULDC [U] [K];
+    /// A constant; or none, an address in read-only global memory, no descriptor, and `!UPT`.
+    ULDC [U] [K R U I U Up];
     /// Each uniform operation has the operands of its vector twin.
     USEL [U] [U Ui Up];
     UPRMT [U] [U Ui U];

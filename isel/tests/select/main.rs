@@ -15,8 +15,9 @@ fn select(target: Target, body: &str) -> Vec<sass::Function> {
 }
 
 fn select_with(target: Target, bounds: &str, body: &str) -> Vec<sass::Function> {
+    let declared = if body.contains("call f") { ".func f();" } else { "" };
     let text = format!(
-        ".version 8.8\n.target {target}\n.address_size 64\n.func f();\n.entry k(.param .u64 p, .param .u32 n) {bounds} {{\n\
+        ".version 8.8\n.target {target}\n.address_size 64\n{declared}\n.entry k(.param .u64 p, .param .u32 n) {bounds} {{\n\
          .reg .b32 %a, %b, %c, %d, %e, %n; .reg .b64 %P, %A, %B; .reg .pred %p, %q;\n\
          ld.param.u64 %P, [p]; ld.param.u32 %n, [n];\n\
          mov.u32 %a, %tid.x; mov.u32 %b, %tid.y; mov.u32 %c, %tid.z;\n{body}\nret;\n}}"

@@ -1,7 +1,7 @@
 //! Addresses, loads, stores and atomics.
 
 use super::emit::{Output, Outputs};
-use super::names::Binding;
+use super::names::{Binding, Role};
 use super::operands::{Width, name_at, short_address};
 use super::{Lowerer, Values};
 use crate::diagnostic::{Checked, Problem, Span};
@@ -108,7 +108,7 @@ impl Lowerer<'_, '_> {
         let Some((base, own)) = self.address_of(binding) else {
             return Err(self.mismatch(name, format!("`{}` is not an address", name.text(self.text))));
         };
-        let is_access = || matches!(self.opcode(), "ld" | "st" | "atom" | "red");
+        let is_access = || matches!(self.opcode(), "ld" | "st" | "atom" | "red" | "prefetch" | "cp");
         match (space, own) {
             (Space::Generic, Space::Const | Space::Param | Space::Generic) if !is_access() => {}
             (Space::Generic, Space::Global | Space::Shared | Space::Local)
@@ -182,8 +182,16 @@ impl Lowerer<'_, '_> {
         if form.access.space != Space::Param {
             return Ok(None);
         }
-        Ok(Some((self.lookup(name)?, offset))
-            .filter(|(binding, _)| matches!(binding, Binding::Parameter { .. })))
+        match self.lookup(name)? {
+            Binding::KernelParameter { .. } if form.has("param::func") => {
+                Err(self.mismatch(name, "a kernel's parameter is in `.param::entry`"))
+            }
+            Binding::Parameter { role: Role::Argument, .. } if form.has("param::entry") => {
+                Err(self.mismatch(name, "the parameter of a call is in `.param::func`"))
+            }
+            binding @ Binding::Parameter { .. } => Ok(Some((binding, offset))),
+            _ => Ok(None),
+        }
     }
 
     pub(super) fn load(&mut self, form: &Form, operands: &[Operand]) -> Checked {

@@ -38,6 +38,8 @@ use names::{Binding, Names};
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
 
+pub(crate) use special::is_special_register;
+
 type Values = smallvec::SmallVec<[Value; 8]>;
 
 struct Lowerer<'a, 'src> {

@@ -65,6 +65,10 @@ pub(super) fn named(name: &str) -> Option<Special> {
         .or_else(|| numbered(name.strip_suffix("_64").unwrap_or(name), "%pm", 8).map(PerformanceCounter))
 }
 
+pub(crate) fn is_special_register(name: &str) -> bool {
+    name.starts_with('%') && (named(name).is_some() || axes(name).is_some())
+}
+
 pub(super) fn names() -> impl Iterator<Item = String> {
     let with_axes =
         WITH_AXES.iter().flat_map(|(base, _)| ["x", "y", "z"].map(|axis| format!("{base}.{axis}")));

@@ -156,6 +156,12 @@ impl<'src> Translator<'src> {
         declaration: &Declaration,
         tree: &Tree,
     ) -> Checked {
+        if crate::lower::is_special_register(&name) {
+            return Err(Problem::error(
+                declaration.name,
+                format!("Illegal name '{name}': it is a special register"),
+            ));
+        }
         let variable = self.variable(&name, declaration, None)?;
         if let Some(&Symbol::Variable(id)) = self.symbols.get(&name) {
             self.check_variable_again(id, &variable, declaration)?;

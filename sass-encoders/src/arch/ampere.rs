@@ -107,8 +107,8 @@ pub const FORMS: &[Form] = &[
     form(Op::CLMAD, 0x02c).on(SINCE_AMPERE).mods(&[one_of!(bit(77); 0 LO, 1 HI)]).slots(&[
         RESULT.pair(),
         A.pair(),
-        b_before_c(1).pair(),
-        c(2).pair(),
+        b_before_c(1).pair().only(CONST | UR),
+        c(2).pair().only(CONST | UR),
     ]),
     form(Op::HMNMX2, 0x040).on(SINCE_AMPERE).mods(&[BFLOAT, FTZ, NAN, XORSIGN]).slots(&[
         RESULT,

@@ -127,6 +127,14 @@ pub const FORMS: &[Form] = &[
         .uniform()
         .mods(CONSTANT_SIZE)
         .slots(&[UNIFORM_RESULT.width(Width::Data), constant(Some(File::Uniform))]),
+    form(Op::ULDC, 0x18b8).on(HOPPER).uniform().mods(CONSTANT_SIZE).slots(&[
+        UNIFORM_RESULT.width(Width::Data),
+        address(
+            1,
+            Address { base: None, uniform: Some(24), uniform_width: 2, offset: bits(38, 69), ..WINDOW },
+        ),
+        uniform_predicate(5, 87),
+    ]),
     form(Op::LDG, 0x181).mods(LOAD_MODS).slots(&[
         SUCCEEDED.hidden_at(TRUE),
         LOADED,

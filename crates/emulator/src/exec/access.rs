@@ -237,6 +237,18 @@ pub fn load_constant(cx: &mut Context) -> Exec {
     cx.produce_pair(&values)
 }
 
+/// `ULDC` from global memory.
+pub fn load_read_only(cx: &mut Context) -> Exec {
+    if cx.predicate(5, false) != 0 {
+        return stop("ptxas gives this load no predicate but !UPT, so the meaning of another is unknown");
+    }
+    let (width, lane, mut value) = (cx.width(), cx.first_lane(), [0; 8]);
+    let address = cx.addresses(1, Space::Global)?[lane];
+    value[..width.bytes].copy_from_slice(cx.bytes(Space::Global, address, width.bytes, lane, false)?);
+    let value = u64::from_le_bytes(value);
+    cx.produce_pair(&[value >> 32 << 32 | u64::from(width.extend(value as u32)); 32])
+}
+
 pub fn query_space(cx: &mut Context) -> Exec {
     let addresses = cx.addresses(0, Space::Generic)?;
     let inside = mask_of(|lane| match cx.resolve(addresses[lane]) {

@@ -101,6 +101,7 @@ pub fn handler(inst: &Inst) -> Result<Handler, String> {
         Op::REDUX => (collective::reduce, &[COMBINATIONS, &[SUM, MIN, MAX, S32]]),
         Op::ELECT => (collective::elect, &[]),
 
+        Op::ULDC if inst.src(0).is_absent() => (access::load_read_only, &[SIZES]),
         Op::LDC | Op::ULDC => (access::load_constant, &[SIZES]),
         Op::LDG | Op::LD | Op::LDS | Op::LDL => (access::load, &[SIZES, HINTS]),
         Op::STG | Op::ST | Op::STS | Op::STL => (access::store, &[SIZES, HINTS]),
