@@ -244,7 +244,7 @@ impl Translator<'_> {
             ".minperctamemory" if !matches!(directive.values[..], [..=0xffff_ffff]) => {
                 return Err(Problem::error(span, format!("Directive '{name}' takes one number of 32 bits")));
             }
-            // `.abi_preserve` and its like are part of the signature. docs/diagnostics.md explains the others.
+            // `.abi_preserve` and its like are part of the signature. docs/ptx.md explains the others.
             _ => {}
         }
         if name == ".maxnctapersm" {
