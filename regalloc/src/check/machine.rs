@@ -41,7 +41,7 @@ impl Original {
         if let Some((offset, &address)) =
             Layout::of(&function.signature).open_parameter.zip(data.params.last())
         {
-            machine.write(&[address], [STACK_TOP + u64::from(offset)].into_iter());
+            machine.write(&[address], [STACK_TOP + u64::from(offset)]);
         }
         loop {
             for inst in &data.insts {
