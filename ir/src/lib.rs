@@ -11,7 +11,7 @@ mod module;
 mod numeric;
 mod op;
 pub mod passes;
-mod settings;
+pub mod settings;
 mod source;
 pub mod ssa;
 pub mod text;

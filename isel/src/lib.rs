@@ -90,7 +90,7 @@ fn relieve_registers(
 fn fit_to_registers(function: &mut sass::Function, steps: Steps, context: &Context<'_>) {
     let cfg = Cfg::new(&function.body);
     let known = recompute::run(function, &cfg, steps, context);
-    if context.settings.lift
+    if context.settings.selection.speculate
         && context.settings.opt_level > 1
         && cfg.order().len() > 2
         && !has_roles(function)
@@ -118,7 +118,7 @@ fn improve(function: &mut sass::Function, facts: &uniform::Facts, context: &Cont
     });
     combine::combine(function, facts);
     let weight = |reg: sass::Reg| u32::from(reg.file() == File::General);
-    let limit = context.register_limit.min(64);
+    let limit = context.register_limit.min(context.settings.selection.hoist_pressure_limit);
     if hoist_invariants(&mut function.body, count, limit, weight, |inst, _, _| {
         is_shareable(inst) && !is_predicate(inst)
     }) {

@@ -1,6 +1,5 @@
 //! Compiles a kernel again with fewer registers, where a few of them cost a large share of the resident warps.
 
-use ir::Settings;
 use ir::ssa::{Cfg, Dominators, Loops};
 use sass::occupancy::{Steps, usable_registers};
 use sass::{Function, Inst, Op};
@@ -9,22 +8,20 @@ use crate::backend::Unit;
 use crate::diagnostic::Problem;
 use crate::passes;
 
-/// A smaller kernel is not worth a copy of its source.
-const FEWEST_INSTRUCTIONS: usize = 150;
-
 /// Whether selection should leave the source for a second attempt.
 pub(crate) fn may_apply(unit: &Unit, source: &ir::Function) -> bool {
     unit.settings.opt_level > 1
         && unit.callee_registers.is_some()
-        && source.body.inst_count() >= FEWEST_INSTRUCTIONS
+        && source.body.inst_count() >= unit.settings.allocation.squeeze_min_instructions
 }
 
 pub(crate) fn run(unit: &mut Unit) -> Result<(), Problem> {
     let source = unit.spare_source.take();
     let Some((register_limit, gain)) = lower_step(unit).filter(|_| source.is_some()) else { return Ok(()) };
-    let settings = &Settings { lift: false, ..unit.settings.clone() };
+    let mut settings = unit.settings.clone();
+    settings.selection.speculate = false;
     let mut second = Unit {
-        settings,
+        settings: &settings,
         source,
         register_limit,
         placement: unit.placement.clone(),
@@ -38,7 +35,11 @@ pub(crate) fn run(unit: &mut Unit) -> Result<(), Problem> {
     // The lower limit is not the user's, so failing to meet it is no error.
     let fits = [passes::select, passes::order, passes::allocate].iter().all(|pass| pass(&mut second).is_ok());
     let spills = second.allocation.as_ref().is_none_or(|allocation| allocation.spill_store_bytes > 0);
-    if fits && !spills && work(&second.machine) < work(&unit.machine) * (1.0 + gain / 2.0) {
+    if fits
+        && !spills
+        && work(&second.machine)
+            < work(&unit.machine) * (1.0 + gain * unit.settings.allocation.squeeze_tolerance)
+    {
         (unit.machine, unit.allocation) = (second.machine, second.allocation);
     }
     Ok(())

@@ -28,8 +28,13 @@ pub(super) fn run(function: &mut Function, settings: &Settings) -> bool {
     let edge_counts = function.body.blocks.keys().map(|block| cfg.predecessors(block).len() as u32).collect();
     let is_cycle_entry = function.body.blocks.keys().map(|block| cfg.is_cycle_entry(block)).collect();
     let divergence = Divergence::guess(function, &cfg);
-    let mut converter =
-        Converter { function, limit: settings.if_conversion_limit, divergence, edge_counts, is_cycle_entry };
+    let mut converter = Converter {
+        function,
+        limit: settings.optimizer.if_conversion_limit,
+        divergence,
+        edge_counts,
+        is_cycle_entry,
+    };
     let mut changed = false;
     for &block in cfg.order().iter().rev() {
         while converter.convert_arms(block).or_else(|| converter.combine_branches(block)).is_some() {

@@ -25,7 +25,8 @@ pub(in crate::passes) fn run(function: &mut Function, settings: &Settings) -> bo
             && insts()
                 .filter_map(|inst| inst.op.access())
                 .any(|access| matches!(access.space, Space::Local | Space::Generic));
-        let budget = settings.full_unroll_limit * if indexes_locals { LOCAL_ARRAY_BONUS } else { 1 };
+        let budget =
+            settings.optimizer.full_unroll_limit * if indexes_locals { LOCAL_ARRAY_BONUS } else { 1 };
         let limit = (budget / found.cost(function)).clamp(1, MAX_TRIPS);
         let always_run =
             found.blocks.iter().filter(|&&block| nest.dominators.dominates(block, found.latch.0));

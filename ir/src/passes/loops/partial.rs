@@ -106,7 +106,7 @@ fn factor(function: &Function, found: &Simple, settings: &Settings) -> Option<u3
     }
     // What pays most is loads from global memory that can pass the stores of earlier iterations.
     let overlaps = has_invariant_load || (loads - stores).contains(Effects::READS_GLOBAL);
-    let budget = settings.partial_unroll_limit / if overlaps { 1 } else { 2 };
+    let budget = settings.optimizer.partial_unroll_limit / if overlaps { 1 } else { 2 };
     let cost = found.cost(function);
     // A longer body has enough to overlap, and its copies would cost registers. Matrix products wait long.
     match cost {
