@@ -17,6 +17,8 @@ pub enum Harness {
 pub struct Form {
     pub harness: Harness,
     pub family: &'static str,
+    /// The PTX instructions that its family tests.
+    pub instructions: &'static str,
     /// PTX, with `$a` and the like for operands and results.
     pub text: String,
     pub approximate: bool,
@@ -25,7 +27,7 @@ pub struct Form {
 }
 
 pub fn all() -> Vec<Form> {
-    let (mut family, mut types, mut forms) = ("", "", Vec::new());
+    let (mut heading, mut types, mut forms) = ("", "", Vec::new());
     let files = [
         (Harness::Scalar, include_str!("forms.txt")),
         (Harness::Matrix, include_str!("matrices.txt")),
@@ -34,7 +36,7 @@ pub fn all() -> Vec<Form> {
     let lines = files.into_iter().flat_map(|(harness, text)| text.lines().map(move |line| (harness, line)));
     for (harness, line) in lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')) {
         if let Some(name) = line.strip_prefix('[') {
-            family = name.trim_end_matches(']');
+            heading = name.trim_end_matches(']');
         } else if let Some(list) = line.strip_prefix("T = ") {
             types = list;
         } else {
@@ -42,7 +44,7 @@ pub fn all() -> Vec<Form> {
                 .split(' ')
                 .take(if line.contains('T') { usize::MAX } else { 1 })
                 .flat_map(|ty| choices(&line.replace('T', ty)));
-            forms.extend(texts.map(|text| Form::new(harness, family, &text)));
+            forms.extend(texts.map(|text| Form::new(harness, heading, &text)));
         }
     }
     forms
@@ -57,11 +59,13 @@ fn choices(pattern: &str) -> Vec<String> {
 }
 
 impl Form {
-    fn new(harness: Harness, family: &'static str, written: &str) -> Self {
+    fn new(harness: Harness, heading: &'static str, written: &str) -> Self {
+        let (family, instructions) = heading.split_once(": ").expect("a heading lists instructions");
         let approximate = written.starts_with('~');
         let mut form = Self {
             harness,
             family,
+            instructions,
             text: String::new(),
             approximate,
             operands: [None; 4],
@@ -112,19 +116,6 @@ impl Form {
     pub fn needs_sm_90a(&self) -> bool {
         ["wgmma", "tensormap.replace", "%map", "m8n16."].iter().any(|word| self.text.contains(word))
     }
-
-    /// The opcode under test: the first that does not only prepare operands, else the first.
-    pub fn opcode(&self) -> &str {
-        const PREPARING: [&str; 12] =
-            ["add", "and", "createpolicy", "cvt", "mov", "mul", "rem", "selp", "setp", "shl", "shr", "st"];
-        let mut opcodes = self.text.split("; ").filter_map(|statement| {
-            statement.split(['.', ' ']).find(|word| !word.is_empty() && !word.starts_with('@'))
-        });
-        let first = opcodes.clone().next().unwrap_or_default();
-        let is_tested =
-            |opcode: &&str| !PREPARING.contains(opcode) && !["{", "}", "await", "reg"].contains(opcode);
-        opcodes.find(is_tested).unwrap_or(first)
-    }
 }
 
 /// Spells out `ATOMIC <= $a:TYPE`.
@@ -142,6 +133,15 @@ mod tests {
     #[test]
     fn alternatives_multiply() {
         assert_eq!(choices("(a|b).x(|.y)"), ["a.x", "a.x.y", "b.x", "b.x.y"]);
+    }
+
+    #[test]
+    fn a_family_has_forms_of_each_instruction_that_it_claims() {
+        for family in all().chunk_by(|first, second| first.family == second.family) {
+            for instruction in family[0].instructions.split(' ') {
+                assert!(family.iter().any(|form| form.text.contains(instruction)), "{instruction}");
+            }
+        }
     }
 
     #[test]
