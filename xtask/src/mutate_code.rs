@@ -80,7 +80,7 @@ fn kernel(random: &mut Rng) -> String {
         text += &["A", "B", "C", "D", "E"]
             .iter()
             .zip(&names)
-            .fold(kind.to_string(), |line, (role, name)| line.replace(role, name));
+            .fold(kind.to_string(), |line, (placeholder, name)| line.replace(placeholder, name));
         if random.bool() {
             let _ = write!(text, " st.volatile.global.u32 [own+{}], {};", 64 + 4 * statement, names[3]);
         }

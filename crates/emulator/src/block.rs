@@ -70,3 +70,9 @@ impl Cluster {
         self.blocks.iter().map(|block| block.live_warps).sum()
     }
 }
+
+/// The position of a linear index in a grid, cluster or block, with x varying fastest.
+pub fn coordinates(index: u64, shape: [u32; 3]) -> [u32; 3] {
+    let [width, height, _] = shape.map(u64::from);
+    [index % width, index / width % height, index / width / height].map(|position| position as u32)
+}

@@ -6,9 +6,9 @@
 use std::collections::VecDeque;
 
 use sass::latency::{Latencies, Pipe};
-use sass::{Op, SCOREBOARDS, Target};
+use sass::{Inst, Op, SCOREBOARDS, Target};
 
-use crate::program::Step;
+use crate::operand::Arg;
 
 /// A scoreboard counts no higher.
 const MOST_PENDING: usize = 63;
@@ -28,12 +28,12 @@ impl Clock {
     }
 
     /// An instruction whose guard fails in every lane is not `active`, and has no result to wait for.
-    pub fn issue(&mut self, step: &Step, is_active: bool) {
-        let (class, control) = (self.latencies.class(&step.inst), step.inst.control);
+    pub fn issue(&mut self, inst: &Inst, srcs: &[Arg], is_active: bool) {
+        let (class, control) = (self.latencies.class(inst), inst.control);
         let mut drained = u32::from(control.wait);
-        if step.inst.op == Op::DEPBAR {
-            self.wait(step.srcs[0].value() as usize, step.srcs[1].value() as usize);
-            drained |= step.srcs[2].value();
+        if inst.op == Op::DEPBAR {
+            self.wait(srcs[0].value() as usize, srcs[1].value() as usize);
+            drained |= srcs[2].value();
         }
         (0..self.pending.len()).filter(|number| drained >> number & 1 == 1).for_each(|it| self.wait(it, 0));
 

@@ -3,11 +3,9 @@
 use std::collections::BTreeMap;
 
 use cubin::{Cubin, Data, Function, Home, RelocationKind, Symbol};
-use sass::Target;
+use sass::{Inst, Target};
 
-use crate::exec::SYSTEM_CALLS;
-use crate::memory::{self, GlobalMemory};
-use crate::program::{Banks, Program};
+use crate::memory::{self, Banks, GlobalMemory, SYSTEM_CALLS};
 use crate::{AccessCost, Executed, Launch, Outcome, Settings};
 
 /// The stack that the driver gives a thread unless the kernel declares more.
@@ -18,6 +16,15 @@ const RESERVED_SHARED_OFFSETS: [u32; 2] = [0x120, 0];
 const MAX_STACK_BYTES: u32 = 512 << 10;
 const MAX_MODULE_BYTES: u64 = 1 << 31;
 pub const SM_COUNT: u32 = 132;
+
+/// A loaded kernel, with its relocations applied.
+pub struct Image {
+    pub target: Target,
+    pub code: Vec<u8>,
+    pub banks: Banks,
+    /// The most general registers that its code may name.
+    pub registers: u32,
+}
 
 /// The state that all blocks of a launch share.
 pub struct Device<'a> {
@@ -53,7 +60,7 @@ impl<'a> Device<'a> {
         cubin: &'a Cubin,
         launch: &'a Launch,
         settings: &'a Settings,
-    ) -> Result<(Self, Program), String> {
+    ) -> Result<(Self, Image), String> {
         if cubin.relocatable {
             return Err("a relocatable object cannot run".into());
         }
@@ -93,22 +100,23 @@ impl<'a> Device<'a> {
             let address = device.memory.allocate(format!("buffer {index}"), buffer.initial.clone(), true);
             device.buffers.push(address);
         }
-        let program = device.link(cubin)?;
-        Ok((device, program))
+        let image = device.link(cubin)?;
+        Ok((device, image))
     }
 
-    pub fn finish(mut self, program: &Program) -> Outcome {
+    /// `inst_at` gives the instruction with an index.
+    pub fn finish(mut self, inst_at: impl Fn(u32) -> Option<Inst>) -> Outcome {
         let mut take = |&base: &u64| self.memory.contents(base).map(std::mem::take).unwrap_or_default();
         let buffers = self.buffers.iter().map(&mut take).collect();
         let executed = |(index, &count): (usize, &u64)| {
-            let inst = (count > 0).then(|| program.step(index as u32).ok())??.inst.clone();
+            let inst = (count > 0).then(|| inst_at(index as u32))??;
             Some(Executed { offset: index as u32 * 16, inst, count, accesses: self.access_costs[index] })
         };
         let profile = self.counts.iter().enumerate().filter_map(executed).collect();
         Outcome { buffers, printed: self.printed, profile, cycles: self.cycles }
     }
 
-    fn link(&mut self, cubin: &Cubin) -> Result<Program, String> {
+    fn link(&mut self, cubin: &Cubin) -> Result<Image, String> {
         let zeroed_bytes = cubin.zeroed_globals.map_or(0, |extent| extent.size);
         if zeroed_bytes > MAX_MODULE_BYTES {
             return Err(format!("the module's variables take {zeroed_bytes} bytes, which is too many"));
@@ -152,7 +160,7 @@ impl<'a> Device<'a> {
         let banks = Banks([bank0, Vec::new(), tables, constants, homes.relocated(&cubin.addresses)?]);
         let code = code_sections(cubin, self.kernel).map(|(_, function)| homes.relocated(&function.code));
         let code = code.collect::<Result<Vec<_>, _>>()?.concat();
-        Ok(Program::new(self.target, &code, banks, self.most_registers))
+        Ok(Image { target: self.target, code, banks, registers: self.most_registers })
     }
 
     fn parameters(&self) -> Result<Vec<u8>, String> {

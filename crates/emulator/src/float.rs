@@ -2,6 +2,8 @@
 //!
 //! A sum is first rounded to odd in `f64`, which keeps all that a second rounding to fewer than 52 bits needs.
 
+use sass::Mod;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rounding {
     Nearest,
@@ -145,6 +147,35 @@ pub fn integer_to_odd(value: i128) -> f64 {
 #[inline]
 pub fn saturate(value: f64) -> f64 {
     if value > 0.0 { value.min(1.0) } else { 0.0 }
+}
+
+/// For every modifier that names a floating-point type, but `F64`.
+pub fn format_of(name: Mod) -> Format {
+    match name {
+        Mod::F16 => Format::F16,
+        Mod::BF16 => Format::BF16,
+        Mod::TF32 => Format::TF32,
+        Mod::E4M3 => Format::E4M3,
+        Mod::E5M2 => Format::E5M2,
+        _ => Format::F32,
+    }
+}
+
+/// An element of an MMA's A or B, and the exponent that its encoding has. That of zero is too small to matter.
+#[derive(Clone, Copy, Default)]
+pub struct Term {
+    pub value: f64,
+    pub exponent: i32,
+}
+
+impl Term {
+    pub fn new(format: Format, bits: u32) -> Self {
+        let value = format.decode(bits);
+        Self {
+            value,
+            exponent: if value == 0.0 { -400 } else { exponent_of(value).max(format.min_exponent()) },
+        }
+    }
 }
 
 #[cfg(test)]

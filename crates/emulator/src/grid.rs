@@ -1,13 +1,13 @@
 //! Runs the blocks of a launch: a few at a time, their warps in random order for random spells.
 
-use crate::block::{Barrier, Block, Cluster};
+use crate::block::{Barrier, Block, Cluster, coordinates};
 use crate::device::Device;
-use crate::exec::{Context, Flow};
+use crate::exec::{Context, Flow, Program};
 use crate::fault::{Fault, Location, Stop};
+use crate::lanes::lanes;
 use crate::memory::garbage;
 use crate::paths::{Path, Wait};
-use crate::program::Program;
-use crate::warp::{Blocked, Warp, lanes};
+use crate::warp::{Blocked, Warp};
 
 /// Clusters that run at once, unless they seem to wait for others.
 const USUAL_RESIDENTS: usize = 3;
@@ -50,11 +50,6 @@ pub fn run(device: &mut Device, program: &Program) -> Result<(), Fault> {
         }
     }
     Ok(())
-}
-
-pub fn coordinates(index: u64, shape: [u32; 3]) -> [u32; 3] {
-    let [width, height, _] = shape.map(u64::from);
-    [index % width, index / width % height, index / width / height].map(|position| position as u32)
 }
 
 impl Resident {

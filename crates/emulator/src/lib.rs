@@ -12,11 +12,13 @@ mod exec;
 mod fault;
 mod float;
 mod grid;
+mod lanes;
 pub mod launch;
 mod memory;
+mod operand;
 mod paths;
-mod program;
 mod warp;
+mod wgmma;
 
 use std::collections::BTreeMap;
 
@@ -108,10 +110,11 @@ impl Outcome {
 
 /// Runs `launch` to its end. [`Launch::check`] says whether the outcome is the expected one.
 pub fn run(cubin: &cubin::Cubin, launch: &Launch, settings: &Settings) -> Result<Outcome, Fault> {
-    let (mut device, program) = device::Device::load(cubin, launch, settings).map_err(Fault::from)?;
+    let (mut device, image) = device::Device::load(cubin, launch, settings).map_err(Fault::from)?;
+    let program = exec::Program::new(image);
     if let Err(mut fault) = grid::run(&mut device, &program) {
         fault.printed = std::mem::take(&mut device.printed);
         return Err(fault);
     }
-    Ok(device.finish(&program))
+    Ok(device.finish(|index| program.step(index).ok().map(|step| step.inst.clone())))
 }

@@ -1,4 +1,4 @@
-//! The generic address space, and the global memory in it.
+//! The generic address space, the global memory in it, and the constant banks.
 //!
 //! Each allocation has a slice of the address space to itself, so that a stray access hits nothing, and lies
 //! across a 4 GiB boundary, so that a lost carry shows.
@@ -9,6 +9,7 @@ pub const LOCAL_WINDOW: u64 = 0x0000_0003_7e00_0000;
 pub const CODE_BASE: u64 = 0x0000_0001_5550_0000;
 /// The driver's functions lie here, one instruction apart, and within reach of a direct call.
 pub const SYSTEM_CALL_BASE: u64 = CODE_BASE + 0x7aa0_0000;
+pub const SYSTEM_CALLS: &[&str] = &["vprintf", "malloc", "free", "__assertfail"];
 pub const WINDOW_BYTES: u64 = 1 << 24;
 /// The first value of the stack pointer.
 pub const STACK_TOP: u32 = 0x00ff_fdc0;
@@ -72,6 +73,23 @@ fn slice_of(address: u64) -> usize {
 fn out_of_range(allocation: &Allocation, start: i64, size: usize) -> String {
     let Allocation { name, bytes, .. } = allocation;
     format!("{size} bytes at offset {start} are outside {name}, which has {} bytes", bytes.len())
+}
+
+/// The constant banks, by number.
+pub struct Banks(pub [Vec<u8>; 5]);
+
+impl Banks {
+    /// Up to 8 bytes. The last word of a bank may be incomplete.
+    pub fn read(&self, bank: u8, offset: u32, size: usize) -> Result<u64, String> {
+        let bytes = self.0.get(usize::from(bank)).map_or(&[][..], Vec::as_slice);
+        let start = offset as usize;
+        if start + size > bytes.len().next_multiple_of(4) || start >= bytes.len() {
+            return Err(format!("c[{bank:#x}][{offset:#x}] is outside its bank of {:#x} bytes", bytes.len()));
+        } else if !start.is_multiple_of(size) {
+            return Err(format!("c[{bank:#x}][{offset:#x}] is not aligned to {size} bytes"));
+        }
+        Ok(bytes[start..].iter().take(size).rev().fold(0, |value, &byte| value << 8 | u64::from(byte)))
+    }
 }
 
 pub fn garbage(size: usize, random: &mut fastrand::Rng) -> Vec<u8> {

@@ -7,7 +7,7 @@
 //! Unless one yields, paths run innermost first and each until it waits. ptxas's code needs that much: it
 //! keeps different values in one uniform register on the two sides of a branch.
 
-use crate::warp::{Lanes, Mask, lanes};
+use crate::lanes::{Lanes, Mask, lanes};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wait {
@@ -235,5 +235,5 @@ impl Paths {
 
 /// The lanes that hold `value`.
 pub fn lanes_with(values: &Lanes, value: u32) -> Mask {
-    crate::warp::mask_of(|lane| values[lane] == value)
+    crate::lanes::mask_of(|lane| values[lane] == value)
 }

@@ -7,54 +7,10 @@ use sass::Flags;
 use crate::block::Votes;
 use crate::clock::Clock;
 use crate::device::Device;
-use crate::exec::{PendingProduct, SinceArrival};
+use crate::lanes::{Lanes, Mask, lanes, mask_of, per_lane};
+use crate::operand::{Arg, Source, UNIFORM_PREDICATES, UNIFORM_ROWS};
 use crate::paths::Paths;
-use crate::program::{Arg, Source};
-
-/// One value for each lane.
-pub type Lanes<T = u32> = [T; 32];
-/// One bit for each lane.
-pub type Mask = u32;
-
-/// The rows of [`Warp::rows`] start with the uniform registers, each repeated in every lane.
-pub const UNIFORM_ROWS: usize = 64;
-/// The same for [`Warp::predicates`].
-pub const UNIFORM_PREDICATES: usize = 8;
-
-#[inline]
-pub fn lanes(mut mask: Mask) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let lane = (mask != 0).then(|| mask.trailing_zeros() as usize & 31);
-        mask &= mask.wrapping_sub(1);
-        lane
-    })
-}
-
-#[inline(always)]
-pub fn per_lane<T: Copy + Default>(mut value: impl FnMut(usize) -> T) -> Lanes<T> {
-    let mut values = [T::default(); 32];
-    let mut lane = 0;
-    while lane < 32 {
-        values[lane] = value(lane);
-        lane += 1;
-    }
-    values
-}
-
-#[inline(always)]
-pub fn mask_of(mut holds: impl FnMut(usize) -> bool) -> Mask {
-    let (mut mask, mut lane) = (0, 0);
-    while lane < 32 {
-        mask |= u32::from(holds(lane)) << lane;
-        lane += 1;
-    }
-    mask
-}
-
-#[inline(always)]
-pub fn bit(mask: Mask, lane: usize) -> bool {
-    mask >> lane & 1 != 0
-}
+use crate::wgmma::{PendingMma, SinceArrival};
 
 #[derive(Clone, Copy)]
 pub enum Blocked {
@@ -63,7 +19,7 @@ pub enum Blocked {
         generation: u64,
     },
     Cluster,
-    /// Until each warp of its warpgroup has committed this many groups of products.
+    /// Until each warp of its warpgroup has committed this many groups of MMAs.
     Warpgroup {
         groups: u64,
     },
@@ -98,7 +54,7 @@ pub struct Warp {
     pub committed_copies: VecDeque<Vec<AsyncCopy>>,
     /// The scoreboards that count `committed_copies`.
     pub copy_scoreboards: u8,
-    pub pending_products: VecDeque<PendingProduct>,
+    pub pending_mmas: VecDeque<PendingMma>,
     /// Only on a target with `wgmma`.
     pub since_arrival: Option<SinceArrival>,
     pub traced_lane: Option<usize>,
@@ -133,7 +89,7 @@ impl Warp {
             open_copies: Vec::new(),
             committed_copies: VecDeque::new(),
             copy_scoreboards: 0,
-            pending_products: VecDeque::new(),
+            pending_mmas: VecDeque::new(),
             registers: device.kernel.registers,
             since_arrival: (device.target == sass::Target::Sm90a).then(SinceArrival::default),
             traced_lane: None,

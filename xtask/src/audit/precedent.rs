@@ -31,9 +31,9 @@ pub fn stronger_than(ours: Pairing) -> impl Iterator<Item = Pairing> {
             Xu | Service | ToUniform => later == Memory,
             // The addend is needed after the factors.
             WideAddendLow | WideAddendHigh => later == Wide,
-            // The products start alike, and need their operands before FP64 does.
+            // The MMAs start alike, and need their operands before FP64 does.
             Mma4 | Mma8 | Mma16 | Fp64 if ours.earlier == Clock => matches!(later, Mma4 | Mma8 | Mma16),
-            // ptxas copies a wide product before the longer ones read it. None gets more room than the shortest.
+            // ptxas copies a wide product before the longer MMAs read it. None gets more room than the shortest.
             Mma8 | Mma16 | SlowMmaAddend => later == Mma4 && matches!(ours.earlier, Wide | WideLow),
             _ => false,
         },
@@ -44,7 +44,7 @@ pub fn stronger_than(ours: Pairing) -> impl Iterator<Item = Pairing> {
         // A write that arrives later still is no danger either.
         _ => arrival(later) < arrival(ours.later),
     };
-    // A short product has read its sources no later than a long one, and a uniform predicate is read with the
+    // A short MMA has read its sources no later than a long one, and a uniform predicate is read with the
     // uniform registers.
     let longer =
         (is_overwrite && matches!(ours.earlier, Mma4 | Mma8)).then_some(Pairing { earlier: Mma16, ..ours });

@@ -133,7 +133,7 @@ const RARE_USES: &[&str] = &[
 const COMPARISONS: [&str; 14] =
     ["eq", "ne", "lt", "le", "gt", "ge", "equ", "neu", "ltu", "leu", "gtu", "geu", "num", "nan"];
 
-const WARPGROUP_PRODUCT: &str = "ld.param.u64 x, [data]; wgmma.fence.sync.aligned;
+const WGMMA: &str = "ld.param.u64 x, [data]; wgmma.fence.sync.aligned;
     wgmma.mma_async.sync.aligned.m64n8k16.f16.f16.f16 {v, a}, x, x, 1, 1, 1, 0, 0;
     wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;\n";
 
@@ -175,7 +175,7 @@ pub fn module(target: Target) -> String {
         for (index, link) in links().chain(["mov.b32 v, 0; mov.b32 a, 0;"]).enumerate() {
             let _ = writeln!(
                 text,
-                ".entry warpgroup{index}{PROLOGUE}{WARPGROUP_PRODUCT}{link}\n{WARPGROUP_PRODUCT}st.global.v2.u32 [own], {{v, a}};\n}}"
+                ".entry warpgroup{index}{PROLOGUE}{WGMMA}{link}\n{WGMMA}st.global.v2.u32 [own], {{v, a}};\n}}"
             );
         }
     }

@@ -7,12 +7,9 @@ use emulator::launch::{Buffer, Launch, Parameter};
 use fastrand::Rng;
 
 use super::forms::{Form, Harness};
-use super::kernel::{BLOCK, Verdict};
-use super::transfers;
-use super::values::Agreement;
+use super::values::{Agreement, Verdict};
+use super::{BLOCK, MEMORY_BYTES, transfers};
 
-/// Each of the four warps has a quarter to itself.
-pub const MEMORY_BYTES: usize = 32 << 10;
 /// The rows of the input and of the output: one 64-bit word for each thread.
 const ROWS: usize = 160;
 /// Room for a tensor map of each block, which holds an address and so is not compared.

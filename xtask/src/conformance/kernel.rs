@@ -9,12 +9,11 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use emulator::launch::{Buffer, Launch, Parameter};
 use fastrand::Rng;
 
-use super::block;
 use super::forms::{Form, Harness, OPERANDS, RESULTS};
-use super::values::{Agreement, Type};
+use super::values::{Agreement, Type, Verdict};
+use super::{BLOCK, block};
 use crate::gpu::textures::SHAPES;
 
-pub const BLOCK: usize = 128;
 const CELL_BYTES: usize = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,12 +31,6 @@ pub struct Kernel<'a> {
     parameters: [u64; 4],
     threads: usize,
     seed: u64,
-}
-
-/// The worst disagreement between two runs.
-pub struct Verdict {
-    pub agreement: Agreement,
-    pub example: String,
 }
 
 impl<'a> Kernel<'a> {

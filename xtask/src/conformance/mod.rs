@@ -20,8 +20,13 @@ use crate::assembler::{Assembler, Assemblers};
 use crate::gpu::textures::Textures;
 use crate::gpu::{self, Gpu};
 use forms::Form;
-use kernel::{BLOCK, Kernel};
+use kernel::Kernel;
 use values::Agreement;
+
+/// The threads of a block.
+const BLOCK: usize = 128;
+/// The memory of a matrix or transfer form. Each of the four warps has a quarter to itself.
+const MEMORY_BYTES: usize = 32 << 10;
 
 const KERNELS_PER_MODULE: usize = 48;
 const HEADER_LINES: usize = 3;
@@ -311,7 +316,7 @@ impl Loaded<'_> {
     fn can_run(&self, form: &Form) -> bool {
         // That load needs memory which several GPUs share.
         let Self::Emulator(cubin) = self else { return !form.text.contains("ld_reduce") };
-        // For sm_75 ptxas adds these products on the tensor cores, which round in a way that PTX leaves open.
+        // For sm_75 ptxas runs this MMA on the tensor cores, which round in a way that PTX leaves open.
         let rounding_is_open = cubin.target == Target::Sm75
             && form.text.contains("m8n8k4.")
             && form.text.contains(".f32.f16.f16.");

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::block::MEMORY_BYTES;
+use super::MEMORY_BYTES;
 
 /// The tensor behind every map: `u32` elements, the fastest dimension first, without gaps.
 pub const TENSOR_SIZES: [u64; 5] = [16, 4, 4, 4, 4];

@@ -198,6 +198,12 @@ impl Type {
     }
 }
 
+/// The worst disagreement between two runs.
+pub struct Verdict {
+    pub agreement: Agreement,
+    pub example: String,
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -4,9 +4,9 @@ use sass::{Flags, Kind, Mod, Op};
 
 use super::Context;
 use crate::fault::{Exec, stop, stop_lane};
+use crate::lanes::{Lanes, Mask, lanes, mask_of, per_lane};
 use crate::memory::{DESCRIPTOR, LOCAL_WINDOW, SHARED_WINDOW, STACK_TOP, WINDOW_BYTES, garbage};
-use crate::program::Source;
-use crate::warp::{Lanes, Mask, lanes, mask_of, per_lane};
+use crate::operand::Source;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Space {

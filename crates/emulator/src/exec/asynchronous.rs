@@ -5,8 +5,9 @@ use sass::Mod;
 use super::Context;
 use super::access::Space;
 use crate::fault::Exec;
+use crate::lanes::{bit, lanes};
 use crate::memory::WINDOW_BYTES;
-use crate::warp::{AsyncCopy, bit, lanes};
+use crate::warp::AsyncCopy;
 
 pub fn start_copy(cx: &mut Context) -> Exec {
     let (targets, sources) = (cx.addresses(0, Space::Shared)?, cx.addresses(3, Space::Global)?);

@@ -9,7 +9,7 @@ use super::double::fused;
 use super::single::{finish, pick_extreme};
 use crate::fault::{Exec, stop_lane};
 use crate::float::{Format, Rounding, sum_to_odd};
-use crate::warp::{Lanes, lanes, per_lane};
+use crate::lanes::{Lanes, lanes, per_lane};
 
 pub const OPERATIONS: &[Mod] = &[POPC, ADD, MIN, MAX, INC, DEC, AND, OR, XOR, EXCH, CAS, CAST];
 pub const TYPES: &[Mod] =

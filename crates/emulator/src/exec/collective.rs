@@ -4,7 +4,7 @@ use sass::Mod;
 
 use super::Context;
 use crate::fault::Exec;
-use crate::warp::{bit, lanes, mask_of, per_lane};
+use crate::lanes::{bit, lanes, mask_of, per_lane};
 
 fn everywhere(holds: bool) -> u32 {
     u32::from(holds).wrapping_neg()

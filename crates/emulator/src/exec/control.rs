@@ -5,9 +5,10 @@ use sass::{File, Flags, Mod, Op};
 use super::{Context, Flow, system};
 use crate::block::Votes;
 use crate::fault::{Exec, stop, stop_lane};
+use crate::lanes::{Mask, bit, lanes};
 use crate::memory::CODE_BASE;
 use crate::paths::{Wait, WarpSync};
-use crate::warp::{Blocked, Mask, bit, lanes};
+use crate::warp::Blocked;
 
 impl Context<'_, '_> {
     /// Takes `leaving` off the running path. The other lanes go on to the next instruction.

@@ -6,11 +6,10 @@ use sass::{Flags, Mod, Op};
 
 use super::Context;
 use super::double::{QUIET, soft_rounding};
-use super::integer::selected_byte;
 use super::single::{finish, widen};
 use crate::fault::Exec;
-use crate::float::{Format, integer_to_odd};
-use crate::warp::{Lanes, per_lane};
+use crate::float::{Format, format_of, integer_to_odd};
+use crate::lanes::{Lanes, per_lane};
 
 pub const FLOATS: &[Mod] = &[Mod::F16, Mod::BF16, Mod::TF32, Mod::F32, Mod::F64, Mod::E4M3, Mod::E5M2];
 pub const INTEGERS: &[Mod] = {
@@ -44,18 +43,6 @@ impl Integer {
     fn clamp(self, value: i128) -> i128 {
         let lowest = if self.signed { -1 << (self.bits - 1) } else { 0 };
         value.clamp(lowest, lowest + (1 << self.bits) - 1)
-    }
-}
-
-/// For every name in [`FLOATS`] but `F64`.
-pub fn format_of(name: Mod) -> Format {
-    match name {
-        Mod::F16 => Format::F16,
-        Mod::BF16 => Format::BF16,
-        Mod::TF32 => Format::TF32,
-        Mod::E4M3 => Format::E4M3,
-        Mod::E5M2 => Format::E5M2,
-        _ => Format::F32,
     }
 }
 
@@ -185,4 +172,10 @@ pub fn pack_floats(cx: &mut Context) -> Exec {
     });
     cx.set_word(0, &packed);
     Ok(())
+}
+
+/// How many bits up the byte is that the first source selects.
+pub fn selected_byte(cx: &Context) -> u32 {
+    let flags = cx.step.srcs[0].flags;
+    8 * u32::from(flags.contains(Flags::B1)) + 16 * u32::from(flags.intersects(Flags::B2 | Flags::H1))
 }

@@ -7,7 +7,7 @@ use sass::{Flags, Mod, Op};
 use super::Context;
 use crate::fault::Exec;
 use crate::float::Rounding;
-use crate::warp::{Lanes, mask_of, per_lane};
+use crate::lanes::{Lanes, mask_of, per_lane};
 
 const SIGN: u64 = 1 << 63;
 pub const QUIET: u64 = 1 << 51;

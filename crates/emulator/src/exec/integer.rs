@@ -3,9 +3,10 @@
 use sass::{Flags, Mod, Op};
 
 use super::Context;
-use super::convert::{INTEGERS, Integer};
+use super::convert::{INTEGERS, Integer, selected_byte};
 use crate::fault::Exec;
-use crate::warp::{Lanes, UNIFORM_PREDICATES, bit, mask_of, per_lane};
+use crate::lanes::{Lanes, bit, mask_of, per_lane};
+use crate::operand::UNIFORM_PREDICATES;
 
 pub const PERMUTE_MODES: &[Mod] = &[Mod::F4E, Mod::B4E, Mod::RC8, Mod::ECL, Mod::ECR, Mod::RC16];
 
@@ -37,7 +38,7 @@ impl Context<'_, '_> {
     /// Writes a sum, and the carries that the instruction keeps.
     fn produce_sum(&mut self, sums: &Lanes<u64>) -> Exec {
         for carry in 1..=2 {
-            if matches!(self.step.dsts[carry].source, crate::program::Source::Predicate(_)) {
+            if matches!(self.step.dsts[carry].source, crate::operand::Source::Predicate(_)) {
                 self.set_predicate(carry, mask_of(|lane| sums[lane] >> 32 >= carry as u64));
             }
         }
@@ -322,12 +323,6 @@ pub fn dot_product(cx: &mut Context) -> Exec {
             )
         })
     })
-}
-
-/// How many bits up the byte is that the first source selects.
-pub fn selected_byte(cx: &Context) -> u32 {
-    let flags = cx.step.srcs[0].flags;
-    8 * u32::from(flags.contains(Flags::B1)) + 16 * u32::from(flags.intersects(Flags::B2 | Flags::H1))
 }
 
 pub fn pack_predicates(cx: &mut Context) -> Exec {

@@ -8,7 +8,7 @@ use sass::Op;
 use super::Context;
 use super::access::Space;
 use crate::fault::{Exec, stop};
-use crate::warp::{Lanes, Mask, per_lane};
+use crate::lanes::{Lanes, Mask, per_lane};
 
 pub fn require_whole_warp(cx: &Context) -> Exec {
     if cx.active == Mask::MAX { Ok(()) } else { stop("a matrix instruction needs all 32 lanes together") }

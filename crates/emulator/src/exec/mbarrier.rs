@@ -9,8 +9,8 @@ use super::Context;
 use super::access::Space;
 use super::asynchronous::land_copies;
 use crate::fault::Exec;
+use crate::lanes::{lanes, per_lane};
 use crate::memory::WINDOW_BYTES;
-use crate::warp::{lanes, per_lane};
 
 /// What one thread does to a barrier.
 #[derive(Clone, Copy, Default)]

@@ -1,15 +1,15 @@
-//! Matrix products: the arithmetic of the tensor cores, and the instructions of one warp.
+//! MMA: the arithmetic of the tensor cores, and the instructions of one warp.
 
 use sass::Mod::{self, *};
 use sass::{Flags, Op};
 
 use super::Context;
-use super::convert::{FLOATS, INTEGERS, Integer, format_of};
+use super::convert::{FLOATS, INTEGERS, Integer};
 use super::double::fused;
 use super::matrix::require_whole_warp;
 use crate::fault::{Exec, stop};
-use crate::float::{Format, Rounding, exponent_of, power_of_two};
-use crate::warp::{Lanes, per_lane};
+use crate::float::{Format, Rounding, Term, exponent_of, format_of, power_of_two};
+use crate::lanes::{Lanes, per_lane};
 
 pub const SHAPES: &[Mod] = &[
     M8N8K4, M8N8K16, M8N8K32, M8N8K128, M16N8K4, M16N8K8, M16N8K16, M16N8K32, M16N8K64, M16N8K128, M16N8K256,
@@ -34,23 +34,6 @@ pub enum Arithmetic {
     Bits {
         differences: bool,
     },
-}
-
-/// An element of A or B, and the exponent that its encoding has. That of zero is too small to matter.
-#[derive(Clone, Copy, Default)]
-pub struct Term {
-    value: f64,
-    exponent: i32,
-}
-
-impl Term {
-    fn new(format: Format, bits: u32) -> Self {
-        let value = format.decode(bits);
-        Self {
-            value,
-            exponent: if value == 0.0 { -400 } else { exponent_of(value).max(format.min_exponent()) },
-        }
-    }
 }
 
 impl Arithmetic {
@@ -235,7 +218,7 @@ pub fn multiply(cx: &mut Context) -> Exec {
         || cx.flagged(2, Flags::NEG)
         || cx.predicate(3, true) == 0
     {
-        return stop("the emulator does not execute a matrix product with these operand modifiers");
+        return stop("the emulator does not execute an MMA with these operand modifiers");
     }
     let (arithmetic, name) =
         (Arithmetic::of(cx), cx.step.first_of(SHAPES).map_or("884", Mod::name).replace('x', ""));
@@ -253,11 +236,11 @@ pub fn multiply(cx: &mut Context) -> Exec {
     Ok(())
 }
 
-/// Turing's `m8n8k4`: two quads, 16 lanes apart, share a product, and each step gives two registers of it.
+/// Turing's `m8n8k4`: two quads, 16 lanes apart, share an MMA, and each step gives two registers of it.
 pub fn multiply_step(cx: &mut Context) -> Exec {
     require_whole_warp(cx)?;
     let types: Vec<_> = cx.step.among(FLOATS).map(format_of).collect();
-    let &[sum, addend_format] = types.as_slice() else { return stop("the product names no types") };
+    let &[sum, addend_format] = types.as_slice() else { return stop("the MMA names no types") };
     if sum != addend_format {
         return stop("the emulator does not execute m8n8k4 from f16 to f32 sums");
     }

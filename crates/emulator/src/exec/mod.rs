@@ -12,8 +12,9 @@ mod double;
 mod integer;
 mod matrix;
 mod mbarrier;
+mod mma;
 mod packed;
-mod product;
+mod program;
 mod single;
 mod special;
 mod system;
@@ -24,9 +25,7 @@ mod warpgroup;
 use std::cmp::Ordering;
 use std::fmt::Write;
 
-pub use system::SYSTEM_CALLS;
-pub use table::handler;
-pub use warpgroup::{PendingProduct, SinceArrival};
+pub use program::{Program, Step};
 
 use sass::{Flags, Inst, Mod, Op};
 
@@ -34,9 +33,10 @@ use crate::block::Cluster;
 use crate::device::Device;
 use crate::fault::{Exec, LOST_TRACE, stop};
 use crate::float::Rounding;
+use crate::lanes::{Lanes, Mask, bit, per_lane};
+use crate::operand::Source;
 use crate::paths::Path;
-use crate::program::{Program, Source, Step};
-use crate::warp::{Lanes, Mask, Warp, bit, per_lane};
+use crate::warp::Warp;
 
 pub type Handler = fn(&mut Context) -> Exec;
 
@@ -62,7 +62,7 @@ pub struct Context<'a, 'launch> {
 }
 
 /// Whether an immediate operand is the upper word of an `f64`.
-pub fn reads_doubles(inst: &Inst) -> bool {
+fn reads_doubles(inst: &Inst) -> bool {
     match inst.op {
         Op::DADD | Op::DMUL | Op::DFMA | Op::DSETP => true,
         Op::F2F | Op::F2I | Op::FRND => convert::float_types(&inst.mods).1 == Mod::F64,
@@ -78,7 +78,7 @@ impl Context<'_, '_> {
         }
         self.active = self.path.lanes & self.warp.predicate(&self.step.guard, true);
         if let Some(clock) = &mut self.warp.clock {
-            clock.issue(self.step, self.active != 0);
+            clock.issue(&self.step.inst, &self.step.srcs, self.active != 0);
         }
         if self.active != 0 {
             if self.step.registers > self.warp.registers {

@@ -6,7 +6,7 @@ use super::Context;
 use super::single::{apply_xor_sign, finish, pick_extreme, widen};
 use crate::fault::Exec;
 use crate::float::{Format, Rounding, saturate, sum_to_odd};
-use crate::warp::{Lanes, bit, mask_of, per_lane};
+use crate::lanes::{Lanes, bit, mask_of, per_lane};
 
 const SIGNS: u32 = 0x8000_8000;
 

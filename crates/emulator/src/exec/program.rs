@@ -2,71 +2,16 @@
 
 use std::cell::OnceCell;
 
-use sass::{File, Flags, Inst, Kind, Mod, Op, OperandRef, Reg, SpecialReg, Target};
+use sass::{File, Flags, Inst, Kind, Mod, Op, OperandRef, Reg, Target};
 
-use crate::exec::{self, Handler};
+use super::{Handler, reads_doubles, table};
+use crate::device::Image;
 use crate::fault::{Exec, stop};
-use crate::warp::{UNIFORM_PREDICATES, UNIFORM_ROWS};
+use crate::memory::Banks;
+use crate::operand::{Arg, Source, UNIFORM_PREDICATES, UNIFORM_ROWS};
 
 /// The registers that the hardware takes from a kernel's declared count.
 const RESERVED_REGISTERS: u32 = 2;
-
-/// The constant banks, by number.
-pub struct Banks(pub [Vec<u8>; 5]);
-
-impl Banks {
-    /// Up to 8 bytes. The last word of a bank may be incomplete.
-    pub fn read(&self, bank: u8, offset: u32, size: usize) -> Result<u64, String> {
-        let bytes = self.0.get(usize::from(bank)).map_or(&[][..], Vec::as_slice);
-        let start = offset as usize;
-        if start + size > bytes.len().next_multiple_of(4) || start >= bytes.len() {
-            return Err(format!("c[{bank:#x}][{offset:#x}] is outside its bank of {:#x} bytes", bytes.len()));
-        } else if !start.is_multiple_of(size) {
-            return Err(format!("c[{bank:#x}][{offset:#x}] is not aligned to {size} bytes"));
-        }
-        Ok(bytes[start..].iter().take(size).rev().fold(0, |value, &byte| value << 8 | u64::from(byte)))
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Source {
-    Absent,
-    /// Indices into `Warp::rows`.
-    Rows {
-        first: u16,
-        count: u8,
-    },
-    /// An immediate, a constant, a zero register, a code offset, or the number of a convergence barrier.
-    Value(u64),
-    /// An index into `Warp::predicates`.
-    Predicate(u8),
-    True,
-    Special(SpecialReg),
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Arg {
-    pub source: Source,
-    pub flags: Flags,
-}
-
-impl Arg {
-    const ABSENT: Self = Self { source: Source::Absent, flags: Flags::empty() };
-
-    pub fn is_absent(&self) -> bool {
-        self.source == Source::Absent
-    }
-
-    /// How many registers it names; none for a zero register.
-    pub fn words(&self) -> usize {
-        if let Source::Rows { count, .. } = self.source { count.into() } else { 0 }
-    }
-
-    /// What it holds if that is fixed, or else zero.
-    pub fn value(&self) -> u32 {
-        if let Source::Value(value) = self.source { value as u32 } else { 0 }
-    }
-}
 
 /// A decoded instruction. For a constant load, `srcs[0]` is the index register.
 pub struct Step {
@@ -107,7 +52,7 @@ pub struct Program {
 }
 
 impl Program {
-    pub fn new(target: Target, code: &[u8], banks: Banks, registers: u32) -> Self {
+    pub fn new(Image { target, code, banks, registers }: Image) -> Self {
         let words: Vec<_> = code.as_chunks::<16>().0.iter().map(|word| u128::from_le_bytes(*word)).collect();
         Self { target, steps: words.iter().map(|_| OnceCell::new()).collect(), words, registers, banks }
     }
@@ -147,7 +92,7 @@ impl Program {
     }
 
     fn prepare(&self, inst: Inst) -> Result<Step, String> {
-        let handler = exec::handler(&inst)?;
+        let handler = table::handler(&inst)?;
         let (mut dsts, mut srcs) = ([Arg::ABSENT; 3], [Arg::ABSENT; 8]);
         for (arg, operand) in dsts.iter_mut().zip(inst.dsts()).chain(srcs.iter_mut().zip(inst.srcs())) {
             *arg = Arg { source: self.source(&inst, operand)?, flags: operand.flags };
@@ -173,7 +118,7 @@ impl Program {
     }
 
     fn source(&self, inst: &Inst, operand: OperandRef<'_>) -> Result<Source, String> {
-        let is_double = exec::reads_doubles(inst);
+        let is_double = reads_doubles(inst);
         Ok(match operand.kind {
             Kind::Absent => Source::Absent,
             Kind::Reg => self.registers(operand.regs)?,

@@ -6,8 +6,8 @@ use sass::{Flags, Mod, Op};
 
 use super::Context;
 use crate::fault::Exec;
-use crate::float::{Format, Rounding, saturate, sum_to_odd};
-use crate::warp::{Lanes, bit, mask_of, per_lane};
+use crate::float::{Format, Rounding, format_of, saturate, sum_to_odd};
+use crate::lanes::{Lanes, bit, mask_of, per_lane};
 
 pub const SCALES: &[Mod] = &[Mod::D8, Mod::D4, Mod::D2, Mod::M2, Mod::M4, Mod::M8];
 pub const FUNCTIONS: &[Mod] = {
@@ -175,7 +175,7 @@ pub fn approximate(cx: &mut Context) -> Exec {
             result => flush((result.to_bits() >> 32) as u32),
         });
     }
-    let format = cx.step.first_of(&[Mod::F16, Mod::BF16]).map_or(Format::F32, super::convert::format_of);
+    let format = cx.step.first_of(&[Mod::F16, Mod::BF16]).map_or(Format::F32, format_of);
     let flushes = format != Format::F16 && name != Some(Mod::TANH);
     let shift = if cx.flagged(0, Flags::H1 | Flags::H1_H1) { 16 } else { 0 };
     let values = cx.with_signs(0, cx.raw(0).map(|bits| bits >> shift), format.sign());

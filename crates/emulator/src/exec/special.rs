@@ -3,12 +3,12 @@
 use sass::SpecialReg;
 
 use super::Context;
+use crate::block::coordinates;
 use crate::device::SM_COUNT;
 use crate::fault::{Exec, stop};
-use crate::grid::coordinates;
+use crate::lanes::per_lane;
 use crate::memory::{LOCAL_WINDOW, SHARED_WINDOW, STACK_TOP};
-use crate::program::Source;
-use crate::warp::per_lane;
+use crate::operand::Source;
 
 /// Coarse enough that a timed wait ends soon.
 const TICKS_PER_INSTRUCTION: u64 = 16;

@@ -5,10 +5,9 @@ use std::fmt::Write;
 use super::Context;
 use super::access::Space;
 use crate::fault::{Exec, stop_lane};
-use crate::memory::{SYSTEM_CALL_BASE, garbage};
-use crate::warp::{Lanes, Mask, UNIFORM_PREDICATES, UNIFORM_ROWS, lanes, mask_of};
-
-pub const SYSTEM_CALLS: &[&str] = &["vprintf", "malloc", "free", "__assertfail"];
+use crate::lanes::{Lanes, Mask, lanes, mask_of};
+use crate::memory::{SYSTEM_CALL_BASE, SYSTEM_CALLS, garbage};
+use crate::operand::{UNIFORM_PREDICATES, UNIFORM_ROWS};
 
 const HEAP_BYTES: u64 = 8 << 20;
 const PRINT_BUFFER_BYTES: usize = 8 << 20;

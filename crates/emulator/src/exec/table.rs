@@ -5,7 +5,7 @@ use sass::{Inst, Mod, Op};
 
 use super::{
     CONDITIONS, Handler, access, asynchronous, atomic, collective, control, convert, double, integer, matrix,
-    mbarrier, packed, product, single, special, tensor_copy, warpgroup,
+    mbarrier, mma, packed, single, special, tensor_copy, warpgroup,
 };
 
 const COMBINATIONS: &[Mod] = &[AND, OR, XOR];
@@ -126,10 +126,10 @@ pub fn handler(inst: &Inst) -> Result<Handler, String> {
         Op::LDSM if inst.has(S4TO8) => (matrix::load_nibbles, &[&[S4TO8, M816, Two, Four]]),
         Op::LDSM | Op::STSM => (matrix::transfer, &[&[B16, M88, MT88, Two, Four]]),
         Op::MOVM => (matrix::transpose, &[&[B16, MT88]]),
-        Op::HMMA if inst.has(M8N8K4) => (product::multiply_step, &[&[M8N8K4, F16, F32], product::STEPS]),
+        Op::HMMA if inst.has(M8N8K4) => (mma::multiply_step, &[&[M8N8K4, F16, F32], mma::STEPS]),
         Op::HMMA | Op::QMMA | Op::IMMA | Op::BMMA | Op::DMMA => (
-            product::multiply,
-            &[convert::FLOATS, convert::INTEGERS, product::SHAPES, ROUNDINGS, &[SP, SAT, AND, XOR, POPC]],
+            mma::multiply,
+            &[convert::FLOATS, convert::INTEGERS, mma::SHAPES, ROUNDINGS, &[SP, SAT, AND, XOR, POPC]],
         ),
         Op::HGMMA | Op::QGMMA | Op::IGMMA | Op::BGMMA => {
             (warpgroup::issue, &[convert::FLOATS, convert::INTEGERS, WARPGROUP, &[SP, SAT, AND, POPC]])

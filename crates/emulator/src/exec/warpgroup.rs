@@ -1,60 +1,23 @@
 //! What four warps do together on sm_90a: `wgmma` and `setmaxnreg`.
 //!
-//! A product reads shared memory when it is issued, but its registers only when it is awaited. So code that
+//! An MMA reads shared memory when it is issued, but its registers only when it is awaited. So code that
 //! touches them in between gets wrong results. On the GPU another warp can start it as soon as this one has
-//! arrived, so an access between the arrival and the product is a race, and stops the run.
+//! arrived, so an access between the arrival and the MMA is a race, and stops the run.
 
-use sass::{File, Mod, Reg, RegMask};
+use sass::Mod;
 
 use super::Context;
 use super::access::Space;
 use super::matrix::require_whole_warp;
-use super::product::{Arithmetic, Factors, Term, sparse_positions};
+use super::mma::{Arithmetic, Factors, sparse_positions};
 use crate::fault::{Exec, stop};
+use crate::float::Term;
 use crate::memory::WINDOW_BYTES;
 use crate::warp::Blocked;
+use crate::wgmma::PendingMma;
 
-/// The depth of every dense product.
+/// The depth of every dense MMA.
 const ROW_BITS: usize = 256;
-
-pub struct PendingProduct {
-    at: u32,
-    /// How many groups had been committed before it.
-    group: u64,
-    adds: bool,
-    left: Option<Vec<Term>>,
-    right: Vec<Term>,
-}
-
-/// The general registers that a warp has used since its last `WARPGROUP.ARRIVE`.
-#[derive(Default)]
-pub struct SinceArrival {
-    read: RegMask,
-    written: RegMask,
-}
-
-fn general(regs: &[Reg]) -> RegMask {
-    let mut mask = RegMask::EMPTY;
-    let general = regs.iter().filter(|reg| reg.file() == File::General && !reg.is_constant());
-    general.for_each(|reg| mask.insert(reg.number()));
-    mask
-}
-
-impl SinceArrival {
-    pub fn note(&mut self, inst: &sass::Inst) -> Exec {
-        let (read, written) = (general(inst.uses()), general(inst.defs()));
-        if inst.op == sass::Op::WARPGROUP_ARRIVE {
-            *self = Self::default();
-        } else if sass::latency::Class::of(inst, sass::Target::Sm90a) != sass::latency::Class::GroupMma {
-            (self.read, self.written) = (self.read | read, self.written | written);
-        } else if let Some(number) = ((read | written) & self.written | written & self.read).first() {
-            return stop(format!(
-                "R{number} was used after the last WARPGROUP.ARRIVE, when another warp could already start this MMA"
-            ));
-        }
-        Ok(())
-    }
-}
 
 /// Within each eight rows of 128 bytes, the 16-byte pieces of a `width`-byte line are permuted.
 pub fn swizzled(address: usize, width: usize) -> usize {
@@ -85,7 +48,7 @@ fn described(
             }
         };
         let address = cx.warp.rank as u64 * WINDOW_BYTES + swizzled(start + offset, width) as u64;
-        // At -O0 ptxas commits an empty group with a product of the reserved first KiB, and drops the result.
+        // At -O0 ptxas commits an empty group with an MMA of the reserved first KiB, and drops the result.
         let bytes = match start {
             0 => &mut [0xff; 4][..bits.div_ceil(8)],
             _ => cx.bytes(Space::Shared, address, bits.div_ceil(8), 0, false)?,
@@ -100,7 +63,7 @@ pub fn issue(cx: &mut Context) -> Exec {
     require_whole_warp(cx)?;
     let (warp, descriptors) = (cx.warp.first_thread as usize / 32, cx.step.srcs[1]);
     let group = cx.cluster.blocks[cx.warp.rank].committed_groups[warp];
-    // An empty group is committed by a product that writes nothing.
+    // An empty group is committed by an MMA that writes nothing.
     if cx.step.dsts[0].words() > 0 {
         let pair = |first| {
             u64::from(cx.warp.word(&descriptors, first)[0])
@@ -111,7 +74,7 @@ pub fn issue(cx: &mut Context) -> Exec {
         let rows = warp % 4 * 16..warp % 4 * 16 + 16;
         let left = cx.step.srcs[0].is_absent().then(|| described(cx, 0, left, rows)).transpose()?;
         let (right, adds) = (described(cx, 1, right, 0..columns)?, cx.predicate(3, true) != 0);
-        cx.warp.pending_products.push_back(PendingProduct { at: cx.path.at, group, adds, left, right });
+        cx.warp.pending_mmas.push_back(PendingMma { at: cx.path.at, group, adds, left, right });
     }
     cx.cluster.blocks[cx.warp.rank].committed_groups[warp] += u64::from(cx.step.has(Mod::GSB0));
     Ok(())
@@ -121,18 +84,18 @@ pub fn await_groups(cx: &mut Context) -> Exec {
     require_whole_warp(cx)?;
     let committed = cx.cluster.blocks[cx.warp.rank].committed_groups[cx.warp.first_thread as usize / 32];
     let (complete, own_step) = (committed.saturating_sub(cx.step.srcs[0].value().into()), cx.step);
-    while let Some(product) = cx.warp.pending_products.pop_front_if(|product| product.group < complete) {
-        cx.step = cx.program.step(product.at)?;
+    while let Some(mma) = cx.warp.pending_mmas.pop_front_if(|mma| mma.group < complete) {
+        cx.step = cx.program.step(mma.at)?;
         let arithmetic = Arithmetic::of(cx);
         let (stored, is_sparse) = (ROW_BITS / arithmetic.factor_bits(), cx.has(Mod::SP));
         let factors = Factors {
             rows: 16,
-            columns: (product.right.len() / stored) >> u32::from(is_sparse),
-            left: product.left.unwrap_or_else(|| arithmetic.fragment(cx, 0, 16, stored)),
-            right: product.right,
+            columns: (mma.right.len() / stored) >> u32::from(is_sparse),
+            left: mma.left.unwrap_or_else(|| arithmetic.fragment(cx, 0, 16, stored)),
+            right: mma.right,
             positions: is_sparse.then(|| sparse_positions(cx, arithmetic.factor_bits(), stored)),
         };
-        factors.multiply(cx, arithmetic, product.adds);
+        factors.multiply(cx, arithmetic, mma.adds);
     }
     cx.step = own_step;
     cx.block(Blocked::Warpgroup { groups: complete });

@@ -112,13 +112,13 @@ impl Generator {
                 vec![wait(1), self.fold(second), self.meanwhile(&inside)],
             ]
             .concat(),
-            // A matrix product's loop, which leaves a group in flight from round to round.
+            // A GEMM's loop, which leaves a group in flight from round to round.
             2 => {
                 let inside = Place { repeats: 3 * inside.repeats, ..inside };
                 let round = [self.commit_group(first, Start::Busy, &inside), vec![wait(1)]].concat();
                 self.rounds(round, place)
             }
-            // Attention's loop: one product gives the factors of the next, which the next round awaits.
+            // Attention's loop: one MMA gives the factors of the next, which the next round awaits.
             _ => {
                 let inside = Place { repeats: 3 * inside.repeats, ..inside };
                 let round = [
