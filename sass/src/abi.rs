@@ -41,10 +41,10 @@ pub fn caller_saved() -> RegSet {
     File::ALL.into_iter().flat_map(all).filter(is_saved_by_caller).collect()
 }
 
-/// From sm_80, ptxas counts on any function with the name of one of these of the driver's to leave R32 and up alone.
+/// The registers that ptxas counts on any function to keep that has the name of one of these of the driver's.
 pub fn kept_by_name(target: Target, name: &str) -> RegMask {
     match name {
-        "vprintf" | "malloc" | "free" | "__assertfail" if target.sm() >= 80 => {
+        "vprintf" | "malloc" | "free" | "__assertfail" if target.driver_calls_keep_high_registers() => {
             RegMask::run(32, File::General.size() - 32)
         }
         _ => RegMask::EMPTY,
@@ -60,7 +60,7 @@ pub fn changed_by_driver(target: Target, name: &str) -> RegSet {
 
 /// Whether a call can learn its own return address with one `LEPC`.
 pub fn has_labelled_lepc(target: Target) -> bool {
-    target.sm() >= 90
+    target.has_labelled_lepc()
 }
 
 /// Where one 32-bit word of an argument or result is.

@@ -6,7 +6,7 @@ use ir::ssa::Instruction;
 use ir::{Effects, Pos};
 use smallvec::SmallVec;
 
-use crate::{Control, Flags, Kind, Mod, Mods, Op, Operand, OperandRef, Reg};
+use crate::{Control, DstIndex, Flags, Kind, Mod, Mods, Op, Operand, OperandRef, Reg, Src, SrcIndex};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Guard {
@@ -139,13 +139,36 @@ impl Inst {
     }
 
     #[inline]
-    pub fn dst(&self, index: usize) -> OperandRef<'_> {
+    pub fn dst(&self, index: impl DstIndex) -> OperandRef<'_> {
+        let index = index.position(self.op);
         self.operand(if index < self.dst_count() { index } else { usize::MAX })
     }
 
     #[inline]
-    pub fn src(&self, index: usize) -> OperandRef<'_> {
-        self.operand(self.dst_count() + index)
+    pub fn src(&self, index: impl SrcIndex) -> OperandRef<'_> {
+        self.operand(self.dst_count() + index.position(self.op))
+    }
+
+    /// Absent if the operation has no source of that name.
+    #[inline]
+    pub fn src_if_named(&self, name: Src) -> OperandRef<'_> {
+        self.operand(self.op.position_of(name).map_or(usize::MAX, |index| self.dst_count() + index))
+    }
+
+    /// A source that can only be an immediate. Anything else there is an internal error.
+    #[inline]
+    pub fn immediate(&self, name: Src) -> u32 {
+        self.src(name).imm().unwrap_or_else(|| panic!("{name:?} of {:?} is no immediate", self.op))
+    }
+
+    /// The byte offset of an address, unless linking has yet to fill it in.
+    #[inline]
+    pub fn offset(&self) -> Option<i32> {
+        match self.src(Src::Offset).kind {
+            Kind::Absent => Some(0),
+            Kind::Imm(bits) => Some(bits as i32),
+            _ => None,
+        }
     }
 
     #[inline]
@@ -181,14 +204,15 @@ impl Inst {
     }
 
     /// Replaces a source, adding absent ones before it if need be.
-    pub fn set_src(&mut self, index: usize, operand: OperandRef<'_>) {
-        let slot = self.dst_count() + index;
+    pub fn set_src(&mut self, index: impl SrcIndex, operand: OperandRef<'_>) {
+        let slot = self.dst_count() + index.position(self.op);
         self.pad_slots(self.slots.len(), (slot + 1).saturating_sub(self.slots.len()));
         self.replace_slot(slot, operand);
     }
 
     /// Replaces a destination, adding absent ones before it if need be. There must be no kept values.
-    pub fn set_dst(&mut self, index: usize, operand: OperandRef<'_>) {
+    pub fn set_dst(&mut self, index: impl DstIndex, operand: OperandRef<'_>) {
+        let index = index.position(self.op);
         let missing = (index + 1).saturating_sub(self.dst_count());
         self.pad_slots(self.dst_count(), missing);
         self.dst_count += missing as u8;
@@ -198,8 +222,8 @@ impl Inst {
 
     /// The flags of a source that is there.
     #[inline]
-    pub fn src_flags_mut(&mut self, index: usize) -> &mut Flags {
-        let slot = self.dst_count() + index;
+    pub fn src_flags_mut(&mut self, index: impl SrcIndex) -> &mut Flags {
+        let slot = self.dst_count() + index.position(self.op);
         &mut self.slots[slot].flags
     }
 

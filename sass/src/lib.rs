@@ -4,6 +4,7 @@
 //! before allocation, on virtual registers in SSA form, and after it.
 
 pub mod abi;
+mod class;
 mod control;
 mod function;
 mod inst;
@@ -23,10 +24,10 @@ pub use control::{Control, SCOREBOARDS};
 pub use function::{Code, Function, VirtualRegs};
 pub use inst::{Guard, Inst};
 pub use modifier::{Mod, Mods};
-pub use op::{Op, OpInfo, Role};
+pub use op::{Dst, DstIndex, Family, Op, OpInfo, Role, Src, SrcIndex};
 pub use operand::{Flags, Kind, Operand, OperandRef, Reference, Regs};
 pub use placement::{Place, Placement};
 pub use reg::{File, Reg};
 pub use reg_set::{RegMask, RegSet};
 pub use special::SpecialReg;
-pub use target::Target;
+pub use target::{ClusterOffsets, DistanceTables, LargeParams, ParamWindow, Target};

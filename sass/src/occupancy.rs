@@ -12,10 +12,6 @@ pub const MAX_REGISTER_COUNT: u32 = 255;
 /// A lower limit is raised to this one, which the calling convention needs.
 pub const MIN_REGISTER_LIMIT: u32 = 24;
 
-/// An SM has four partitions, each with its own warps and 512 registers for each lane.
-const PARTITIONS: u32 = 4;
-const REGISTERS_PER_LANE: u32 = 512;
-const GRANULE: u32 = 8;
 const WARP_SIZE: u32 = 32;
 /// The time that one resident warp waits, over the time that it works. More warps divide it among them.
 const LATENCY_OF_ONE_WARP: f32 = 8.0;
@@ -24,19 +20,20 @@ const STEEP_STEP: f32 = 0.08;
 
 /// The warps that fit on one SM when each thread has `count` registers.
 pub fn resident_warps(target: Target, count: u32) -> u32 {
-    let per_partition = REGISTERS_PER_LANE / count.max(1).next_multiple_of(GRANULE);
-    (per_partition * PARTITIONS).min(target.max_warps_per_sm())
+    let per_partition =
+        target.registers_per_lane() / count.max(1).next_multiple_of(target.register_granule());
+    (per_partition * target.partitions_per_sm()).min(target.max_warps_per_sm())
 }
 
 /// The largest count that lets `warps` warps be resident.
-pub fn count_for_warps(warps: u32) -> u32 {
-    let share = REGISTERS_PER_LANE / warps.div_ceil(PARTITIONS).max(1);
-    (share - share % GRANULE).clamp(MIN_REGISTER_LIMIT, MAX_REGISTER_COUNT)
+pub fn count_for_warps(target: Target, warps: u32) -> u32 {
+    let share = target.registers_per_lane() / warps.div_ceil(target.partitions_per_sm()).max(1);
+    (share - share % target.register_granule()).clamp(MIN_REGISTER_LIMIT, MAX_REGISTER_COUNT)
 }
 
 /// The largest count that keeps as many warps resident as `count` does, whatever the block size.
 pub fn step_ceiling(target: Target, count: u32) -> u32 {
-    count_for_warps(resident_warps(target, count))
+    count_for_warps(target, resident_warps(target, count))
 }
 
 /// The last count of each step of occupancy, lowest first.
@@ -46,17 +43,9 @@ pub fn steps(target: Target) -> impl Iterator<Item = u32> {
     })
 }
 
-pub fn max_blocks_per_sm(target: Target) -> u32 {
-    match target.sm() {
-        75 | 86 => 16,
-        89 => 24,
-        _ => 32,
-    }
-}
-
 /// The blocks of `threads` threads that fit on one SM, shared memory aside.
 pub fn resident_blocks(target: Target, count: u32, threads: u32) -> u32 {
-    (resident_warps(target, count) / threads.div_ceil(WARP_SIZE).max(1)).min(max_blocks_per_sm(target))
+    (resident_warps(target, count) / threads.div_ceil(WARP_SIZE).max(1)).min(target.max_blocks_per_sm())
 }
 
 /// The most threads that a block of the kernel has, if it says.
@@ -71,9 +60,9 @@ pub fn count_limit(target: Target, bounds: &LaunchBounds) -> Option<u32> {
     let by_threads = block_threads(bounds).map(|threads| {
         let warps = threads.div_ceil(WARP_SIZE);
         let fits = |&blocks: &u32| {
-            blocks <= max_blocks_per_sm(target) && blocks.saturating_mul(warps) <= target.max_warps_per_sm()
+            blocks <= target.max_blocks_per_sm() && blocks.saturating_mul(warps) <= target.max_warps_per_sm()
         };
-        count_for_warps(warps * bounds.min_blocks_per_sm.filter(fits).unwrap_or(1).max(1))
+        count_for_warps(target, warps * bounds.min_blocks_per_sm.filter(fits).unwrap_or(1).max(1))
     });
     let stated = bounds.max_registers.map(|count| count.clamp(MIN_REGISTER_LIMIT, MAX_REGISTER_COUNT));
     by_threads.into_iter().chain(stated).min()
@@ -140,7 +129,7 @@ impl Steps {
     }
 
     fn ceiling(self, count: u32) -> u32 {
-        count_for_warps(self.resident_warps(count)).max(count).min(self.register_limit)
+        count_for_warps(self.target, self.resident_warps(count)).max(count).min(self.register_limit)
     }
 }
 

@@ -14,7 +14,7 @@ fn count_after(inst: &Inst) -> Option<u32> {
 
 pub fn has_roles(function: &Function) -> bool {
     let mut insts = function.body.blocks.values().flat_map(|data| &data.insts);
-    function.target == crate::Target::Sm90a && insts.any(|inst| inst.op == Op::USETMAXREG)
+    function.target.has_register_reallocation() && insts.any(|inst| inst.op == Op::USETMAXREG)
 }
 
 /// For each block, the register count that holds throughout it. Where paths meet, the lowest.

@@ -2,7 +2,8 @@
 
 use super::Class::{self, *};
 use super::Queue;
-use crate::{File, Inst, Op, Target};
+use crate::DistanceTables::{Ampere, Hopper, Turing};
+use crate::{Family, File, Inst, Op, Target};
 
 /// No distance is longer.
 pub const MAX_DISTANCE: u32 = 40;
@@ -17,7 +18,6 @@ pub enum Read {
 #[derive(Clone, Copy, Debug)]
 pub struct Latencies {
     pub(super) target: Target,
-    pub(super) sm: u32,
 }
 
 /// The column of the tables of general registers: ALU, FMA, wide, half, double, MMA, transcendental, memory.
@@ -37,7 +37,7 @@ fn column(reader: Class) -> usize {
 
 impl Latencies {
     pub fn new(target: Target) -> Self {
-        Self { target, sm: target.sm() }
+        Self { target }
     }
 
     #[inline]
@@ -54,7 +54,7 @@ impl Latencies {
     #[inline]
     pub fn queue(self, op: Op) -> Option<Queue> {
         match op {
-            Op::LDG if self.sm >= 90 => Some(Queue::Global),
+            Op::LDG if self.target.global_loads_read_in_order() => Some(Queue::Global),
             Op::LDS | Op::LDSM | Op::STS => Some(Queue::Shared),
             _ => None,
         }
@@ -68,14 +68,13 @@ impl Latencies {
         }
         match file {
             File::General if reader == GroupMma && writer < GroupMma => {
-                u32::from(self.ampere_row(writer, Alu)[0]).max(5) + 7
+                u32::from(self.general_row(writer, Alu)[0]).max(5) + 7
             }
-            File::General if self.sm == 75 => turing_row(writer, reader)[column(reader)].into(),
-            File::General => self.ampere_row(writer, reader)[column(reader)].into(),
+            File::General => self.general_row(writer, reader)[column(reader)].into(),
             File::Predicate => self.predicate(writer, reader, read == Read::Early),
             File::Uniform if read == Read::Early => uniform(writer, ConstantLoad),
-            File::Uniform if matches!(self.sm, 80 | 86) && writer == Uniform && reader.is_queued() => {
-                uniform(writer, reader).max(10)
+            File::Uniform if writer == Uniform && reader.is_queued() => {
+                uniform(writer, reader).max(self.target.uniform_to_queue_distance())
             }
             File::Uniform => uniform(writer, reader),
             File::UniformPredicate => match (writer, reader) {
@@ -85,60 +84,43 @@ impl Latencies {
                 (_, Uniform) => 4,
                 _ => 6,
             },
-            File::Barrier if reader == Special || self.sm == 75 => 17,
-            File::Barrier => 11,
+            File::Barrier if reader == Special => 17,
+            File::Barrier => self.target.barrier_read_distance(),
         }
     }
 
     #[inline]
-    fn ampere_row(self, writer: Class, reader: Class) -> [u8; 8] {
-        match writer {
-            Alu | Vote => [4, 5, 5, 6, 6, 7, 4, 5],
-            Float | Multiply if reader == ConstantLoad => [6; 8],
-            Float | Multiply => [5, 4, 4, 5, 6, 7, 4, 5],
-            Wide => [5, 4, 6, 5, 6, 7, 4, 6],
-            Half | HalfCompare => [5, 5, 5, if writer == reader { 4 } else { 5 }, 6, 7, 4, 6],
-            HalfWiden => [5, 5, 5, 5, 6, 7, 4, 6],
-            Dispatch => [9, 11, 11, 11, 11, 13, 11, 11],
-            Carryless => [12, 12, 12, 12, if reader == Carryless { 10 } else { 12 }, 15, 8, 9],
-            HalfMma | Double if reader == Carryless => [10; 8],
-            HalfMma => [10, 10, 10, 10, 8, 13, 10, 10],
-            Double if self.sm >= 90 => [10, 10, 10, 10, 8, 13, 6, 7],
-            Double => [10, 10, 10, 10, 6, 11, 6, 7],
-            Mma14 => [13, 13, 13, 13, 15, 14, 13, 13],
-            Mma16 => [16, 16, 16, 16, 18, 16, 16, 16],
-            DoubleMma if self.sm < 90 => [25, 25, 25, 25, 26, 26, 25, 25],
-            Mma24 | DoubleMma => [24, 24, 24, 24, 26, 24, 24, 24],
-            Mma33 => [33, 33, 33, 33, 35, 33, 33, 33],
-            GroupMma => [5, 5, 5, 5, 6, 4, 5, 5],
-            GroupArrive | GroupWait => [2; 8],
-            _ => [13; 8],
+    fn general_row(self, writer: Class, reader: Class) -> [u8; 8] {
+        match self.target.distance_tables() {
+            Turing => turing_row(writer, reader),
+            Ampere => ampere_row(writer, reader),
+            Hopper => hopper_row(writer, reader),
         }
     }
 
     #[inline]
     fn predicate(self, writer: Class, reader: Class, guard: bool) -> u32 {
-        let turing = self.sm == 75;
+        let tables = self.target.distance_tables();
         let chained = writer == Double && reader == Double;
         if guard || (reader.reads_early(File::Predicate) && !chained) {
-            return match writer {
-                Double if turing => 15,
-                Double => 14,
+            return match (writer, tables) {
+                (Double, Turing) => 15,
+                (Double, Ampere | Hopper) => 14,
                 // ptxas never comes closer to an `R2P`, and only Hopper could be tried.
-                Vote if turing => 17,
-                Vote if self.sm < 90 => 15,
-                Half | HalfCompare if turing => 14,
+                (Vote, Turing) => 17,
+                (Vote, Ampere) => 15,
+                (Half | HalfCompare, Turing) => 14,
                 _ if reader == UniformMove && !guard => 14,
-                _ if turing && reader != Control => 12,
-                _ => 13,
+                (_, Turing) if reader != Control => 12,
+                (_, Turing | Ampere | Hopper) => 13,
             };
         }
-        match (writer, reader) {
-            (Double, _) if turing => 9,
-            (Half | HalfCompare, _) | (_, Half | HalfCompare) if turing => 8,
-            (Double, _) | (Wide, Wide) | (_, Half | HalfCompare) => 6,
-            (Alu, Alu) | (Multiply | Wide, Multiply) => 4,
-            (Alu | Multiply | Wide | Half | HalfCompare, _) => 5,
+        match (writer, reader, tables) {
+            (Double, _, Turing) => 9,
+            (Half | HalfCompare, _, Turing) | (_, Half | HalfCompare, Turing) => 8,
+            (Double, ..) | (Wide, Wide, _) | (_, Half | HalfCompare, _) => 6,
+            (Alu, Alu, _) | (Multiply | Wide, Multiply, _) => 4,
+            (Alu | Multiply | Wide | Half | HalfCompare, ..) => 5,
             _ => 13,
         }
     }
@@ -168,7 +150,11 @@ impl Latencies {
         let as_read = self.read_after_write(first, file, second, Read::Operand);
         let quick = |class| matches!(class, Alu | Float | Multiply);
         match file {
-            File::General | File::Predicate if self.sm >= 80 && quick(first) && quick(second) => 2,
+            File::General | File::Predicate
+                if self.target.has_quick_overwrite() && quick(first) && quick(second) =>
+            {
+                2
+            }
             // These units read their operands late, but that does not make their results late.
             File::General if second.is_queued() => {
                 as_read.max(self.read_after_write(first, file, Alu, Read::Operand)).max(6)
@@ -194,7 +180,7 @@ impl Latencies {
             // `R2P` writes back what it has read.
             (Vote, _) if file == File::Predicate => 2,
             (Uniform, UniformMove) => 3,
-            (_, Special) if self.sm == 75 && file == File::Barrier => 9,
+            (_, Special) if file == File::Barrier => self.target.barrier_overwrite_distance(),
             (_, Alu | Float | Multiply | Wide | Uniform | Pseudo) => 1,
             (_, UniformMove) if reader != UniformMove => 1,
             _ => 2,
@@ -218,7 +204,7 @@ impl Latencies {
             Special if inst.op == Op::BMOV => 5,
             Special if inst.op == Op::B2R => 2,
             Special if inst.op == Op::USETMAXREG => 11,
-            Remote if matches!(inst.op, Op::UBLKCP | Op::UBLKRED | Op::UBLKPF) => 12,
+            Remote if inst.op.is(Family::BULK_COPY) => 12,
             Remote if matches!(inst.op, Op::CCTL | Op::CCTLL) => 5,
             Remote | GroupWait => 2,
             _ => 1,
@@ -252,6 +238,40 @@ fn turing_row(writer: Class, reader: Class) -> [u8; 8] {
         Mma14 => [10; 8],
         Mma16 => [14; 8],
         _ => [22; 8],
+    }
+}
+
+#[inline]
+fn ampere_row(writer: Class, reader: Class) -> [u8; 8] {
+    match writer {
+        Alu | Vote => [4, 5, 5, 6, 6, 7, 4, 5],
+        Float | Multiply if reader == ConstantLoad => [6; 8],
+        Float | Multiply => [5, 4, 4, 5, 6, 7, 4, 5],
+        Wide => [5, 4, 6, 5, 6, 7, 4, 6],
+        Half | HalfCompare => [5, 5, 5, if writer == reader { 4 } else { 5 }, 6, 7, 4, 6],
+        HalfWiden => [5, 5, 5, 5, 6, 7, 4, 6],
+        Dispatch => [9, 11, 11, 11, 11, 13, 11, 11],
+        Carryless => [12, 12, 12, 12, if reader == Carryless { 10 } else { 12 }, 15, 8, 9],
+        HalfMma | Double if reader == Carryless => [10; 8],
+        HalfMma => [10, 10, 10, 10, 8, 13, 10, 10],
+        Double => [10, 10, 10, 10, 6, 11, 6, 7],
+        Mma14 => [13, 13, 13, 13, 15, 14, 13, 13],
+        Mma16 => [16, 16, 16, 16, 18, 16, 16, 16],
+        DoubleMma => [25, 25, 25, 25, 26, 26, 25, 25],
+        Mma24 => [24, 24, 24, 24, 26, 24, 24, 24],
+        Mma33 => [33, 33, 33, 33, 35, 33, 33, 33],
+        GroupMma => [5, 5, 5, 5, 6, 4, 5, 5],
+        GroupArrive | GroupWait => [2; 8],
+        _ => [13; 8],
+    }
+}
+
+#[inline]
+fn hopper_row(writer: Class, reader: Class) -> [u8; 8] {
+    match writer {
+        Double if reader != Carryless => [10, 10, 10, 10, 8, 13, 6, 7],
+        DoubleMma => ampere_row(Mma24, reader),
+        _ => ampere_row(writer, reader),
     }
 }
 

@@ -8,6 +8,7 @@ mod class;
 mod distance;
 mod speed;
 
-pub use class::{Class, Queue};
+pub use crate::class::Class;
+pub use class::Queue;
 pub use distance::{Latencies, MAX_DISTANCE, Read};
 pub use speed::Pipe;

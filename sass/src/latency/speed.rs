@@ -10,7 +10,7 @@ pub enum Pipe {
     /// Nothing but the issue slot.
     None,
     Alu,
-    /// On sm_86 and later, the half of the FMA unit that also does integers.
+    /// Where floats have a second pipe, the half of the FMA unit that also does integers.
     Fma,
     Half,
     Double,
@@ -35,21 +35,21 @@ impl Latencies {
     /// The pipe, and the cycles for which an instruction keeps it from the next one.
     #[inline]
     pub fn pipe(self, class: Class) -> (Pipe, u32) {
-        let hopper = self.sm >= 90;
+        let target = self.target;
         match class {
             Alu | Vote | Dispatch | ToUniform => (Pipe::Alu, 2),
-            Float if self.sm >= 86 => (Pipe::None, 1),
+            Float if target.has_second_float_pipe() => (Pipe::None, 1),
             Float | Multiply => (Pipe::Fma, 2),
             Wide => (Pipe::Fma, 4),
             Half | HalfCompare | HalfWiden => (Pipe::Half, 2),
             HalfMma => (Pipe::Double, 2),
-            Double => (Pipe::Double, if hopper { 2 } else { 4 }),
+            Double => (Pipe::Double, target.double_pipe_cycles()),
             Carryless => (Pipe::Double, 4),
-            Mma16 if self.sm == 75 => (Pipe::Tensor, 8),
-            Mma14 | Mma16 => (Pipe::Tensor, 4),
-            Mma24 => (Pipe::Tensor, if hopper { 6 } else { 8 }),
+            Mma14 => (Pipe::Tensor, 4),
+            Mma16 => (Pipe::Tensor, target.mma16_pipe_cycles()),
+            Mma24 => (Pipe::Tensor, target.mma24_pipe_cycles()),
             Mma33 | DoubleMma => (Pipe::Tensor, 16),
-            Uniform => (Pipe::Uniform, if hopper { 1 } else { 2 }),
+            Uniform => (Pipe::Uniform, target.uniform_pipe_cycles()),
             Transcendental => (Pipe::Transcendental, 8),
             ConstantLoad => (Pipe::Constant, 4),
             Shuffle | Shared | Local | Global | AsyncCopy | Commit => (Pipe::Memory, 4),
@@ -64,7 +64,7 @@ impl Latencies {
             Global | Commit => 600,
             Remote => 100,
             Local => 40,
-            Double | Carryless if self.sm != 80 => 48,
+            Double | Carryless => self.target.double_result_cycles(),
             Shared | ConstantLoad | DoubleMma => 32,
             Shuffle | Special => 26,
             Transcendental => 20,

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use sass::Target;
-use sass::occupancy::{max_blocks_per_sm, resident_warps, steps};
+use sass::occupancy::{resident_warps, steps};
 
 use super::Details;
 use crate::Resources;
@@ -43,7 +43,7 @@ impl Occupancy {
     pub fn of(resources: &Resources, details: &Details) -> Self {
         let (target, threads) = (details.target, details.block_threads.unwrap_or(USUAL_THREADS));
         let (block_warps, most_warps) = (threads.div_ceil(32).max(1), target.max_warps_per_sm());
-        let by_shape = max_blocks_per_sm(target).min(most_warps / block_warps);
+        let by_shape = target.max_blocks_per_sm().min(most_warps / block_warps);
         let by_shared = blocks_by_shared_memory(target, resources.shared_bytes);
         let blocks_with =
             |count: u32| (resident_warps(target, count) / block_warps).min(by_shape).min(by_shared);

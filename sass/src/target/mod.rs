@@ -1,0 +1,26 @@
+//! The architectures, and the one description of each that every stage asks.
+
+mod facts;
+mod table;
+
+pub use facts::{ClusterOffsets, DistanceTables, LargeParams, ParamWindow};
+pub use table::Target;
+
+impl Target {
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|target| target.name() == name)
+    }
+}
+
+impl std::fmt::Display for Target {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str(self.name())
+    }
+}
+
+impl Target {
+    pub const BLOCK_SIZE_OFFSET: u32 = 0x0;
+    pub const GRID_SIZE_OFFSET: u32 = 0xc;
+    pub const LOCAL_WINDOW_OFFSET: u32 = 0x20;
+    pub const STACK_POINTER_OFFSET: u32 = 0x28;
+}
