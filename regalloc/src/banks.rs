@@ -3,7 +3,7 @@
 //! Even registers are one bank and odd ones the other, and each gives one operand a cycle. A source
 //! that the previous instruction read in the same position comes from the reuse cache instead.
 
-use sass::{File, Inst, Op, Reg};
+use sass::{Family, File, Inst, Op, Reg};
 use smallvec::SmallVec;
 
 use crate::operands::is_value;
@@ -11,14 +11,15 @@ use crate::operands::is_value;
 fn reads_single_words(op: Op) -> bool {
     use Op::*;
     matches!(op, IMAD | IADD3 | LOP3 | SHF | PRMT | LEA | IDP | SEL | IMNMX | VIMNMX | ISETP)
-        || matches!(op, FSEL | FMNMX | FSETP | F2FP | HFMA2 | HADD2 | HMUL2)
+        || matches!(op, FSEL | FMNMX | FSETP | F2FP)
+        || op.is(Family::HALF_ARITHMETIC)
 }
 
 /// Calls `visit` with each such pair and its cost in quarters of a cycle.
 pub fn rivals(insts: &[Inst], mut visit: impl FnMut(Reg, Reg, u32)) {
     let (mut cached, mut squared) = ([None; 3], None);
     for inst in insts {
-        let issues_every_cycle = matches!(inst.op, Op::FFMA | Op::FADD | Op::FMUL);
+        let issues_every_cycle = inst.op.is(Family::SINGLE_ARITHMETIC);
         if !issues_every_cycle && !reads_single_words(inst.op) {
             cached = [None; 3];
             continue;

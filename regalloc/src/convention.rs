@@ -6,7 +6,7 @@
 use ir::ssa::{Terminator, use_counts};
 use ir::{Block, CallSite, FunctionKind};
 use sass::abi::{self, Layout, Word};
-use sass::{File, Function, Inst, Op, Reg, RegMask, RegSet};
+use sass::{File, Function, Inst, Op, Reg, RegMask, RegSet, Src};
 
 use crate::emit::{self, Insertions};
 use crate::operands::{index, is_value};
@@ -107,7 +107,8 @@ impl Convention {
     }
 
     pub fn set_regions(&mut self, usable_by_block: Vec<u32>) {
-        let most = usable_by_block.iter().copied().filter(|&usable| usable != u32::MAX).max().unwrap_or(0);
+        let most = usable_by_block.iter().copied().filter(|&usable| usable != u32::MAX).max();
+        let most = most.expect("the entry is reachable");
         self.allowed[File::General] = RegMask::run(0, most) - RegMask::run(Reg::SP.number(), 1);
         self.usable_by_block = usable_by_block;
     }
@@ -121,7 +122,7 @@ impl Convention {
     }
 
     pub fn call(&self, invoke: &Inst) -> &Call {
-        &self.calls[invoke.src(0).imm().unwrap_or_default() as usize]
+        &self.calls[invoke.immediate(Src::Site) as usize]
     }
 
     /// What the function's own caller can find changed by its calls.
@@ -155,7 +156,7 @@ impl Convention {
         for data in function.body.blocks.values_mut() {
             let returns = !matches!(data.terminator, Terminator::Trap | Terminator::Unreachable);
             for (at, inst) in data.insts.iter_mut().enumerate().filter(|(_, inst)| inst.op == Op::INVOKE) {
-                let site = &function.calls[ir::CallSiteId::from_u32(inst.src(0).imm().unwrap_or_default())];
+                let site = &function.calls[ir::CallSiteId::from_u32(inst.immediate(Src::Site))];
                 let layout = Layout::of(&site.signature);
                 let results_start = layout.argument_bytes.next_multiple_of(layout.align);
                 let stack_bytes = (results_start + layout.result_bytes).next_multiple_of(layout.align);
@@ -184,7 +185,7 @@ impl Convention {
                     }
                 }
                 lowered = lowered.with_src(self.calls.len() as u32);
-                let pointer = inst.src(1).regs;
+                let pointer = inst.src(Src::Pointer).regs;
                 let mut in_registers: Vec<(u32, Reg)> =
                     (call.address..).zip(pointer.iter().copied()).collect();
                 if let [Reg::RZ] = pointer {

@@ -64,11 +64,11 @@ pub fn run(
         }
     }
     let must_spill = ranges.excess(File::General) > 0;
-    let mut slacks = SLACKS.into_iter().skip(usize::from(ranges.excess(File::General) > SMALL_EXCESS));
+    let slacks = &SLACKS[usize::from(ranges.excess(File::General) > SMALL_EXCESS)..];
     // Without spilling, a first attempt leaves the function as good as it was.
     let mut original = must_spill.then(|| function.clone());
-    let mut best = attempt(function, flow, ranges, convention, request, slacks.next().unwrap_or(0))?;
-    for slack in slacks {
+    let mut best = attempt(function, flow, ranges, convention, request, slacks[0])?;
+    for &slack in &slacks[1..] {
         if best.plan.is_good || request.settings.opt_level == 0 {
             break;
         }

@@ -6,7 +6,7 @@
 use ir::ssa::Terminator;
 use ir::{Block, Extent, FunctionKind, Pos};
 use sass::occupancy::HIDDEN_REGISTERS;
-use sass::{File, Function, Inst, Op, Operand, Reg, RegMask, RegSet, Regs, Target, abi};
+use sass::{File, Function, Inst, Op, Operand, Reg, RegMask, RegSet, Regs, Src, Target, abi};
 
 use crate::convention::{Convention, INCOMING_BIAS, OLD_STACK_POINTER};
 use crate::{Allocation, Request, Spill, emit};
@@ -135,8 +135,8 @@ fn open_frame(bytes: u32, align: Option<u32>) -> impl Iterator<Item = Inst> {
 
 /// Even a kernel with no frame sets the stack pointer: sanitizers and the trap handler use it.
 fn kernel_prologue(function: &Function) -> Vec<Inst> {
-    let top = Operand::constant(0, Target::STACK_POINTER_OFFSET as i32);
-    let first = if function.target.sm() >= 90 {
+    let top = Operand::constant(0, function.target.stack_pointer_offset() as i32);
+    let first = if function.target.loads_stack_pointer_with_ldc() {
         emit::load_constant(&[Reg::SP], top)
     } else {
         emit::constant(Reg::SP, top)
@@ -161,11 +161,11 @@ fn device_frame(
     for data in function.body.blocks.values_mut() {
         for inst in data.insts.iter_mut().filter(|inst| inst.uses().first() == Some(&Reg::SP)) {
             let place = match inst.op {
-                Op::LDL if inst.uses() == [Reg::SP] => 2,
+                Op::LDL if inst.uses() == [Reg::SP] => Src::Offset,
                 Op::IADD3
                     if function.signature.params.last().is_some_and(|last| last.extent == Extent::Open) =>
                 {
-                    1
+                    Src::B
                 }
                 _ => continue,
             };

@@ -32,7 +32,7 @@ mod warpgroup;
 
 use ir::{FunctionId, Pos, Settings, Unsupported};
 use sass::occupancy::{HIDDEN_REGISTERS, MAX_REGISTER_COUNT, MIN_REGISTER_LIMIT};
-use sass::{File, Function, Op, Reg, RegSet};
+use sass::{File, Function, Reg, RegSet};
 
 pub use crate::check::{Effort, check};
 use crate::convention::Convention;
@@ -170,13 +170,7 @@ fn allocate_and_check(
 fn run(function: &mut Function, request: &Request<'_>) -> Result<Allocation, Error> {
     let usable = request.limit.clamp(MIN_REGISTER_LIMIT, MAX_REGISTER_COUNT) - HIDDEN_REGISTERS;
     let mut allocation = Allocation::default();
-    let (mut has_regions, mut has_products) = (false, false);
-    for inst in
-        function.body.blocks.values().flat_map(|data| &data.insts).take_while(|_| function.target.sm() >= 90)
-    {
-        has_regions |= inst.op == Op::USETMAXREG;
-        has_products |= warpgroup::is_product(inst);
-    }
+    let (has_regions, has_products) = (sass::roles::has_roles(function), warpgroup::is_used(function));
     if has_regions {
         regions::split_blocks(function);
     }

@@ -10,7 +10,7 @@ use std::cmp::Reverse;
 
 use ir::Block;
 use rustc_hash::FxHashMap;
-use sass::{File, Function, Inst, Op, Reg};
+use sass::{Family, File, Function, Inst, Reg, Src};
 use smallvec::{SmallVec, smallvec};
 
 use crate::banks;
@@ -121,7 +121,7 @@ impl MergeSets {
                 {
                     merged.start_set(defs, weight, &mut spans).floor = floor(inst, defs) as u8;
                 }
-                if crate::warpgroup::is_product(inst) {
+                if inst.op.is(Family::WARPGROUP_MMA) {
                     for source in values(inst.uses()).filter(|&source| wanted(source)) {
                         let set = merged.place_of(source).set as usize;
                         merged.sets[set].floor = floor(inst, &[source]) as u8;
@@ -347,14 +347,14 @@ impl MergeSets {
     ) {
         let in_loop = flow.loops.depth(block) > 0;
         for (inst, point) in function.body[block].insts.iter().zip(ranges.start(block) + 1..) {
-            let is_matrix = matches!(inst.op, Op::HMMA | Op::IMMA | Op::QMMA | Op::BMMA | Op::DMMA);
-            let Some(&def) = inst.defs().first().filter(|_| in_loop || is_matrix) else { continue };
+            let is_mma = inst.op.is(Family::WARP_MMA);
+            let Some(&def) = inst.defs().first().filter(|_| in_loop || is_mma) else { continue };
             if !is_value(def) || def.file() != File::General || !wanted(def) {
                 continue;
             }
             let (result, width) = (self.place_of(def), inst.dst(0).regs.len());
-            if is_matrix {
-                if let Some(addend) = inst.src(2).reg().filter(|&addend| is_value(addend)) {
+            if is_mma {
+                if let Some(addend) = inst.src(Src::Accumulator).reg().filter(|&addend| is_value(addend)) {
                     self.join_values(def, addend);
                 }
                 continue;

@@ -1,9 +1,7 @@
 //! What an instruction asks of the registers that its operands are in.
 
-use sass::{File, Inst, Op, Reg};
+use sass::{Family, File, Inst, Op, Reg};
 use smallvec::SmallVec;
-
-use crate::warpgroup::is_product;
 
 /// ptxas gives a warpgroup's matrix product no register below this one.
 const FIRST_PRODUCT_REGISTER: u32 = 24;
@@ -37,7 +35,11 @@ pub fn alignment(width: usize) -> u32 {
 /// The lowest register at which an operand of the instruction may start.
 #[inline]
 pub fn floor(inst: &Inst, operand: &[Reg]) -> u32 {
-    if is_product(inst) && operand[0].file() == File::General { FIRST_PRODUCT_REGISTER } else { 0 }
+    if inst.op.is(Family::WARPGROUP_MMA) && operand[0].file() == File::General {
+        FIRST_PRODUCT_REGISTER
+    } else {
+        0
+    }
 }
 
 /// A destination, and the values that must be in its registers beforehand, if any.

@@ -6,7 +6,7 @@
 
 use ir::ssa::Liveness;
 use ir::{Block, Pos};
-use sass::{File, Function, Op, Reg, RegSet};
+use sass::{File, Function, Op, Reg, RegSet, Src};
 use smallvec::SmallVec;
 
 use crate::Peak;
@@ -97,7 +97,7 @@ impl Ranges {
             let point = start + 1 + at as u32;
             self.define(inst.defs(), point, ends, &mut live, &mut demand, (block, at + 1));
             if inst.op == Op::INVOKE {
-                let call = inst.src(0).imm().unwrap_or_default();
+                let call = inst.immediate(Src::Site);
                 let (values, predicates) = (live[File::General as usize], live[File::Predicate as usize]);
                 self.crossings.push(Crossing { point, call, values, predicates });
             }

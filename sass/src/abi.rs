@@ -58,11 +58,6 @@ pub fn changed_by_driver(target: Target, name: &str) -> RegSet {
     changed
 }
 
-/// Whether a call can learn its own return address with one `LEPC`.
-pub fn has_labelled_lepc(target: Target) -> bool {
-    target.has_labelled_lepc()
-}
-
 /// Where one 32-bit word of an argument or result is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Word {

@@ -1,7 +1,7 @@
 //! The physical registers that an instruction reads and writes, as indices into one dense table.
 
 use sass::latency::Read;
-use sass::{File, Inst, Op, Reg};
+use sass::{File, Inst, Op, Reg, Src};
 
 /// A physical register of any file, or one of the pieces of state that are tracked as if they were one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,7 +44,7 @@ impl Cell {
 
 /// The predicates that `P2R` and `R2P` name.
 fn mask_of(inst: &Inst) -> u32 {
-    let mask = inst.src(1).imm().unwrap_or(u32::MAX);
+    let mask = inst.src(Src::Mask).imm().unwrap_or(u32::MAX);
     mask | mask >> 8 | mask >> 16 | mask >> 24
 }
 

@@ -1,6 +1,6 @@
 //! What is known of the place that an access touches.
 
-use sass::{Flags, Inst, Kind, Mod, Op, Reg};
+use sass::{Flags, Inst, Kind, Mod, Op, Reg, Src};
 
 #[derive(Clone, Copy)]
 pub struct Address {
@@ -18,11 +18,7 @@ impl Address {
         if !matches!(inst.op, Op::LDG | Op::STG | Op::LDS | Op::STS | Op::LDL | Op::STL) {
             return None;
         }
-        let offset = match inst.src(2).kind {
-            Kind::Absent => 0,
-            Kind::Imm(bits) => bits as i32,
-            _ => return None,
-        };
+        let offset = inst.offset()?;
         let mut base = [u32::MAX; 4];
         for (names, operand) in base.chunks_mut(2).zip(inst.srcs()) {
             if !matches!(operand.kind, Kind::Reg | Kind::Absent) {
@@ -40,7 +36,7 @@ impl Address {
         };
         Some(Self {
             base,
-            scale: inst.src(0).flags,
+            scale: inst.src(Src::Base).flags,
             offset,
             bytes: inst.mods.iter().find_map(size).unwrap_or(4),
             sector_bytes: match inst.op {

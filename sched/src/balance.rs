@@ -1,7 +1,7 @@
 //! Moves simple integer work from the ALU to the multiplier, until the two pipes of a block are equally full.
 
 use sass::latency::{Latencies, Pipe};
-use sass::{File, Flags, Guard, Inst, Kind, Mod, Op, Operand, OperandRef, Reg, Target};
+use sass::{Family, File, Flags, Guard, Inst, Kind, Mod, Op, Operand, OperandRef, Reg, Src, Target};
 
 /// The multiplier's form of an ALU instruction.
 enum Twin<'a> {
@@ -43,7 +43,7 @@ fn twin(inst: &Inst, target: Target) -> Option<Twin<'_>> {
     {
         return None;
     }
-    let (a, b, c) = (inst.src(0), inst.src(1), inst.src(2));
+    let (a, b) = (inst.src(0), inst.src(1));
     let power = |amount: OperandRef<'_>| {
         amount.imm().filter(|amount| (1..31).contains(amount)).map(|amount| 1 << amount)
     };
@@ -51,26 +51,32 @@ fn twin(inst: &Inst, target: Target) -> Option<Twin<'_>> {
         Op::MOV if matches!(a.kind, Kind::Reg | Kind::Imm(_) | Kind::Const { .. }) && b.is_absent() => {
             Some(Twin::Move(a))
         }
-        Op::SHF if inst.mods.len() == 2 && inst.has(Mod::L) && inst.has(Mod::U32) && is_zero(c) => {
+        Op::SHF
+            if inst.mods.len() == 2
+                && inst.has(Mod::L)
+                && inst.has(Mod::U32)
+                && is_zero(inst.src(Src::High)) =>
+        {
             Some(Twin::Scale { a, factor: power(b)?, c: ZERO })
         }
         Op::LEA if inst.mods.is_empty() && a.flags.is_empty() && is_general(b) => {
-            Some(Twin::Scale { a, factor: power(inst.src(3))?, c: b })
+            Some(Twin::Scale { a, factor: power(inst.src(Src::Shift))?, c: b })
         }
         Op::IADD3 => {
+            let c = inst.src(Src::C);
             let (first, second) = if is_zero(c) { (a, b) } else { is_zero(b).then_some((a, c))? };
             let (a, c) = if first.flags.is_empty() { (first, second) } else { (second, first) };
             let in_registers = a.flags.is_empty() && is_general(a) && is_general(c);
             if inst.has(Mod::X) {
-                let carry = inst.src(3);
-                let is_simple = in_registers && !carry.is_absent() && is_false(inst.src(4));
+                let carry = inst.src(Src::Carry);
+                let is_simple = in_registers && !carry.is_absent() && is_false(inst.src(Src::SecondCarry));
                 is_simple.then_some(Twin::AddWithCarry { a, c, carry })
             } else if in_registers {
                 Some(Twin::Scale { a, factor: 1, c })
             } else {
                 let is_plain = first.flags.is_empty() && second.flags.is_empty();
                 let fits = second.imm().is_some() || second.file() == Some(File::Uniform);
-                (target.sm() >= 90 && is_plain && fits).then_some(Twin::Add(first, second))
+                (target.has_viadd() && is_plain && fits).then_some(Twin::Add(first, second))
             }
         }
         _ => None,
@@ -148,28 +154,24 @@ fn as_guarded_move(inst: &Inst) -> Option<Inst> {
         return None;
     }
     let kept = (0..2).find(|&side| inst.src(side) == inst.dst(0))?;
-    let (moved, test) = (inst.src(1 - kept), inst.src(2));
+    let (moved, test) = (inst.src(1 - kept), inst.src(Src::Condition));
     let mut guarded = Inst::new(Op::MOV).with_dst(inst.dst(0)).with_src(moved).at(inst.pos);
     let negated = test.flags.contains(Flags::NOT) != (kept == 0);
     guarded.set_guard(Some(Guard { predicate: test.reg()?, negated }));
     moved.flags.is_empty().then_some(guarded)
 }
 
-/// A wide product keeps the ALU from issuing too, by what a profiler shows on Hopper.
+/// A wide multiplication keeps the ALU from issuing too, by what a profiler shows on Hopper.
 const WIDE_ALU_CYCLES: i32 = 2;
-
-fn is_wide(inst: &Inst) -> bool {
-    matches!(inst.op, Op::IMAD_WIDE | Op::IMAD_HI)
-}
 
 /// Cycles of the ALU less those of the multiplier. Where floats have a second pipe, half go there.
 #[inline]
 fn tilt(inst: &Inst, latencies: Latencies) -> i32 {
     match latencies.pipe(latencies.class(inst)) {
         (Pipe::Alu, busy) => busy as i32,
-        (Pipe::Fma, busy) if is_wide(inst) => WIDE_ALU_CYCLES - busy as i32,
+        (Pipe::Fma, busy) if inst.op.is(Family::WIDE_MULTIPLY) => WIDE_ALU_CYCLES - busy as i32,
         (Pipe::Fma, busy) => -(busy as i32),
-        _ if matches!(inst.op, Op::FADD | Op::FMUL | Op::FFMA) => -1,
+        _ if inst.op.is(Family::SINGLE_ARITHMETIC) => -1,
         _ => 0,
     }
 }
@@ -194,7 +196,7 @@ impl Load {
             } else {
                 let tilt = tilt(inst, latencies);
                 load.fixed += tilt;
-                load.alu += if is_wide(inst) { WIDE_ALU_CYCLES } else { tilt.max(0) };
+                load.alu += if inst.op.is(Family::WIDE_MULTIPLY) { WIDE_ALU_CYCLES } else { tilt.max(0) };
             }
         }
         load

@@ -1,7 +1,7 @@
-//! Gives a part of a dense run of half-precision arithmetic to the second unit that sm_80 and sm_90 have for it.
+//! Gives a part of a dense run of half-precision arithmetic to the second unit that some targets have for it.
 
-use sass::latency::{Class, Latencies, Pipe};
-use sass::{File, Flags, Inst, Mod, Op, Operand, OperandRef, Reg, Target};
+use sass::latency::{Latencies, Pipe};
+use sass::{Family, File, Flags, Inst, Mod, Op, Operand, OperandRef, Reg, Src, Target};
 
 /// The second unit's results are slower, so the first one's queue may grow this long before it is used.
 const PATIENCE: u32 = 3;
@@ -11,7 +11,9 @@ fn in_second_unit(inst: &Inst, target: Target) -> Option<Inst> {
     let is_plain = |source: OperandRef<'_>| {
         source.file() == Some(File::General) && (source.flags - Flags::NEG).is_empty()
     };
-    let is_known = |&it: &Mod| matches!(it, Mod::FTZ | Mod::SAT) || it == Mod::BF16_V2 && target.sm() >= 90;
+    let is_known = |&it: &Mod| {
+        matches!(it, Mod::FTZ | Mod::SAT) || it == Mod::BF16_V2 && target.second_half_unit_takes_bf16()
+    };
     if !inst.srcs().all(is_plain) || !inst.mods.iter().all(is_known) {
         return None;
     }
@@ -21,7 +23,7 @@ fn in_second_unit(inst: &Inst, target: Target) -> Option<Inst> {
     let mut moved = match inst.op {
         Op::HADD2 => start.with_src(ones).with_src(inst.src(1)),
         Op::HMUL2 => start.with_src(inst.src(1)).with_src(Operand::from(Reg::RZ).toggled(Flags::NEG)),
-        _ => start.with_src(inst.src(1)).with_src(inst.src(2)),
+        _ => start.with_src(inst.src(1)).with_src(inst.src(Src::C)),
     };
     moved.set_guard(inst.guard());
     Some(moved)
@@ -29,13 +31,10 @@ fn in_second_unit(inst: &Inst, target: Target) -> Option<Inst> {
 
 pub fn share(insts: &mut [Inst], target: Target) {
     let latencies = Latencies::new(target);
-    let is_half = |inst: &Inst| matches!(inst.op, Op::HADD2 | Op::HMUL2 | Op::HFMA2);
+    let is_half = |inst: &Inst| inst.op.is(Family::HALF_ARITHMETIC);
     // That unit's port also serves matrix products.
-    let is_rival = |inst: &Inst| {
-        let class = latencies.class(inst);
-        class == Class::GroupMma || latencies.pipe(class).0 == Pipe::Tensor
-    };
-    if !matches!(target.sm(), 80 | 90) || !insts.iter().any(is_half) || insts.iter().any(is_rival) {
+    let is_mma = |inst: &Inst| inst.op.is(Family::WARP_MMA | Family::WARPGROUP_MMA);
+    if !target.has_second_half_unit() || !insts.iter().any(is_half) || insts.iter().any(is_mma) {
         return;
     }
     let (mut queued, mut previous) = (0u32, None);

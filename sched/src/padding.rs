@@ -2,7 +2,7 @@
 
 use cranelift_entity::EntityRef;
 use ir::{Block, FunctionKind};
-use sass::{Function, Guard, Inst, Mod, Op, Reg, Target};
+use sass::{Family, Function, Guard, Inst, Mod, Op, Reg};
 
 /// ptxas puts this many loads that do nothing between an access to shared memory and an `LDGSTS` or a `MEMBAR`.
 const LOADS_BEFORE_COPY: usize = 3;
@@ -10,23 +10,21 @@ const LOADS_BEFORE_FENCE: usize = 4;
 const PADDED: [Op; 3] = [Op::LDGSTS, Op::MEMBAR, Op::ARRIVES];
 
 pub fn insert(function: &mut Function, order: &[Block]) {
-    if function.target == Target::Sm75 {
+    let target = function.target;
+    if target.clears_convergence_barriers() {
         order.iter().for_each(|&block| clear_barriers(&mut function.body[block].insts));
-        return;
     }
     let holds = |is_kind: &dyn Fn(Op) -> bool| {
         order.iter().any(|&block| function.body[block].insts.iter().any(|inst| is_kind(inst.op)))
     };
-    if !holds(&|op| PADDED.contains(&op)) {
+    if !target.pads_async_copies() || !holds(&|op| PADDED.contains(&op)) {
         return;
     }
     // A caller or a callee may hold what this function does not.
     let is_open = function.kind == FunctionKind::Device || holds(&|op| op == Op::CALL);
     let may_copy = is_open || holds(&|op| op == Op::LDGSTS);
-    let is_barrier = |op| {
-        matches!(op, Op::SYNCS_ARRIVE | Op::SYNCS_PHASECHK | Op::SYNCS_LD | Op::SYNCS_EXCH | Op::SYNCS_CCTL)
-    };
-    if function.target.sm() >= 90 && (is_open || holds(&is_barrier)) {
+
+    if target.fences_block_before_wider_scope() && (is_open || holds(&|op| op.is(Family::MBARRIER))) {
         order.iter().for_each(|&block| fence_the_block_first(&mut function.body[block].insts));
     }
     if may_copy {
@@ -34,7 +32,7 @@ pub fn insert(function: &mut Function, order: &[Block]) {
     }
 }
 
-/// Where Hopper has barriers in memory, a fence of the block goes before each wider one.
+/// A fence of the block goes before each wider one.
 fn fence_the_block_first(insts: &mut Vec<Inst>) {
     let is_wide = |inst: &Inst| inst.op == Op::MEMBAR && !inst.has(Mod::CTA);
     if !insts.iter().any(is_wide) {
@@ -66,7 +64,7 @@ fn clear_barriers(insts: &mut Vec<Inst>) {
 
 /// Puts dummy loads before what is [`PADDED`]: more if it can follow the start or an access to shared memory.
 fn pad_async_copies(function: &mut Function, order: &[Block]) {
-    let (is_hopper, body) = (function.target.sm() >= 90, &mut function.body);
+    let (pads_arrivals, body) = (function.target.pads_async_arrivals(), &mut function.body);
     let is_padded = |inst: &Inst| PADDED.contains(&inst.op);
     let last_event = |block: Block| {
         body[block]
@@ -97,7 +95,7 @@ fn pad_async_copies(function: &mut Function, order: &[Block]) {
         for inst in std::mem::take(&mut body[block].insts) {
             let count = match inst.op {
                 Op::LDGSTS if has_accessed => LOADS_BEFORE_COPY,
-                Op::ARRIVES if !is_hopper => LOADS_BEFORE_FENCE,
+                Op::ARRIVES if pads_arrivals => LOADS_BEFORE_FENCE,
                 Op::MEMBAR if has_accessed => LOADS_BEFORE_FENCE,
                 Op::MEMBAR => LOADS_BEFORE_FENCE - LOADS_BEFORE_COPY,
                 _ => 0,
@@ -112,7 +110,7 @@ fn pad_async_copies(function: &mut Function, order: &[Block]) {
 /// Through a barrier, another warp's accesses count too.
 fn may_access_shared(inst: &Inst) -> bool {
     use Op::*;
-    matches!(inst.op, LDS | LDSM | STS | STSM | ATOMS | LD | ST | ATOM | STAS | REDAS | ARRIVES | CALL)
+    inst.op.is(Family::SHARED_ACCESS | Family::WARPGROUP_MMA)
+        || matches!(inst.op, LD | ST | ATOM | STAS | REDAS | ARRIVES | CALL)
         || matches!(inst.op, BAR | WARPSYNC | UCGABAR_ARV | UCGABAR_WAIT)
-        || matches!(inst.op, HGMMA | IGMMA | QGMMA | BGMMA)
 }

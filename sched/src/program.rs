@@ -121,6 +121,7 @@ impl Program {
             let code = Kind::Code(resolved.unwrap_or(next as u32 * INST_BYTES));
             insts[place].set_src(slot, Operand::from(code).borrowed());
         }
+        // Only the table of a switch that layout has cut off names a block without a place.
         let table = |blocks: &Vec<Block>| blocks.iter().map(|&block| offset(block).unwrap_or(0)).collect();
         Code { insts, references, jump_tables: self.jump_tables.iter().map(table).collect() }
     }

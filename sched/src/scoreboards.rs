@@ -115,7 +115,7 @@ pub fn assign_serial(program: &mut Program) {
 }
 
 /// Adds the waits that no register asks for. A proxy fence waits for the `MEMBAR` before it. Whatever follows a
-/// change of the register count waits for that, and on Hopper the same goes for a fence of the block.
+/// change of the register count waits for that, and on some targets so it does for a fence of the block.
 /// A bulk operation that loops over lanes waits for its last round.
 pub fn chain_fences(program: &mut Program, target: Target) {
     let short_loops =
@@ -131,7 +131,7 @@ pub fn chain_fences(program: &mut Program, target: Target) {
         let (op, scoreboard) = (program.insts[place].op, program.insts[place].control.write_scoreboard);
         let mask = scoreboard.map_or(0, |number| 1 << number);
         match (op, membar) {
-            (Op::MEMBAR, _) if target.sm() >= 90 && program.insts[place].has(Mod::CTA) => {
+            (Op::MEMBAR, _) if target.awaits_block_fence() && program.insts[place].has(Mod::CTA) => {
                 program.insts[place].control.read_scoreboard = Some(FENCE_SCOREBOARD);
                 let next = program.insts.get_mut(place + 1);
                 next.into_iter().for_each(|next| next.control.wait |= 1 << FENCE_SCOREBOARD);
@@ -355,7 +355,7 @@ impl Sweep {
             };
             let colour =
                 inherited.map(|head| colours[head]).or_else(|| (0..self.capacity).min_by_key(badness));
-            let colour = colour.unwrap_or(0);
+            let colour = colour.expect("some scoreboard is not reserved");
             colours[id] = colour;
             free_at[colour] = group.end;
             if returns_at[id] != NEVER {

@@ -113,7 +113,7 @@ impl Walk<'_> {
         } else if !is_absolute {
             setup.push(emit::constant(low, function.refer(Reference::ReturnOffset)));
             setup.push(emit::constant(high, 0));
-        } else if abi::has_labelled_lepc(function.target) {
+        } else if function.target.has_labelled_lepc() {
             setup.push(read_counter.with_src(function.refer(Reference::ReturnOffset)));
         } else {
             let (distance, carry) =

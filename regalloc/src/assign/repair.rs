@@ -98,7 +98,7 @@ impl Walk<'_> {
         self.leftovers.extend(made);
 
         let base_where = |test: &dyn Fn(&Group) -> bool| {
-            groups.iter().find(|group| test(group)).map_or(0, |group| group.base)
+            groups.iter().find(|group| test(group)).expect("every tuple and result is in a group").base
         };
         let mut uses: SmallVec<[Reg; 16]> = inst.uses().iter().map(|&reg| self.physical(reg)).collect();
         for tuple in source_tuples(inst) {

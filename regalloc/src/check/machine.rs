@@ -4,7 +4,7 @@ use ir::ssa::Terminator;
 use ir::{Block, FunctionKind, Pos};
 use sass::abi::{self, Layout, Word};
 use sass::occupancy::{HIDDEN_REGISTERS, MIN_REGISTER_LIMIT};
-use sass::{File, Function, Inst, Op, Reg, RegMask, RegSet};
+use sass::{File, Function, Inst, Op, Reg, RegMask, RegSet, Src};
 
 use super::semantics::{Event, Memory, STACK_TOP, Token, UNDEFINED, constant_word, execute, mix};
 use crate::{Allocation, Callee, Request};
@@ -47,7 +47,7 @@ impl Original {
             for inst in &data.insts {
                 let time = time_of(salt, events.len());
                 if inst.op == Op::INVOKE {
-                    let call = inst.src(0).imm().map(ir::CallSiteId::from_u32);
+                    let call = Some(ir::CallSiteId::from_u32(inst.immediate(Src::Site)));
                     events.push(Event {
                         call,
                         ..Event::new(Op::CALL, inst.pos, machine.read_all(inst.uses()))
@@ -149,11 +149,11 @@ pub struct Allocated<'a> {
 impl<'a> Allocated<'a> {
     /// Where the prologue leaves the stack pointer.
     pub fn frame_address(function: &Function) -> Token {
-        let mut registers = Registers::garbage();
+        let (mut registers, mut memory) = (Registers::garbage(), Memory::of(function));
         let is_prologue =
             |inst: &&Inst| inst.defs() == [Reg::SP] || inst.op == Op::MOV && inst.uses() == [Reg::SP];
         for inst in function.body[Block::ENTRY].insts.iter().take_while(is_prologue) {
-            registers.execute(inst, &mut Memory::default(), 0);
+            registers.execute(inst, &mut memory, 0);
         }
         registers.read(Reg::SP)
     }
@@ -189,8 +189,11 @@ impl<'a> Allocated<'a> {
             let in_block = |problem: String| format!("{block}: {problem}");
             for inst in &data.insts {
                 let time = time_of(salt, machine.event_count);
-                if inst.op == Op::STL && inst.src(0).reg() == Some(Reg::SP) && inst.src(1).is_absent() {
-                    let offset = inst.src(2).imm().unwrap_or(0) as i32;
+                if inst.op == Op::STL
+                    && inst.src(Src::Base).reg() == Some(Reg::SP)
+                    && inst.src(Src::UniformBase).is_absent()
+                {
+                    let offset = inst.offset().expect("linking moves nothing on the stack");
                     machine.lowest = machine
                         .lowest
                         .min(machine.registers.read(Reg::SP).wrapping_add_signed(offset.into()));
@@ -245,7 +248,7 @@ impl<'a> Allocated<'a> {
     }
 
     fn move_predicates(&mut self, inst: &Inst) -> Result<(), String> {
-        let mask = inst.src(1).imm().unwrap_or(0);
+        let mask = inst.immediate(Src::Mask);
         let numbers = (0..File::Predicate.size()).filter(|number| mask >> number & 1 == 1);
         let word = mix(STACK_TOP, self.packed.len() as u64);
         for predicate in numbers.map(|number| Reg::physical(File::Predicate, number)) {
@@ -309,7 +312,7 @@ impl<'a> Allocated<'a> {
             && clobbers[File::Uniform] == RegMask::run(abi::DESCRIPTOR, 2)
         {
             for word in 0..2 {
-                let token = constant_word(0, (offset + 4 * word) as i32);
+                let token = constant_word(before.target, 0, (offset + 4 * word) as i32);
                 self.registers.write(Reg::physical(File::Uniform, abi::DESCRIPTOR + word), token);
             }
         }

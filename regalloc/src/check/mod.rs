@@ -11,7 +11,7 @@ mod semantics;
 use ir::Block;
 use ir::ssa::{Cfg, Terminator};
 use sass::occupancy::{HIDDEN_REGISTERS, MIN_REGISTER_LIMIT};
-use sass::{File, Function, Inst, Kind, Op};
+use sass::{Family, File, Function, Inst, Kind, Op, Src};
 
 use self::machine::{Allocated, Original};
 use crate::{Allocation, Request};
@@ -67,7 +67,7 @@ fn check_form(
         inst.op != Op::ULDC && inst.defs().iter().any(|def| def.file().is_uniform() && !def.is_constant())
     };
     let all_insts = after.body.blocks.values().flat_map(|data| &data.insts);
-    let granted = all_insts.filter(|inst| inst.op == Op::USETMAXREG).filter_map(|inst| inst.src(0).imm());
+    let granted = all_insts.filter(|inst| inst.op == Op::USETMAXREG).map(|inst| inst.immediate(Src::Count));
     let end = granted.fold(allocation.register_count, u32::max) - HIDDEN_REGISTERS;
     for (block, data) in after.body.blocks.iter() {
         let fail = |problem: &str| Err(format!("{block}: {problem}"));
@@ -81,7 +81,7 @@ fn check_form(
         }
         for inst in &data.insts {
             let regs = || inst.defs().iter().chain(inst.uses());
-            if matches!(inst.op, Op::COPY | Op::UNDEF | Op::INVOKE) || regs().any(|reg| reg.is_virtual()) {
+            if inst.op.is(Family::PSEUDO) || regs().any(|reg| reg.is_virtual()) {
                 return fail("a pseudo-operation or a virtual register remains");
             }
 

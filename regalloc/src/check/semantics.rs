@@ -6,7 +6,7 @@ use std::hash::{Hash, Hasher};
 
 use ir::Pos;
 use rustc_hash::FxHasher;
-use sass::{Function, Inst, Kind, Mod, Op, Reg, SpecialReg, Target, abi};
+use sass::{Function, Inst, Kind, Mod, Op, OperandRef, Reg, SpecialReg, Src, Target, abi};
 
 pub type Token = u64;
 
@@ -23,8 +23,8 @@ pub fn mix(first: u64, second: u64) -> Token {
     (folded ^ folded >> 31).wrapping_mul(0x94d0_49bb_1331_11eb).rotate_left(23)
 }
 
-pub fn constant_word(bank: u8, offset: i32) -> Token {
-    if (bank, offset) == (0, Target::STACK_POINTER_OFFSET as i32) {
+pub fn constant_word(target: Target, bank: u8, offset: i32) -> Token {
+    if (bank, offset) == (0, target.stack_pointer_offset() as i32) {
         STACK_TOP
     } else {
         mix(bank.into(), offset as u64)
@@ -46,8 +46,8 @@ impl Event {
     }
 }
 
-#[derive(Default)]
 pub struct Memory {
+    target: Target,
     pub stack: BTreeMap<Token, Token>,
     /// For a word of predicates: the word that was doubled, and the predicate that became its lowest bit.
     packed: BTreeMap<Token, [Token; 2]>,
@@ -57,7 +57,12 @@ pub struct Memory {
 
 impl Memory {
     pub fn of(function: &Function) -> Self {
-        Self { end_slot: function.stack_end_slot, ..Self::default() }
+        Self {
+            target: function.target,
+            stack: BTreeMap::new(),
+            packed: BTreeMap::new(),
+            end_slot: function.stack_end_slot,
+        }
     }
 
     pub fn read(&self, address: Token) -> Token {
@@ -71,7 +76,7 @@ impl Memory {
             (Op::IADD3, &[word, same, 0, predicate, 0], &mut [longer]) if word == same && is_plain(4) => {
                 self.packed.insert(longer, [word, predicate]);
             }
-            (Op::LOP3, &[word, 0, 0], [_, result]) if inst.src(3).imm() == Some(0xc0) && is_plain(3) => {
+            (Op::LOP3, &[word, 0, 0], [_, result]) if inst.immediate(Src::Table) == 0xc0 && is_plain(3) => {
                 let links = std::iter::successors(self.packed.get(&word), |link| self.packed.get(&link[0]));
                 let bit = inst.src(1).imm().filter(|mask| mask.is_power_of_two()).map(u32::ilog2);
                 *result = bit.and_then(|bit| links.clone().nth(bit as usize)).map_or(*result, |link| link[1]);
@@ -99,7 +104,8 @@ pub fn execute(
     let inputs: Vec<Token> = inst.uses()[..operand_count].iter().map(|&reg| read(reg)).collect();
     let guard = inst.guard().map(|guard| (read(guard.predicate), guard.negated));
     if let Some(slot) = memory.end_slot
-        && (inst.op, inst.src(0).reg(), inst.src(2).imm().unwrap_or(0)) == (Op::STL, Some(Reg::SP), slot)
+        && inst.op == Op::STL
+        && (inst.src(Src::Base).reg(), inst.offset()) == (Some(Reg::SP), Some(slot as i32))
     {
         // The cell at the end holds the frame's address. What the end really is has to agree, like any effect.
         memory.stack.extend([(inputs[0].wrapping_add(slot.into()), DYNAMIC_END), (DYNAMIC_END, inputs[0])]);
@@ -124,8 +130,9 @@ pub fn execute(
         let mut hasher = FxHasher::default();
         (inst.op, &inst.mods[..], &inputs, has_effects.then_some(time)).hash(&mut hasher);
         inst.srcs().for_each(|source| (source.kind, source.flags).hash(&mut hasher));
-        let result =
-            |lane: usize| known_result(inst, &inputs, lane).unwrap_or(mix(hasher.finish(), lane as u64));
+        let result = |lane: usize| {
+            known_result(memory.target, inst, &inputs, lane).unwrap_or(mix(hasher.finish(), lane as u64))
+        };
         if is_open {
             return vec![UNDEFINED; inst.defs().len()];
         }
@@ -145,7 +152,7 @@ fn access_stack(inst: &Inst, inputs: &[Token], memory: &mut Memory) -> Option<Ve
     {
         return None;
     }
-    let address = inputs[0].wrapping_add(inst.src(2).imm().unwrap_or(0) as i32 as u64);
+    let address = inputs[0].wrapping_add(inst.offset()? as u64);
     if address.abs_diff(STACK_TOP) > STACK_REACH {
         return None;
     }
@@ -162,43 +169,52 @@ fn access_stack(inst: &Inst, inputs: &[Token], memory: &mut Memory) -> Option<Ve
     Some(Vec::new())
 }
 
-fn known_result(inst: &Inst, inputs: &[Token], lane: usize) -> Option<Token> {
+fn known_result(target: Target, inst: &Inst, inputs: &[Token], lane: usize) -> Option<Token> {
     let is_constant =
-        |at: usize| inst.src(at).reg().is_some_and(Reg::is_constant) && inst.src(at).flags.is_empty();
-    let is_plain = |at: usize| {
-        inst.src(at).regs.len() == 1 && inst.src(at).kind == Kind::Reg && inst.src(at).flags.is_empty()
+        |at: Src| inst.src(at).reg().is_some_and(Reg::is_constant) && inst.src(at).flags.is_empty();
+    let is_register = |source: OperandRef<'_>| {
+        source.regs.len() == 1 && source.kind == Kind::Reg && source.flags.is_empty()
     };
-    let imm = |at: usize| inst.src(at).imm();
+    let is_plain = |at: Src| is_register(inst.src(at));
+    let imm = |at: Src| inst.src(at).imm();
     let is_word = inst.mods.iter().all(|&size| size == Mod::B64);
     match (inst.op, inst.src(0).kind) {
         (Op::LDC | Op::ULDC | Op::MOV, Kind::Const { bank, offset }) if is_word => match inputs.first() {
             Some(&index) if !inst.src(0).regs.is_empty() => (bank == abi::JUMP_TABLE_BANK).then_some(index),
-            _ => Some(constant_word(bank, offset + 4 * lane as i32)),
+            _ => Some(constant_word(target, bank, offset + 4 * lane as i32)),
         },
         (Op::CS2R, Kind::Special(SpecialReg::ZERO)) => Some(0),
-        _ if lane > 0 || !is_plain(0) => None,
+        _ if lane > 0 || !is_register(inst.src(0)) => None,
         (Op::COPY | Op::MOV | Op::UMOV | Op::BMOV | Op::R2UR, _) => Some(inputs[0]),
-        (Op::LEA, _) if matches!(inst.src(1).kind, Kind::Reference(_)) && imm(3) == Some(2) => {
+        (Op::LEA, _) if matches!(inst.src(1).kind, Kind::Reference(_)) && imm(Src::Shift) == Some(2) => {
             Some(inputs[0])
         }
-        (Op::SEL | Op::USEL, _) if is_constant(0) && imm(1) == Some(1) && is_plain(2) => Some(inputs[1]),
+        (Op::SEL | Op::USEL, _)
+            if is_constant(Src::A) && imm(Src::B) == Some(1) && is_plain(Src::Condition) =>
+        {
+            Some(inputs[1])
+        }
         (Op::ISETP | Op::UISETP, _)
-            if inst.mods[..] == [Mod::EQ, Mod::U32, Mod::AND] && is_constant(1) && is_constant(2) =>
+            if inst.mods[..] == [Mod::EQ, Mod::U32, Mod::AND]
+                && is_constant(Src::B)
+                && is_constant(Src::Combined) =>
         {
             Some(inputs[0])
         }
-        (Op::PLOP3 | Op::UPLOP3, _) if is_plain(1) && is_constant(2) => match imm(3)? {
-            0x80 if is_constant(1) => Some(inputs[0]),
-            0x28 => Some(inputs[0] ^ inputs[1]),
+        (Op::PLOP3 | Op::UPLOP3, _) if is_plain(Src::B) && is_constant(Src::C) => {
+            match inst.immediate(Src::Table) {
+                0x80 if is_constant(Src::B) => Some(inputs[0]),
+                0x28 => Some(inputs[0] ^ inputs[1]),
+                _ => None,
+            }
+        }
+        (Op::LOP3 | Op::ULOP3, _) if is_constant(Src::C) => match inst.immediate(Src::Table) {
+            0x3c if is_plain(Src::B) => Some(inputs[0] ^ inputs[1]),
+            0xc0 if inst.defs()[0] == Reg::SP => Some(inputs[0] & imm(Src::B)? as i32 as u64),
             _ => None,
         },
-        (Op::LOP3 | Op::ULOP3, _) if is_constant(2) => match imm(3)? {
-            0x3c if is_plain(1) => Some(inputs[0] ^ inputs[1]),
-            0xc0 if inst.defs()[0] == Reg::SP => Some(inputs[0] & imm(1)? as i32 as u64),
-            _ => None,
-        },
-        (Op::IADD3, _) if inst.mods.is_empty() && is_constant(2) => {
-            Some(inputs[0].wrapping_add(imm(1)? as i32 as u64))
+        (Op::IADD3, _) if inst.mods.is_empty() && is_constant(Src::C) => {
+            Some(inputs[0].wrapping_add(imm(Src::B)? as i32 as u64))
         }
         _ => None,
     }

@@ -4,7 +4,7 @@
 //! carry. A store and a reload stay one instruction each. A home that an edge passes on keeps its own register.
 
 use ir::ssa::{Cfg, Dominators};
-use sass::{File, Function, Inst, Op, Reg};
+use sass::{File, Function, Inst, Op, Reg, Src};
 
 use crate::emit;
 use crate::operands::{index, values};
@@ -62,7 +62,7 @@ pub fn pack(function: &mut Function, mut homes: Vec<bool>) {
         let mut latest = dominators.parent(block).and_then(|parent| latest_on_exit[parent.as_u32() as usize]);
         for inst in &mut function.body[block].insts {
             let is_store = inst.op == Op::SEL && values(inst.defs()).any(|def| homes[index(def)]);
-            if let Some(predicate) = inst.src(2).reg().filter(|_| is_store) {
+            if is_store && let Some(predicate) = inst.src(Src::Condition).reg() {
                 latest = Some(packer.store(inst, predicate, function.virtuals.fresh(File::General), latest));
             } else if let Some(test) = packer.reload(inst, latest) {
                 *inst = test;

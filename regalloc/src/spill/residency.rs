@@ -55,7 +55,7 @@ impl Residency {
             places: vec![ABSENT; value_count],
             next_uses: vec![DEAD; value_count],
             was_evicted: vec![false; value_count],
-            is_pinned: match file == File::General && function.target.sm() >= 90 {
+            is_pinned: match file == File::General && function.target.has_warpgroup_mma() {
                 true => warpgroup::pinned_values(function, flow),
                 false => vec![false; value_count],
             },
@@ -141,7 +141,7 @@ impl Decision<'_> {
             let uses = values(inst.uses()).filter(is_ours);
             self.reload(uses.clone(), at, &mut reloads);
             for value in uses.clone().chain(values(inst.defs()).filter(is_ours)) {
-                self.next_uses[index(value)] = self.later_uses.pop().unwrap_or(DEAD);
+                self.next_uses[index(value)] = self.later_uses.pop().expect("each operand was counted");
             }
             self.make_room(inst, at, weight);
             for value in uses {

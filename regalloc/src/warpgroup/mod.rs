@@ -8,24 +8,29 @@ mod sites;
 
 use ir::Block;
 use ir::ssa::Incoming;
-use sass::{File, Function, Inst, Mod, Op, Operand, Reg};
+use sass::{Family, File, Function, Inst, Mod, Op, Operand, Reg, Src};
 
 pub use self::protect::protect;
 use crate::flow::Flow;
 use crate::operands::{index, is_value, undefined, values};
 
 #[inline]
-pub fn is_product(inst: &Inst) -> bool {
-    matches!(inst.op, Op::HGMMA | Op::IGMMA | Op::QGMMA | Op::BGMMA)
+fn is_product(inst: &Inst) -> bool {
+    inst.op.is(Family::WARPGROUP_MMA)
+}
+
+pub fn is_used(function: &Function) -> bool {
+    function.target.has_warpgroup_mma()
+        && function.body.blocks.values().flat_map(|data| &data.insts).any(is_product)
 }
 
 /// The A operand and the metadata of a sparse product.
 fn late_operands(product: &Inst) -> impl Iterator<Item = Reg> {
-    product.src(0).regs.iter().chain(product.src(4).regs).copied()
+    product.src(Src::A).regs.iter().chain(product.src(Src::Metadata).regs).copied()
 }
 
 fn groups_left_by(wait: &Inst) -> usize {
-    wait.src(0).imm().unwrap_or(0) as usize
+    wait.immediate(Src::Count) as usize
 }
 
 /// By value: whether a product uses it in place, or it shares a block parameter with such a value.

@@ -2,7 +2,7 @@
 
 use ir::ssa::{Block, Cfg, Liveness, SsaValue, Terminator};
 use sass::latency::{Class, Latencies, Pipe, Read};
-use sass::{File, Function, Inst, Op, Reg};
+use sass::{Family, File, Function, Inst, Op, Reg, Src};
 
 use super::warpgroup::Products;
 use crate::balance;
@@ -120,7 +120,7 @@ impl<'a> Builder<'a> {
         let latencies = self.latencies;
         let (node, class) = graph.push(inst, latencies);
         if class == Class::Global {
-            *global_words += inst.dst(0).regs.len().max(inst.src(4).regs.len()) as u32;
+            *global_words += inst.dst(0).regs.len().max(inst.src_if_named(Src::Data).regs.len()) as u32;
         }
         if class == Class::Alu && balance::is_flexible(inst, self.function.target) {
             graph.nodes[node as usize].pipe = Pipe::None;
@@ -172,8 +172,7 @@ impl<'a> Builder<'a> {
         let writes_physical = inst.defs().iter().any(|def| !def.is_virtual() && !def.is_constant());
         let copies_barrier =
             class == Class::Pseudo && inst.defs().iter().any(|def| def.file() == File::Barrier);
-        let is_pinned =
-            writes_physical || copies_barrier || matches!(inst.op, Op::P2R | Op::R2P | Op::UP2UR | Op::UR2UP);
+        let is_pinned = writes_physical || copies_barrier || inst.op.is(Family::PREDICATE_MASK);
         let freedom = match is_pinned {
             true => Freedom::Pinned,
             false if self.products.are_unrelated_to(inst) => Freedom::Unrelated,

@@ -1,6 +1,5 @@
 //! Chooses the register count: schedules for one step of occupancy after another, while a model says that it pays.
 
-use sass::Target;
 use sass::occupancy::{Steps, usable_registers};
 
 use super::region::Region;
@@ -10,7 +9,7 @@ use crate::pressure::{Counts, Profile};
 
 /// The most steps of occupancy that are tried.
 const MAX_STEPS: usize = 4;
-const SCHEDULERS: f32 = 4.0;
+
 /// Small grids, shared memory and barriers leave this much of the latency exposed at any occupancy.
 const UNHIDDEN_SHARE: f32 = 0.03;
 
@@ -25,16 +24,11 @@ struct Cost {
 
 impl Cost {
     /// The modelled cycles for each warp: the latency is shared among the warps of a scheduler.
-    fn time(self, resident_warps: u32) -> f32 {
-        let exposed = self.latency * (SCHEDULERS / resident_warps as f32 + UNHIDDEN_SHARE);
+    fn time(self, steps: Steps, count: u32) -> f32 {
+        let schedulers = steps.target.partitions_per_sm() as f32;
+        let exposed = self.latency * (schedulers / steps.resident_warps(count) as f32 + UNHIDDEN_SHARE);
         (self.throughput * self.throughput + exposed * exposed).sqrt()
     }
-}
-
-/// The cycles of one scheduler's share of the memory system that a warp's access takes for each register, if the
-/// caches serve most of them. The data-centre chips have several times the bandwidth for each SM.
-fn cycles_per_word(target: Target) -> f32 {
-    if matches!(target.sm(), 80 | 90) { 4.0 } else { 20.0 }
 }
 
 /// The share of the time that a higher count must save. The fewer warps remain, the more a wrong model costs.
@@ -76,16 +70,15 @@ pub fn run(regions: &[Region], steps: Steps, least: u32) -> (u32, Vec<Vec<NodeId
                 search.schedule(region, count, attempt);
             }
             let Timing { cycles, throughput, critical_path } = attempt.timing;
-            let traffic = region.global_words as f32 * cycles_per_word(steps.target);
+            let traffic = region.global_words as f32 * steps.target.global_word_cycles();
             cost.latency += region.weight * cycles as f32;
             cost.throughput += region.weight * traffic.max(throughput as f32);
             hoped_latency +=
                 region.weight * if attempt.is_final { cycles } else { critical_path.max(throughput) } as f32;
         }
-        let (time, hope) = (cost.time(steps.resident_warps(count)), Cost { latency: hoped_latency, ..cost });
+        let (time, hope) = (cost.time(steps, count), Cost { latency: hoped_latency, ..cost });
         let beats = |cost: Cost, count: u32, rival: f32| {
-            let warps = steps.resident_warps(count);
-            cost.time(warps) < rival * (1.0 - least_gain(warps))
+            cost.time(steps, count) < rival * (1.0 - least_gain(steps.resident_warps(count)))
         };
         let is_better = round == 1 || beats(cost, count, best.0);
         let to_beat = if is_better { time } else { best.0 };

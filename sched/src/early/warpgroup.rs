@@ -1,8 +1,8 @@
 //! What the first scheduler has to know of a warpgroup's products, which run beside the warp until a wait.
 
 use ir::ssa::{Cfg, SsaValue};
-use sass::latency::Class;
-use sass::{File, Function, Inst, Op, Reg};
+
+use sass::{Family, File, Function, Inst, Op, Reg, Src};
 
 use crate::graph::NodeId;
 
@@ -22,11 +22,11 @@ pub struct Products {
 impl Products {
     pub fn new(function: &Function, cfg: &Cfg) -> Self {
         let mut is_involved = Vec::new();
-        if function.target != sass::Target::Sm90a {
+        if !function.target.has_warpgroup_mma() {
             return Self::default();
         }
         let insts = || function.body.blocks.values().flat_map(|data| &data.insts);
-        for product in insts().filter(|inst| Class::of(inst, function.target) == Class::GroupMma) {
+        for product in insts().filter(|inst| inst.op.is(Family::WARPGROUP_MMA)) {
             is_involved.resize(function.virtuals.count(), false);
             let general =
                 product.defs().iter().chain(product.uses()).filter(|reg| reg.file() == File::General);
@@ -60,13 +60,13 @@ impl Products {
 
     pub fn start(&mut self, product: &Inst, node: NodeId) {
         self.running.get_or_insert((node, 0)).1 += CYCLES_PER_REGISTER * product.defs().len() as u32;
-        self.factors.extend(product.src(0).regs.iter().filter(|reg| reg.is_virtual()));
+        self.factors.extend(product.src(Src::A).regs.iter().filter(|reg| reg.is_virtual()));
     }
 
     /// For a wait for all products: the first of them, the cycles from there, and their factors.
     pub fn end(&mut self, wait: &Inst) -> Option<(NodeId, u32, Vec<Reg>)> {
         let (first, cycles) =
-            self.running.take_if(|_| wait.src(0).imm() == Some(0) && !self.is_involved.is_empty())?;
+            self.running.take_if(|_| wait.immediate(Src::Count) == 0 && !self.is_involved.is_empty())?;
         Some((first, cycles, std::mem::take(&mut self.factors)))
     }
 }

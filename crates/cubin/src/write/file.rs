@@ -188,17 +188,20 @@ fn program_headers(cubin: &Cubin, spans: &[Span], table_offset: u64) -> Vec<Prog
         };
         headers.push(header(elf::PT_LOAD, flags, span.offset, span.file_size, span.memory_size));
     }
-    // The table describes itself twice, and ptxas loads it first on sm_90 and last before that.
+    // The table describes itself twice, and ptxas loads it either first or last.
     let size = ((headers.len() + 2) * PROGRAM_HEADER_SIZE) as u64;
-    let (flags, place) =
-        if cubin.is_hopper() { (elf::PF_R, 0) } else { (elf::PF_R | elf::PF_X, headers.len()) };
+    let (flags, place) = if cubin.target.loads_program_headers_first() {
+        (elf::PF_R, 0)
+    } else {
+        (elf::PF_R | elf::PF_X, headers.len())
+    };
     headers.insert(place, header(elf::PT_LOAD, flags, table_offset, size, size));
     headers.insert(0, header(elf::PT_PHDR, flags, table_offset, size, size));
     headers
 }
 
 fn file_header(cubin: &Cubin, api_version: u32) -> FileHeader64<LE> {
-    let arch_specific = if cubin.target == sass::Target::Sm90a { format::FLAG_ARCH_SPECIFIC } else { 0 };
+    let arch_specific = if cubin.target.is_arch_specific() { format::FLAG_ARCH_SPECIFIC } else { 0 };
     let flags = u32::from(cubin.ptx_target) << 16 | arch_specific | format::FLAGS_ALWAYS | cubin.target.sm();
     FileHeader64 {
         e_ident: Ident {

@@ -46,20 +46,22 @@ pub(super) fn function(
         _ => Some([symbols.bank0(index)?, u32::from(parameter_bytes) << 16 | function.parameter_base]),
     };
     let mut out = AttributeWriter::default();
-    if cubin.target.sm() == 75 {
-        out.words(id::WORKAROUNDS, &[1]);
+    if let Some(workarounds) = cubin.target.leading_workarounds() {
+        out.words(id::WORKAROUNDS, &[workarounds]);
     }
     out.words(id::API_VERSION, &[api_version]);
-    if matches!(cubin.target.sm(), 80 | 86) {
+    if cubin.target.has_ampere_workaround() {
         out.flag(id::AMPERE_WORKAROUND);
     }
-    if let Some(bank) = parameter_bank.filter(|_| !cubin.is_hopper()) {
+    if let Some(bank) = parameter_bank.filter(|_| !cubin.target.records_parameter_bank_last()) {
         out.words(id::PARAMETER_BANK, &bank);
         out.half(id::PARAMETER_BYTES, parameter_bytes);
     }
     parameters(&mut out, function);
     cluster(&mut out, function);
-    if cubin.is_hopper() && !function.other_attributes.iter().any(|each| each.id == id::SPARSE_MMA_MASK) {
+    if cubin.target.records_sparse_mma()
+        && !function.other_attributes.iter().any(|each| each.id == id::SPARSE_MMA_MASK)
+    {
         out.half(id::SPARSE_MMA_MASK, 0);
     }
     if let Some(limit) = function.register_limit {
@@ -67,7 +69,7 @@ pub(super) fn function(
     }
     let externs: Result<Vec<_>, _> = function.externs.iter().map(|&each| symbols.index(each)).collect();
     out.words(id::EXTERNS, &externs?);
-    if function.reads_block_z && !cubin.is_hopper() {
+    if function.reads_block_z && cubin.target.records_block_z_use() {
         out.flag(id::READS_BLOCK_Z);
     }
     if function.reconfigures_registers {
@@ -85,12 +87,12 @@ pub(super) fn function(
     if function.has_return_stack {
         out.words(id::RETURN_STACK_SIZE, &[0]);
     }
-    if cubin.is_hopper() {
-        if let Some(bank) = parameter_bank {
-            out.half(id::PARAMETER_BYTES, parameter_bytes);
-            out.words(id::PARAMETER_BANK, &bank);
-        }
-        out.words(id::WORKAROUNDS, &[8]);
+    if let Some(bank) = parameter_bank.filter(|_| cubin.target.records_parameter_bank_last()) {
+        out.half(id::PARAMETER_BYTES, parameter_bytes);
+        out.words(id::PARAMETER_BANK, &bank);
+    }
+    if let Some(workarounds) = cubin.target.trailing_workarounds() {
+        out.words(id::WORKAROUNDS, &[workarounds]);
     }
     handle_banks(&mut out, function);
     Ok(out.bytes)

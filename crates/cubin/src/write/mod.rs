@@ -81,10 +81,6 @@ impl Cubin {
         }
         Ok(file::write(self, plan.api_version, symbols, sections))
     }
-
-    fn is_hopper(&self) -> bool {
-        self.target.sm() >= 90
-    }
 }
 
 impl<'model> Plan<'model> {
@@ -128,7 +124,7 @@ impl<'model> Plan<'model> {
         if !cubin.call_graph.prototypes.is_empty() {
             self.tables.push(Part::Prototypes);
         }
-        if !cubin.relocatable && !cubin.is_hopper() {
+        if !cubin.relocatable && cubin.target.has_relocation_actions() {
             self.tables.push(Part::RelocationAction);
         }
     }
@@ -136,18 +132,19 @@ impl<'model> Plan<'model> {
     fn order_loaded(&mut self) {
         let cubin = self.cubin;
         let functions = || 0..cubin.functions.len();
-        // On sm_90 a bank 0 that the loader has nothing to put into goes last, in a segment of its own.
-        let (early_banks, late_banks): (Vec<_>, Vec<_>) = functions()
-            .partition(|&index| !cubin.is_hopper() || !cubin.functions[index].bank0.relocations.is_empty());
+        let is_apart = cubin.target.has_constant_segments();
+        // Where constants are apart, a bank 0 that the loader has nothing to put into goes last, by itself.
+        let (early_banks, late_banks): (Vec<_>, Vec<_>) =
+            functions().partition(|&index| !is_apart || !cubin.functions[index].bank0.relocations.is_empty());
         let bank0 = |index| Part::Home(Home::Bank0(index));
-        let constants = if cubin.is_hopper() { Segment::Constants } else { Segment::Code };
+        let constants = if is_apart { Segment::Constants } else { Segment::Code };
         self.load([Part::Addresses, Part::Home(Home::Constants)], constants);
         self.load(functions().map(|index| Part::Home(Home::Tables(index))), constants);
         self.load(early_banks.into_iter().map(bank0), constants);
         self.load(functions().map(Part::Code), Segment::Code);
         self.load([Part::Home(Home::InitializedGlobals)], Segment::Writable);
         self.load(functions().map(|index| Part::Home(Home::Shared(index))), Segment::Writable);
-        if cubin.is_hopper() && !cubin.relocatable {
+        if cubin.target.has_reserved_shared_section() && !cubin.relocatable {
             self.loaded.push((Part::ReservedShared, Segment::Writable));
         }
         self.load([Home::ZeroedGlobals, Home::ModuleShared].map(Part::Home), Segment::Writable);
@@ -191,7 +188,7 @@ impl<'model> Plan<'model> {
     }
 
     fn has_addend(&self, relocation: &Relocation) -> bool {
-        self.cubin.is_hopper() || relocation.addend != 0
+        self.cubin.target.relocations_always_have_addends() || relocation.addend != 0
     }
 
     fn index(&self, part: Part) -> Result<u32, WriteError> {
@@ -291,7 +288,7 @@ impl<'model> Plan<'model> {
                 let function = &self.cubin.functions[index];
                 section.flags |= function.barriers << format::BARRIER_SHIFT;
                 section.info = symbols.index(Symbol::Function(index))?;
-                if !self.cubin.is_hopper() {
+                if self.cubin.target.records_registers_in_section_info() {
                     section.info |= function.registers << format::REGISTER_SHIFT;
                 }
             }

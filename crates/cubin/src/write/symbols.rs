@@ -48,7 +48,7 @@ impl SymbolTable {
         table.add_sections(plan)?;
         table.add_model(plan, Binding::Local)?;
         table.add_model(plan, Binding::Weak)?;
-        if plan.cubin.is_hopper() {
+        if plan.cubin.target.has_reserved_shared_section() {
             let undefined = (elf::STT_OBJECT, 0, 0, 0, 4);
             table.add(Key::Unused, format::RESERVED_SHARED_SYMBOL, Binding::Weak, undefined);
         }
