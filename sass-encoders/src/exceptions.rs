@@ -28,9 +28,9 @@ pub fn check(target: Target, inst: &Inst) -> Result<(), Misfit> {
             )?;
             for index in 0..3 {
                 let may_be_single = target < Target::Sm90 || (inst.op == Op::HFMA2 && index == 1);
-                let is_single = inst.src(index.into()).flags.contains(Flags::F32);
+                let is_single = inst.src(usize::from(index)).flags.contains(Flags::F32);
                 forbid_source(index, Problem::Flags, is_single && !may_be_single)?;
-                let negates_high = inst.src(index.into()).flags.contains(Flags::H0_NH1);
+                let negates_high = inst.src(usize::from(index)).flags.contains(Flags::H0_NH1);
                 forbid_source(index, Problem::Flags, negates_high && target < Target::Sm86)?;
             }
             Ok(())

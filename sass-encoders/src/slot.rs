@@ -42,8 +42,8 @@ impl Position {
     #[inline]
     pub fn of(self, inst: &Inst) -> OperandRef<'_> {
         match self {
-            Self::Dst(index) => inst.dst(index.into()),
-            Self::Src(index) => inst.src(index.into()),
+            Self::Dst(index) => inst.dst(usize::from(index)),
+            Self::Src(index) => inst.src(usize::from(index)),
             Self::Nowhere => inst.dst(usize::MAX),
         }
     }
