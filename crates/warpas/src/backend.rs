@@ -7,18 +7,20 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
 use cranelift_entity::SecondaryMap;
-use ir::{FunctionId, FunctionKind, Linkage, Settings, Symbol};
+use ir::{FunctionId, FunctionKind, Linkage, Symbol};
 use regalloc::{Allocation, Callee};
-use sass::{Code, Place, Placement, RegSet};
+use sass::{Code, Place, RegSet};
 
 use crate::Resources;
 use crate::bounds::{FEWEST_REGISTERS, Limits};
 use crate::diagnostic::{Failed, Log, Problem};
-use crate::driver::{Program, take_definition};
-use crate::explain::Details;
 use crate::layout::Layout;
 use crate::link::{self, Linked};
+use crate::program::{Program, take_definition};
+use crate::report::Details;
 use crate::runner::{Runner, guarded};
+use crate::settings::ModuleSettings;
+use crate::unit::{Compiled, Cost, Job};
 use crate::workers::Workers;
 
 /// The driver's functions for texture fetches, and the registers that ptxas leaves them.
@@ -27,34 +29,7 @@ const DRIVER_FETCH_REGISTERS: u32 = 32;
 /// The most local memory that a thread can have.
 const MOST_STACK_BYTES: u32 = 512 << 10;
 
-/// One function on its way through the passes on machine code.
-pub(crate) struct Unit<'job> {
-    pub module: &'job ir::Module,
-    pub declaration: &'job ir::Function,
-    pub settings: &'job Settings,
-    pub placement: Placement,
-    pub register_limit: u32,
-    pub relocatable: bool,
-    /// Whether a pass that has a checker of its own should run it.
-    pub verifies: bool,
-    pub explains: bool,
-    /// Whether some caller knows only the calling convention, and not what this function changes.
-    pub keeps_convention: bool,
-    pub callee: &'job dyn Fn(FunctionId) -> Callee,
-    /// Until selection.
-    pub source: Option<ir::Function>,
-    /// A copy of it, for a second attempt with fewer registers.
-    pub spare_source: Option<ir::Function>,
-    /// For a kernel: the largest register count among all that it calls, if each is known.
-    pub callee_registers: Option<u32>,
-    /// From selection until scheduling is finished.
-    pub machine: sass::Function,
-    pub register_aim: Option<sched::Aim>,
-    pub allocation: Option<Allocation>,
-    pub code: Option<Code>,
-}
-
-struct Compiled {
+struct Finished {
     code: Code,
     clobbers: RegSet,
     resources: Resources,
@@ -62,11 +37,12 @@ struct Compiled {
 
 pub(crate) struct Backend<'job> {
     runner: &'job Runner<'job>,
+    settings: &'job ModuleSettings,
     layout: &'job Layout,
     register_limits: SecondaryMap<FunctionId, u32>,
     keeps_convention: SecondaryMap<FunctionId, bool>,
     /// In a whole program, the finished device functions.
-    callees: BTreeMap<FunctionId, Compiled>,
+    callees: BTreeMap<FunctionId, Finished>,
     /// The stack that a call of each of those needs.
     depths: SecondaryMap<FunctionId, u32>,
     /// What a call of a finished function changes, where its callers may know that.
@@ -76,7 +52,13 @@ pub(crate) struct Backend<'job> {
 }
 
 impl<'job> Backend<'job> {
-    pub fn new(runner: &'job Runner, layout: &'job Layout, limits: &Limits, program: &Program) -> Self {
+    pub fn new(
+        runner: &'job Runner,
+        settings: &'job ModuleSettings,
+        layout: &'job Layout,
+        limits: &Limits,
+        program: &Program,
+    ) -> Self {
         let graph = &program.graph;
         // A device function is compiled once, so it obeys the tightest of its kernels.
         let mut register_limits = SecondaryMap::with_default(limits.functions);
@@ -97,6 +79,7 @@ impl<'job> Backend<'job> {
         let (callees, depths, clobbers, done) = Default::default();
         Self {
             runner,
+            settings,
             layout,
             register_limits,
             keeps_convention,
@@ -197,38 +180,31 @@ impl<'job> Backend<'job> {
         callees.try_fold(0, |most, callee| Some(most.max(self.callees.get(&callee)?.resources.registers)))
     }
 
-    fn compile(&self, program: &Program, id: FunctionId, source: ir::Function) -> Result<Compiled, Problem> {
+    fn compile(&self, program: &Program, id: FunctionId, source: ir::Function) -> Result<Finished, Problem> {
         let start = Instant::now();
         let declaration = &program.module.functions[id];
         crate::conventions::check(&source, self.register_limits[id])?;
-        let mut unit = Unit {
+        let job = Job {
             module: &program.module,
             declaration,
-            settings: &self.runner.settings,
-            placement: self.layout.placement(id, &source, &program.graph.uses[id]),
+            settings: self.settings.of(declaration),
+            target: self.layout.target,
+            placement: &self.layout.placement(id, &source, &program.graph.uses[id]),
             register_limit: self.register_limits[id],
             relocatable: self.layout.relocatable,
             verifies: self.runner.debugging.verify_each,
             explains: self.runner.debugging.explain,
             keeps_convention: self.keeps_convention[id],
             callee: &|callee| self.callee(program, id, callee),
-            source: Some(source),
-            spare_source: None,
             callee_registers: self.callee_registers(program, id),
-            machine: sass::Function::new(String::new(), self.layout.target, declaration.kind),
-            register_aim: None,
-            allocation: None,
-            code: None,
         };
-        if let Some(source) = unit.source.take_if(|source| source.is_collective) {
-            unit.code = Some(crate::routines::collectives::compile(&source, self.layout.target)?);
+        let Compiled { code, allocation, .. } = if source.is_collective {
+            let code = crate::routines::collectives::compile(&source, self.layout.target)?;
             let (register_count, clobbers) = (FEWEST_REGISTERS, sass::abi::caller_saved());
-            unit.allocation = Some(Allocation { register_count, clobbers, ..Allocation::default() });
+            let allocation = Allocation { register_count, clobbers, ..Allocation::default() };
+            Compiled { code, allocation, cost: Cost::default() }
         } else {
-            self.runner.on_machine(&mut unit)?;
-        }
-        let (Some(allocation), Some(code)) = (unit.allocation, unit.code) else {
-            return Err(Problem::internal(Some(&declaration.name), "the passes made no code"));
+            self.runner.compile(job, source, |_| true)?.expect("any cost is accepted")
         };
         let resources = Resources {
             name: declaration.name.clone(),
@@ -250,7 +226,7 @@ impl<'job> Backend<'job> {
             }),
             ..Resources::default()
         };
-        Ok(Compiled { code, clobbers: allocation.clobbers, resources })
+        Ok(Finished { code, clobbers: allocation.clobbers, resources })
     }
 
     /// A recursion has no bound that we could know, so each of its functions counts once; the rest comes
@@ -271,8 +247,8 @@ impl<'job> Backend<'job> {
         program.graph.successors(caller).map(|callee| self.depths[callee]).max().unwrap_or(0)
     }
 
-    fn link(&self, program: &Program, id: FunctionId, compiled: Compiled) -> Result<Linked, Problem> {
-        let Compiled { code, mut resources, .. } = compiled;
+    fn link(&self, program: &Program, id: FunctionId, compiled: Finished) -> Result<Linked, Problem> {
+        let Finished { code, mut resources, .. } = compiled;
         let tree = if self.layout.relocatable { Vec::new() } else { program.graph.reachable([id]) };
         let by_pointer = tree.iter().any(|&member| !program.graph.uses[member].indirect_calls.is_empty());
         let callees = || tree.iter().filter_map(|&member| Some((member, self.callees.get(&member)?)));

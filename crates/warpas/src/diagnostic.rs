@@ -160,11 +160,12 @@ pub(crate) struct Problem {
     message: String,
     hint: Option<String>,
     pos: Option<Pos>,
+    is_internal: bool,
 }
 
 impl Problem {
     fn new(severity: Severity, message: impl Into<String>) -> Self {
-        Self { severity, message: message.into(), hint: None, pos: None }
+        Self { severity, message: message.into(), hint: None, pos: None, is_internal: false }
     }
 
     pub fn info(message: impl Into<String>) -> Self {
@@ -186,8 +187,12 @@ impl Problem {
     /// A fault of ours rather than of the input.
     pub fn internal(function: Option<&str>, what: impl fmt::Display) -> Self {
         let place = function.map_or(String::new(), |name| format!(" in function '{name}'"));
-        Self::fatal(format!("Internal error{place}: {what}"))
+        Self { is_internal: true, ..Self::fatal(format!("Internal error{place}: {what}")) }
             .hint("this is a fault in warpas, and -O0 may avoid it; please report it with the PTX")
+    }
+
+    pub fn is_internal(&self) -> bool {
+        self.is_internal
     }
 
     pub fn at(self, pos: Pos) -> Self {
@@ -223,7 +228,7 @@ impl<'input> Log<'input> {
         Self { sources, diagnostics: Vec::new(), located: 0 }
     }
 
-    pub fn add(&mut self, Problem { severity, message, hint, pos }: Problem) {
+    pub fn add(&mut self, Problem { severity, message, hint, pos, .. }: Problem) {
         let mut diagnostic = Diagnostic { hint, ..Diagnostic::new(severity, message) };
         if let Some(pos) = pos {
             self.located += 1;

@@ -4,13 +4,14 @@ use ir::FunctionId;
 
 use crate::backend::Backend;
 use crate::bounds::Limits;
+use crate::debugging::{Debugging, Observer};
 use crate::diagnostic::{Failed, Log, Problem};
-use crate::graph::CallGraph;
-use crate::internal::{Debugging, Observer};
 use crate::layout::Layout;
 use crate::link::{Linker, bank_sizes};
-use crate::passes::{Pass, Run};
-use crate::runner::{Runner, guarded};
+use crate::passes::PIPELINE;
+use crate::program::Program;
+use crate::runner::{Pass, Run, Runner, guarded, passes_to_run};
+use crate::settings::ModuleSettings;
 use crate::workers::Workers;
 use crate::{Assembly, Diagnostic, Error, Options, Resources, Source, Target, explain, prepare, text};
 
@@ -21,7 +22,8 @@ pub(crate) fn assemble(
     observer: &dyn Observer,
 ) -> Result<Assembly, Error> {
     let (assembly, warnings) = logged(sources, |log| {
-        let runner = Runner::new(options, debugging, observer).map_err(|problem| log.fail(problem))?;
+        let passes = passes_to_run(PIPELINE, options, debugging).map_err(|problem| log.fail(problem))?;
+        let runner = Runner::new(&passes, options, debugging, observer);
         let module = runner.timed("translate", || translate(sources, options, log))?;
         runner.dump("translate", || module.to_string());
         compile(module, sources, &runner, log)
@@ -69,69 +71,6 @@ fn translate(sources: &[Source], options: &Options, log: &mut Log) -> Result<ir:
     }
 }
 
-/// A module on its way through the passes on `ir`.
-pub(crate) struct Program {
-    pub module: ir::Module,
-    pub graph: CallGraph,
-    /// The functions that get a section whether or not they are called.
-    pub roots: Vec<FunctionId>,
-    /// Those, and all that they may call.
-    pub live: Vec<FunctionId>,
-    relocatable: bool,
-}
-
-impl Program {
-    fn new(module: ir::Module, roots: Vec<FunctionId>, relocatable: bool) -> Self {
-        let graph = CallGraph::new(&module);
-        let mut program = Self { module, graph, roots, live: Vec::new(), relocatable };
-        program.find_live();
-        program
-    }
-
-    fn find_live(&mut self) {
-        // Another object may call through a pointer that this one hands out.
-        let escaping = self.graph.pointer_targets.iter().filter(|_| self.relocatable);
-        self.live = self.graph.reachable(self.roots.iter().chain(escaping).copied());
-        self.live.sort_unstable();
-    }
-
-    /// Takes note of what the last passes did to the calls.
-    fn refresh(&mut self) {
-        self.graph = CallGraph::new(&self.module);
-        self.find_live();
-        self.free_dead();
-    }
-
-    /// Turns the functions that nothing reaches into declarations, so that no pass works on them.
-    fn free_dead(&mut self) {
-        let mut has_freed = false;
-        for (id, function) in self.module.functions.iter_mut() {
-            if function.is_defined() && self.live.binary_search(&id).is_err() {
-                take_definition(function);
-                has_freed |= self.graph.uses[id].addressed_functions().next().is_some();
-            }
-        }
-        // The pointers that the freed functions took are gone too.
-        if has_freed {
-            self.graph = CallGraph::new(&self.module);
-            self.find_live();
-        }
-    }
-
-    pub fn defined(&self) -> Vec<FunctionId> {
-        self.live.iter().copied().filter(|&id| self.module.functions[id].is_defined()).collect()
-    }
-}
-
-/// Leaves a declaration in the function's place.
-pub(crate) fn take_definition(function: &mut ir::Function) -> ir::Function {
-    let (name, signature) = (function.name.clone(), function.signature.clone());
-    let mut declaration = ir::Function::new(name, function.pos, function.kind, function.linkage, signature);
-    (declaration.bounds, declaration.no_return) = (function.bounds.clone(), function.no_return);
-    declaration.is_arithmetic = function.is_arithmetic;
-    std::mem::replace(function, declaration)
-}
-
 fn compile(
     module: ir::Module,
     sources: &[Source],
@@ -139,6 +78,8 @@ fn compile(
     log: &mut Log,
 ) -> Result<Assembly, Failed> {
     let options = runner.options;
+    let settings = ModuleSettings::new(options, runner.debugging, &module, sources);
+    let settings = settings.map_err(|problem| log.fail(problem))?;
     let roots = prepare::roots(&module, options, log)?;
     let mut program = Program::new(module, roots, options.relocatable);
     prepare::apply_options(&mut program, options, runner.debugging, log)?;
@@ -152,11 +93,12 @@ fn compile(
     let sizes = program.live.iter().map(|&id| program.graph.uses[id].instruction_count);
     let workers = Workers::new(runner.threads(), sizes);
     let first_routine = program.module.functions.len();
-    optimise(&mut program, runner, &workers, log)?;
+    optimise(&mut program, &settings, runner, &workers, log)?;
     crate::roles::drop_unusable(&mut program.module, &limits, first_routine, log);
     layout.assign_slots(&program.module, &program.graph, &program.live, log);
     log.check()?;
-    let sections = Backend::new(runner, &layout, &limits, &program).run(&mut program, &workers, log)?;
+    let sections =
+        Backend::new(runner, &settings, &layout, &limits, &program).run(&mut program, &workers, log)?;
 
     let line_sources = options.line_info.then_some(sources);
     let linker = Linker { module: &program.module, graph: &program.graph, layout: &layout, line_sources };
@@ -183,15 +125,21 @@ fn compile(
 
 /// Runs the part of the table that works on `ir`. Each run of function passes is done for one function
 /// after another, while that function is in the cache.
-fn optimise(program: &mut Program, runner: &Runner, workers: &Workers, log: &mut Log) -> Result<(), Failed> {
+fn optimise(
+    program: &mut Program,
+    settings: &ModuleSettings,
+    runner: &Runner,
+    workers: &Workers,
+    log: &mut Log,
+) -> Result<(), Failed> {
     let on_function = |pass: &Pass| matches!(pass.run, Run::Function(_));
     for passes in runner.passes.chunk_by(|first, second| on_function(first) && on_function(second)) {
         match passes[0].run {
-            Run::Function(_) => run_on_functions(program, passes, runner, workers, log)?,
-            Run::Module(_) => {
-                runner.on_module(&passes[0], &mut program.module).map_err(|found| log.fail(found))?
-            }
-            Run::Machine(_) | Run::Section(_) => break,
+            Run::Function(_) => run_on_functions(program, passes, settings, runner, workers, log)?,
+            Run::Module(_) => runner
+                .on_module(&passes[0], &mut program.module, settings)
+                .map_err(|found| log.fail(found))?,
+            _ => break,
         }
         program.refresh();
     }
@@ -201,16 +149,19 @@ fn optimise(program: &mut Program, runner: &Runner, workers: &Workers, log: &mut
 fn run_on_functions(
     program: &mut Program,
     passes: &[Pass],
+    settings: &ModuleSettings,
     runner: &Runner,
     workers: &Workers,
     log: &mut Log,
 ) -> Result<(), Failed> {
-    let context = ir::passes::Context { variables: &program.module.variables, settings: &runner.settings };
+    let variables = &program.module.variables;
     let functions =
         program.module.functions.iter_mut().filter(|(_, function)| function.is_defined()).collect();
     let size = |(id, _): &(FunctionId, _)| program.graph.uses[*id].instruction_count;
-    let results =
-        workers.map(functions, size, |(_, function)| runner.on_function(passes, function, &context));
+    let results = workers.map(functions, size, |(_, function)| {
+        let context = ir::passes::Context { variables, settings: settings.of(function) };
+        runner.on_function(passes, function, &context)
+    });
     results.into_iter().filter_map(Result::err).for_each(|problem| log.add(problem));
     log.check()
 }

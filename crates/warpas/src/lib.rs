@@ -29,6 +29,8 @@
 mod backend;
 mod bounds;
 mod conventions;
+#[doc(hidden)]
+mod debugging;
 mod diagnostic;
 mod driver;
 mod explain;
@@ -41,13 +43,16 @@ mod listing;
 mod options;
 mod passes;
 mod prepare;
+mod program;
 mod release;
 mod report;
 mod roles;
 mod routines;
 mod runner;
+mod settings;
 mod squeeze;
 mod text;
+mod unit;
 mod workers;
 
 pub use diagnostic::{Diagnostic, Error, Location, Severity};

@@ -8,11 +8,16 @@ use sass_encoders::{INSTRUCTION_BYTES, describe, print_with_control};
 
 /// A function that is still a graph of blocks.
 pub(crate) fn function(function: &Function) -> String {
+    blocks(function, function.body.blocks.keys())
+}
+
+pub(crate) fn blocks(function: &Function, order: impl Iterator<Item = ir::Block>) -> String {
     let mut text = format!("{} (frame {}):\n", function.name, function.frame_bytes);
     for (index, reference) in function.references.iter().enumerate() {
         let _ = writeln!(text, "  // reference {index}: {reference:?}");
     }
-    for (block, data) in function.body.blocks.iter() {
+    for block in order {
+        let data = &function.body[block];
         let _ =
             writeln!(text, "{block}{}:{}", registers(&data.params), if data.cold { " // cold" } else { "" });
         for inst in &data.insts {

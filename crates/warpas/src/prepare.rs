@@ -2,9 +2,9 @@
 
 use ir::{CacheOp, FloatFormat, FunctionId, FunctionKind, Linkage, Op, Order, Scalar, Space};
 
+use crate::debugging::Debugging;
 use crate::diagnostic::{Failed, Log, Problem};
-use crate::driver::Program;
-use crate::internal::Debugging;
+use crate::program::Program;
 use crate::{LoadCache, Options, StoreCache};
 
 /// The functions that get a section of their own whether or not anything calls them, in source order.

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use regalloc::Allocation;
+use sass::{Code, Target};
+
 use crate::Diagnostic;
-use crate::explain::{Details, Explanation};
 
 /// A cubin, and what is known about it.
 #[derive(Clone, Debug)]
@@ -60,4 +62,23 @@ pub struct Resources {
     pub compile_time: Duration,
     pub(crate) serializations: Vec<regalloc::Serialization>,
     pub(crate) details: Option<Arc<Details>>,
+}
+
+/// What a compile keeps of one function when it is to be explained.
+#[derive(Debug)]
+pub(crate) struct Details {
+    pub allocation: Allocation,
+    pub code: Code,
+    pub target: Target,
+    pub register_limit: u32,
+    pub block_threads: Option<u32>,
+}
+
+/// The two forms of the explanation.
+#[derive(Clone, Debug)]
+pub struct Explanation {
+    /// For a terminal.
+    pub text: String,
+    /// One page that refers to nothing outside itself.
+    pub html: String,
 }

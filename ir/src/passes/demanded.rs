@@ -101,7 +101,10 @@ fn operand_demand(inst: &Inst, position: usize, wanted: u64, values: &Values) ->
         (Op::Widen(sign), _) => wanted | u64::from(sign == Sign::Signed && wanted >> 32 != 0) << 31,
         (Op::High, _) => wanted << 32,
         (Op::Pack, _) => wanted >> (32 * position),
-        (Op::Permute, 0 | 1) if let Some(selector) = values.bits(inst.args()[2]) => {
+        (Op::Permute, 0 | 1)
+            if let &[_, _, selector] = inst.args()
+                && let Some(selector) = values.bits(selector) =>
+        {
             let picked = wanted_places(wanted).map(|place| 0xff << (8 * (selector >> (4 * place) & 7)));
             picked.fold(0u64, |all, byte| all | byte) >> (32 * position)
         }
@@ -128,7 +131,8 @@ fn passes_through(inst: &Inst, wanted: u64, values: &Values) -> Option<Value> {
         Op::Or | Op::Xor => (wanted & values.bits(args[1])? == 0).then_some(args[0]),
         Op::SignExtend(bits) => (wanted >> bits == 0).then_some(args[0]),
         Op::Permute => {
-            let selector = values.bits(args[2])?;
+            let &[_, _, selector] = args else { return None };
+            let selector = values.bits(selector)?;
             let in_place = |side: u64| {
                 wanted_places(wanted).all(|place| selector >> (4 * place) & 15 == place + 4 * side)
             };

@@ -8,12 +8,17 @@ use cranelift_entity::EntityRef;
 
 use super::cost::{cost, registers};
 use super::divergence::{Divergence, Spread};
+use crate::settings::Optimizer;
 use crate::ssa::{BlockData, Cfg, Edge, Instruction, Terminator};
 use crate::{Block, Effects, Function, Inst, Op, Pos, Settings, Space, Type, Value, Values};
 
+/// Some instructions cost nothing, but a block with this many for each that it may cost is not even weighed.
+const MAX_INSTS_PER_COST: usize = 6;
+
 struct Converter<'a> {
     function: &'a mut Function,
-    limit: u32,
+    /// For the branch at hand.
+    settings: Optimizer,
     divergence: Divergence,
     edge_counts: Vec<u32>,
     is_cycle_entry: Vec<bool>,
@@ -28,15 +33,11 @@ pub(super) fn run(function: &mut Function, settings: &Settings) -> bool {
     let edge_counts = function.body.blocks.keys().map(|block| cfg.predecessors(block).len() as u32).collect();
     let is_cycle_entry = function.body.blocks.keys().map(|block| cfg.is_cycle_entry(block)).collect();
     let divergence = Divergence::guess(function, &cfg);
-    let mut converter = Converter {
-        function,
-        limit: settings.optimizer.if_conversion_limit,
-        divergence,
-        edge_counts,
-        is_cycle_entry,
-    };
+    let mut converter =
+        Converter { function, settings: settings.optimizer, divergence, edge_counts, is_cycle_entry };
     let mut changed = false;
     for &block in cfg.order().iter().rev() {
+        converter.settings = settings.at(converter.function.body[block].end_pos).optimizer;
         while converter.convert_arms(block).or_else(|| converter.combine_branches(block)).is_some() {
             changed = true;
         }
@@ -74,7 +75,8 @@ impl Converter<'_> {
     }
 
     fn is_long(&self, block: Block) -> bool {
-        self.function.body[block].insts.len() > 6 * self.limit as usize
+        self.function.body[block].insts.len()
+            > MAX_INSTS_PER_COST * self.settings.if_conversion_limit as usize
     }
 
     fn select_cost(&self, edges: [&Edge<Value>; 2]) -> u32 {
@@ -100,17 +102,23 @@ impl Converter<'_> {
             .find(|(first, second)| first.2.target == second.2.target)?;
         let join = first.2.target;
         // Loads that leave their branches can overlap, which is worth some wasted instructions.
-        let limit = if first.1.loads || second.1.loads { self.limit * 2 } else { self.limit };
+        let settings = &self.settings;
+        let percent = if first.1.loads || second.1.loads { settings.if_conversion_load_percent } else { 100 };
+        let limit = settings.if_conversion_limit * percent / 100;
         // A branch that diverges runs both arms anyway, and has to reconverge.
         let (longer, both) = (first.1.cost.max(second.1.cost), first.1.cost + second.1.cost);
         let waste = match self.divergence.of(*tested) {
-            Spread::Uniform => both + both / 2,
+            Spread::Uniform => both * settings.if_conversion_uniform_percent / 100,
             // If both arms load, a warp that does diverge would wait for memory twice.
-            Spread::Selects if !(first.1.loads && second.1.loads) => both * 2,
+            Spread::Selects if !(first.1.loads && second.1.loads) => {
+                both * settings.if_conversion_coherent_percent / 100
+            }
             _ => longer,
         };
         let is_early_exit = body[join].insts.is_empty() && body[join].terminator == Terminator::Exit;
-        if waste + self.select_cost([first.2, second.2]) / 2 > limit || (is_early_exit && both > 2) {
+        if waste + self.select_cost([first.2, second.2]) / 2 > limit
+            || (is_early_exit && both > settings.if_conversion_exit_limit)
+        {
             return None;
         }
         let (tested, arms) = (*tested, [first.0, second.0]);
@@ -134,6 +142,7 @@ impl Converter<'_> {
     fn combine_branches(&mut self, head: Block) -> Option<()> {
         let body = &self.function.body;
         let Terminator::Branch(outer_test, outer) = &body[head].terminator else { return None };
+        let limit = self.settings.if_conversion_limit * self.settings.if_conversion_join_percent / 100;
         let (side, inner_side, inner_test, mut inner) = (0..2).find_map(|side| {
             let (middle, shared) = (outer[side].target, &outer[1 - side]);
             let Terminator::Branch(inner_test, inner) = &body[middle].terminator else { return None };
@@ -141,9 +150,7 @@ impl Converter<'_> {
             let selects = self.select_cost([shared, &inner[shared_side]]);
             // A loop would run its selects in every iteration, for the sake of its last.
             let is_latch = self.is_cycle_entry[inner[1 - shared_side].target.index()];
-            (self.weigh(middle)?.cost + selects <= self.limit / 2
-                && middle != head
-                && !(is_latch && selects > 0))
+            (self.weigh(middle)?.cost + selects <= limit && middle != head && !(is_latch && selects > 0))
                 .then(|| (side, 1 - shared_side, *inner_test, inner.clone()))
         })?;
         let (outer_test, middle) = (*outer_test, outer[side].target);

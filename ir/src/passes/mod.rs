@@ -13,12 +13,12 @@ mod inline;
 mod loops;
 mod memory;
 mod params;
-mod products;
 mod promote;
 mod reconstruct;
 mod reductions;
 mod simplify;
 mod spaces;
+mod wide_multiply;
 
 use cranelift_entity::PrimaryMap;
 
@@ -36,25 +36,6 @@ pub struct Context<'a> {
 }
 
 pub type Pass = fn(&mut Function, &Context);
-
-/// The passes over one function, by name, in their order.
-pub const PIPELINE: &[(&str, Pass)] = &[
-    ("simplify", simplify),
-    ("promote", promote_slots),
-    ("untangle", untangle_cycles),
-    ("unroll-fully", unroll_fully),
-    ("promote-indexed", promote_indexed_slots),
-    ("refine", refine),
-    ("contract", contract),
-    ("if-convert", convert_branches),
-    ("number", number_values),
-    ("aggregate", aggregate_atomics),
-    ("hoist", hoist_invariants),
-    ("unroll", unroll_partly),
-    ("forward", forward_loads),
-    ("vectorize", vectorize),
-    ("products", join_products),
-];
 
 /// Folds, simplifies and merges instructions, and cleans up the control flow.
 pub fn simplify(function: &mut Function, context: &Context) {
@@ -88,7 +69,7 @@ fn promote_with(function: &mut Function, context: &Context, reach: Reach) {
             return;
         }
         ssa::clean_up_control_flow(&mut function.body);
-        if !promote::run(function, reach) {
+        if !promote::run(function, reach, context.settings.optimizer) {
             return;
         }
         tidy(function);
@@ -108,7 +89,7 @@ pub fn unroll_fully(function: &mut Function, context: &Context) {
     /// A round unrolls one level of a nest.
     const MAX_ROUNDS: usize = 3;
     ssa::clean_up_control_flow(&mut function.body);
-    if loops::rotate::run(function) {
+    if loops::rotate::run(function, context.settings) {
         simplify(function, context);
     }
     for _ in 0..MAX_ROUNDS {
@@ -147,9 +128,9 @@ pub fn vectorize(function: &mut Function, context: &Context) {
     }
 }
 
-/// Computes the two halves of a product, and of a sum with it, as one.
-pub fn join_products(function: &mut Function, _: &Context) {
-    if products::run(function) {
+/// Computes the two halves of a multiplication, and of a sum with it, as one.
+pub fn join_wide_multiplies(function: &mut Function, _: &Context) {
+    if wide_multiply::run(function) {
         propagate_copies(function);
         ssa::remove_dead_code(&mut function.body, function.values.count());
     }
@@ -189,13 +170,16 @@ pub fn aggregate_atomics(function: &mut Function, context: &Context) {
 }
 
 /// Moves out of loops what does not change in them.
-pub fn hoist_invariants(function: &mut Function, _: &Context) {
-    // What is left is for the scheduler and for temporaries of selection.
+pub fn hoist_invariants(function: &mut Function, context: &Context) {
+    let settings = &context.settings.optimizer;
     let available = cost::register_limit(function);
-    let limit = available - (available / 4).min(16);
+    let limit =
+        available - (available * settings.hoist_reserve_percent / 100).min(settings.hoist_reserve_limit);
     let Function { body, values, .. } = function;
     let weight = |value| cost::registers(values, value).max(1);
-    ssa::hoist_invariants(body, values.count(), limit, weight, |inst, _, _| inst.op != Op::Undefined);
+    ssa::hoist_invariants(body, values.count(), limit, settings, weight, |inst, _, _| {
+        inst.op != Op::Undefined
+    });
 }
 
 /// Merges repeated loads, and the instructions that the simplifier does not compare.

@@ -2,11 +2,54 @@
 
 super::row::rows! {
     optimizer: Optimizer {
-        /// The most machine instructions that may run needlessly to avoid a branch.
-        if_conversion_limit: u32 = 16, 0..=256;
+        /// So many bounds checks of one index against one bound share a subtraction.
+        shared_bounds_checks: u32 = 4, 2..=1000;
+
+        /// The most elements of a local array that stays in registers though its index varies.
+        indexed_elements_limit: u32 = 16, 0..=32;
+        /// The most selects that may replace the accesses of such an array.
+        indexed_selects_limit: u32 = 640, 0..=10_000;
+        /// How many times a select in a short loop counts.
+        indexed_loop_weight: u32 = 80, 1..=1000;
+        /// A loop is short if it has fewer instructions than this for each select of an access.
+        indexed_short_loop: u32 = 16, 0..=1000;
+
+        /// The most machine instructions in the test of a loop that is rotated, which copies them.
+        rotation_limit: u32 = 12, 0..=256, per_loop;
         /// The most machine instructions that a loop with a constant trip count may be unrolled to.
-        full_unroll_limit: u32 = 640, 0..=8192;
+        full_unroll_limit: u32 = 640, 0..=4096, per_loop;
+        /// How many times that limit grows if unrolling may put a local array in registers.
+        full_unroll_array_bonus: u32 = 8, 1..=16, per_loop;
+        /// The most trips of a loop that is unrolled fully.
+        full_unroll_trips: u32 = 256, 1..=1024, per_loop;
         /// The most machine instructions in the body of a partly unrolled loop.
         partial_unroll_limit: u32 = 240, 0..=4096;
+
+        /// The most machine instructions that may run needlessly to avoid a branch.
+        if_conversion_limit: u32 = 16, 0..=256, per_loop;
+        /// That limit as a percentage, for arms whose loads can then overlap.
+        if_conversion_load_percent: u32 = 200, 0..=800, per_loop;
+        /// That limit as a percentage, for joining two branches into one.
+        if_conversion_join_percent: u32 = 50, 0..=800, per_loop;
+        /// The waste under a uniform branch, as a percentage of both arms.
+        if_conversion_uniform_percent: u32 = 150, 0..=800, per_loop;
+        /// The same under a branch that seldom diverges.
+        if_conversion_coherent_percent: u32 = 200, 0..=800, per_loop;
+        /// The most machine instructions that are predicated where a branch could exit at once.
+        if_conversion_exit_limit: u32 = 2, 0..=256, per_loop;
+
+        /// The percentage of the registers that hoisting leaves to scheduling and to selection's temporaries.
+        hoist_reserve_percent: u32 = 25, 0..=100;
+        /// The most registers that it leaves them.
+        hoist_reserve_limit: u32 = 16, 0..=255;
+        /// So many shuffles leave a loop whatever its pressure: they are slow, and often feed a uniform register.
+        hoist_sure_shuffles: u32 = 2, 0..=64;
+        /// So many instructions leave a loop from under one condition, half as many from under two, and so on.
+        hoist_speculation_limit: u32 = 20, 0..=1000;
+
+        /// How many loaded or stored values are remembered, to replace later loads.
+        forward_window: usize = 24, 1..=256;
+        /// How many instructions an access may move past to join a vector, which bounds the registers that costs.
+        vectorize_distance: usize = 400, 0..=10_000;
     }
 }

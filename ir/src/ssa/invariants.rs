@@ -3,18 +3,14 @@
 //! A pure instruction leaves as many loops as its operands allow, and so does a shuffle of a converged warp.
 //! A load leaves a loop that orders nothing
 //! and does not write its space, if every iteration runs it. Cold blocks are left alone, and so is an
-//! instruction whose results would lift the loop's estimated pressure above the limit. Little leaves a block
+//! instruction whose results would raise the loop's estimated pressure above the limit. Little leaves a block
 //! under a condition: many loops run only once or twice, and it would run where it had not.
 
 use cranelift_entity::EntityRef;
 
 use super::{Block, Body, Cfg, Dominators, Instruction, LoopId, Loops, Pressure, SsaValue, use_counts};
 use crate::Effects;
-
-/// So many shuffles leave a loop whatever its pressure: they are slow, and often feed a uniform register.
-const SURE_SHUFFLES: u32 = 2;
-/// So many instructions leave a loop from under one condition, half as many from under two, and so on.
-const MOST_SPECULATED: u32 = 20;
+use crate::settings::Optimizer;
 
 /// The union of the effects in each loop, by [`LoopId`].
 pub fn loop_effects<I: Instruction>(body: &Body<I>, loops: &Loops) -> Vec<Effects> {
@@ -53,6 +49,7 @@ pub fn hoist_invariants<I: Instruction>(
     body: &mut Body<I>,
     value_count: usize,
     register_limit: u32,
+    settings: &Optimizer,
     weight: impl Fn(I::Value) -> u32,
     mut allow: impl FnMut(&I, Block, Block) -> bool,
 ) -> bool {
@@ -115,12 +112,12 @@ pub fn hoist_invariants<I: Instruction>(
                         && dominators.dominates(block, home.always_run)
                         && !around.intersects(Effects::ORDERED | Effects::ASYNC)
                         && !around.clobbered_reads().intersects(effects));
-                let has_room =
-                    cost <= home.spare_registers.max(0) || is_shuffle && home.shuffles < SURE_SHUFFLES;
+                let has_room = cost <= home.spare_registers.max(0)
+                    || is_shuffle && home.shuffles < settings.hoist_sure_shuffles;
                 let has_home = home.single_entry || loops.innermost(home.above) == loops.loops[id].parent;
                 let header = loops.loops[id].header;
                 let rarity = conditions[place.index()].saturating_sub(conditions[header.index()]);
-                let pays = rarity == 0 || home.speculated * rarity < MOST_SPECULATED;
+                let pays = rarity == 0 || home.speculated * rarity < settings.hoist_speculation_limit;
                 if !(safe && has_room && has_home && pays && allow(inst, block, header)) {
                     break;
                 }

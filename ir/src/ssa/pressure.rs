@@ -7,6 +7,9 @@ use cranelift_entity::EntityRef;
 
 use super::{Block, Body, Instruction, LoopId, Loops, SsaValue};
 
+/// A value is followed out through so many loops, which keeps contrived nests linear.
+const MAX_DEPTH: usize = 8;
+
 #[derive(Clone, Debug)]
 pub struct Pressure {
     peaks: Vec<u32>,
@@ -40,12 +43,12 @@ impl Pressure {
             let (data, (start, end)) = (&body[block], spans[block.index()]);
             nest.clear();
             nest.extend(
-                std::iter::successors(loops.innermost(block), |&id| loops.loops[id].parent).take(8).map(
-                    |id| {
+                std::iter::successors(loops.innermost(block), |&id| loops.loops[id].parent)
+                    .take(MAX_DEPTH)
+                    .map(|id| {
                         let blocks = loops.blocks(id);
                         (spans[blocks[0].index()].0, spans[blocks[blocks.len() - 1].index()].1)
-                    },
-                ),
+                    }),
             );
             let define = |intervals: &mut [Interval], value: I::Value, point: u32| {
                 if let Some(index) = value.index() {

@@ -3,8 +3,27 @@
 mod generate;
 mod interpret;
 
-use warpas_ir::passes::{Context, PIPELINE, inline};
+use warpas_ir::passes::{self, Context, Pass, inline};
 use warpas_ir::{Settings, text, verify};
+
+/// The passes under test, by the names that the cases use.
+const PASSES: &[(&str, Pass)] = &[
+    ("simplify", passes::simplify),
+    ("promote", passes::promote_slots),
+    ("untangle", passes::untangle_cycles),
+    ("unroll-fully", passes::unroll_fully),
+    ("promote-indexed", passes::promote_indexed_slots),
+    ("refine", passes::refine),
+    ("contract", passes::contract),
+    ("if-convert", passes::convert_branches),
+    ("number", passes::number_values),
+    ("aggregate", passes::aggregate_atomics),
+    ("hoist", passes::hoist_invariants),
+    ("unroll", passes::unroll_partly),
+    ("forward", passes::forward_loads),
+    ("vectorize", passes::vectorize),
+    ("wide-multiply", passes::join_wide_multiplies),
+];
 
 /// `WARPAS_PROGRAMS` asks for a longer run.
 #[test]
@@ -19,7 +38,7 @@ fn passes_keep_the_meaning_of_random_programs() {
             [0, 1, 37, 1023].map(|thread| (thread, [(); 3].map(|()| generate::edge_value(&mut rng))));
         let outputs = |function: &_| inputs.map(|(thread, params)| interpret::run(function, thread, &params));
         let expected = outputs(function);
-        for (name, pass) in PIPELINE.iter() {
+        for (name, pass) in PASSES.iter() {
             let before = function.clone();
             pass(function, &context);
             verify(function)
@@ -50,7 +69,7 @@ fn cases_match_their_snapshots() {
                 inline(&mut module, &settings, false);
                 continue;
             }
-            let (_, pass) = PIPELINE.iter().find(|(known, _)| *known == name).unwrap();
+            let (_, pass) = PASSES.iter().find(|(known, _)| *known == name).unwrap();
             let context = Context { variables: &module.variables, settings: &settings };
             for function in module.functions.values_mut() {
                 pass(function, &context);

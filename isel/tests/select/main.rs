@@ -35,11 +35,24 @@ fn select_with(target: Target, bounds: &str, body: &str) -> Vec<sass::Function> 
         register_limit: 255,
         callee_registers: &|_| 0,
     };
-    let functions = module
-        .functions
-        .values()
-        .filter(|function| function.is_defined())
-        .map(|function| isel::select(function.clone(), &context).unwrap());
+    let functions = module.functions.values().filter(|function| function.is_defined()).map(|function| {
+        use isel::passes::*;
+        let (mut selected, mut notes) = isel::select(function.clone(), &context).unwrap();
+        let passes: [Pass; _] = [
+            number_values,
+            combine,
+            hoist_invariants,
+            make_moves_real,
+            promote_uniform,
+            rematerialise,
+            speculate,
+            confirm_uniform,
+            rematerialise_again,
+            speculate_again,
+        ];
+        passes.iter().for_each(|pass| pass(&mut selected, &mut notes, &context));
+        selected
+    });
     functions
         .inspect(|function| ir::ssa::verify_ssa(&function.body, function.virtuals.count()).unwrap())
         .collect()

@@ -13,6 +13,7 @@ mod outputs;
 mod overlay;
 mod releases;
 mod roles;
+mod settings;
 mod speed;
 mod spellings;
 mod support;

@@ -202,7 +202,13 @@ fn passes_can_be_dumped_timed_and_skipped() {
     assert!(!dumps.text().contains("after select"));
     let times =
         folder.assemble("k.ptx --time-passes --skip=order").exits(0).says("  allocate\n").says("  total\n");
-    assert!(!times.stderr.contains("order"));
+    assert!(!times.stderr.contains("  order"));
+    let hidden = "number-machine combine hoist-machine uniform rematerialise speculate layout reorder scoreboards stalls reuse";
+    let dumps = folder.assemble("k.ptx --dump-after=all").exits(0).text();
+    for pass in hidden.split_whitespace() {
+        assert!(times.stderr.contains(&format!("  {pass}\n")), "{pass}");
+        assert!(dumps.contains(&format!("// after {pass}\nk")), "{pass}");
+    }
     folder.assemble("k.ptx --skip=allocate").fails("Value 'allocate' is not defined for option 'skip'");
     let stalls = |options| -> u32 {
         instructions(&folder.compile(&simple(), options))

@@ -10,33 +10,13 @@ mod unlinked;
 use std::collections::BTreeMap;
 
 use ir::{Module, Pos};
-use regalloc::Allocation;
-use sass::{Code, Target};
 use sched::LoopCost;
 
 use self::occupancy::Occupancy;
 use self::places::Places;
 pub(crate) use self::places::register_in_group;
+use crate::report::{Details, Explanation};
 use crate::{Resources, Source};
-
-/// What a compile keeps of one function when it is to be explained.
-#[derive(Debug)]
-pub(crate) struct Details {
-    pub allocation: Allocation,
-    pub code: Code,
-    pub target: Target,
-    pub register_limit: u32,
-    pub block_threads: Option<u32>,
-}
-
-/// The two forms of the explanation.
-#[derive(Clone, Debug)]
-pub struct Explanation {
-    /// For a terminal.
-    pub text: String,
-    /// One page that refers to nothing outside itself.
-    pub html: String,
-}
 
 /// The spill instructions of one PTX line, in one direction.
 struct SpillRow {

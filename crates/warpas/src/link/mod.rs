@@ -18,6 +18,8 @@ use crate::graph::CallGraph;
 use crate::layout::Layout;
 use crate::{Resources, Source};
 
+const WORD_BYTES: u32 = 16;
+
 /// A section, and the figures that its code does not show.
 pub(crate) struct Linked {
     pub section: Section,

@@ -9,12 +9,11 @@ use rustc_hash::FxHashMap;
 use sass::abi::JUMP_TABLE_BANK;
 use sass::{Code, Inst, Kind, Op, Operand, Place, Reference, Role};
 
+use super::WORD_BYTES;
 use super::lines::Positions;
 use super::stock::take_stock;
 use crate::diagnostic::Problem;
 use crate::layout::{BANK_BYTES, Layout};
-
-pub(super) const WORD_BYTES: u32 = 16;
 
 /// What a relocation in code refers to, before the module's symbols are numbered.
 #[derive(Clone, Copy)]

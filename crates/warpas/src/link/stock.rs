@@ -3,7 +3,7 @@
 use cubin::{Attribute, AttributeValue, attribute_id};
 use sass::{File, Inst, Kind, Mod, Op, Reg, SpecialReg, Target};
 
-use super::section::WORD_BYTES;
+use super::WORD_BYTES;
 
 /// The hardware takes two registers above the highest one used.
 const RESERVED_REGISTERS: u32 = 2;

@@ -11,9 +11,8 @@ use crate::passes::simplify::evaluate_integer;
 use crate::ssa::Terminator;
 use crate::{Block, Function, Inst, Settings, Space, Value};
 
-/// Unrolling can make the indices of a local array constant, which puts it in registers.
-const LOCAL_ARRAY_BONUS: u32 = 8;
-const MAX_TRIPS: u32 = 256;
+/// The most blocks of a loop whose exits are run.
+const MAX_EXITS_TRIED: usize = 8;
 
 /// Returns whether anything changed.
 pub(in crate::passes) fn run(function: &mut Function, settings: &Settings) -> bool {
@@ -25,13 +24,14 @@ pub(in crate::passes) fn run(function: &mut Function, settings: &Settings) -> bo
             && insts()
                 .filter_map(|inst| inst.op.access())
                 .any(|access| matches!(access.space, Space::Local | Space::Generic));
+        let settings = found.settings(function, settings);
         let budget =
-            settings.optimizer.full_unroll_limit * if indexes_locals { LOCAL_ARRAY_BONUS } else { 1 };
-        let limit = (budget / found.cost(function)).clamp(1, MAX_TRIPS);
+            settings.full_unroll_limit * if indexes_locals { settings.full_unroll_array_bonus } else { 1 };
+        let limit = (budget / found.cost(function)).clamp(1, settings.full_unroll_trips);
         let always_run =
             found.blocks.iter().filter(|&&block| nest.dominators.dominates(block, found.latch.0));
         let trips = always_run
-            .take(8)
+            .take(MAX_EXITS_TRIED)
             .filter_map(|&block| trip_count(function, &nest, &found, entry, block, limit))
             .min()?;
         Some((found.id, found.latch, trips))

@@ -7,8 +7,9 @@ pub(super) mod rotate;
 pub(super) mod untangle;
 
 use crate::passes::cost::total_cost;
+use crate::settings::Optimizer;
 use crate::ssa::{Cfg, Dominators, Edge, Incoming, LoopId, Loops};
-use crate::{Block, Function, Value};
+use crate::{Block, Function, Settings, Value};
 
 /// An edge, as its source and its index there.
 #[derive(Clone, Copy)]
@@ -75,6 +76,10 @@ impl Nest {
 }
 
 impl Simple<'_> {
+    fn settings(&self, function: &Function, settings: &Settings) -> Optimizer {
+        settings.at(function.body[self.latch.0].end_pos).optimizer
+    }
+
     fn cost(&self, function: &Function) -> u32 {
         let warm = self.blocks.iter().map(|&block| &function.body[block]).filter(|data| !data.cold);
         warm.map(|data| total_cost(&data.insts, &function.values) + 1).sum()

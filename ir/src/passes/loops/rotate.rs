@@ -5,12 +5,10 @@ use super::Nest;
 use super::copier::Copier;
 use crate::passes::cost::total_cost;
 use crate::ssa::{Instruction, Terminator};
-use crate::{Effects, Function};
-
-const MAX_HEADER_COST: u32 = 12;
+use crate::{Effects, Function, Settings};
 
 /// Returns whether anything changed.
-pub(in crate::passes) fn run(function: &mut Function) -> bool {
+pub(in crate::passes) fn run(function: &mut Function, settings: &Settings) -> bool {
     let Some(nest) = Nest::new(function) else { return false };
     let is_top_tested = |found: &super::Simple| {
         let header = &function.body[found.blocks[0]];
@@ -18,7 +16,8 @@ pub(in crate::passes) fn run(function: &mut Function) -> bool {
         let mut staying = edges.iter().filter(|edge| nest.loops.contains(found.id, edge.target));
         matches!((staying.next(), staying.next()), (Some(body), None) if nest.incoming.of(body.target).len() == 1)
             && matches!(function.body[found.latch.0].terminator, Terminator::Jump(_))
-            && total_cost(&header.insts, &function.values) <= MAX_HEADER_COST
+            && total_cost(&header.insts, &function.values)
+                <= found.settings(function, settings).rotation_limit
             && header
                 .insts
                 .iter()

@@ -8,9 +8,6 @@ use crate::passes::Context;
 use crate::ssa::{Cfg, Instruction};
 use crate::{Effects, Function, Inst, Op, Value};
 
-/// How many values are remembered.
-const WINDOW: usize = 24;
-
 /// Returns whether anything changed.
 pub(in crate::passes) fn run(function: &mut Function, context: &Context) -> bool {
     if !has_repeated_address(function) {
@@ -50,7 +47,7 @@ pub(in crate::passes) fn run(function: &mut Function, context: &Context) -> bool
                 };
                 changed = true;
             } else if inst.guard().is_none() {
-                held.drain(..held.len().saturating_sub(WINDOW - 1));
+                held.drain(..held.len().saturating_sub(context.settings.optimizer.forward_window - 1));
                 held.push((place, data));
             }
         }

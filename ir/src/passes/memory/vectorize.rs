@@ -11,8 +11,6 @@ use crate::{Access, Effects, Function, Inst, Op, Sign, Space, Type, Value, Value
 
 /// The most groups that are open at once.
 const MAX_GROUPS: usize = 32;
-/// How many instructions an access may move past, which bounds the registers that merging costs.
-const MAX_DISTANCE: usize = 400;
 
 /// Accesses that differ only in their offsets and sizes, and that nothing between them keeps apart.
 struct Group {
@@ -53,7 +51,13 @@ pub(in crate::passes) fn merge(function: &mut Function, context: &Context) -> bo
     for &block in cfg.order() {
         let insts = &mut function.body[block].insts;
         let mut replacements = Vec::new();
-        for mut group in groups(insts, &pointers, &function.values, &undefined) {
+        for mut group in groups(
+            insts,
+            &pointers,
+            &function.values,
+            &undefined,
+            context.settings.optimizer.vectorize_distance,
+        ) {
             group.members.sort_by_key(|(place, _)| place.access.offset);
             let is_parts = group.members[0].0.access.size < 4;
             let sizes: &[i32] = if is_parts { &[4] } else { &[16, 8] };
@@ -102,7 +106,13 @@ fn has_neighbours(function: &Function, undefined: &FxHashSet<Value>) -> bool {
     })
 }
 
-fn groups(insts: &[Inst], pointers: &Pointers, values: &Values, undefined: &FxHashSet<Value>) -> Vec<Group> {
+fn groups(
+    insts: &[Inst],
+    pointers: &Pointers,
+    values: &Values,
+    undefined: &FxHashSet<Value>,
+    max_distance: usize,
+) -> Vec<Group> {
     let (mut open, mut closed) = (Vec::<Group>::new(), Vec::new());
     for (position, inst) in insts.iter().enumerate() {
         let effects = inst.effects();
@@ -122,7 +132,7 @@ fn groups(insts: &[Inst], pointers: &Pointers, values: &Values, undefined: &FxHa
             let first = &group.members[0].0;
             let is_store = matches!(group.kind, Op::Store(_));
             let crossed = effects.clobbered_reads() | if is_store { effects } else { Effects::empty() };
-            if position - group.members[0].1 > MAX_DISTANCE || effects.contains(Effects::FENCE) {
+            if position - group.members[0].1 > max_distance || effects.contains(Effects::FENCE) {
                 return true;
             }
             if first.access.invariant || !crossed.intersects(first.access.space.reads()) {

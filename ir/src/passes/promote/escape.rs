@@ -5,15 +5,9 @@ use cranelift_entity::EntityRef;
 use rustc_hash::FxHashMap;
 
 use super::Reach;
+use crate::settings::Optimizer;
 use crate::ssa::{Cfg, Dominators, Instruction, LoopId, Loops, SsaValue};
 use crate::{Access, Block, Effects, Function, Inst, Op, SlotId, Space, Type, Value};
-
-/// The most selections that may replace the indexed accesses of a slot. One in a short cycle counts several times.
-const MAX_SELECTIONS: u32 = 640;
-const CYCLE_WEIGHT: u32 = 80;
-/// A loop is short if it has fewer instructions than this for each selection of an access.
-const SHORT_LOOP: u32 = 16;
-const MAX_INDEXED_ELEMENTS: u32 = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Place {
@@ -24,6 +18,7 @@ pub(super) struct Place {
 }
 
 pub(super) struct Escapes {
+    settings: Optimizer,
     places: Vec<Option<Place>>,
     escaped: Vec<bool>,
     /// What each 8 bytes of a slot were first seen to hold: one pointer, or anything else.
@@ -35,8 +30,9 @@ pub(super) struct Escapes {
 }
 
 impl Escapes {
-    pub fn new(function: &Function, cfg: &Cfg, reach: Reach) -> Self {
+    pub fn new(function: &Function, cfg: &Cfg, reach: Reach, settings: Optimizer) -> Self {
         let mut found = Self {
+            settings,
             places: vec![None; function.values.count()],
             escaped: vec![false; function.slots.len()],
             cells: FxHashMap::default(),
@@ -84,11 +80,13 @@ impl Escapes {
         let mut selections = vec![0; self.escaped.len()];
         for &(slot, block, elements, size) in &self.indexed {
             // Memory serves four small elements at once, so those gain less.
-            let is_short = |id: LoopId| size < 4 || sizes[id.index()] < SHORT_LOOP * elements;
+            let is_short =
+                |id: LoopId| size < 4 || sizes[id.index()] < self.settings.indexed_short_loop * elements;
             let repeats = loops.innermost(block).is_some_and(is_short) || !loops.is_reducible();
-            selections[slot.index()] += elements * if repeats { CYCLE_WEIGHT } else { 1 };
-            self.escaped[slot.index()] |=
-                selections[slot.index()] > MAX_SELECTIONS || !self.pointees[slot.index()].is_empty();
+            let weight = if repeats { self.settings.indexed_loop_weight } else { 1 };
+            selections[slot.index()] = (elements * weight).saturating_add(selections[slot.index()]);
+            self.escaped[slot.index()] |= selections[slot.index()] > self.settings.indexed_selects_limit
+                || !self.pointees[slot.index()].is_empty();
         }
     }
 
@@ -181,7 +179,8 @@ impl Escapes {
                 self.visit_access(function, inst, place);
             }
             Some((size, place @ Place { index: Some(_), .. }, slot))
-                if size <= slot.align && (1..=MAX_INDEXED_ELEMENTS).contains(&(slot.size / size)) =>
+                if size <= slot.align
+                    && (1..=self.settings.indexed_elements_limit).contains(&(slot.size / size)) =>
             {
                 inst.uses()[1..].iter().for_each(|&value| self.escape(self.place(value)));
                 self.indexed.push((place.slot, block, slot.size / size * size.div_ceil(4), size));

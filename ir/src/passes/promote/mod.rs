@@ -11,6 +11,7 @@ use cranelift_entity::{EntityRef, PrimaryMap};
 
 use self::escape::{Escapes, Place};
 use super::reconstruct::{Reconstruction, VarId};
+use crate::settings::Optimizer;
 use crate::ssa::{Cfg, Substitution};
 use crate::{Access, Block, Function, Inst, Op, Pos, Sign, SlotId, Type, Value, Values};
 
@@ -22,12 +23,12 @@ pub(super) enum Reach {
 }
 
 /// Returns whether anything changed. Unreachable blocks must have been removed.
-pub(super) fn run(function: &mut Function, reach: Reach) -> bool {
+pub(super) fn run(function: &mut Function, reach: Reach, settings: Optimizer) -> bool {
     let cfg = Cfg::new(&function.body);
-    let mut escapes = Escapes::new(function, &cfg, reach);
+    let mut escapes = Escapes::new(function, &cfg, reach, settings);
     if escapes.has_private_index() {
         indexed::expand(function, &escapes);
-        escapes = Escapes::new(function, &cfg, Reach::Constant);
+        escapes = Escapes::new(function, &cfg, Reach::Constant, settings);
     }
     let mut cuts = Vec::new();
     for inst in function.insts() {

@@ -53,7 +53,8 @@ impl Simplifier<'_> {
                 places.map(|place| if place <= top { source[place] } else { source[top].sign() })
             }
             Op::Permute => {
-                let (selector, sources) = (self.bits(args[2])? as usize, [bytes_of(0), bytes_of(1)]);
+                let [_, _, selector] = args;
+                let (selector, sources) = (self.bits(selector)? as usize, [bytes_of(0), bytes_of(1)]);
                 places.map(|place| {
                     let nibble = selector >> (4 * place);
                     let byte = sources[nibble >> 2 & 1][nibble & 3];

@@ -78,10 +78,10 @@ impl Simplifier<'_> {
     /// Bounds checks of `x + 1`, `x + 2` and so on against one `bound` share the room that is left after `x`,
     /// which spares the sums.
     fn compare_with_room(&mut self, cond: Cond, index: Value, bound: Value) -> Option<Value> {
-        const MANY: u32 = 4;
+        let many = self.context.settings.optimizer.shared_bounds_checks;
         let (sign, (base, offset)) = (cond.sign()?, self.as_sum(index)?);
         let is_popular =
-            |value: Value| value.index().is_some_and(|index| self.usage[index].bounds_checks >= MANY);
+            |value: Value| value.index().is_some_and(|index| self.usage[index].bounds_checks >= many);
         if offset <= 0 || !is_popular(bound) || !is_popular(base) || !self.adds_exactly(base, offset, sign) {
             return None;
         }
@@ -181,7 +181,8 @@ impl Simplifier<'_> {
 
     /// Applies an operation to both constants of a select, if its other operands are constants too.
     pub(super) fn through_select(&mut self, op: Op, ty: Type, args: Args) -> Option<Value> {
-        if op == Op::Select || !args[1].is_constant() || !args[2].is_constant() {
+        let [_, second, third] = args;
+        if op == Op::Select || !second.is_constant() || !third.is_constant() {
             return None;
         }
         let (Op::Select, [tested, if_true, if_false]) = self.def(args[0]) else { return None };
@@ -189,8 +190,8 @@ impl Simplifier<'_> {
         if !(is_cheaper && if_true.is_constant() && if_false.is_constant()) {
             return None;
         }
-        let if_true = self.evaluate(op, ty, [if_true, args[1], args[2]])?;
-        let if_false = self.evaluate(op, ty, [if_false, args[1], args[2]])?;
+        let if_true = self.evaluate(op, ty, [if_true, second, third])?;
+        let if_false = self.evaluate(op, ty, [if_false, second, third])?;
         let args = [tested, self.constant(ty, if_true), self.constant(ty, if_false)];
         Some(self.build(Op::Select, ty, &args))
     }

@@ -86,7 +86,8 @@ pub(super) fn evaluate(op: Op, args: [u64; 3]) -> Option<u64> {
 }
 
 fn arithmetic<F: Float>(op: Op, round: Round, args: [u64; 3]) -> Option<u64> {
-    let (left, right, third) = (ordinary::<F>(args[0])?, ordinary::<F>(args[1])?, ordinary::<F>(args[2])?);
+    let [left, right, third] = args.map(ordinary::<F>);
+    let (left, right, third) = (left?, right?, third?);
     let op = match op {
         Op::Float(op, _) => op,
         Op::FloatCompare(cond, _) => {

@@ -357,7 +357,8 @@ impl Simplifier<'_> {
     /// The place in the table that holds this computation, or the free one where it belongs.
     fn place_of(&self, op: Op, ty: Type, args: Args) -> usize {
         let mut hasher = FxHasher::default();
-        (op, args[0], args[1], args[2]).hash(&mut hasher);
+        let [first, second, third] = args;
+        (op, first, second, third).hash(&mut hasher);
         let mut place = hasher.finish() as usize & (self.table.len() - 1);
         while let Some(index) = self.table[place].index()
             && !(self.nodes[index].args == args

@@ -76,7 +76,10 @@ impl Simplifier<'_> {
                 Some(amount) => left.shift_right(sign, amount, ty),
                 None => unknown.within(ty, left.range(sign).0.min(0), left.range(sign).1.max(0)),
             },
-            Op::Permute if let Some(selector) = self.bits(args[2]) => {
+            Op::Permute
+                if let [_, _, selector] = args
+                    && let Some(selector) = self.bits(selector) =>
+            {
                 let permuted = |low: u64, high: u64| super::fold::permute(low, high, selector);
                 Facts::from_bits(ty, permuted(left.zeros, right.zeros), permuted(left.ones, right.ones))
             }
@@ -101,7 +104,10 @@ impl Simplifier<'_> {
             Op::Compare(cond) => {
                 decide(cond, left, right).map_or(unknown, |truth| Facts::constant(ty, truth.into()))
             }
-            Op::Select => right.either(self.facts(args[2])),
+            Op::Select => {
+                let [_, _, if_false] = args;
+                right.either(self.facts(if_false))
+            }
             Op::Address(Symbol::Variable(id)) => aligned(self.context.variables[id].align),
             Op::SlotAddress(slot) => aligned(self.slots[slot].align.min(16)),
             Op::ToGeneric(space) | Op::FromGeneric(space) => {

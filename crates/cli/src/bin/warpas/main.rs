@@ -121,6 +121,8 @@ fn information(arguments: &Arguments, release: CudaRelease) -> Option<String> {
         let all = lasts.flat_map(|(major, last)| (0..=last).map(move |minor| (major, minor)));
         let known = all.take_while(|&version| version <= release.ptx_isa());
         Some(known.map(|(major, minor)| format!("{major}.{minor}\n")).collect())
+    } else if arguments.has("list-settings") {
+        Some(warpas::internal::list_settings())
     } else if arguments.has("list-arch") {
         let mut numbers: Vec<_> = Target::ALL.iter().map(|target| target.compute_capability()).collect();
         numbers.dedup();

@@ -47,6 +47,7 @@ impl Request {
             explain: prints_explanation || explanation_page.is_some(),
             dump_after: arguments.texts("dump-after"),
             skip: arguments.texts("skip"),
+            set: arguments.texts("set"),
             time_passes: arguments.has("time-passes"),
             verify_each: arguments.has("verify-each"),
             serialize: arguments.has("serialize"),

@@ -95,6 +95,8 @@ pub const OPTIONS: &[Spec] = &[
     spec(Extra, "explain-html", "", Value("FILE"), "Write them as a page, beside the PTX and the SASS"),
     spec(Extra, "dump-after", "", List("PASS|all"), "Print each function after these passes"),
     spec(Extra, "skip", "", List("PASS"), "Leave out these optional passes"),
+    spec(Extra, "set", "", List("[FUNCTION[@LINE]:]NAME=VALUE"), "Change a setting, for all functions, for one, or for the loop on a line"),
+    spec(Extra, "list-settings", "", Nothing, "Print the settings, with their defaults and ranges"),
     spec(Extra, "time-passes", "", Nothing, "Print the time that each pass took"),
     spec(Extra, "verify-each", "", Nothing, "Check the function after every pass"),
     spec(Extra, "serialize", "", Nothing, "Let each instruction finish before the next one starts"),

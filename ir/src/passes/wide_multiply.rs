@@ -115,7 +115,7 @@ fn join_carries(
     };
     for second in std::mem::take(insts) {
         let pair = adds(&second, Op::High).and_then(|(product, high_addend)| {
-            let link = second.args()[2];
+            let link = carry_in(&second);
             let distance = insts.iter().rev().take(REACH).position(|inst| inst.results().contains(&link))?;
             let position = insts.len() - 1 - distance;
             let (same, low_addend) = adds(&insts[position], Op::Low)?;
@@ -138,10 +138,15 @@ fn join_carries(
         insts.push(Inst::new(
             Op::AddCarry,
             &[sum, second.results()[1]],
-            &[product, addend, first.args()[2]],
+            &[product, addend, carry_in(&first)],
             pos,
         ));
         insts.push(Inst::new(Op::Low, &first.results()[..1], &[sum], pos));
         insts.push(Inst::new(Op::High, &second.results()[..1], &[sum], pos));
     }
+}
+
+fn carry_in(addition: &Inst) -> Value {
+    let &[_, _, carry] = addition.args() else { unreachable!("an addition with carry has three arguments") };
+    carry
 }

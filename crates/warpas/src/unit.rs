@@ -1,0 +1,141 @@
+//! One function between selection and allocation: what is asked of it, its state, and what comes of it.
+
+use ir::ssa::{Cfg, Dominators, Loops};
+use ir::{FunctionId, Settings};
+use regalloc::{Allocation, Callee};
+use sass::occupancy::Steps;
+use sass::{Code, Placement, Target};
+
+use crate::diagnostic::Problem;
+
+/// All that the code of a function depends on, beside its body.
+#[derive(Clone, Copy)]
+pub(crate) struct Job<'job> {
+    pub module: &'job ir::Module,
+    pub declaration: &'job ir::Function,
+    pub settings: &'job Settings,
+    pub target: Target,
+    pub placement: &'job Placement,
+    pub register_limit: u32,
+    pub relocatable: bool,
+    /// Whether a pass that has a checker of its own should run it.
+    pub verifies: bool,
+    pub explains: bool,
+    /// Whether some caller knows only the calling convention, and not what this function changes.
+    pub keeps_convention: bool,
+    pub callee: &'job dyn Fn(FunctionId) -> Callee,
+    /// For a kernel: the largest register count among all that it calls, if each is known.
+    pub callee_registers: Option<u32>,
+}
+
+pub(crate) struct Compiled {
+    pub code: Code,
+    pub allocation: Allocation,
+    pub cost: Cost,
+}
+
+/// The model by which two compiles of one function are compared.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Cost {
+    /// The instructions, each weighted by how often it is assumed to run.
+    pub work: f32,
+    pub registers: u32,
+    pub spill_store_bytes: u32,
+}
+
+impl Cost {
+    pub fn of(function: &sass::Function, allocation: &Allocation) -> Self {
+        let cfg = Cfg::new(&function.body);
+        let loops = Loops::new(&cfg, &Dominators::new(&cfg));
+        let of_block =
+            |&block: &ir::Block| function.frequency(&loops, block) * function.body[block].insts.len() as f32;
+        Self {
+            work: cfg.order().iter().map(of_block).sum(),
+            registers: allocation.register_count,
+            spill_store_bytes: allocation.spill_store_bytes,
+        }
+    }
+}
+
+impl Job<'_> {
+    pub fn steps(&self) -> Steps {
+        Steps::new(self.target, self.register_limit, &self.declaration.bounds)
+    }
+
+    fn with_context<T>(&self, work: impl FnOnce(&isel::Context<'_>) -> T) -> T {
+        let Self { module, placement, target, settings, register_limit, .. } = *self;
+        let callee_registers = &|id| match (self.callee)(id) {
+            Callee::Known(clobbers) => clobbers[sass::File::General].count(),
+            _ => 0,
+        };
+        work(&isel::Context { module, placement, target, settings, register_limit, callee_registers })
+    }
+}
+
+pub(crate) struct Unit<'job> {
+    pub job: Job<'job>,
+    /// Until selection.
+    source: Option<ir::Function>,
+    /// From selection on.
+    pub machine: sass::Function,
+    notes: Option<isel::passes::Notes>,
+    pub register_aim: Option<sched::Aim>,
+    pub allocation: Option<Allocation>,
+}
+
+impl<'job> Unit<'job> {
+    pub fn new(job: Job<'job>, source: ir::Function) -> Self {
+        let machine = sass::Function::new(String::new(), job.target, source.kind);
+        Self { job, source: Some(source), machine, notes: None, register_aim: None, allocation: None }
+    }
+
+    pub fn improve(&mut self, pass: isel::passes::Pass) {
+        let notes = self.notes.as_mut().expect("selection comes first");
+        self.job.with_context(|context| pass(&mut self.machine, notes, context));
+    }
+}
+
+pub(crate) fn select(unit: &mut Unit) -> Result<(), Problem> {
+    let source = unit.source.take().expect("selection runs once");
+    let (machine, notes) = unit.job.with_context(|context| isel::select(source, context))?;
+    (unit.machine, unit.notes) = (machine, Some(notes));
+    Ok(())
+}
+
+pub(crate) fn order(unit: &mut Unit) -> Result<(), Problem> {
+    if !unit.job.settings.serialize {
+        unit.register_aim = Some(sched::order(&mut unit.machine, unit.job.steps()));
+    }
+    Ok(())
+}
+
+pub(crate) fn allocate(unit: &mut Unit) -> Result<(), Problem> {
+    let job = unit.job;
+    let request = regalloc::Request {
+        limit: job.register_limit,
+        goal: unit.register_aim.map(|aim| aim.count),
+        explains: job.explains,
+        relocatable: job.relocatable,
+        keeps_convention: job.keeps_convention,
+        callee: job.callee,
+        settings: job.settings,
+    };
+    let allocate = if job.verifies { regalloc::allocate_checked } else { regalloc::allocate };
+    let allocation = allocate(&mut unit.machine, &request).map_err(|error| match error {
+        regalloc::Error::Unsupported(unsupported) => unsupported.into(),
+        // XLA looks for the first three words.
+        regalloc::Error::OutOfRegisters { pos, .. } => Problem::fatal(format!(
+            "Register allocation failed with register count of {} in function '{}'",
+            job.register_limit, job.declaration.name
+        ))
+        .at(pos)
+        .hint(match regalloc::sufficient_limit(&unit.machine, &request) {
+            Some(limit) => {
+                format!("this instruction needs more registers at once; a limit of {limit} or more would do")
+            }
+            None => "this instruction needs more registers at once than it can have here".into(),
+        }),
+    })?;
+    unit.allocation = Some(allocation);
+    Ok(())
+}
