@@ -60,6 +60,13 @@ impl Inst {
         &self.values[self.result_count.into()..self.args_end()]
     }
 
+    /// The arguments, to be named by a pattern. Any other number of them is an internal error.
+    #[inline]
+    #[track_caller]
+    pub fn operands<const N: usize>(&self) -> [Value; N] {
+        self.args().try_into().expect("an instruction has the arguments that its operation defines")
+    }
+
     #[inline]
     pub fn args_mut(&mut self) -> &mut [Value] {
         let end = self.args_end();

@@ -6,6 +6,7 @@
 mod effects;
 mod function;
 mod inst;
+pub mod intrinsic;
 mod memory;
 mod module;
 mod numeric;
@@ -23,14 +24,14 @@ pub use function::{
     Type, Value, Values,
 };
 pub use inst::Inst;
+pub use intrinsic::{Intrinsic, IntrinsicId, IntrinsicOp};
 pub use memory::{Access, AtomicOp, CacheOp, Eviction, Order, Scope, Space};
 pub use module::{
     AddressInit, DebugInfo, FunctionId, Linkage, Module, Opaque, SourceFile, Symbol, Variable, VariableId,
 };
 pub use numeric::{Conversion, FloatCond, FloatFlags, FloatFormat, FloatMode, FloatOp, Rounding, Scalar};
 pub use op::{
-    BarrierOp, CallSite, CallSiteId, Callee, Cond, Intrinsic, IntrinsicId, Op, ReduceOp, ShuffleMode, Sign,
-    Special, VoteMode,
+    BarrierOp, CallSite, CallSiteId, Callee, Cond, Op, ReduceOp, ShuffleMode, Sign, Special, VoteMode,
 };
 pub use settings::Settings;
 pub use source::{Inlined, Pos, SourceLine, Unsupported};

@@ -3,8 +3,8 @@
 use cranelift_entity::entity_impl;
 
 use crate::{
-    Access, AtomicOp, Conversion, Effects, FloatCond, FloatMode, FloatOp, FunctionId, Order, Scope,
-    Signature, SlotId, Space, Symbol,
+    Access, AtomicOp, Conversion, Effects, FloatCond, FloatMode, FloatOp, FunctionId, IntrinsicId, Order,
+    Scope, Signature, SlotId, Space, Symbol,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -331,34 +331,4 @@ pub enum Callee {
 pub struct CallSite {
     pub callee: Callee,
     pub signature: Signature,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct IntrinsicId(u32);
-entity_impl!(IntrinsicId, "intrinsic");
-
-/// A checked PTX instruction that only instruction selection needs to understand.
-///
-/// Results and arguments are its operands in written order, vectors flattened. An address is one value
-/// of its space's type, with the displacement added. An operand that is read and written (a `wgmma`
-/// accumulator) is among the results and, in its written place, among the arguments.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Intrinsic {
-    /// The opcode and its modifiers as written, such as `cp.async.cg.shared.global`.
-    pub name: String,
-    /// How many values each written destination has; 0 for the sink `_`.
-    pub result_groups: Vec<u8>,
-    /// How many values each written source has.
-    pub arg_groups: Vec<u8>,
-}
-
-impl Intrinsic {
-    /// The dotted parts of the name.
-    pub fn parts(&self) -> impl Iterator<Item = &str> + Clone {
-        self.name.split('.')
-    }
-
-    pub fn has(&self, part: &str) -> bool {
-        self.parts().any(|written| written == part)
-    }
 }

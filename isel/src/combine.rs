@@ -7,8 +7,7 @@ use sass::{Flags, Function, Guard, Inst, Mod, Op, Operand, OperandRef, Reg};
 use smallvec::SmallVec;
 
 use crate::lut;
-use crate::operands::{exchange, is_special, place_one, separate_negations};
-use crate::selector::build;
+use crate::operands::{build, exchange, is_special, place_one, separate_negations};
 use crate::uniform::Facts;
 
 const NOWHERE: u32 = u32::MAX;

@@ -1,13 +1,15 @@
 //! The walk over the blocks: parameters, terminators, calls, and the instructions of reconvergence.
 
 use cranelift_entity::EntityRef;
+use ir::intrinsic::Mbarrier;
 use ir::ssa::{BlockData, Edge, Terminator};
 use ir::{Block, CallSiteId, Callee, Unsupported, Value};
 use sass::{File, Inst, Kind, Op, Operand, Reg};
 use smallvec::SmallVec;
 
 use crate::convergence::{Lanes, warp_op};
-use crate::selector::{Selected, Selector, guard_of, srcs};
+use crate::operands::srcs;
+use crate::selector::{Selected, Selector, guard_of};
 use crate::uniform::Facts;
 use crate::word::Word;
 
@@ -63,7 +65,7 @@ impl Selector<'_> {
                 self.before_warp_op(inst, op);
             }
             let initializes =
-                matches!(inst.op, ir::Op::Intrinsic(id, _) if source.intrinsics[id].has("init"));
+                matches!(source.intrinsic_op(inst), Some(ir::IntrinsicOp::Mbarrier(Mbarrier::Init(_))));
             if inst.op.effects().intersects(ir::Effects::READS | ir::Effects::WRITES) && !initializes {
                 self.fenced_piece = None;
             }

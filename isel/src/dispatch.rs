@@ -1,9 +1,10 @@
 //! Sends each IR instruction to the rules of its family.
 
-use ir::{Intrinsic, Op};
+use ir::{Intrinsic, IntrinsicOp, Op};
 use sass::{Inst, Mod, Reg};
 
-use crate::selector::{Selected, Selector, build, srcs};
+use crate::operands::{build, srcs};
+use crate::selector::{Selected, Selector};
 use crate::word::Word;
 
 impl Selector<'_> {
@@ -53,42 +54,71 @@ impl Selector<'_> {
         Ok(())
     }
 
+    #[deny(clippy::wildcard_enum_match_arm)]
     fn intrinsic(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) -> Selected {
-        match intrinsic.parts().next().unwrap_or_default() {
-            crate::expand::TRY_SWAP_SHARED => self.try_swap_shared(inst),
-            "cvt" => self.saturate_and_pack(inst, intrinsic),
-            "fma" => self.out_of_bounds_fma(inst, intrinsic),
-            "clmad" => self.carryless_multiply_add(inst, intrinsic),
-            "private" => self.private_intrinsic(inst, intrinsic)?,
-            _ if crate::texture::is_texture(intrinsic) => self.texture(inst, intrinsic)?,
-            "mma" => self.matrix_product(inst, intrinsic)?,
-            "ldmatrix" | "stmatrix" => self.matrix_transfer(inst, intrinsic),
-            "movmatrix" => self.matrix_transpose(inst),
-            "wgmma" => self.warpgroup(inst, intrinsic)?,
-            "setmaxnreg" => self.set_register_budget(inst, intrinsic)?,
-            _ if crate::memory::stack::changes_stack(intrinsic) => self.dynamic_stack(inst, intrinsic)?,
-            _ if crate::asynchronous::is_asynchronous(intrinsic) => self.asynchronous(inst, intrinsic)?,
-            "multimem" => self.reducing_load(inst, intrinsic),
-            "createpolicy" => self.create_policy(inst, intrinsic),
-            "prefetch" | "prefetchu" | "applypriority" | "discard" => self.control_cache(inst, intrinsic),
-            "pmevent" => {
-                let written = self.bits(inst.args()[0]).unwrap_or(0) as u32;
-                let events = if intrinsic.has("mask") { written } else { 1 << written };
+        use IntrinsicOp::*;
+        match intrinsic.op {
+            Mma(mma) => self.mma(inst, intrinsic, &mma)?,
+            WmmaMma(_) | WmmaTransfer(_) => unreachable!("'{}' was not expanded", intrinsic.name),
+            MatrixTransfer { transposes, widens_nibbles, .. } => {
+                self.matrix_transfer(inst, transposes, widens_nibbles)
+            }
+            Movmatrix => self.matrix_transpose(inst),
+            Wgmma(op) => self.warpgroup(inst, intrinsic, op)?,
+            Setmaxnreg { grows } => self.set_register_budget(inst, grows)?,
+
+            AsyncCopy(copy) => self.copy(inst, copy),
+            BulkCopy(copy) => self.bulk_copy(inst, &intrinsic.group(inst.args()), copy),
+            CopyGroup(op) => self.copy_group(inst, op),
+            ArriveAfterCopies { increments } => self.arrive_after_copies(inst, increments),
+            RemoteStore(reduction) => self.remote_store(inst, reduction),
+            Mbarrier(op) => self.mbarrier(inst, op),
+            ClusterArrive { relaxed } => self.cluster_arrive(relaxed),
+            ClusterWait => self.cluster_wait(),
+            Fence(fence) => self.proxy_fence(inst, fence),
+            LaunchDependents => self.emit_under_guard(Inst::new(sass::Op::PREEXIT), inst),
+            AwaitPrerequisites => self.emit_under_guard(Inst::new(sass::Op::ACQBULK), inst),
+            Elect => self.elect(inst),
+            Mapa => self.map_to_rank(inst),
+            Getctarank => self.rank_of_address(inst),
+
+            CacheControl(action) => self.control_cache(inst, action),
+            PrefetchValid => self.prefetch_valid(inst),
+            PrefetchTensorMap(space) => self.tensor_map_cache(inst, space, Mod::PF),
+            CreatePolicy { fractional, primary, secondary } => {
+                self.create_policy(inst, fractional, primary, secondary)
+            }
+            ConvertPolicy => self.define_pair(inst.results()[0], self.words(inst.args()[0])),
+            ReducingLoad { reduction, ty, sums_in_f32, acquires } => {
+                self.reducing_load(inst, reduction, ty, sums_in_f32, acquires)
+            }
+            Stack(_) if inst.guard().is_some() => {
+                return Err(self.unsupported(format_args!("A guarded '{}'", intrinsic.name)));
+            }
+            Stack(op) => self.dynamic_stack(inst, op)?,
+            Texture(op) => self.texture(inst, intrinsic, op)?,
+
+            SaturateAndPack(ty) => self.saturate_and_pack(inst, ty),
+            Clmad { high } => self.carryless_multiply_add(inst, high),
+            OutOfBoundsFma { format, relu } => self.out_of_bounds_fma(inst, format, relu),
+            Nanosleep => self.sleep(inst),
+            Pmevent { is_mask } => {
+                let written = self.immediate(inst.args()[0]);
+                let events = if is_mask { written } else { 1 << written };
                 self.emit_under_guard(build(sass::Op::PMTRIG, &[], &[], &srcs![events]), inst);
             }
-            "griddepcontrol" => {
-                let op = if intrinsic.has("wait") { sass::Op::ACQBULK } else { sass::Op::PREEXIT };
-                self.emit_under_guard(Inst::new(op), inst);
-            }
-            "nanosleep" => {
-                let mods = (self.target.sm() == 75).then_some(Mod::WARP);
-                let time = self.word(inst.args()[0]);
-                let time = srcs![if time.imm().is_some() { time } else { self.reg(time).into() }];
-                self.emit_under_guard(build(sass::Op::NANOSLEEP, mods.as_slice(), &[], &time), inst);
-            }
-            "brkpt" => self.emit_under_guard(build(sass::Op::BPT, &[Mod::TRAP], &[], &srcs![1]), inst),
-            _ => return Err(self.unsupported(format_args!("Instruction '{}'", intrinsic.name))),
+            Brkpt => self.emit_under_guard(build(sass::Op::BPT, &[Mod::TRAP], &[], &srcs![1]), inst),
+
+            CheckDivision => self.check_division(inst),
+            TrySwapShared => self.try_swap_shared(inst),
         }
         Ok(())
+    }
+
+    fn sleep(&mut self, inst: &ir::Inst) {
+        let mods = (self.target.sm() == 75).then_some(Mod::WARP);
+        let time = self.word(inst.args()[0]);
+        let time = srcs![if time.imm().is_some() { time } else { self.reg(time).into() }];
+        self.emit_under_guard(build(sass::Op::NANOSLEEP, mods.as_slice(), &[], &time), inst);
     }
 }

@@ -1,11 +1,23 @@
-//! Which sources of an instruction can be something other than a general register.
+//! Building machine instructions, and which sources can be something other than a general register.
 
 use sass::{File, Flags, Inst, Kind, Mod, Op, Operand, OperandRef, Reg, Regs, Role, VirtualRegs};
 
 use smallvec::SmallVec;
 
 use crate::lut;
-use crate::selector::build;
+
+/// `srcs![a, b, 4]`: an array of operands, from anything that converts to one.
+macro_rules! srcs {
+    ($($operand:expr),* $(,)?) => { [$(sass::Operand::from($operand)),*] };
+}
+pub(crate) use srcs;
+
+pub(crate) fn build(op: Op, mods: &[Mod], dsts: &[Operand], srcs: &[Operand]) -> Inst {
+    let mut inst = Inst::new(op).with_mods(mods.iter().copied());
+    dsts.iter().for_each(|dst| inst.push_dst(dst.borrowed()));
+    srcs.iter().for_each(|src| inst.push_src(src.borrowed()));
+    inst
+}
 
 /// Whether the operand takes the one place that a word has for an immediate, a constant or a uniform register.
 #[inline]

@@ -3,10 +3,9 @@
 use cranelift_entity::EntityRef;
 use ir::ssa::{Cfg, Liveness, SsaValue};
 use ir::{Block, CallSiteId, Callee, Effects};
-use sass::{File, Function, Op, Reg};
+use sass::{File, Function, Inst, Op, Reg};
 
 use crate::Context;
-use crate::recompute::is_cheap;
 
 /// By block, for general registers and for predicates.
 pub(crate) type Peaks = Vec<[u32; 2]>;
@@ -51,6 +50,22 @@ pub(crate) fn peaks(
         peaks[block.index()] = peak;
     }
     peaks
+}
+
+/// Whether the instruction costs less to put off or to repeat than its result in `file` costs to keep.
+pub(crate) fn is_cheap(inst: &Inst, file: File) -> bool {
+    use Op::*;
+    let is_kind = match file {
+        File::General if inst.op == SEL => is_flag(inst),
+        File::General => matches!(inst.op, MOV | IADD3 | LOP3 | SHF | LEA | IMAD | IMAD_WIDE | PRMT | SGXT),
+        _ => matches!(inst.op, ISETP | FSETP | PLOP3) || (inst.op == LOP3 && inst.defs()[0] == Reg::RZ),
+    };
+    is_kind && inst.guard().is_none() && inst.kept().is_empty() && inst.effects().is_empty()
+}
+
+/// One of two constants, which stands for its predicate.
+pub(crate) fn is_flag(inst: &Inst) -> bool {
+    inst.op == Op::SEL && inst.uses().iter().all(|reg| !reg.is_virtual() || reg.file() == File::Predicate)
 }
 
 /// The places in their block between which a value need not be live.

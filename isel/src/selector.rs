@@ -8,17 +8,12 @@ use ir::ssa::{Instruction, SsaValue};
 use ir::{Block, Pos, Type, Unsupported, Value};
 use sass::{File, Guard, Inst, Mod, Op, Operand, Reg, Regs, Target};
 
+use crate::Context;
 use crate::convergence::{Convergence, Lanes};
+use crate::operands::{build, legalize, srcs};
 use crate::word::Word;
-use crate::{Context, operands};
 
 pub(crate) type Selected = Result<(), Unsupported>;
-
-/// `srcs![a, b, 4]`: an array of operands, from anything that converts to one.
-macro_rules! srcs {
-    ($($operand:expr),* $(,)?) => { [$(sass::Operand::from($operand)),*] };
-}
-pub(crate) use srcs;
 
 #[derive(Clone, Copy)]
 struct ValueInfo<'a> {
@@ -26,6 +21,14 @@ struct ValueInfo<'a> {
     def: Option<&'a ir::Inst>,
     block: Block,
     uses: u32,
+}
+
+/// Values that a function computes once, at its entry, where the warp is known to be converged.
+#[derive(Default)]
+pub(crate) struct ComputedOnce {
+    /// By cache policy; `None` is the default descriptor.
+    pub descriptors: Vec<(Option<[u32; 2]>, [Reg; 2])>,
+    pub shared_window_low: Option<Word>,
 }
 
 pub(crate) struct Selector<'a> {
@@ -45,7 +48,7 @@ pub(crate) struct Selector<'a> {
     pub insts: Vec<Inst>,
     /// Goes in front of the entry block.
     pub prologue: Vec<Inst>,
-    pub once: crate::memory::ComputedOnce,
+    pub once: ComputedOnce,
     pub slot_offsets: Vec<u32>,
     /// The last mask that this block waited for; lanes do not part within a block.
     pub synced_mask: Option<Word>,
@@ -114,6 +117,12 @@ impl<'a> Selector<'a> {
     /// The bits of a constant.
     pub fn bits(&self, value: Value) -> Option<u64> {
         self.source.values.bits(value)
+    }
+
+    /// An operand that PTX only allows to be a constant.
+    #[track_caller]
+    pub fn immediate(&self, value: Value) -> u32 {
+        self.bits(value).expect("the front end checked that the operand is a constant") as u32
     }
 
     /// The unguarded instruction that defines `value`. At `-O0` nothing is looked through.
@@ -263,7 +272,7 @@ impl<'a> Selector<'a> {
     pub fn emit(&mut self, mut inst: Inst) {
         inst.pos = self.pos;
         if !matches!(inst.op, Op::MOV | Op::COPY) {
-            operands::legalize(&mut inst, &mut self.out.virtuals, &mut self.insts);
+            legalize(&mut inst, &mut self.out.virtuals, &mut self.insts);
         }
         self.insts.push(inst);
     }
@@ -313,13 +322,6 @@ impl<'a> Selector<'a> {
         self.op(op, mods, &srcs![result, Reg::PT], srcs);
         result
     }
-}
-
-pub(crate) fn build(op: Op, mods: &[Mod], dsts: &[Operand], srcs: &[Operand]) -> Inst {
-    let mut inst = Inst::new(op).with_mods(mods.iter().copied());
-    dsts.iter().for_each(|dst| inst.push_dst(dst.borrowed()));
-    srcs.iter().for_each(|src| inst.push_src(src.borrowed()));
-    inst
 }
 
 pub(crate) fn guard_of(predicate: Word) -> Guard {

@@ -3,7 +3,8 @@
 use ir::{Cond, Sign, Special};
 use sass::{Kind, Mod, Op, SpecialReg, Target};
 
-use crate::selector::{Selector, srcs};
+use crate::operands::srcs;
+use crate::selector::Selector;
 use crate::word::Word;
 
 /// Byte offsets in the driver's constant bank.

@@ -8,7 +8,8 @@ use sass::{File, Mod, Mods, Op, Operand, Reg};
 
 use crate::convergence::{Lanes, WarpOp};
 use crate::lut::{A, B};
-use crate::selector::{Selector, srcs};
+use crate::operands::srcs;
+use crate::selector::Selector;
 use crate::word::Word;
 
 const ALL_LANES: Word = Word::Imm(u32::MAX);

@@ -5,7 +5,7 @@
 
 use cranelift_entity::SecondaryMap;
 use ir::ssa::Cfg;
-use ir::{Block, Callee, Function, FunctionId, Inst, Module, Op};
+use ir::{Block, Callee, Function, FunctionId, Inst, IntrinsicOp, Module, Op};
 
 use crate::bounds::{Limits, REGISTER_GRANULE};
 use crate::diagnostic::{Log, Problem};
@@ -17,14 +17,14 @@ struct Request {
 }
 
 fn request(function: &Function, inst: &Inst) -> Option<Request> {
-    let Op::Intrinsic(id, _) = inst.op else { return None };
-    let intrinsic = &function.intrinsics[id];
-    let count = || inst.args().first().and_then(|&count| function.values.bits(count)).unwrap_or(0) as u32;
-    intrinsic.has("setmaxnreg").then(|| Request { grows: intrinsic.has("inc"), count: count() })
+    let IntrinsicOp::Setmaxnreg { grows } = function.intrinsic_op(inst)? else { return None };
+    let [count] = inst.operands();
+    Some(Request { grows, count: function.values.bits(count).expect("the count is a constant") as u32 })
 }
 
 fn requests(function: &Function) -> impl Iterator<Item = (&Inst, Request)> {
-    let is_named = function.intrinsics.values().any(|intrinsic| intrinsic.has("setmaxnreg"));
+    let is_named =
+        function.intrinsics.values().any(|intrinsic| matches!(intrinsic.op, IntrinsicOp::Setmaxnreg { .. }));
     function.insts().take_while(move |_| is_named).filter_map(|inst| Some((inst, request(function, inst)?)))
 }
 

@@ -7,10 +7,11 @@ use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, NodeIndex};
 
 use super::Context;
+use crate::intrinsic::StackOp;
 use crate::ssa::{BlockData, Edge, Instruction, SsaValue, Terminator};
 use crate::{
-    Block, CallSiteId, Callee, Function, FunctionId, FunctionKind, Inst, IntrinsicId, Linkage, Module, Op,
-    Param, Settings, SlotId, Value,
+    Block, CallSiteId, Callee, Function, FunctionId, FunctionKind, Inst, IntrinsicId, IntrinsicOp, Linkage,
+    Module, Op, Param, Settings, SlotId, Value,
 };
 
 /// The most instructions that all the copies of one function, but the first, may add to a caller.
@@ -82,7 +83,10 @@ pub fn inline(module: &mut Module, settings: &Settings, relocatable: bool) {
                 || graph.contains_edge(node, node)
                 || function.no_inline
                 || (relocatable && function.linkage == Linkage::Weak)
-                || function.intrinsics.values().any(|intrinsic| intrinsic.has("alloca"));
+                || function
+                    .intrinsics
+                    .values()
+                    .any(|intrinsic| intrinsic.op == IntrinsicOp::Stack(StackOp::Alloca));
             if is_called[id.index()] && function.is_defined() && !stays_a_call {
                 let context = Context { variables: &module.variables, settings };
                 let written_size = function.insts().count();

@@ -7,7 +7,7 @@
 use cranelift_entity::EntityRef;
 
 use crate::ssa::{Cfg, SsaValue, Terminator, use_counts};
-use crate::{Callee, Function, FunctionId, Inst, Module, Op, Order};
+use crate::{Callee, Function, FunctionId, Inst, IntrinsicOp, Module, Op, Order};
 
 /// In an object, `is_open`, other modules may call and be called.
 pub fn reduce_unread_atomics(module: &mut Module, is_open: bool) {
@@ -34,11 +34,7 @@ pub fn reduce_unread_atomics(module: &mut Module, is_open: bool) {
 fn is_acquire_fence(function: &Function, inst: &Inst) -> bool {
     match inst.op {
         Op::Fence(order, _) => order != Order::Release,
-        Op::Intrinsic(id, _) => {
-            let intrinsic = &function.intrinsics[id];
-            (intrinsic.has("fence") && intrinsic.has("acquire")) || intrinsic.has("alias")
-        }
-        _ => false,
+        _ => matches!(function.intrinsic_op(inst), Some(IntrinsicOp::Fence(fence)) if fence.may_acquire()),
     }
 }
 

@@ -175,7 +175,7 @@ impl<'a> Reader<'a> {
             (self.function.calls.push(CallSite { callee, signature: signature(groups)? }) == id).then_some(())
         } else {
             let (arg_groups, result_groups) = two_groups(groups, |token| token.parse().ok())?;
-            let intrinsic = Intrinsic { name: name.to_string(), result_groups, arg_groups };
+            let intrinsic = Intrinsic::decode(name.to_string(), result_groups, arg_groups)?;
             (self.function.intrinsics.push(intrinsic) == IntrinsicId::from_spelling(id)?).then_some(())
         }
     }

@@ -1,12 +1,13 @@
 //! `mbarrier`. sm_90 has a unit for it; before that it is two words of shared memory under atomics.
 
-use ir::{Intrinsic, Order, Scope, Sign, Space, Type, Value};
+use ir::intrinsic::{Arrival, Mbarrier, MbarrierLayout, PhaseTest};
+use ir::{Order, Scope, Sign, Space, Type, Value};
 use sass::{File, Inst, Mod, Mods, Op, Operand, Reg, SpecialReg};
 
 use super::each_lane::Effect;
-use super::scope_of;
 use crate::lut::{A, B, C};
-use crate::selector::{Selector, build, srcs};
+use crate::operands::{build, srcs};
+use crate::selector::Selector;
 use crate::word::Word;
 
 /// The top bit of a state's high word.
@@ -47,26 +48,28 @@ impl Selector<'_> {
         build(op, mods, dsts, &srcs![base, Reg::URZ, offset, data.map_or(Operand::ABSENT, Operand::from)])
     }
 
-    pub(super) fn memory_barrier_op(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) {
+    pub(crate) fn mbarrier(&mut self, inst: &ir::Inst, op: Mbarrier) {
         let hopper = self.target.sm() >= 90;
-        match intrinsic.parts().nth(1).unwrap_or_default() {
-            "pending_count" => self.pending_count(inst),
-            "init" => self.initialize_barrier(inst, intrinsic),
-            "check_layout" => self.check_layout(inst, intrinsic),
-            "inval" if hopper => {
+        match op {
+            Mbarrier::PendingCount => self.pending_count(inst),
+            Mbarrier::Init(layout) => self.initialize_barrier(inst, layout),
+            Mbarrier::CheckLayout(layout) => self.check_layout(inst, layout),
+            Mbarrier::Invalidate if hopper => {
                 let invalidate =
                     self.barrier_op(Op::SYNCS_CCTL, &[Mod::IV], Operand::ABSENT, inst.args()[0], None);
                 self.emit_under_guard(invalidate, inst);
             }
-            "inval" => {}
-            _ if intrinsic.has("test_wait") || intrinsic.has("try_wait") => self.test_phase(inst, intrinsic),
-            _ if hopper => self.arrive_on_hopper(inst, intrinsic),
-            _ => self.arrive_on_ampere(inst, intrinsic),
+            Mbarrier::Invalidate => {}
+            Mbarrier::TestPhase(test) => self.test_phase(inst, test),
+            Mbarrier::Arrive(arrival) if hopper => self.arrive_on_hopper(inst, arrival),
+            Mbarrier::Arrive(arrival) => self.arrive_on_ampere(inst, arrival),
+            Mbarrier::ExpectTx => self.count_transactions(inst, Mod::A0TR),
+            Mbarrier::CompleteTx => self.count_transactions(inst, Mod::A0TX),
         }
     }
 
-    fn initialize_barrier(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) {
-        let (address, count) = (inst.args()[0], inst.args()[1]);
+    fn initialize_barrier(&mut self, inst: &ir::Inst, layout: MbarrierLayout) {
+        let [address, count] = inst.operands();
         if self.target.sm() < 90 {
             let words =
                 [PHASE >> 1, PHASE].map(|start| self.subtract_words(Word::Imm(start), self.word(count)));
@@ -76,7 +79,7 @@ impl Selector<'_> {
         }
         let negated = self.subtract_words(Word::Imm(HOPPER_COUNT_LIMIT), self.word(count));
         let mut words = [1, HOPPER_PENDING_SHIFT].map(|shift| self.shift_left(negated, Word::Imm(shift)));
-        if intrinsic.has("layout::v1") {
+        if layout == MbarrierLayout::V1 {
             words[0] = self.add_words(words[0], Word::Imm(SECOND_LAYOUT));
         }
         let (state, word) = (words.map(|word| self.wanted(word, &[count])), self.shared_word(address));
@@ -96,12 +99,12 @@ impl Selector<'_> {
         );
     }
 
-    fn check_layout(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) {
+    fn check_layout(&mut self, inst: &ir::Inst, layout: MbarrierLayout) {
         let state = [(); 2].map(|()| self.fresh(File::General));
         let load = self.barrier_op(Op::SYNCS_LD, &[Mod::B64], state.into(), inst.args()[0], None);
         self.emit_under_guard(load, inst);
         let is_second = self.any_bit(A & B, [state[0].into(), Word::Imm(SECOND_LAYOUT), Word::ZERO]);
-        let matches = if intrinsic.has("layout::v1") { is_second } else { is_second.inverted() };
+        let matches = if layout == MbarrierLayout::V1 { is_second } else { is_second.inverted() };
         let matches = self.outcome_under_guard(inst, matches);
         self.define(inst.results()[0], matches);
     }
@@ -126,12 +129,11 @@ impl Selector<'_> {
     }
 
     /// A time limit is only a hint, and is dropped.
-    fn test_phase(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) {
+    fn test_phase(&mut self, inst: &ir::Inst, test: PhaseTest) {
         let (address, state) = (inst.args()[0], self.words(inst.args()[1]));
-        let phase = if intrinsic.has("parity") { self.shift_left(state[0], Word::Imm(31)) } else { state[1] };
+        let phase = if test.by_parity { self.shift_left(state[0], Word::Imm(31)) } else { state[1] };
         let is_over = if self.target.sm() >= 90 {
-            let mods: &[Mod] =
-                if intrinsic.has("try_wait") { &[Mod::TRANS64, Mod::TRYWAIT] } else { &[Mod::TRANS64] };
+            let mods: &[Mod] = if test.may_suspend { &[Mod::TRANS64, Mod::TRYWAIT] } else { &[Mod::TRANS64] };
             let is_over = self.fresh(File::Predicate);
             let test = self.barrier_op(Op::SYNCS_PHASECHK, mods, is_over.into(), address, Some(phase));
             self.emit_under_guard(test, inst);
@@ -144,7 +146,7 @@ impl Selector<'_> {
             self.any_bit((A ^ C) & B, [current.into(), Word::Imm(PHASE), phase])
         };
         let is_over = self.outcome_under_guard(inst, is_over);
-        if intrinsic.has("cluster") && !intrinsic.has("relaxed") {
+        if test.acquires_in_cluster {
             let mut drop_cache = Inst::new(Op::CCTL).with_mods([Mod::IVALL]);
             drop_cache.set_guard(Some(crate::selector::guard_of(is_over)));
             self.emit(drop_cache);
@@ -165,26 +167,26 @@ impl Selector<'_> {
         self.define_pair(inst.results()[0], state);
     }
 
-    fn arrive_on_hopper(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) {
-        let arrives = intrinsic.has("arrive") || intrinsic.has("arrive_drop");
+    fn count_transactions(&mut self, inst: &ir::Inst, change: Mod) {
+        let [address, bytes] = inst.operands();
+        let (mods, bytes) = ([Mod::TRANS64, Mod::RED, change], self.word(bytes));
+        let count = self.barrier_op(Op::SYNCS_ARRIVE, &mods, Reg::RZ.into(), address, Some(bytes));
+        self.emit_under_guard(count, inst);
+    }
+
+    fn arrive_on_hopper(&mut self, inst: &ir::Inst, arrival: Arrival) {
         let amount = inst.args().get(1).map(|&amount| self.word(amount));
         let state = self.state_registers(inst);
-        let may_be_remote = intrinsic.has("shared::cluster") || self.ty(inst.args()[0]) == Type::B64;
-        let counts_lanes = state.is_some() && intrinsic.has("noComplete");
-        let change = match (arrives, intrinsic.has("expect_tx"), amount) {
-            (true, true, _) => None,
-            (true, false, Some(_)) => Some(Mod::ART0),
-            (true, false, None) => Some(Mod::A1T0),
-            (false, true, _) => Some(Mod::A0TR),
-            (false, false, _) => Some(Mod::A0TX),
-        };
+        let may_be_remote = arrival.space == Space::SharedCluster || self.ty(inst.args()[0]) == Type::B64;
+        let counts_lanes = state.is_some() && arrival.no_complete;
+        let change = if amount.is_some() { Mod::ART0 } else { Mod::A1T0 };
         let mods: Mods = ([Mod::TRANS64].into_iter())
-            .chain((!arrives || (may_be_remote && state.is_none())).then_some(Mod::RED))
+            .chain((may_be_remote && state.is_none()).then_some(Mod::RED))
             .chain(counts_lanes.then_some(Mod::TMASK))
-            .chain(intrinsic.has("arrive_drop").then_some(Mod::OPTOUT))
-            .chain(change)
+            .chain(arrival.drops.then_some(Mod::OPTOUT))
+            .chain((!arrival.expects_tx).then_some(change))
             .collect();
-        if arrives && !intrinsic.has("relaxed") && scope_of(intrinsic) != Scope::Cta {
+        if arrival.releases_in_cluster {
             self.release(inst, Order::Release, Scope::Cluster);
         }
         let (result, amount) = (state.map_or(Reg::RZ.into(), Operand::from), amount.unwrap_or(Word::ZERO));
@@ -208,11 +210,11 @@ impl Selector<'_> {
         self.emit_under_guard(add.with_src(amount), inst);
     }
 
-    fn arrive_on_ampere(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) {
+    fn arrive_on_ampere(&mut self, inst: &ir::Inst, arrival: Arrival) {
         let count = inst.args().get(1).map(|&count| self.word(count));
         let state = self.state_registers(inst);
         self.release(inst, Order::Release, Scope::Cta);
-        if intrinsic.has("arrive_drop") {
+        if arrival.drops {
             self.add_to_barrier(inst, 0, count.unwrap_or(Word::Imm(1)), Reg::RZ);
         }
         if let Some(count) = count {
@@ -229,8 +231,8 @@ impl Selector<'_> {
     }
 
     /// `cp.async.mbarrier.arrive`.
-    pub(super) fn arrive_after_copies(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) {
-        let (address, increments) = (inst.args()[0], !intrinsic.has("noinc"));
+    pub(crate) fn arrive_after_copies(&mut self, inst: &ir::Inst, increments: bool) {
+        let [address] = inst.operands();
         let mut mods: Mods = [Mod::LDGSTSBAR, Mod::B64].into_iter().collect();
         if self.target.sm() >= 90 {
             mods.push(if increments { Mod::TRANSCNT } else { Mod::ARVCNT });

@@ -1,10 +1,13 @@
 //! Bulk and tensor copies. Their operands are runs of uniform registers.
 
-use ir::{Intrinsic, Sign, Space, Value};
+use ir::intrinsic::{BulkCopy, DataType, TensorMode};
+use ir::{Sign, Space, Value};
 use sass::{Inst, Mod, Mods, Op, Operand};
 
 use super::each_lane::{Effect, Wanted};
-use crate::selector::{Selector, build};
+use crate::memory::reduction_mod;
+use crate::operands::build;
+use crate::selector::Selector;
 use crate::word::Word;
 
 const DIMENSIONS: [Mod; 5] = [Mod::Dim1, Mod::Dim2, Mod::Dim3, Mod::Dim4, Mod::Dim5];
@@ -13,29 +16,20 @@ const SIZE_SHIFT: u32 = 4;
 /// The `PRMT` selector that joins the low halves of two words.
 const LOW_HALVES: u32 = 0x5410;
 
-pub(super) fn reduction_mod(intrinsic: &Intrinsic) -> Option<Mod> {
-    use Mod::*;
-    [ADD, MIN, MAX, INC, DEC, AND, OR, XOR].into_iter().find(|op| intrinsic.has(&op.name().to_lowercase()))
-}
-
-fn element_mods(intrinsic: &Intrinsic) -> &'static [Mod] {
-    let types: [(&str, &[Mod]); 8] = [
-        ("s32", &[Mod::S32]),
-        ("u64", &[Mod::U64]),
-        ("b64", &[Mod::U64]),
-        ("s64", &[Mod::S64]),
-        ("f16", &[Mod::F16, Mod::RN]),
-        ("bf16", &[Mod::BF16, Mod::RN]),
-        ("f32", &[Mod::F32, Mod::RN]),
-        ("f64", &[Mod::F64, Mod::RN]),
-    ];
-    types.into_iter().find(|(name, _)| intrinsic.has(name)).map_or(&[], |(_, mods)| mods)
-}
-
-/// The written sources, each with its values.
-fn groups<'a>(inst: &'a ir::Inst, intrinsic: &Intrinsic) -> Vec<&'a [Value]> {
-    let mut rest = inst.args();
-    intrinsic.arg_groups.iter().filter_map(|&count| rest.split_off(..usize::from(count))).collect()
+fn element_mods(ty: DataType) -> &'static [Mod] {
+    match ty {
+        DataType::B32 | DataType::U32 => &[],
+        DataType::S32 => &[Mod::S32],
+        DataType::B64 | DataType::U64 => &[Mod::U64],
+        DataType::S64 => &[Mod::S64],
+        DataType::F16 => &[Mod::F16, Mod::RN],
+        DataType::Bf16 => &[Mod::BF16, Mod::RN],
+        DataType::F32 => &[Mod::F32, Mod::RN],
+        DataType::F64 => &[Mod::F64, Mod::RN],
+        DataType::B8 | DataType::B16 | DataType::F16x2 | DataType::Bf16x2 => {
+            unreachable!("a bulk reduction of {ty:?}")
+        }
+    }
 }
 
 struct Copy {
@@ -45,18 +39,13 @@ struct Copy {
 }
 
 impl Selector<'_> {
-    pub(super) fn bulk_copy(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) {
-        let mut groups = groups(inst, intrinsic);
-        let policy = groups.pop_if(|_| intrinsic.has("L2::cache_hint")).map(|policy| policy[0]);
-        let receivers = groups.pop_if(|_| intrinsic.has("multicast::cluster")).map(|mask| mask[0]);
-        // The bytes to ignore lie in the same 16 as bytes that exist, so they are copied with the rest.
-        if intrinsic.has("ignore_oob") {
-            groups.drain(3..5);
-        }
-        let mut copy = if intrinsic.has("tensor") {
-            self.tensor_copy(intrinsic, &groups)
-        } else {
-            self.linear_copy(intrinsic, &groups)
+    pub(crate) fn bulk_copy(&mut self, inst: &ir::Inst, groups: &[&[Value]], bulk: BulkCopy) {
+        let mut groups = groups.to_vec();
+        let policy = groups.pop_if(|_| bulk.has_policy).map(|policy| policy[0]);
+        let receivers = groups.pop_if(|_| bulk.is_multicast).map(|mask| mask[0]);
+        let mut copy = match bulk.tensor {
+            Some(mode) => self.tensor_copy(bulk, mode, &groups),
+            None => self.linear_copy(bulk, &groups.concat()),
         };
         if let (Some(mask), Some(extra)) = (receivers, copy.operands.last_mut()) {
             copy.mods.push(Mod::MULTICAST);
@@ -64,13 +53,11 @@ impl Selector<'_> {
             let word = self.permute(low.word, Word::Imm(LOW_HALVES), self.word(mask));
             extra.push(Wanted { word, is_uniform: low.is_uniform && self.convergence.is_uniform(mask) });
         }
-        if intrinsic.has("relaxed") {
-            [Mod::STRONG, self.scope_mod(super::scope_of(intrinsic))]
-                .into_iter()
-                .for_each(|order| copy.mods.push(order));
+        if let Some(scope) = bulk.scope {
+            [Mod::STRONG, self.scope_mod(scope)].into_iter().for_each(|order| copy.mods.push(order));
         }
         copy.operands.push(self.wanted_words(policy.as_slice()));
-        let repeats = intrinsic.has("reduce") || intrinsic.has("mbarrier::complete_tx::bytes");
+        let repeats = bulk.reduction.is_some() || bulk.signals_mbarrier;
         let operands: Vec<&[Wanted]> = copy.operands.iter().map(Vec::as_slice).collect();
         let effect = if repeats { Effect::Counted } else { Effect::Idempotent };
         self.for_each_lane(inst, effect, &operands, |operands| {
@@ -78,46 +65,55 @@ impl Selector<'_> {
         });
     }
 
-    fn linear_copy(&mut self, intrinsic: &Intrinsic, groups: &[&[Value]]) -> Copy {
-        let args = groups.concat();
+    fn linear_copy(&mut self, bulk: BulkCopy, args: &[Value]) -> Copy {
         let mut size = |bytes: Value| {
             let units = self.shift_right(self.word(bytes), Word::Imm(SIZE_SHIFT), Sign::Unsigned);
             let units = self.mask(units, 0xffff);
             vec![self.wanted(units, &[bytes])]
         };
-        if let [from, bytes] = args[..] {
-            let size = size(bytes);
-            return Copy {
-                op: Op::UBLKPF,
-                mods: [Mod::L2].into_iter().collect(),
-                operands: vec![self.wanted_words(&[from]), size],
-            };
-        }
-        let size = size(args[2]);
+        let (to, from, bytes, barrier) = match *args {
+            [from, bytes] if bulk.is_prefetch => {
+                let size = size(bytes);
+                let operands = vec![self.wanted_words(&[from]), size];
+                return Copy { op: Op::UBLKPF, mods: [Mod::L2].into_iter().collect(), operands };
+            }
+            // The bytes to ignore lie in the same 16 as bytes that exist, so they are copied with the rest.
+            [to, from, bytes, _, _, barrier] if bulk.ignores_out_of_bounds => {
+                (to, from, bytes, Some(barrier))
+            }
+            [to, from, bytes, barrier] => (to, from, bytes, Some(barrier)),
+            [to, from, bytes] => (to, from, bytes, None),
+            _ => unreachable!("a bulk copy with {} operands", args.len()),
+        };
+        let size = size(bytes);
         let space = |address: Value| if self.ty(address) == ir::Type::B64 { Mod::G } else { Mod::S };
-        let mut mods: Mods = [space(args[0]), space(args[1])].into_iter().collect();
-        let reduction = reduction_mod(intrinsic);
-        reduction.iter().chain(element_mods(intrinsic)).for_each(|&modifier| mods.push(modifier));
-        let to = self.wanted_words(&[&args[..1], &args[3..]].concat());
-        let op = if reduction.is_some() { Op::UBLKRED } else { Op::UBLKCP };
-        Copy { op, mods, operands: vec![to, self.wanted_words(&args[1..2]), size] }
+        let mods = ([space(to), space(from)].into_iter())
+            .chain(bulk.reduction.map(reduction_mod))
+            .chain(bulk.ty.into_iter().flat_map(element_mods).copied())
+            .collect();
+        let to = self.wanted_words(&[&[to], barrier.as_slice()].concat());
+        let op = if bulk.reduction.is_some() { Op::UBLKRED } else { Op::UBLKCP };
+        Copy { op, mods, operands: vec![to, self.wanted_words(&[from]), size] }
     }
 
-    fn tensor_copy(&mut self, intrinsic: &Intrinsic, groups: &[&[Value]]) -> Copy {
+    fn tensor_copy(&mut self, bulk: BulkCopy, mode: TensorMode, groups: &[&[Value]]) -> Copy {
         let (op, shared, map, coordinates, offsets) = match *groups {
-            [map, coordinates, ref offsets @ ..] if intrinsic.has("prefetch") => {
+            [map, coordinates, ref offsets @ ..] if bulk.is_prefetch => {
                 (Op::UTMAPF, vec![], map, coordinates, offsets)
             }
-            [map, coordinates, from] if intrinsic.has("reduce") => {
-                (Op::UTMAREDG, from.to_vec(), map, coordinates, &[][..])
+            [map, coordinates, from] => {
+                let op = if bulk.reduction.is_some() { Op::UTMAREDG } else { Op::UTMASTG };
+                (op, from.to_vec(), map, coordinates, &[][..])
             }
-            [map, coordinates, from] => (Op::UTMASTG, from.to_vec(), map, coordinates, &[][..]),
-            _ => (Op::UTMALDG, [groups[0], groups[3]].concat(), groups[1], groups[2], &groups[4..]),
+            [to, map, coordinates, barrier, ref offsets @ ..] => {
+                (Op::UTMALDG, [to, barrier].concat(), map, coordinates, offsets)
+            }
+            _ => unreachable!("a tensor copy with {} operands", groups.len()),
         };
-        let mods = (intrinsic.has("prefetch").then_some(Mod::L2).into_iter())
+        let mods = (bulk.is_prefetch.then_some(Mod::L2).into_iter())
             .chain(DIMENSIONS.get(coordinates.len().wrapping_sub(1)).copied())
-            .chain(intrinsic.parts().any(|part| part.starts_with("im2col")).then_some(Mod::IM2COL))
-            .chain(reduction_mod(intrinsic));
+            .chain((mode == TensorMode::Im2col).then_some(Mod::IM2COL))
+            .chain(bulk.reduction.map(reduction_mod));
         let extra = offsets.iter().map(|offsets| self.im2col_offsets(offsets)).collect();
         let operands =
             vec![self.wanted_words(&[&shared, coordinates].concat()), self.wanted_words(map), extra];
@@ -136,11 +132,8 @@ impl Selector<'_> {
     }
 
     /// Fetches a tensor map into the copy unit's cache, or drops it from there. A flush tells when it is gone.
-    pub(super) fn tensor_map_cache(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic, action: Mod) {
-        let named = [("const", Space::Const), ("param", Space::Param)]
-            .into_iter()
-            .find(|(name, _)| intrinsic.has(name));
-        let address = self.generic_address(inst.args()[0], named.map_or(Space::Generic, |(_, space)| space));
+    pub(crate) fn tensor_map_cache(&mut self, inst: &ir::Inst, space: Space, action: Mod) {
+        let address = self.generic_address(inst.args()[0], space);
         let address = address.map(|word| self.wanted(word, &inst.args()[..1]));
         self.for_each_lane(inst, Effect::Idempotent, &[&address], |operands: Vec<Operand>| {
             let flush = (action == Mod::IV).then(|| Inst::new(Op::UTMACMDFLUSH));

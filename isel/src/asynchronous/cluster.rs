@@ -1,14 +1,15 @@
 //! Clusters: their barrier, addresses in other blocks, and stores to them. Also `elect`.
 
+use ir::intrinsic::{DataType, Reduction};
 use ir::ssa::{Edge, Terminator};
-use ir::{Cond, Intrinsic, Sign};
+use ir::{Cond, Sign};
 use sass::{File, Inst, Mod, Mods, Op, Operand, Reg, SpecialReg};
 
-use super::bulk::reduction_mod;
 use crate::convergence::Lanes;
 use crate::lut::{A, B, C};
-use crate::memory::size_mod;
-use crate::selector::{Selector, build, srcs};
+use crate::memory::{reduction_mod, size_mod};
+use crate::operands::{build, srcs};
+use crate::selector::Selector;
 use crate::special::IS_CLUSTER;
 use crate::word::Word;
 
@@ -17,18 +18,26 @@ const RANK_SHIFT: u32 = 24;
 const REPLACE_TOP_BYTE: u32 = 0x0654;
 
 impl Selector<'_> {
+    pub(crate) fn cluster_arrive(&mut self, relaxed: bool) {
+        let release = [
+            Inst::new(Op::MEMBAR).with_mods([Mod::ALL, Mod::GPU]),
+            Inst::new(Op::ERRBAR),
+            Inst::new(Op::CGAERRBAR),
+        ];
+        let release = release.into_iter().filter(|_| !relaxed);
+        self.cluster_barrier(release.chain([Inst::new(Op::UCGABAR_ARV)]).collect(), Vec::new());
+    }
+
+    pub(crate) fn cluster_wait(&mut self) {
+        let in_cluster = vec![Inst::new(Op::UCGABAR_WAIT), Inst::new(Op::CCTL).with_mods([Mod::IVALL])];
+        self.cluster_barrier(
+            in_cluster,
+            vec![build(Op::BAR, &[Mod::SYNC, Mod::DEFER_BLOCKING], &[], &srcs![0])],
+        );
+    }
+
     /// Outside a cluster launch the hardware's barrier is not set up, and the block's own one stands in.
-    pub(super) fn cluster_barrier(&mut self, intrinsic: &Intrinsic) {
-        let plain = |op, mods: &[Mod]| build(op, mods, &[], &[]);
-        let (in_cluster, alone) = if intrinsic.has("wait") {
-            let block_barrier = build(Op::BAR, &[Mod::SYNC, Mod::DEFER_BLOCKING], &[], &srcs![0]);
-            (vec![plain(Op::UCGABAR_WAIT, &[]), plain(Op::CCTL, &[Mod::IVALL])], vec![block_barrier])
-        } else {
-            let release =
-                [plain(Op::MEMBAR, &[Mod::ALL, Mod::GPU]), plain(Op::ERRBAR, &[]), plain(Op::CGAERRBAR, &[])];
-            let release = release.into_iter().filter(|_| !intrinsic.has("relaxed"));
-            (release.chain([plain(Op::UCGABAR_ARV, &[])]).collect(), Vec::new())
-        };
+    fn cluster_barrier(&mut self, in_cluster: Vec<Inst>, alone: Vec<Inst>) {
         if self.source.bounds.cluster_size.is_some() || self.source.bounds.explicit_cluster {
             return in_cluster.into_iter().for_each(|inst| self.emit(inst));
         }
@@ -43,23 +52,26 @@ impl Selector<'_> {
         }
     }
 
-    /// `mapa`, or with one argument `getctarank`.
-    pub(super) fn cluster_address(&mut self, inst: &ir::Inst) {
-        let [low, high] = self.words(inst.args()[0]);
-        let low = match inst.args().get(1) {
-            Some(&rank) => self.permute(self.word(rank), Word::Imm(REPLACE_TOP_BYTE), low),
-            None => self.shift_right(low, Word::Imm(RANK_SHIFT), Sign::Unsigned),
-        };
+    pub(crate) fn map_to_rank(&mut self, inst: &ir::Inst) {
+        let [address, rank] = inst.operands();
+        let [low, high] = self.words(address);
+        let low = self.permute(self.word(rank), Word::Imm(REPLACE_TOP_BYTE), low);
         self.define_pair(inst.results()[0], [low, high]);
     }
 
+    pub(crate) fn rank_of_address(&mut self, inst: &ir::Inst) {
+        let [low, high] = self.words(inst.args()[0]);
+        let rank = self.shift_right(low, Word::Imm(RANK_SHIFT), Sign::Unsigned);
+        self.define_pair(inst.results()[0], [rank, high]);
+    }
+
     /// `st.async` and `red.async`.
-    pub(super) fn remote_store(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) {
-        let [to, data @ .., barrier] = inst.args() else { return };
+    pub(crate) fn remote_store(&mut self, inst: &ir::Inst, reduction: Option<(Reduction, DataType)>) {
+        let [to, data @ .., barrier] = inst.args() else { unreachable!("a remote store has two addresses") };
         let words = self.all_words(data);
-        let reduction = reduction_mod(intrinsic);
-        let is_signed = matches!(reduction, Some(Mod::MIN | Mod::MAX)) && intrinsic.has("s32");
+        let is_signed = matches!(reduction, Some((Reduction::Min | Reduction::Max, DataType::S32)));
         let mods: Mods = reduction
+            .map(|(op, _)| reduction_mod(op))
             .into_iter()
             .chain(is_signed.then_some(Mod::S32))
             .chain(size_mod(4 * words.len() as u8, false))
@@ -84,7 +96,7 @@ impl Selector<'_> {
         elected
     }
 
-    pub(super) fn elect(&mut self, inst: &ir::Inst) {
+    pub(crate) fn elect(&mut self, inst: &ir::Inst) {
         if !inst.results().iter().any(|&result| self.is_used(result)) {
             return;
         }

@@ -1,10 +1,12 @@
 //! `cp.async`, and the groups in which it and the bulk copies complete.
 
-use ir::{Cond, Intrinsic, Space, Type, Value};
+use ir::intrinsic::{AsyncCopy, CopyGroup};
+use ir::{Cond, IntrinsicOp, Space, Type, Value};
 use sass::{Inst, Mod, Mods, Op, Operand};
 
-use crate::memory::size_mod;
-use crate::selector::{Selector, build, srcs};
+use crate::memory::{prefetch_mod, size_mod};
+use crate::operands::{build, srcs};
+use crate::selector::Selector;
 use crate::word::Word;
 
 /// Groups are counted by scoreboard 0, which the scheduler keeps for them.
@@ -13,29 +15,30 @@ const SOURCE_OFFSET_BITS: u32 = 12;
 const TARGET_OFFSET_BITS: u32 = 20;
 /// How deeply the selections that give a copy its size may nest.
 const MAX_SELECTIONS: u32 = 3;
-const MAX_PENDING_GROUPS: u64 = 63;
+const MAX_PENDING_GROUPS: u32 = 63;
 
 impl Selector<'_> {
-    pub(super) fn copy(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) {
-        let has_policy = intrinsic.has("L2::cache_hint");
-        let (args, policy) = inst.args().split_at(inst.args().len() - usize::from(has_policy));
-        let size = self.bits(args[2]).unwrap_or(16) as u32;
-        let prefetch = [("L2::64B", Mod::LTC64B), ("L2::128B", Mod::LTC128B), ("L2::256B", Mod::LTC256B)];
+    pub(crate) fn copy(&mut self, inst: &ir::Inst, copy: AsyncCopy) {
+        let (args, policy) = inst.args().split_at(inst.args().len() - usize::from(copy.has_policy));
+        let [to, from, size, ref source_size @ ..] = *args else {
+            unreachable!("a copy has two addresses and a size")
+        };
+        let size = self.immediate(size);
         let mut mods: Mods = ([Mod::E].into_iter())
-            .chain(intrinsic.has("cg").then_some(Mod::BYPASS))
-            .chain(prefetch.into_iter().filter(|(name, _)| intrinsic.has(name)).map(|(_, modifier)| modifier))
+            .chain(copy.bypasses_l1.then_some(Mod::BYPASS))
+            .chain(prefetch_mod(copy.prefetch))
             .chain(size_mod(size as u8, false))
             .collect();
-        let (reads, missing) = args
-            .get(3)
+        let (reads, missing) = source_size
+            .first()
             .map_or((Word::TRUE, Word::ZERO), |&source_size| self.bytes_to_read(source_size, size));
-        let to = self.address_within(TARGET_OFFSET_BITS, args[0], 0, Space::Shared);
+        let to = self.address_within(TARGET_OFFSET_BITS, to, 0, Space::Shared);
         let from = if missing == Word::ZERO {
-            self.address_within(SOURCE_OFFSET_BITS, args[1], 0, Space::Global)
+            self.address_within(SOURCE_OFFSET_BITS, from, 0, Space::Global)
         } else {
             // The address is aligned to the size, so its low bits are free to count the bytes to clear.
             mods.push(Mod::ZFILL);
-            let [low, high] = self.words(args[1]);
+            let [low, high] = self.words(from);
             let low = self.logic(crate::lut::A | crate::lut::B, [low, missing, Word::ZERO]);
             srcs![self.tuple(&[low, high]), Operand::ABSENT, 0]
         };
@@ -85,22 +88,25 @@ impl Selector<'_> {
         self.combine_predicates(crate::lut::CHOOSE, inputs)
     }
 
-    pub(super) fn copy_group(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) {
-        let is_bulk = intrinsic.has("bulk");
-        if intrinsic.has("commit_group") && is_bulk {
-            let flush = |_| vec![Inst::new(Op::UTMACMDFLUSH)];
-            return self.for_each_lane(inst, super::each_lane::Effect::Idempotent, &[], flush);
-        }
-        if !intrinsic.has("wait_group") {
-            self.emit_under_guard(Inst::new(Op::LDGDEPBAR), inst);
-        }
-        if !intrinsic.has("commit_group") {
-            let pending = inst.args().first().and_then(|&count| self.bits(count)).unwrap_or(0);
-            // One counter cannot tell the two kinds of group apart.
-            let pending = if self.commits_both_kinds() { 0 } else { pending.min(MAX_PENDING_GROUPS) as u32 };
-            self.await_groups(inst, pending);
-            if is_bulk && !intrinsic.has("read") && !intrinsic.has("sync_restrict::proxy::async") {
-                self.acquire(inst, ir::Order::Acquire, ir::Scope::Gpu);
+    pub(crate) fn copy_group(&mut self, inst: &ir::Inst, op: CopyGroup) {
+        match op {
+            CopyGroup::Commit => self.emit_under_guard(Inst::new(Op::LDGDEPBAR), inst),
+            CopyGroup::CommitBulk => {
+                let flush = |_| vec![Inst::new(Op::UTMACMDFLUSH)];
+                self.for_each_lane(inst, super::each_lane::Effect::Idempotent, &[], flush);
+            }
+            CopyGroup::WaitAll => {
+                self.emit_under_guard(Inst::new(Op::LDGDEPBAR), inst);
+                self.await_groups(inst, 0);
+            }
+            CopyGroup::Wait | CopyGroup::WaitBulk { .. } => {
+                let pending = self.immediate(inst.args()[0]).min(MAX_PENDING_GROUPS);
+                // One counter cannot tell the two kinds of group apart.
+                let pending = if self.commits_both_kinds() { 0 } else { pending };
+                self.await_groups(inst, pending);
+                if op == (CopyGroup::WaitBulk { reads_only: false }) {
+                    self.acquire(inst, ir::Order::Acquire, ir::Scope::Gpu);
+                }
             }
         }
     }
@@ -111,9 +117,9 @@ impl Selector<'_> {
 
     fn commits_both_kinds(&mut self) -> bool {
         let intrinsics = &self.source.intrinsics;
-        let commits = |name: &str| intrinsics.values().any(|intrinsic| intrinsic.name == name);
+        let commits = |op| intrinsics.values().any(|intrinsic| intrinsic.op == IntrinsicOp::CopyGroup(op));
         *self
             .commits_both_kinds
-            .get_or_insert_with(|| commits("cp.async.commit_group") && commits("cp.async.bulk.commit_group"))
+            .get_or_insert_with(|| commits(CopyGroup::Commit) && commits(CopyGroup::CommitBulk))
     }
 }

@@ -8,7 +8,8 @@ use ir::ssa::{Edge, Terminator};
 use sass::{File, Guard, Inst, Mod, Op, Operand, Reg, Regs, SpecialReg};
 
 use crate::lut::{A, B};
-use crate::selector::{Selector, build, guard_of, srcs};
+use crate::operands::{build, srcs};
+use crate::selector::{Selector, guard_of};
 use crate::word::Word;
 
 /// How many `and`s deep a guard is searched for an election.
@@ -121,7 +122,8 @@ impl Selector<'_> {
     fn holds_in_one_lane(&self, predicate: Value, depth: u32) -> bool {
         self.def(predicate).is_some_and(|def| match def.op {
             ir::Op::Intrinsic(id, _) => {
-                self.source.intrinsics[id].has("elect") && self.word(def.args()[0]) == Word::Imm(u32::MAX)
+                self.source.intrinsics[id].op == ir::IntrinsicOp::Elect
+                    && self.word(def.args()[0]) == Word::Imm(u32::MAX)
             }
             ir::Op::And if depth > 0 => def.args().iter().any(|&arg| self.holds_in_one_lane(arg, depth - 1)),
             _ => false,

@@ -4,8 +4,9 @@
 //! no longer reach the join. Lanes therefore only wait for lanes that are behind them.
 
 use cranelift_entity::EntityRef;
+use ir::intrinsic::Mbarrier;
 use ir::ssa::{Instruction, LoopId, SsaValue};
-use ir::{Block, Function, FunctionKind, Op, Order, Value};
+use ir::{Block, Function, FunctionKind, IntrinsicOp, Op, Order, Value};
 
 use smallvec::SmallVec;
 
@@ -41,9 +42,7 @@ pub(super) fn waiting_loops(function: &Function, graph: &Graph) -> Vec<bool> {
     let polls = |inst: &ir::Inst| match inst.op {
         Op::Load(access) => access.order != Order::Weak || access.cache == ir::CacheOp::Cv,
         Op::Atomic(..) => !inst.results().is_empty(),
-        Op::Intrinsic(id, _) => {
-            ["test_wait", "try_wait"].iter().any(|name| function.intrinsics[id].has(name))
-        }
+        Op::Intrinsic(id, _) => function.intrinsics[id].op.tests_phase(),
         Op::Call(_) | Op::Fence(..) => true,
         _ => false,
     };
@@ -139,9 +138,10 @@ fn may_block(function: &Function, inst: &ir::Inst, cold: bool) -> bool {
     match inst.op {
         // Cold calls are those of the arithmetic routines, which wait for nothing.
         Op::Call(_) => !cold,
-        Op::Intrinsic(id, _) => {
-            ["nanosleep", "try_wait"].iter().any(|name| function.intrinsics[id].has(name))
-        }
+        Op::Intrinsic(id, _) => match function.intrinsics[id].op {
+            IntrinsicOp::Mbarrier(Mbarrier::TestPhase(test)) => test.may_suspend,
+            op => op == IntrinsicOp::Nanosleep,
+        },
         _ => false,
     }
 }

@@ -28,15 +28,15 @@ pub(super) fn results_vary(
         Op::Vote(_) | Op::Reduce(_) => !together || varies(args[1]),
         Op::ActiveMask | Op::Barrier { .. } => !together,
         Op::Shuffle(mode) => {
+            let [_, lane, clamp, mask] = inst.operands();
             let broadcasts =
-                mode == ShuffleMode::Index && function.values.bits(args[2]) == Some(u64::from(WARP_SIZE - 1));
-            !together || !broadcasts || varies(args[1]) || varies(args[3])
+                mode == ShuffleMode::Index && function.values.bits(clamp) == Some(u64::from(WARP_SIZE - 1));
+            !together || !broadcasts || varies(lane) || varies(mask)
         }
         Op::Atomic(..) | Op::Call(_) | Op::Match { .. } => true,
         Op::Peers => !together || any_operand(),
         Op::Intrinsic(id, effects) => {
-            let intrinsic = &function.intrinsics[id];
-            let polls = intrinsic.has("try_wait") || intrinsic.has("test_wait");
+            let polls = function.intrinsics[id].op.tests_phase();
             !(effects == Effects::empty() || (polls && together)) || any_operand()
         }
         _ => any_operand() && !ignores_lane(function, &graph.thread_indices, inst),

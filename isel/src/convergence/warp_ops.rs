@@ -1,6 +1,6 @@
 //! The operations that wait for other lanes of the warp.
 
-use ir::{Effects, Function, Inst, Op, ReduceOp, Sign, Type, Value};
+use ir::{Effects, Function, Inst, IntrinsicOp, Op, ReduceOp, Sign, Type, Value};
 
 const FULL_MASK: u64 = u32::MAX as u64;
 
@@ -24,13 +24,15 @@ pub(crate) fn warp_op(function: &Function, inst: &Inst) -> Option<WarpOp> {
         }
         Op::Intrinsic(id, effects) if effects.contains(Effects::CONVERGENT) => {
             let intrinsic = &function.intrinsics[id];
-            if intrinsic.has("elect") {
-                masked(inst.args().last())
-            } else if intrinsic.has("barrier") {
-                Some(WarpOp { aligned: intrinsic.has("aligned"), mask: None })
-            } else {
-                (intrinsic.has("aligned") || intrinsic.has("sync"))
-                    .then_some(WarpOp { aligned: true, mask: None })
+            match intrinsic.op {
+                IntrinsicOp::Elect => masked(inst.args().last()),
+                IntrinsicOp::ClusterArrive { .. } | IntrinsicOp::ClusterWait => {
+                    Some(WarpOp { aligned: intrinsic.aligned, mask: None })
+                }
+                // These wait for nobody, and are convergent only so that they stay where they are.
+                IntrinsicOp::Stack(_) => None,
+                // The matrix instructions and `setmaxnreg`.
+                _ => Some(WarpOp { aligned: true, mask: None }),
             }
         }
         _ => None,
@@ -51,9 +53,12 @@ impl Kind {
     /// Of a [`WarpOp`] that is not aligned.
     pub fn of(function: &Function, inst: &Inst) -> Self {
         match inst.op {
-            Op::Intrinsic(id, _) if function.intrinsics[id].has("elect") => Self::Elect,
-            Op::Intrinsic(id, _) if function.intrinsics[id].has("wait") => Self::ClusterWait,
-            Op::Intrinsic(..) => Self::ClusterArrive,
+            Op::Intrinsic(id, _) => match function.intrinsics[id].op {
+                IntrinsicOp::Elect => Self::Elect,
+                IntrinsicOp::ClusterWait => Self::ClusterWait,
+                IntrinsicOp::ClusterArrive { .. } => Self::ClusterArrive,
+                op => unreachable!("{op:?} is always aligned"),
+            },
             Op::Reduce(ReduceOp::Add(_)) => Self::Plain(Op::Reduce(ReduceOp::Add(Sign::Signed)), Type::B32),
             op => Self::Plain(op, function.values.ty(inst.args()[0])),
         }

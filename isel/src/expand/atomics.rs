@@ -1,14 +1,12 @@
 //! Atomics that the hardware lacks, as loops around compare-and-swap.
 
 use ir::{
-    Access, AtomicOp, Cond, Effects, FloatFormat, FloatMode, FloatOp, Inst, Intrinsic, Op, Order, Sign,
-    Space, Type, Value,
+    Access, AtomicOp, Cond, Effects, FloatFormat, FloatMode, FloatOp, Inst, Intrinsic, IntrinsicOp, Op,
+    Order, Sign, Space, Type, Value,
 };
 use sass::Target;
 
 use super::Builder;
-
-pub(crate) const TRY_SWAP_SHARED: &str = "try_swap_shared";
 
 #[derive(PartialEq)]
 enum Plan {
@@ -148,8 +146,13 @@ impl Atomic {
         let relaxed = Access { order: Order::Relaxed, ..access };
         let old = if access.space == Space::Shared {
             let address = builder.with_constant(Op::Add, address, i64::from(access.offset) as u64);
-            let intrinsic =
-                Intrinsic { name: TRY_SWAP_SHARED.into(), result_groups: vec![1], arg_groups: vec![1; 3] };
+            let intrinsic = Intrinsic {
+                op: IntrinsicOp::TrySwapShared,
+                aligned: false,
+                name: "private.try_swap_shared".into(),
+                result_groups: vec![1],
+                arg_groups: vec![1; 3],
+            };
             let effects =
                 Effects::READS_SHARED | Effects::WRITES_SHARED | Effects::ORDERED | Effects::MAY_FAULT;
             let swap = Op::Intrinsic(builder.function.intrinsics.push(intrinsic), effects);

@@ -5,8 +5,8 @@
 
 use ir::ssa::{BlockData, Terminator};
 use ir::{
-    BarrierOp, CallSite, Callee, Cond, Function, FunctionId, FunctionKind, Inst, Intrinsic, Linkage, Module,
-    Op, Param, Pos, ReduceOp, ShuffleMode, Sign, Signature, Type, Value, VoteMode,
+    BarrierOp, CallSite, Callee, Cond, Function, FunctionId, FunctionKind, Inst, Intrinsic, IntrinsicOp,
+    Linkage, Module, Op, Param, Pos, ReduceOp, ShuffleMode, Sign, Signature, Type, Value, VoteMode,
 };
 use sass::Target;
 
@@ -113,7 +113,11 @@ impl MeetingPoints {
         let value = |&result: &Value| {
             // No operation has two results of one type.
             let ty = builder.ty(result);
-            let position = operation.results.iter().position(|&given| given == ty).unwrap_or_default();
+            let position = operation
+                .results
+                .iter()
+                .position(|&given| given == ty)
+                .expect("a shared operation gives every result");
             from_word(builder, words[position], ty)
         };
         inst.results().iter().map(value).collect()
@@ -235,15 +239,16 @@ impl Operation {
     /// An intrinsic takes its default form, whose memory order is the strongest.
     fn op_in(&self, function: &mut Function) -> Op {
         let Op::Intrinsic(_, effects) = self.op else { return self.op };
-        let (name, result_groups, arg_groups) = match self.kind {
-            Kind::Elect => ("elect.sync", vec![2], vec![1]),
-            Kind::ClusterWait => ("barrier.cluster.wait", Vec::new(), Vec::new()),
-            _ => ("barrier.cluster.arrive", Vec::new(), Vec::new()),
+        let (op, name, result_groups, arg_groups) = match self.kind {
+            Kind::Plain(..) => unreachable!("an intrinsic has a kind of its own"),
+            Kind::Elect => (IntrinsicOp::Elect, "elect.sync", vec![2], vec![1]),
+            Kind::ClusterWait => (IntrinsicOp::ClusterWait, "barrier.cluster.wait", vec![], vec![]),
+            Kind::ClusterArrive => {
+                (IntrinsicOp::ClusterArrive { relaxed: false }, "barrier.cluster.arrive", vec![], vec![])
+            }
         };
-        Op::Intrinsic(
-            function.intrinsics.push(Intrinsic { name: name.into(), result_groups, arg_groups }),
-            effects,
-        )
+        let intrinsic = Intrinsic { op, aligned: false, name: name.into(), result_groups, arg_groups };
+        Op::Intrinsic(function.intrinsics.push(intrinsic), effects)
     }
 }
 

@@ -7,11 +7,10 @@ mod meeting_points;
 mod meetings;
 mod reductions;
 
-use ir::{Function, Op};
+use ir::{Function, IntrinsicOp, Op, Type};
 use sass::Target;
 
 use crate::convergence::{Convergence, Kind, simplify_loops};
-pub(crate) use atomics::TRY_SWAP_SHARED;
 pub(crate) use builder::{Builder, rewrite};
 pub use exchanges::share_exchanges;
 
@@ -28,7 +27,7 @@ pub(crate) fn settle(function: &mut Function, target: Target) -> Convergence {
 
 /// Leaves the reductions, which [`share_exchanges`] must see. For `scattered`, see [`Convergence::new`].
 fn analyse(function: &mut Function, target: Target, scattered: &[Kind]) -> Convergence {
-    crate::texture::remove_guards(function);
+    unguard_textures(function);
     rewrite(
         function,
         |_, _, inst| atomics::needs_expansion(inst, target),
@@ -36,4 +35,20 @@ fn analyse(function: &mut Function, target: Target, scattered: &[Kind]) -> Conve
     );
     let graph = simplify_loops(function);
     Convergence::new(function, graph, scattered)
+}
+
+/// Turns the guards of texture and surface instructions into branches: most take several machine instructions.
+fn unguard_textures(function: &mut Function) {
+    let is_texture = |op| matches!(op, IntrinsicOp::Texture(_));
+    if !function.intrinsics.values().any(|intrinsic| is_texture(intrinsic.op)) {
+        return;
+    }
+    rewrite(
+        function,
+        |function, _, inst| inst.guard().is_some() && function.intrinsic_op(inst).is_some_and(is_texture),
+        |builder, inst| {
+            let types: Vec<Type> = inst.results().iter().map(|&result| builder.ty(result)).collect();
+            builder.op_with_results(inst.op, &types, inst.args())
+        },
+    );
 }

@@ -5,7 +5,8 @@ use ir::{FloatFlags, FloatMode, FloatOp, Value};
 use sass::{Flags, Mod, Op, Operand, Reg};
 
 use super::{ONE, SMALLEST_NORMAL};
-use crate::selector::{Selector, srcs};
+use crate::operands::srcs;
+use crate::selector::Selector;
 use crate::word::Word;
 
 const fn power_of_two(exponent: i32) -> u32 {

@@ -7,7 +7,8 @@ use super::approximate::magnitude;
 use super::half::minus_zero_pair;
 use super::{ONE, SMALLEST_NORMAL, minus_zero, one_word, rounding_modifier};
 use crate::lut;
-use crate::selector::{Selector, srcs};
+use crate::operands::srcs;
+use crate::selector::Selector;
 use crate::word::Word;
 
 impl Selector<'_> {

@@ -5,15 +5,16 @@ use sass::{Flags, Mod, Op, Reg};
 
 use super::convert::pack_modifiers;
 use super::{ONE, arithmetic_op, comparison_modifiers, modifiers};
-use crate::selector::{Selector, srcs};
+use crate::operands::srcs;
+use crate::selector::Selector;
 
 impl Selector<'_> {
     /// Selects a `Select` or a `Permute` if a floating-point instruction does it better, and says so.
     pub(crate) fn fuse_into_float(&mut self, inst: &ir::Inst) -> bool {
-        let (&[result], args) = (inst.results(), inst.args()) else { return false };
+        let &[result] = inst.results() else { return false };
         let fused = match inst.op {
             ir::Op::Select if self.ty(result) == Type::B32 => {
-                self.one_or_zero(args).or_else(|| self.signed_selection(args))
+                self.one_or_zero(inst.operands()).or_else(|| self.signed_selection(inst.operands()))
             }
             ir::Op::Permute => self.converted_pair(result),
             _ => None,
@@ -73,10 +74,10 @@ impl Selector<'_> {
     }
 
     /// A choice between 1.0 and 0.0 by a comparison: `FSET`.
-    fn one_or_zero(&mut self, args: &[Value]) -> Option<Reg> {
-        let def = self.fusable_def(args[0])?;
+    fn one_or_zero(&mut self, [condition, if_true, if_false]: [Value; 3]) -> Option<Reg> {
+        let def = self.fusable_def(condition)?;
         let ir::Op::FloatCompare(cond, mode) = def.op else { return None };
-        let cond = match (self.bits(args[1])? as u32, self.bits(args[2])? as u32) {
+        let cond = match (self.bits(if_true)? as u32, self.bits(if_false)? as u32) {
             (ONE, 0) => cond,
             (0, ONE) => cond.complement(),
             _ => return None,
@@ -92,14 +93,13 @@ impl Selector<'_> {
     }
 
     /// `FSEL` changes sign bits on the way. PTX does not say which NaN the negation of a NaN is.
-    fn signed_selection(&mut self, args: &[Value]) -> Option<Reg> {
+    fn signed_selection(&mut self, [condition, arms @ ..]: [Value; 3]) -> Option<Reg> {
         let mode = FloatMode::plain(FloatFormat::F32);
-        let arms = [args[1], args[2]];
         if arms.iter().all(|&arm| self.without_signs(arm, Flags::empty(), mode).0 == arm) {
             return None;
         }
         let [if_true, if_false] = arms.map(|arm| self.float_source(arm, mode));
-        Some(self.compute(Op::FSEL, &[], [if_true, if_false, self.word(args[0]).into()]))
+        Some(self.compute(Op::FSEL, &[], [if_true, if_false, self.word(condition).into()]))
     }
 
     /// Two conversions whose results are packed into one word.

@@ -4,7 +4,8 @@ use ir::{FloatFlags, FloatFormat, FloatMode, FloatOp, Rounding, Value};
 use sass::{Flags, Mod, Op, Operand, Reg};
 
 use super::{arithmetic_op, minus_zero, modifiers};
-use crate::selector::{Selector, srcs};
+use crate::operands::srcs;
+use crate::selector::Selector;
 
 /// The selector of `PRMT` that joins two low halves.
 const LOW_HALVES: u32 = 0x5410;
@@ -57,11 +58,9 @@ impl Selector<'_> {
     }
 
     /// `fma.oob`, which gives zero for the NaN that a tensor copy fills in beyond the bounds.
-    pub(crate) fn out_of_bounds_fma(&mut self, inst: &ir::Inst, intrinsic: &ir::Intrinsic) {
-        let formats = [("f16", FloatFormat::F16), ("f16x2", FloatFormat::F16x2), ("bf16", FloatFormat::Bf16)];
-        let format = formats.into_iter().find(|(name, _)| intrinsic.has(name));
-        let mut mode = FloatMode::plain(format.map_or(FloatFormat::Bf16x2, |(_, format)| format));
-        mode.flags.set(FloatFlags::RELU, intrinsic.has("relu"));
+    pub(crate) fn out_of_bounds_fma(&mut self, inst: &ir::Inst, format: FloatFormat, relu: bool) {
+        let mut mode = FloatMode::plain(format);
+        mode.flags.set(FloatFlags::RELU, relu);
         let mut mods = modifiers(mode);
         mods.push(Mod::OOB);
         // A sign change would have made that NaN an ordinary one, so none is folded.

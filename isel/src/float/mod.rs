@@ -13,7 +13,8 @@ use ir::{FloatCond, FloatFlags, FloatFormat, FloatMode, FloatOp, Rounding, Value
 use sass::{File, Flags, Mod, Mods, Op, Operand, Reg};
 
 use crate::lut;
-use crate::selector::{Selected, Selector, srcs};
+use crate::operands::srcs;
+use crate::selector::{Selected, Selector};
 use crate::word::Word;
 
 const ONE: u32 = 1f32.to_bits();
@@ -43,20 +44,12 @@ impl Selector<'_> {
         Ok(())
     }
 
-    /// Selects what only the PTX routines can write.
-    pub(crate) fn private_intrinsic(&mut self, inst: &ir::Inst, intrinsic: &ir::Intrinsic) -> Selected {
-        match (intrinsic.name.as_str(), inst.results(), inst.args()) {
-            // True where the quotient of two `f32` needs more than Markstein's correction.
-            ("private.fchk", &[result], &[dividend, divisor]) => {
-                let mode = FloatMode::plain(FloatFormat::F32);
-                let sources = [dividend, divisor].map(|value| self.float_source(value, mode));
-                let out_of_range = self.fresh(File::Predicate);
-                self.op(Op::FCHK, &[], &srcs![out_of_range], sources);
-                self.define(result, out_of_range);
-                Ok(())
-            }
-            _ => Err(self.unsupported(&intrinsic.name)),
-        }
+    pub(crate) fn check_division(&mut self, inst: &ir::Inst) {
+        let mode = FloatMode::plain(FloatFormat::F32);
+        let sources = inst.operands::<2>().map(|value| self.float_source(value, mode));
+        let out_of_range = self.fresh(File::Predicate);
+        self.op(Op::FCHK, &[], &srcs![out_of_range], sources);
+        self.define(inst.results()[0], out_of_range);
     }
 
     fn single(&mut self, op: FloatOp, mode: FloatMode, args: &[Value]) -> Option<Reg> {
@@ -164,7 +157,7 @@ impl Selector<'_> {
         sources: impl AsRef<[Operand]>,
     ) -> Reg {
         let result = self.fresh(File::General);
-        let mut inst = crate::selector::build(op, mods, &srcs![result], sources.as_ref());
+        let mut inst = crate::operands::build(op, mods, &srcs![result], sources.as_ref());
         inst.set_guard(Some(crate::selector::guard_of(predicate)));
         inst.set_kept(&[kept]);
         self.emit(inst);

@@ -23,7 +23,10 @@ impl Selector<'_> {
                 true
             }
             Op::Float(FloatOp::Add, _) => def.args().iter().any(coarse),
-            Op::Float(FloatOp::Fma, _) => coarse(&def.args()[2]),
+            Op::Float(FloatOp::Fma, _) => {
+                let [_, _, addend] = def.operands();
+                coarse(&addend)
+            }
             Op::Float(FloatOp::Sqrt | FloatOp::SqrtApprox | FloatOp::RsqrtApprox, _) => true,
             Op::Convert(conversion) => {
                 conversion.to == Scalar::F32

@@ -3,7 +3,8 @@
 use ir::{Sign, Type, Value};
 use sass::{File, Flags, Mod, Op, Operand, Reg};
 
-use crate::selector::{Selector, srcs};
+use crate::operands::srcs;
+use crate::selector::Selector;
 use crate::word::Word;
 
 /// A 64-bit addend and whether it is subtracted.

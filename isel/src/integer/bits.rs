@@ -5,7 +5,8 @@ use sass::{Mod, Op};
 
 use super::unsigned_mod;
 use crate::lut::{self, A, B, C};
-use crate::selector::{Selector, srcs};
+use crate::operands::srcs;
+use crate::selector::Selector;
 use crate::word::Word;
 
 const ONES: Word = Word::Imm(u32::MAX);
@@ -16,9 +17,9 @@ impl Selector<'_> {
         [start, length].map(|bound| self.mask(self.word(bound), 0xff))
     }
 
-    pub(super) fn extract_bits(&mut self, args: &[Value], sign: Sign) -> [Word; 2] {
-        let (value, [start, length]) = (self.words(args[0]), self.field_bounds(args[1], args[2]));
-        if self.ty(args[0]) == Type::B32 {
+    pub(super) fn extract_bits(&mut self, [source, start, length]: [Value; 3], sign: Sign) -> [Word; 2] {
+        let (value, [start, length]) = (self.words(source), self.field_bounds(start, length));
+        if self.ty(source) == Type::B32 {
             let shifted = self.shift_right(value[0], start, sign);
             let field = match (start, length) {
                 (_, Word::ZERO) => Word::ZERO,
@@ -44,15 +45,15 @@ impl Selector<'_> {
         [0, 1].map(|half| self.logic(lut::CHOOSE, [above[half], fill, shifted[half]]))
     }
 
-    pub(super) fn insert_bits(&mut self, args: &[Value]) -> [Word; 2] {
-        let (field, base) = (self.words(args[0]), self.words(args[1]));
-        let [start, length] = self.field_bounds(args[2], args[3]);
+    pub(super) fn insert_bits(&mut self, [field, base, start, length]: [Value; 4]) -> [Word; 2] {
+        let (ty, field, base) = (self.ty(field), self.words(field), self.words(base));
+        let [start, length] = self.field_bounds(start, length);
         let known = start.imm().zip(length.imm()).map(|(start, length)| {
             let ones = !u64::MAX.checked_shl(length).unwrap_or(0);
             let mask = ones.checked_shl(start).unwrap_or(0);
             [mask as u32, (mask >> 32) as u32].map(Word::Imm)
         });
-        if self.ty(args[0]) == Type::B32 {
+        if ty == Type::B32 {
             let mask = known
                 .map_or_else(|| self.compute(Op::BMSK, &[], srcs![start, length]).into(), |mask| mask[0]);
             let shifted = self.shift_left(field[0], start);

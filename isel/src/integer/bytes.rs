@@ -1,8 +1,10 @@
 //! Recognises chains of shifts, masks and merges that only move whole bytes, and makes one `PRMT` of each.
 
+use ir::intrinsic::PackedType;
 use ir::{Op, Sign, Value};
 
-use crate::selector::{Selector, srcs};
+use crate::operands::srcs;
+use crate::selector::Selector;
 use crate::word::Word;
 
 const MAX_DEPTH: u32 = 4;
@@ -28,12 +30,21 @@ type Bytes = ([Byte; 4], u32);
 
 impl Selector<'_> {
     /// `cvt.pack`.
-    pub(crate) fn saturate_and_pack(&mut self, inst: &ir::Inst, intrinsic: &ir::Intrinsic) {
+    pub(crate) fn saturate_and_pack(&mut self, inst: &ir::Inst, ty: PackedType) {
         use sass::Mod::*;
-        let types = [("u2", U2), ("s2", S2), ("u4", U4), ("s4", S4), ("u8", U8), ("s8", S8), ("u16", U16)];
-        let ty = types.into_iter().find(|(name, _)| intrinsic.has(name)).map_or(S16, |(_, ty)| ty);
-        let word = |index: usize| inst.args().get(index).map_or(Word::ZERO, |&arg| self.word(arg));
-        let (high, low, rest) = (word(0), word(1), word(2));
+        let ty = match ty {
+            PackedType::U2 => U2,
+            PackedType::S2 => S2,
+            PackedType::U4 => U4,
+            PackedType::S4 => S4,
+            PackedType::U8 => U8,
+            PackedType::S8 => S8,
+            PackedType::U16 => U16,
+            PackedType::S16 => S16,
+        };
+        let [high, low, rest @ ..] = inst.args() else { unreachable!("`cvt.pack` packs two values") };
+        let rest = rest.first().map_or(Word::ZERO, |&rest| self.word(rest));
+        let (high, low) = (self.word(*high), self.word(*low));
         let packed = self.compute(sass::Op::I2IP, &[ty, S32, SAT], srcs![high, low, rest]);
         inst.results().iter().for_each(|&result| self.define(result, packed));
     }

@@ -5,7 +5,8 @@ use sass::{File, Mod, Op, Reg};
 
 use super::unsigned_mod;
 use crate::lut;
-use crate::selector::{Selector, srcs};
+use crate::operands::srcs;
+use crate::selector::Selector;
 use crate::word::Word;
 
 fn comparison_of(cond: Cond) -> (Mod, Sign) {

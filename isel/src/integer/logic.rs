@@ -4,7 +4,8 @@ use ir::{Type, Value};
 use sass::{Op, Reg};
 
 use crate::lut;
-use crate::selector::{Selector, srcs};
+use crate::operands::srcs;
+use crate::selector::Selector;
 use crate::word::Word;
 
 /// Folds constant, complemented and repeated inputs into the table, and sets unused inputs to `unused`.

@@ -56,20 +56,26 @@ impl Selector<'_> {
             Op::Shl => narrow(self.shift_left(self.word(args[0]), self.word(args[1]))),
             Op::Shr(sign) if wide => self.shift_right_64(self.words(args[0]), self.word(args[1]), sign),
             Op::Shr(sign) => narrow(self.shift_right(self.word(args[0]), self.word(args[1]), sign)),
-            Op::Funnel { left, wrap } => narrow(self.funnel(args, left, wrap)),
-            Op::Permute => narrow(self.permute(self.word(args[0]), self.word(args[2]), self.word(args[1]))),
+            Op::Funnel { left, wrap } => narrow(self.funnel(inst.operands(), left, wrap)),
+            Op::Permute => {
+                let [low, high, selector] = inst.operands().map(|arg| self.word(arg));
+                narrow(self.permute(low, selector, high))
+            }
             Op::SignExtend(width) => narrow(self.permute(
                 self.word(args[0]),
                 Word::Imm(if width == 8 { 0x8880 } else { 0x9910 }),
                 Word::ZERO,
             )),
-            Op::ExtractBits(sign) => self.extract_bits(args, sign),
-            Op::InsertBits => self.insert_bits(args),
+            Op::ExtractBits(sign) => self.extract_bits(inst.operands(), sign),
+            Op::InsertBits => self.insert_bits(inst.operands()),
             Op::PopCount => narrow(self.population(args[0])),
             Op::FindHighBit(sign) => narrow(self.find_high_bit(args[0], sign)),
             Op::ReverseBits => self.reverse_bits(args[0]),
             Op::Compare(cond) => narrow(self.compare(args[0], args[1], cond)),
-            Op::Select => self.select_value(args[0], args[1], args[2]),
+            Op::Select => {
+                let [condition, if_true, if_false] = inst.operands();
+                self.select_value(condition, if_true, if_false)
+            }
             other => return Err(self.unsupported(format_args!("{other:?}"))),
         };
         self.define_pair(result, words);

@@ -4,19 +4,19 @@ use ir::{Cond, Sign};
 use sass::{File, Mod, Op, Reg};
 
 use super::unsigned_mod;
-use crate::selector::{Selector, srcs};
+use crate::operands::srcs;
+use crate::selector::Selector;
 use crate::word::Word;
 
 impl Selector<'_> {
     /// `clmad`.
-    pub(crate) fn carryless_multiply_add(&mut self, inst: &ir::Inst, intrinsic: &ir::Intrinsic) {
+    pub(crate) fn carryless_multiply_add(&mut self, inst: &ir::Inst, high: bool) {
         let pair = |&arg: &ir::Value| match self.words(arg) {
             [Word::ZERO, Word::ZERO] => sass::Reg::RZ.into(),
             words => self.tuple(&words),
         };
         let sources: Vec<_> = inst.args().iter().map(pair).collect();
-        let sum =
-            self.compute_pair(Op::CLMAD, &[if intrinsic.has("hi") { Mod::HI } else { Mod::LO }], sources);
+        let sum = self.compute_pair(Op::CLMAD, &[if high { Mod::HI } else { Mod::LO }], sources);
         self.define_pair(inst.results()[0], sum);
     }
 

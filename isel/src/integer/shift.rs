@@ -3,7 +3,8 @@
 use ir::{Sign, Value};
 use sass::{Mod, Op, Reg};
 
-use crate::selector::{Selector, srcs};
+use crate::operands::srcs;
+use crate::selector::Selector;
 use crate::word::Word;
 
 impl Selector<'_> {
@@ -49,13 +50,13 @@ impl Selector<'_> {
         [low, self.shift_right(high, amount, sign)]
     }
 
-    pub(super) fn funnel(&mut self, args: &[Value], left: bool, wrap: bool) -> Word {
+    pub(super) fn funnel(&mut self, [low, high, amount]: [Value; 3], left: bool, wrap: bool) -> Word {
         let mods: &[Mod] = match (left, wrap) {
             (true, true) => &[Mod::L, Mod::W, Mod::U32, Mod::HI],
             (true, false) => &[Mod::L, Mod::U32, Mod::HI],
             (false, true) => &[Mod::R, Mod::W, Mod::U32],
             (false, false) => &[Mod::R, Mod::U32],
         };
-        self.compute(Op::SHF, mods, srcs![self.word(args[0]), self.word(args[2]), self.word(args[1])]).into()
+        self.compute(Op::SHF, mods, srcs![self.word(low), self.word(amount), self.word(high)]).into()
     }
 }

@@ -3,7 +3,8 @@
 use ir::{Op, Space, Value};
 use sass::{Operand, Reg};
 
-use crate::selector::{Selector, srcs};
+use crate::operands::srcs;
+use crate::selector::Selector;
 use crate::word::Word;
 
 /// The width of the signed offset in all but the source of an asynchronous copy.

@@ -4,7 +4,8 @@ use ir::{Access, AtomicOp, FloatFormat, Sign, Space};
 use sass::{Mod, Mods, Op, Operand, Reg};
 
 use super::{data_of, size_mod};
-use crate::selector::{Selected, Selector, build, srcs};
+use crate::operands::{build, srcs};
+use crate::selector::{Selected, Selector};
 use crate::word::Word;
 
 impl Selector<'_> {

@@ -5,7 +5,8 @@ use sass::{Kind, Op, Operand, Reg};
 use smallvec::SmallVec;
 
 use super::size_mod;
-use crate::selector::{Selector, build, guard_of};
+use crate::operands::build;
+use crate::selector::{Selector, guard_of};
 use crate::word::Word;
 
 const USER_BANK: u8 = 3;

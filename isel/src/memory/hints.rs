@@ -1,9 +1,11 @@
 //! Cache policies, and instructions that act on a cache line.
 
-use ir::{Intrinsic, Space};
+use ir::Space;
+use ir::intrinsic::{CacheControl, Priority};
 use sass::{Mod, Op, Reg};
 
-use crate::selector::{Selector, build};
+use crate::operands::build;
+use crate::selector::Selector;
 use crate::word::Word;
 
 /// The high word of a fractional policy; its low word is zero.
@@ -14,44 +16,44 @@ const SIXTEENTHS_SHIFT: u32 = 20;
 
 impl Selector<'_> {
     /// A policy is a hint, so one with a range or a run-time fraction is taken to cover every access.
-    pub(crate) fn create_policy(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) {
-        if intrinsic.has("cvt") {
-            return self.define_pair(inst.results()[0], self.words(inst.args()[0]));
-        }
-        let mut priorities = intrinsic.parts().filter_map(|part| part.strip_prefix("L2::evict_"));
-        let primary = match priorities.next() {
-            Some("first") => 1,
-            Some("last") => 2,
-            Some("normal") => 3,
-            _ => 0,
+    pub(crate) fn create_policy(
+        &mut self,
+        inst: &ir::Inst,
+        fractional: bool,
+        primary: Priority,
+        secondary: Priority,
+    ) {
+        let primary = match primary {
+            Priority::Unchanged => 0,
+            Priority::First => 1,
+            Priority::Last => 2,
+            Priority::Normal => 3,
         };
-        let secondary = if priorities.next() == Some("first") { SECONDARY_EVICTS_FIRST } else { 0 };
-        let fraction =
-            inst.args().first().filter(|_| intrinsic.has("fractional")).and_then(|&arg| self.word(arg).imm());
+        let secondary = if secondary == Priority::First { SECONDARY_EVICTS_FIRST } else { 0 };
+        let fraction = inst.args().first().filter(|_| fractional).and_then(|&arg| self.word(arg).imm());
         let sixteenths = fraction.map_or(15, |bits| ((f32::from_bits(bits) * 15.99) as u32).min(15));
         let high = FRACTIONAL | primary << PRIMARY_SHIFT | secondary | sixteenths << SIXTEENTHS_SHIFT;
         self.define_pair(inst.results()[0], [Word::ZERO, Word::Imm(high)]);
     }
 
-    /// `prefetch`, `applypriority` and `discard`. Local memory is not prefetched.
-    pub(crate) fn control_cache(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) {
-        if intrinsic.has("valid_addr") {
-            // An address that cannot fault is simply read.
-            let address = self.address(inst.args()[0], 0, Space::Global);
-            let load = build(Op::LDG, &[Mod::E, Mod::U8], &[Reg::RZ.into()], &address)
-                .with_src(self.descriptor(None));
-            self.emit_under_guard(load, inst);
-        } else if self.ty(inst.args()[0]) == ir::Type::B64 {
-            let actions = [
-                ("discard", Mod::RML2),
-                ("applypriority", Mod::DML2),
-                ("L2::evict_last", Mod::PML2),
-                ("L1", Mod::PF1),
-            ];
-            let action = actions
-                .into_iter()
-                .find(|(name, _)| intrinsic.has(name))
-                .map_or(Mod::PF2, |(_, action)| action);
+    /// An address that cannot fault is simply read.
+    pub(crate) fn prefetch_valid(&mut self, inst: &ir::Inst) {
+        let address = self.address(inst.args()[0], 0, Space::Global);
+        let load =
+            build(Op::LDG, &[Mod::E, Mod::U8], &[Reg::RZ.into()], &address).with_src(self.descriptor(None));
+        self.emit_under_guard(load, inst);
+    }
+
+    /// Local memory is not prefetched.
+    pub(crate) fn control_cache(&mut self, inst: &ir::Inst, action: CacheControl) {
+        if self.ty(inst.args()[0]) == ir::Type::B64 {
+            let action = match action {
+                CacheControl::Discard => Mod::RML2,
+                CacheControl::ApplyPriority => Mod::DML2,
+                CacheControl::PrefetchEvictLast => Mod::PML2,
+                CacheControl::PrefetchL1 => Mod::PF1,
+                CacheControl::PrefetchL2 => Mod::PF2,
+            };
             let address = self.address(inst.args()[0], 0, Space::Generic);
             self.emit_under_guard(build(Op::CCTL, &[Mod::E, action], &[], &address), inst);
         }

@@ -6,15 +6,16 @@ mod constant;
 mod hints;
 mod multicast;
 mod order;
-pub(crate) mod stack;
+mod stack;
 mod window;
 
+use ir::intrinsic::Reduction;
 use ir::{Access, Space, Value};
 use sass::{Inst, Mod, Mods, Op, Operand};
 
-use crate::selector::{Selected, Selector, build};
+use crate::operands::build;
+use crate::selector::{Selected, Selector};
 use crate::word::Word;
-pub(crate) use window::ComputedOnce;
 
 pub(crate) fn size_mod(size: u8, signed: bool) -> Option<Mod> {
     match (size, signed) {
@@ -100,12 +101,7 @@ impl Selector<'_> {
                 .chain((access.order != ir::Order::Weak).then_some(Mod::VOLATILE))
                 .collect();
         }
-        let prefetch = match access.prefetch {
-            1 => Some(Mod::LTC64B),
-            2 => Some(Mod::LTC128B),
-            4 => Some(Mod::LTC256B),
-            _ => None,
-        };
+        let prefetch = prefetch_mod(access.prefetch);
         let hints = order::eviction_mod(access).into_iter().chain(prefetch.filter(|_| is_load));
         [Mod::E]
             .into_iter()
@@ -113,5 +109,28 @@ impl Selector<'_> {
             .chain(size)
             .chain(self.order_mods(access).into_iter().flatten())
             .collect()
+    }
+}
+
+/// `units` is as [`Access::prefetch`].
+pub(crate) fn prefetch_mod(units: u8) -> Option<Mod> {
+    match units {
+        1 => Some(Mod::LTC64B),
+        2 => Some(Mod::LTC128B),
+        4 => Some(Mod::LTC256B),
+        _ => None,
+    }
+}
+
+pub(crate) fn reduction_mod(reduction: Reduction) -> Mod {
+    match reduction {
+        Reduction::Add => Mod::ADD,
+        Reduction::Min => Mod::MIN,
+        Reduction::Max => Mod::MAX,
+        Reduction::Inc => Mod::INC,
+        Reduction::Dec => Mod::DEC,
+        Reduction::And => Mod::AND,
+        Reduction::Or => Mod::OR,
+        Reduction::Xor => Mod::XOR,
     }
 }

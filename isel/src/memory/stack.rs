@@ -3,31 +3,25 @@
 //! The stack pointer stays at the frame, so slots and spills keep their fixed offsets. The end of the
 //! allocated blocks is kept in a slot instead: see [`sass::Function::stack_end_slot`].
 
-use ir::Intrinsic;
+use ir::intrinsic::StackOp;
 use sass::{Op, Operand, Reg, abi};
 
-use crate::selector::{Selected, Selector, srcs};
+use crate::operands::srcs;
+use crate::selector::{Selected, Selector};
 use crate::word::Word;
 
 const DEFAULT_ALIGN: u32 = 8;
 
-pub(crate) fn changes_stack(intrinsic: &Intrinsic) -> bool {
-    matches!(intrinsic.parts().next(), Some("alloca" | "stacksave" | "stackrestore"))
-}
-
 impl Selector<'_> {
-    pub(crate) fn dynamic_stack(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) -> Selected {
-        if inst.guard().is_some() {
-            return Err(self.unsupported(format_args!("A guarded '{}'", intrinsic.name)));
-        }
+    pub(crate) fn dynamic_stack(&mut self, inst: &ir::Inst, op: StackOp) -> Selected {
         let slot = self.stack_end_slot();
-        if intrinsic.has("stackrestore") {
+        if op == StackOp::Restore {
             let end = self.reg(self.word(inst.args()[0]));
             self.op(Op::STL, &[], &[], srcs![Reg::SP, Operand::ABSENT, slot, end]);
             return Ok(());
         }
         let mut address = Word::from(self.compute(Op::LDL, &[], srcs![Reg::SP, Operand::ABSENT, slot]));
-        if intrinsic.has("alloca") {
+        if op == StackOp::Alloca {
             let align =
                 inst.args().get(1).and_then(|&align| self.bits(align)).unwrap_or(DEFAULT_ALIGN.into());
             if !align.is_power_of_two() || align > 1 << 23 {

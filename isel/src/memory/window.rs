@@ -4,20 +4,13 @@ use ir::{Cond, Sign, Space, Symbol, Value};
 use sass::{File, Inst, Kind, Mod, Op, Operand, Place, Reference, Reg, SpecialReg, Target};
 
 use crate::lut::{A, B};
-use crate::selector::{Selector, srcs};
+use crate::operands::srcs;
+use crate::selector::Selector;
 use crate::word::Word;
 
 const SHARED_WINDOW_OFFSET: u32 = 0x18;
 /// Each cache policy takes two uniform registers for as long as it may be needed.
 const MAX_POLICIES: usize = 4;
-
-/// Values that a function computes once, at its entry, where the warp is known to be converged.
-#[derive(Default)]
-pub(crate) struct ComputedOnce {
-    /// By cache policy; `None` is the default descriptor.
-    descriptors: Vec<(Option<[u32; 2]>, [Reg; 2])>,
-    shared_window_low: Option<Word>,
-}
 
 impl Selector<'_> {
     pub(super) fn in_prologue<T>(&mut self, emit: impl FnOnce(&mut Self) -> T) -> T {

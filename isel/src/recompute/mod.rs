@@ -17,7 +17,6 @@ use crate::Context;
 use crate::peaks::{Peaks, peaks};
 use plan::{Checkpoint, Plan};
 use recipes::Recipes;
-pub(crate) use recipes::is_cheap;
 
 /// Returns the pressure, if that is still known.
 pub(crate) fn run(function: &mut Function, cfg: &Cfg, steps: Steps, context: &Context<'_>) -> Option<Peaks> {

@@ -2,7 +2,9 @@
 
 use ir::Block;
 use ir::ssa::{Loops, Pressure, SsaValue};
-use sass::{File, Function, Inst, Op, Reg};
+use sass::{File, Function, Inst, Reg};
+
+use crate::peaks::{is_cheap, is_flag};
 
 /// The uniform registers that may be in use, with those that recipes keep alive.
 const UNIFORM_LIMIT: u32 = 32;
@@ -19,21 +21,6 @@ pub(super) struct Recipes {
     pub all: Vec<Recipe>,
     /// By value: one more than the place in `all`.
     numbers: Vec<u32>,
-}
-
-pub(crate) fn is_cheap(inst: &Inst, file: File) -> bool {
-    use Op::*;
-    let is_kind = match file {
-        File::General if inst.op == SEL => is_flag(inst),
-        File::General => matches!(inst.op, MOV | IADD3 | LOP3 | SHF | LEA | IMAD | IMAD_WIDE | PRMT | SGXT),
-        _ => matches!(inst.op, ISETP | FSETP | PLOP3) || (inst.op == LOP3 && inst.defs()[0] == Reg::RZ),
-    };
-    is_kind && inst.guard().is_none() && inst.kept().is_empty() && inst.effects().is_empty()
-}
-
-/// One of two constants, which stands for its predicate.
-fn is_flag(inst: &Inst) -> bool {
-    inst.op == Op::SEL && inst.uses().iter().all(|reg| !reg.is_virtual() || reg.file() == File::Predicate)
 }
 
 impl Recipes {

@@ -1,9 +1,9 @@
 //! Moving the tiles of a `wmma` fragment between memory and registers.
 
-use ir::{Access, Effects, Op, Sign, Space, Type, Value};
+use ir::intrinsic::Element;
+use ir::{Access, Effects, IntrinsicOp, Op, Sign, Space, Type, Value};
 
 use super::Expander;
-use super::product::Element;
 
 /// The order of a fragment's tiles: block by block, and in a block down the rows first.
 #[derive(Clone, Copy)]
@@ -105,11 +105,16 @@ impl Expander<'_, '_> {
             "ldmatrix.sync.aligned.x{count}{}.shared.b16",
             if memory.is_contiguous { "" } else { ".trans" }
         );
+        let op = IntrinsicOp::MatrixTransfer {
+            space: Space::Shared,
+            transposes: !memory.is_contiguous,
+            widens_nibbles: false,
+        };
         let load = |&(line, byte): &(u32, u32)| {
             let address = self.lines_later(memory, lane, line);
             let address = self.with(Op::Add, address, byte);
             let effects = Effects::READS_SHARED | Effects::MAY_FAULT;
-            self.intrinsic(name.clone(), effects, &vec![Type::B32; count], &[&[address]])
+            self.intrinsic((op, name.clone()), effects, &vec![Type::B32; count], &[&[address]])
         };
         places.iter().step_by(count).flat_map(load).collect()
     }
@@ -147,7 +152,7 @@ impl Expander<'_, '_> {
 
     fn transpose(&mut self, tile: Value) -> Value {
         self.intrinsic(
-            "movmatrix.sync.aligned.m8n8.trans.b16".into(),
+            (IntrinsicOp::Movmatrix, "movmatrix.sync.aligned.m8n8.trans.b16".into()),
             Effects::empty(),
             &[Type::B32],
             &[&[tile]],

@@ -1,7 +1,7 @@
-//! Matrix products and the transfers of their fragments.
+//! Matrix multiply-accumulate (MMA), and the transfers of its fragments.
 //!
 //! [`expand_matrices`] rewrites, in the IR, all that the target has no single instruction for: `wmma`, and
-//! the products that Hopper dropped. What remains are `mma`, `ldmatrix`, `stmatrix`, `movmatrix` and
+//! the MMAs that Hopper dropped. What remains are `mma`, `ldmatrix`, `stmatrix`, `movmatrix` and
 //! `wgmma` intrinsics with one machine instruction each.
 //!
 //! A *tile* is eight rows of a matrix with 128 bits in each, held in one register of the whole warp: lane
@@ -9,18 +9,19 @@
 
 mod emulated;
 mod fragments;
+mod mma;
 mod native;
-mod product;
 mod quads;
 mod warpgroup;
 mod wmma;
 
 use cranelift_entity::EntityRef;
-use ir::{Effects, Function, Inst, Intrinsic, Op, Space, Type, Value};
+use ir::intrinsic::{FragmentTransfer, Mma};
+use ir::{Effects, Function, Inst, Intrinsic, IntrinsicOp, Op, Space, Type, Value};
 use sass::Target;
 
 use crate::expand::{Builder, rewrite};
-use product::Product;
+use mma::{Operands, is_native};
 
 /// Best run before optimisation, which then shares and hoists the address arithmetic.
 pub fn expand_matrices(function: &mut Function, target: Target) {
@@ -39,19 +40,21 @@ pub fn expand_matrices(function: &mut Function, target: Target) {
         |builder, inst| {
             let Op::Intrinsic(id, effects) = inst.op else { return Vec::new() };
             let intrinsic = builder.function.intrinsics[id].clone();
-            let groups = argument_groups(inst, &intrinsic);
+            let groups = intrinsic.group(inst.args());
             let types: Vec<Type> = inst.results().iter().map(|&result| builder.ty(result)).collect();
             let mut expander = Expander { builder, target };
             match treatment(inst) {
-                Treatment::Product(product) => expander.multiply(product, &groups),
-                Treatment::Wmma => expander.wmma(&intrinsic, &groups),
-                Treatment::GenericTransfer => {
+                Treatment::Emulate(mma) => expander.multiply(mma, Operands::written(&groups)),
+                Treatment::WmmaMma(mma) => expander.multiply_fragments(mma, Operands::written(&groups)),
+                Treatment::WmmaTransfer(transfer) => expander.transfer_fragment(transfer, &groups),
+                Treatment::GenericTransfer(op) => {
                     let mut args = inst.args().to_vec();
                     args[0] = builder.op(Op::FromGeneric(Space::Shared), Type::B32, &[args[0]]);
-                    let id = builder
-                        .function
-                        .intrinsics
-                        .push(Intrinsic { name: intrinsic.name + ".shared", ..intrinsic });
+                    let id = builder.function.intrinsics.push(Intrinsic {
+                        op,
+                        name: intrinsic.name + ".shared",
+                        ..intrinsic
+                    });
                     builder.op_with_results(Op::Intrinsic(id, effects), &types, &args)
                 }
                 Treatment::Keep | Treatment::Unguard => builder.op_with_results(inst.op, &types, inst.args()),
@@ -65,21 +68,27 @@ enum Treatment {
     Keep,
     /// Has no guarded form, so that a guard becomes a branch.
     Unguard,
-    /// `ldmatrix` or `stmatrix` with a generic address.
-    GenericTransfer,
-    Wmma,
-    Product(Product),
+    /// `ldmatrix` or `stmatrix` with a generic address, and the same for shared memory.
+    GenericTransfer(IntrinsicOp),
+    WmmaMma(Mma),
+    WmmaTransfer(FragmentTransfer),
+    Emulate(Mma),
 }
 
 impl Treatment {
     fn of(intrinsic: &Intrinsic, target: Target) -> Self {
-        match intrinsic.parts().next().unwrap_or_default() {
-            "wgmma" | "setmaxnreg" => Self::Unguard,
-            "wmma" => Self::Wmma,
-            "ldmatrix" | "stmatrix" if named_space(intrinsic) == Space::Generic => Self::GenericTransfer,
-            "mma" => Product::named(intrinsic)
-                .filter(|product| !product.is_native(target))
-                .map_or(Self::Keep, Self::Product),
+        match intrinsic.op {
+            IntrinsicOp::Wgmma(_) | IntrinsicOp::Setmaxnreg { .. } => Self::Unguard,
+            IntrinsicOp::WmmaMma(mma) => Self::WmmaMma(mma),
+            IntrinsicOp::WmmaTransfer(transfer) => Self::WmmaTransfer(transfer),
+            IntrinsicOp::MatrixTransfer { space: Space::Generic, transposes, widens_nibbles } => {
+                Self::GenericTransfer(IntrinsicOp::MatrixTransfer {
+                    space: Space::Shared,
+                    transposes,
+                    widens_nibbles,
+                })
+            }
+            IntrinsicOp::Mma(mma) if !is_native(&mma, target) => Self::Emulate(mma),
             _ => Self::Keep,
         }
     }
@@ -87,20 +96,6 @@ impl Treatment {
     fn applies_to(self, inst: &Inst) -> bool {
         self != Self::Keep && (self != Self::Unguard || inst.guard().is_some())
     }
-}
-
-fn named_space(intrinsic: &Intrinsic) -> Space {
-    match () {
-        _ if intrinsic.has("shared") || intrinsic.has("shared::cta") => Space::Shared,
-        _ if intrinsic.has("global") => Space::Global,
-        _ => Space::Generic,
-    }
-}
-
-/// The values of each source operand as it was written.
-fn argument_groups<'a>(inst: &'a Inst, intrinsic: &Intrinsic) -> smallvec::SmallVec<[&'a [Value]; 10]> {
-    let mut rest = inst.args();
-    intrinsic.arg_groups.iter().filter_map(|&count| rest.split_off(..usize::from(count))).collect()
 }
 
 struct Expander<'a, 'f> {
@@ -112,13 +107,14 @@ impl Expander<'_, '_> {
     /// Appends a warp-wide intrinsic with one destination operand.
     fn intrinsic(
         &mut self,
-        name: String,
+        (op, name): (IntrinsicOp, String),
         effects: Effects,
         results: &[Type],
         groups: &[&[Value]],
     ) -> Vec<Value> {
         let arg_groups = groups.iter().map(|group| group.len() as u8).collect();
-        let intrinsic = Intrinsic { name, result_groups: vec![results.len() as u8], arg_groups };
+        let intrinsic =
+            Intrinsic { op, aligned: true, name, result_groups: vec![results.len() as u8], arg_groups };
         let table = &mut self.builder.function.intrinsics;
         let known = table.iter().rev().find(|(_, known)| **known == intrinsic).map(|(id, _)| id);
         let id = known.unwrap_or_else(|| table.push(intrinsic));

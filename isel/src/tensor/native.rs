@@ -1,23 +1,22 @@
 //! The warp-wide matrix instructions that the machine has.
 
+use ir::intrinsic::{Element, Mma};
 use ir::{Intrinsic, Space, Value};
 use sass::{File, Mod, Mods, Op, Operand, Reg, Regs};
 
-use super::argument_groups;
-use super::product::{Element, Product};
-use crate::selector::{Selected, Selector, build, srcs};
+use super::mma::{Operands, Sparsity, is_native, shared_modifiers};
+use crate::operands::{build, srcs};
+use crate::selector::{Selected, Selector};
 use crate::word::Word;
 
 impl Selector<'_> {
-    pub(crate) fn matrix_product(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) -> Selected {
-        let product = Product::named(intrinsic).filter(|product| product.is_native(self.target));
-        let machine = product.and_then(|product| self.product_modifiers(&product));
-        let groups = argument_groups(inst, intrinsic);
-        let (Some((op, mods)), [a, b, c, sparse @ ..]) = (machine, &groups[..]) else {
+    pub(crate) fn mma(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic, mma: &Mma) -> Selected {
+        let Some((op, mods)) = self.mma_modifiers(mma).filter(|_| is_native(mma, self.target)) else {
             return Err(self.unsupported(format_args!("Instruction '{}'", intrinsic.name)));
         };
-        let (mut a, mut b, mut addend) = (*a, *b, self.addend(c));
-        // The deepest product of doubles needs A at a multiple of 16 registers. Its two halves do not.
+        let Operands { mut a, mut b, c, sparsity } = Operands::written(&intrinsic.group(inst.args()));
+        let mut addend = self.addend(c);
+        // The deepest MMA of doubles needs A at a multiple of 16 registers. Its two halves do not.
         if op == Op::DMMA && a.len() == 8 {
             let half: Regs = (0..2 * c.len()).map(|_| self.fresh(File::General)).collect();
             let sources = [self.fragment(&a[..4]), self.fragment(&b[..2]), addend];
@@ -25,17 +24,17 @@ impl Selector<'_> {
             (a, b, addend) = (&a[4..], &b[2..], half.as_slice().into());
         }
         let mut sources = vec![self.fragment(a), self.fragment(b), addend];
-        if let [metadata, selector] = sparse {
-            sources.extend([Operand::ABSENT, self.fragment(metadata), self.sparsity_selector(selector[0])?]);
+        if let Some(Sparsity { metadata, selector }) = sparsity {
+            sources.extend([Operand::ABSENT, self.fragment(&[metadata]), self.sparsity_selector(selector)?]);
         }
         let sum = self.define_fresh(inst.results());
         self.emit_guarded(build(op, &mods, &srcs![sum.as_slice()], &sources), inst);
         Ok(())
     }
 
-    fn product_modifiers(&self, product: &Product) -> Option<(Op, Mods)> {
-        let is_hopper_double = product.a == Element::F64 && self.target.sm() >= 90;
-        let shape = match (product.rows, product.depth, is_hopper_double) {
+    fn mma_modifiers(&self, mma: &Mma) -> Option<(Op, Mods)> {
+        let is_hopper_double = mma.a == Element::F64 && self.target.sm() >= 90;
+        let shape = match (mma.rows, mma.depth, is_hopper_double) {
             (8, 4, true) => Mod::D8x8x4,
             (16, 4, true) => Mod::D16x8x4,
             (16, 8 | 16, true) => Mod::D16x8x8,
@@ -52,14 +51,14 @@ impl Selector<'_> {
             (16, 256, _) => Mod::M16N8K256,
             _ => return None,
         };
-        let op = match product.a {
+        let op = match mma.a {
             Element::B1 => Op::BMMA,
             Element::F64 => Op::DMMA,
             Element::E4m3 | Element::E5m2 => Op::QMMA,
-            _ if product.d == Element::S32 => Op::IMMA,
+            _ if mma.d == Element::S32 => Op::IMMA,
             _ => Op::HMMA,
         };
-        Some((op, [shape].into_iter().chain(shared_modifiers(product)).collect()))
+        Some((op, [shape].into_iter().chain(shared_modifiers(mma)).collect()))
     }
 
     pub(super) fn fragment(&mut self, values: &[Value]) -> Operand {
@@ -77,10 +76,10 @@ impl Selector<'_> {
     }
 
     /// `ldmatrix` and `stmatrix`.
-    pub(crate) fn matrix_transfer(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) {
+    pub(crate) fn matrix_transfer(&mut self, inst: &ir::Inst, transposes: bool, widens_nibbles: bool) {
         let (address, stored) = (self.address(inst.args()[0], 0, Space::Shared), &inst.args()[1..]);
-        let layout = match intrinsic.has("trans") {
-            _ if intrinsic.has("s4") => [Mod::S4TO8, Mod::M816],
+        let layout = match transposes {
+            _ if widens_nibbles => [Mod::S4TO8, Mod::M816],
             true => [Mod::B16, Mod::MT88],
             false => [Mod::B16, Mod::M88],
         };
@@ -103,17 +102,4 @@ impl Selector<'_> {
         let result = self.define_fresh(inst.results());
         self.emit_guarded(build(Op::MOVM, &[Mod::B16, Mod::MT88], &srcs![result.as_slice()], &[tile]), inst);
     }
-}
-
-/// What a warp's and a warpgroup's products both spell out: everything but the shape.
-pub(super) fn shared_modifiers(product: &Product) -> impl Iterator<Item = Mod> {
-    let factors = match product.a {
-        Element::F16 => [None, None],
-        Element::Bf16 | Element::Tf32 => [product.a.modifier(), None],
-        Element::B1 => [Some(if product.is_xor { Mod::XOR } else { Mod::AND }), Some(Mod::POPC)],
-        _ => [product.a.modifier(), product.b.modifier()],
-    };
-    let others =
-        [product.is_sparse.then_some(Mod::SP), product.saturates.then_some(Mod::SAT), product.rounding];
-    [product.d.modifier()].into_iter().chain(factors).chain(others).flatten()
 }

@@ -1,28 +1,29 @@
 //! `mma.m8n8k4` on halves, by shuffles and scalar arithmetic.
 //!
-//! Lanes `4q..4q+4` and `4q+16..4q+20` compute one product; the second four have rows or columns 4 to 7.
+//! Lanes `4q..4q+4` and `4q+16..4q+20` compute one MMA; the second four have rows or columns 4 to 7.
 //! Only sm_75 has an instruction for it, in steps that share hidden state, so that is not used either.
 
+use ir::intrinsic::{Element, Mma};
 use ir::{Cond, FloatFormat, FloatOp, Op, ShuffleMode, Type, Value};
 
 use super::Expander;
-use super::product::{Element, Product};
+use super::mma::Operands;
 
 /// The lane bit that selects the second quad of a pair.
 const UPPER_QUAD: u32 = 16;
 
 impl Expander<'_, '_> {
-    pub(super) fn multiply_by_quads(&mut self, product: Product, operands: &[&[Value]]) -> Vec<Value> {
+    pub(super) fn multiply_by_quads(&mut self, mma: Mma, operands: Operands) -> Vec<Value> {
         // From here on, a lane has all four elements of one row of A, and of one column of B.
-        let [a, b] = [0, 1].map(|side| match product.transposed[side] {
-            true => self.transpose_in_quad(operands[side]),
-            false => operands[side].to_vec(),
+        let [a, b] = [(0, operands.a), (1, operands.b)].map(|(side, factor)| match mma.transposed[side] {
+            true => self.transpose_in_quad(factor),
+            false => factor.to_vec(),
         });
-        let is_half = product.d == Element::F16;
-        let addends = match product.c {
-            Element::F16 if is_half => self.widen_halves(operands[2]),
-            Element::F16 => self.spread_like_singles(operands[2]),
-            _ => operands[2].to_vec(),
+        let is_half = mma.d == Element::F16;
+        let addends = match mma.c {
+            Element::F16 if is_half => self.widen_halves(operands.c),
+            Element::F16 => self.spread_like_singles(operands.c),
+            _ => operands.c.to_vec(),
         };
         let mut sums = Vec::new();
         for (index, addend) in (0u32..).zip(addends) {

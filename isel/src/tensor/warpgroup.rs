@@ -1,17 +1,17 @@
 //! `wgmma` and `setmaxnreg`.
 //!
-//! A product's result is tied to its addend, so that a chain of them stays in one tuple. The allocator
-//! keeps that tuple in place until the wait, and serialises the products where it cannot.
+//! An MMA's result is tied to its addend, so that a chain of them stays in one tuple. The allocator
+//! keeps that tuple in place until the wait, and serialises the MMAs where it cannot.
 
+use ir::intrinsic::{Element, Mma, Wgmma};
 use ir::ssa::{Edge, Terminator};
 use ir::{Intrinsic, Value};
 use sass::{File, Flags, Inst, Mod, Mods, Op, Operand, Reg, Regs};
 
-use super::argument_groups;
-use super::native::shared_modifiers;
-use super::product::{Element, Product};
+use super::mma::shared_modifiers;
 use crate::lut;
-use crate::selector::{Selected, Selector, build, srcs};
+use crate::operands::{build, srcs};
+use crate::selector::{Selected, Selector};
 use crate::word::Word;
 
 /// The most groups that a wait can leave in flight.
@@ -20,40 +20,38 @@ const MAX_PENDING_GROUPS: u32 = 7;
 const REGISTER_GRANULE: u32 = 8;
 
 impl Selector<'_> {
-    pub(crate) fn warpgroup(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) -> Selected {
-        if intrinsic.has("fence") {
-            self.op(Op::WARPGROUP_ARRIVE, &[], &[], []);
-        } else if intrinsic.has("commit_group") {
-            self.commit_products();
-        } else if intrinsic.has("wait_group") {
-            let pending = self.word(inst.args()[0]).imm().unwrap_or(0).min(MAX_PENDING_GROUPS);
-            self.op(Op::WARPGROUP_DEPBAR, &[Mod::LE, Mod::GSB0], &[], srcs![pending]);
-        } else {
-            return self.warpgroup_product(inst, intrinsic);
+    pub(crate) fn warpgroup(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic, op: Wgmma) -> Selected {
+        match op {
+            Wgmma::Mma(mma) => self.wgmma(inst, intrinsic, &mma)?,
+            Wgmma::Fence => self.op(Op::WARPGROUP_ARRIVE, &[], &[], []),
+            Wgmma::Commit => self.commit_mmas(),
+            Wgmma::Wait => {
+                let pending = self.immediate(inst.args()[0]).min(MAX_PENDING_GROUPS);
+                self.op(Op::WARPGROUP_DEPBAR, &[Mod::LE, Mod::GSB0], &[], srcs![pending]);
+            }
         }
         Ok(())
     }
 
-    /// A group ends with a marked product. If its last one is out of reach, an empty one carries the mark.
-    fn commit_products(&mut self) {
-        let is_product = |inst: &Inst| matches!(inst.op, Op::HGMMA | Op::IGMMA | Op::QGMMA | Op::BGMMA);
-        let last = self.insts.iter_mut().rfind(|inst| is_product(inst) || inst.op == Op::WARPGROUP_DEPBAR);
-        if let Some(product) = last.filter(|inst| is_product(inst) && !inst.has(Mod::GSB0)) {
-            return product.mods.push(Mod::GSB0);
+    /// A group ends with a marked MMA. If its last one is out of reach, an empty one carries the mark.
+    fn commit_mmas(&mut self) {
+        let is_mma = |inst: &Inst| matches!(inst.op, Op::HGMMA | Op::IGMMA | Op::QGMMA | Op::BGMMA);
+        let last = self.insts.iter_mut().rfind(|inst| is_mma(inst) || inst.op == Op::WARPGROUP_DEPBAR);
+        if let Some(mma) = last.filter(|inst| is_mma(inst) && !inst.has(Mod::GSB0)) {
+            return mma.mods.push(Mod::GSB0);
         }
         self.op(Op::WARPGROUP_ARRIVE, &[], &[], []);
         let sources = srcs![Operand::ABSENT, Reg::URZ, Reg::RZ, Word::Not(Reg::UPT)];
         self.op(Op::HGMMA, &[Mod::N8, Mod::K16, Mod::F16, Mod::GSB0], &srcs![Reg::RZ], sources);
     }
 
-    fn warpgroup_product(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) -> Selected {
-        let refusal = self.unsupported(format_args!("Instruction '{}'", intrinsic.name));
-        let groups = argument_groups(inst, intrinsic);
-        let (Some(product), [sums, a, b, rest @ ..]) = (Product::named(intrinsic), &groups[..]) else {
-            return Err(refusal);
+    fn wgmma(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic, mma: &Mma) -> Selected {
+        let Some((op, mut mods)) = machine_mma(mma) else {
+            return Err(self.unsupported(format_args!("Instruction '{}'", intrinsic.name)));
         };
-        let Some((op, mut mods)) = machine_product(&product) else { return Err(refusal) };
-        let (sparse, rest) = rest.split_at(if product.is_sparse { 2 } else { 0 });
+        let groups = intrinsic.group(inst.args());
+        let [sums, a, b, rest @ ..] = &groups[..] else { unreachable!("an MMA has three matrices") };
+        let (sparse, rest) = rest.split_at(if mma.is_sparse { 2 } else { 0 });
         let (accumulates, options) = (self.word(rest[0][0]), &rest[1..]);
 
         let is_a_shared = a.len() == 1;
@@ -114,12 +112,12 @@ impl Selector<'_> {
     }
 
     /// Growing waits until other warps have given up enough registers.
-    pub(crate) fn set_register_budget(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) -> Selected {
+    pub(crate) fn set_register_budget(&mut self, inst: &ir::Inst, grows: bool) -> Selected {
         let is_valid = |count: &u32| (24..=256).contains(count) && count.is_multiple_of(REGISTER_GRANULE);
         let count = self.word(inst.args()[0]).imm().filter(is_valid);
         let count = count
             .ok_or_else(|| self.unsupported("A register count that is not a multiple of 8 from 24 to 256"))?;
-        if intrinsic.has("dec") {
+        if !grows {
             self.op(Op::USETMAXREG, &[Mod::DEALLOC, Mod::CTAPOOL], &[], srcs![count]);
             return Ok(());
         }
@@ -135,20 +133,20 @@ impl Selector<'_> {
     }
 }
 
-fn machine_product(product: &Product) -> Option<(Op, Mods)> {
-    let op = match product.a {
+fn machine_mma(mma: &Mma) -> Option<(Op, Mods)> {
+    let op = match mma.a {
         Element::B1 => Op::BGMMA,
         Element::S8 | Element::U8 => Op::IGMMA,
         Element::E4m3 | Element::E5m2 => Op::QGMMA,
         _ => Op::HGMMA,
     };
-    let depth = match product.depth {
+    let depth = match mma.depth {
         8 => Mod::K8,
         16 => Mod::K16,
         32 => Mod::K32,
         64 => Mod::K64,
         _ => Mod::K256,
     };
-    let shape = [Mod::warpgroup_columns(product.columns)?, depth];
-    Some((op, shape.into_iter().chain(shared_modifiers(product)).collect()))
+    let shape = [Mod::warpgroup_columns(mma.columns)?, depth];
+    Some((op, shape.into_iter().chain(shared_modifiers(mma)).collect()))
 }

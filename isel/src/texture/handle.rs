@@ -8,7 +8,8 @@ use ir::ssa::{Edge, Terminator};
 use sass::{File, Inst, Mod, Op, Operand, Reg};
 
 use crate::lut::{A, B};
-use crate::selector::{Selector, build, guard_of, srcs};
+use crate::operands::{build, srcs};
+use crate::selector::{Selector, guard_of};
 use crate::word::Word;
 
 impl Selector<'_> {

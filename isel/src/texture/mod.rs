@@ -3,78 +3,33 @@
 mod handle;
 mod surface;
 
-use ir::{Function, Intrinsic, Sign, Type, Value};
+use ir::intrinsic::{Channel, DataType, Fetch, Geometry, Lod, Texture};
+use ir::{Intrinsic, Sign, Type, Value};
 use sass::{File, Flags, Inst, Mod, Op, Operand, Reg};
 
-use crate::expand::rewrite;
 use crate::lut;
-use crate::selector::{Selected, Selector, build, srcs};
+use crate::operands::{build, srcs};
+use crate::selector::{Selected, Selector};
 use crate::word::Word;
 
 /// A level of detail below that of any texture, which selects the base level.
 const BASE_LEVEL: u32 = (-32f32).to_bits();
 const LAST_LAYER: u32 = 0xffff;
 
-pub(crate) fn is_texture(intrinsic: &Intrinsic) -> bool {
-    matches!(intrinsic.parts().next(), Some("tex" | "tld4" | "txq" | "suq" | "suld" | "sust" | "sured"))
-}
-
-/// Turns the guards of these instructions into branches: most take several machine instructions.
-pub(crate) fn remove_guards(function: &mut Function) {
-    if !function.intrinsics.values().any(is_texture) {
-        return;
-    }
-    rewrite(
-        function,
-        |function, _, inst| {
-            inst.guard().is_some()
-                && matches!(inst.op, ir::Op::Intrinsic(id, _) if is_texture(&function.intrinsics[id]))
-        },
-        |builder, inst| {
-            let types: Vec<Type> = inst.results().iter().map(|&result| builder.ty(result)).collect();
-            builder.op_with_results(inst.op, &types, inst.args())
-        },
-    );
-}
-
-#[derive(Clone, Copy)]
-struct Geometry {
-    modifier: Mod,
-    dimensions: usize,
-    layered: bool,
-    multisampled: bool,
-}
-
-impl Geometry {
-    fn of(intrinsic: &Intrinsic) -> Option<Self> {
-        intrinsic.parts().find_map(|part| {
-            let (modifier, dimensions) = match part {
-                "1d" => (Mod::Dim1, 1),
-                "2d" | "2dms" => (Mod::Dim2, 2),
-                "3d" => (Mod::Dim3, 3),
-                "a1d" => (Mod::ARRAY_1D, 1),
-                "a2d" | "a2dms" => (Mod::ARRAY_2D, 2),
-                "cube" => (Mod::CUBE, 3),
-                "acube" => (Mod::ARRAY_CUBE, 3),
-                _ => return None,
-            };
-            Some(Self {
-                modifier,
-                dimensions,
-                layered: part.starts_with('a'),
-                multisampled: part.ends_with("ms"),
-            })
-        })
-    }
-
-    fn is_cube(self) -> bool {
-        matches!(self.modifier, Mod::CUBE | Mod::ARRAY_CUBE)
+fn geometry_mod(geometry: Geometry) -> Mod {
+    match geometry {
+        Geometry::Line => Mod::Dim1,
+        Geometry::Plane | Geometry::Multisample => Mod::Dim2,
+        Geometry::Volume => Mod::Dim3,
+        Geometry::LineArray => Mod::ARRAY_1D,
+        Geometry::PlaneArray | Geometry::MultisampleArray => Mod::ARRAY_2D,
+        Geometry::Cube => Mod::CUBE,
+        Geometry::CubeArray => Mod::ARRAY_CUBE,
     }
 }
 
 /// The written operands of `tex` and `tld4`.
-struct Fetch<'a> {
-    geometry: Geometry,
+struct FetchOperands<'a> {
     handle: Option<Word>,
     layer: Option<Word>,
     sample: Option<Word>,
@@ -86,23 +41,24 @@ struct Fetch<'a> {
 }
 
 impl Selector<'_> {
-    pub(crate) fn texture(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) -> Selected {
-        let mut rest = inst.args();
-        let split = |&length: &u8| rest.split_off(..usize::from(length));
-        let groups: Vec<&[Value]> = intrinsic.arg_groups.iter().filter_map(split).collect();
-        let selected = match intrinsic.parts().next() {
-            Some("tex" | "tld4") => self.fetch(inst, intrinsic, &groups),
-            Some("txq" | "suq") => self.query(inst, intrinsic),
-            _ => self.surface(inst, intrinsic, &groups),
+    pub(crate) fn texture(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic, op: Texture) -> Selected {
+        let groups = intrinsic.group(inst.args());
+        let selected = match op {
+            Texture::Fetch(form) => self.fetch(inst, form, &groups, intrinsic.result_groups[0].into()),
+            Texture::QuerySize { axis } => {
+                self.query_size(inst, axis);
+                Some(())
+            }
+            // Only the sizes are in the texture's header; ptxas reads the rest from a table that CUDA does not keep.
+            Texture::QueryProperty => None,
+            Texture::Surface(form) => self.surface(inst, form, &groups),
         };
         selected.ok_or_else(|| {
             self.unsupported(format_args!("Instruction '{}' with these operands", intrinsic.name))
         })
     }
 
-    /// Only the sizes are in the texture's header; ptxas reads the rest from a table that CUDA does not keep.
-    fn query(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic) -> Option<()> {
-        let axis = ["width", "height", "depth"].into_iter().position(|name| intrinsic.has(name))?;
+    fn query_size(&mut self, inst: &ir::Inst, axis: u8) {
         let level = inst.args().get(1).map_or(Word::ZERO, |&level| self.word(level));
         let handle = self.general_handle(inst.args()[0]);
         let sources = self.coordinate_tuple(&[handle.as_slice(), &[level]].concat(), inst);
@@ -111,22 +67,22 @@ impl Selector<'_> {
         let query = build(Op::TXQ, &[Mod::TEX_HEADER_DIMENSION], &srcs![size, Reg::RZ], &sources);
         self.emit_with_handle(query.with_mods(handle.map(|_| Mod::B)), inst.args()[0]);
         inst.results().iter().for_each(|&result| self.define(result, size));
-        Some(())
     }
 
-    fn fetch_operands<'v>(&self, intrinsic: &Intrinsic, groups: &[&'v [Value]]) -> Option<Fetch<'v>> {
-        let geometry = Geometry::of(intrinsic)?;
+    fn fetch_operands<'v>(&self, form: Fetch, groups: &[&'v [Value]]) -> Option<FetchOperands<'v>> {
+        let geometry = form.geometry;
         let mut groups = groups.iter().copied();
         let handle = self.general_handle(*groups.next()?.first()?);
         // A second handle would be a sampler, which CUDA does not have.
         let written =
             groups.next().filter(|written| written.iter().all(|&value| self.ty(value) == Type::B32))?;
         let mut written = written.iter().map(|&value| self.word(value));
-        let sample = if geometry.multisampled { written.next() } else { None };
-        let layer = if geometry.layered { written.next() } else { None };
-        let coordinates: Vec<Word> = written.take(geometry.dimensions).collect();
-        let level = if intrinsic.has("level") { Some(self.word(*groups.next()?.first()?)) } else { None };
-        let gradients = if intrinsic.has("grad") { Some([groups.next()?, groups.next()?]) } else { None };
+        let sample = if geometry.is_multisampled() { written.next() } else { None };
+        let layer = if geometry.is_layered() { written.next() } else { None };
+        let coordinates: Vec<Word> = written.take(geometry.dimensions()).collect();
+        let level = if form.lod == Lod::Level { Some(self.word(*groups.next()?.first()?)) } else { None };
+        let gradients =
+            if form.lod == Lod::Gradients { Some([groups.next()?, groups.next()?]) } else { None };
         let offsets = groups.next().filter(|offsets| !offsets.is_empty());
         let depth = groups.next().and_then(|depth| Some(self.word(*depth.first()?)));
         if groups.next().is_some() {
@@ -136,9 +92,8 @@ impl Selector<'_> {
         let complete = vectors
             .map(|vector| vector.len())
             .chain([coordinates.len()])
-            .all(|length| length >= geometry.dimensions);
-        complete.then_some(Fetch {
-            geometry,
+            .all(|length| length >= geometry.dimensions());
+        complete.then_some(FetchOperands {
             handle,
             layer,
             sample,
@@ -150,17 +105,17 @@ impl Selector<'_> {
         })
     }
 
-    fn fetch(&mut self, inst: &ir::Inst, intrinsic: &Intrinsic, groups: &[&[Value]]) -> Option<()> {
-        let mut fetch = self.fetch_operands(intrinsic, groups)?;
-        let op = match intrinsic.parts().last() {
-            _ if intrinsic.has("tld4") => Op::TLD4,
-            Some("s32") => Op::TLD,
+    fn fetch(&mut self, inst: &ir::Inst, form: Fetch, groups: &[&[Value]], texels: usize) -> Option<()> {
+        let mut fetch = self.fetch_operands(form, groups)?;
+        let op = match form.coordinate {
+            _ if form.gathers.is_some() => Op::TLD4,
+            DataType::S32 => Op::TLD,
             _ if fetch.gradients.is_some() => Op::TXD,
             _ => Op::TEX,
         };
-        let Geometry { mut modifier, dimensions, .. } = fetch.geometry;
+        let (mut modifier, dimensions) = (geometry_mod(form.geometry), form.geometry.dimensions());
         let impossible = match op {
-            Op::TLD => fetch.gradients.is_some() || fetch.depth.is_some() || fetch.geometry.is_cube(),
+            Op::TLD => fetch.gradients.is_some() || fetch.depth.is_some() || form.geometry.is_cube(),
             Op::TXD => dimensions == 3 || fetch.depth.is_some(),
             _ => fetch.sample.is_some(),
         };
@@ -172,7 +127,7 @@ impl Selector<'_> {
             modifier = Mod::Dim2;
             fetch.coordinates.push(Word::ZERO);
         }
-        if fetch.geometry.is_cube() {
+        if form.geometry.is_cube() {
             self.project_onto_cube(&mut fetch.coordinates);
         }
         let layer = fetch.layer.map(|layer| {
@@ -207,22 +162,24 @@ impl Selector<'_> {
                 second = first.split_off(first.len().div_ceil(2));
             }
         }
-        let channels = [("r", Mod::R), ("g", Mod::G), ("b", Mod::B), ("a", Mod::A)];
-        let options = channels
-            .map(|(name, channel)| (op == Op::TLD4 && intrinsic.has(name), channel))
-            .into_iter()
-            .chain([
-                (fetch.handle.is_some(), Mod::B),
-                (op == Op::TEX || (op == Op::TLD && fetch.level.is_some()), Mod::LL),
-                (op == Op::TLD, if fetch.level.is_some() { Mod::CL } else { Mod::LZ }),
-                (offsets.is_some(), Mod::AOFFI),
-                (fetch.depth.is_some(), Mod::DC),
-                (fetch.sample.is_some(), Mod::MS),
-            ]);
+        let channel = form.gathers.map(|channel| match channel {
+            Channel::Red => Mod::R,
+            Channel::Green => Mod::G,
+            Channel::Blue => Mod::B,
+            Channel::Alpha => Mod::A,
+        });
+        let options = channel.map(|channel| (true, channel)).into_iter().chain([
+            (fetch.handle.is_some(), Mod::B),
+            (op == Op::TEX || (op == Op::TLD && fetch.level.is_some()), Mod::LL),
+            (op == Op::TLD, if fetch.level.is_some() { Mod::CL } else { Mod::LZ }),
+            (offsets.is_some(), Mod::AOFFI),
+            (fetch.depth.is_some(), Mod::DC),
+            (fetch.sample.is_some(), Mod::MS),
+        ]);
         let machine =
             machine.with_mods(options.filter_map(|(present, modifier)| present.then_some(modifier)));
         let sources = [first, second].map(|words| self.coordinate_tuple(&words, inst));
-        self.emit_fetch(machine, sources, inst, intrinsic);
+        self.emit_fetch(machine, sources, inst, form.texel, texels);
         Some(())
     }
 
@@ -232,11 +189,11 @@ impl Selector<'_> {
         mut machine: Inst,
         sources: [Operand; 2],
         inst: &ir::Inst,
-        intrinsic: &Intrinsic,
+        ty: DataType,
+        count: usize,
     ) {
-        let count = intrinsic.result_groups.first().map_or(0, |&count| count.into());
         let (texels, resident) = inst.results().split_at(count);
-        let halves = intrinsic.has("f16") || intrinsic.has("f16x2");
+        let halves = matches!(ty, DataType::F16 | DataType::F16x2);
         let used =
             texels.iter().enumerate().map(|(channel, &texel)| u32::from(self.is_used(texel)) << channel);
         let mask = if halves { 0xf } else { used.sum::<u32>().max(1) };

@@ -1,35 +1,31 @@
 //! `suld`, `sust` and `sured`.
 
-use ir::{Intrinsic, Value};
+use ir::intrinsic::{DataType, Geometry, OutOfRange, Reduction, Surface, SurfaceOp};
+use ir::{CacheOp, Value};
 use sass::{File, Mod, Mods, Op, Operand, Reg};
 
-use super::Geometry;
-use crate::selector::{Selector, build};
+use super::geometry_mod;
+use crate::memory::reduction_mod;
+use crate::operands::build;
+use crate::selector::Selector;
 use crate::word::Word;
 
 impl Selector<'_> {
-    pub(super) fn surface(
-        &mut self,
-        inst: &ir::Inst,
-        intrinsic: &Intrinsic,
-        groups: &[&[Value]],
-    ) -> Option<()> {
-        let geometry = Geometry::of(intrinsic)?;
-        let (layer, written) = groups.get(1)?.split_at_checked(geometry.layered.into())?;
-        let coordinates = self.all_words(&[written.get(..geometry.dimensions)?, layer].concat());
+    pub(super) fn surface(&mut self, inst: &ir::Inst, form: Surface, groups: &[&[Value]]) -> Option<()> {
+        let [handle, written, data @ ..] = groups else { return None };
+        let (layer, written) = written.split_at_checked(form.geometry.is_layered().into())?;
+        let coordinates = self.all_words(&[written.get(..form.geometry.dimensions())?, layer].concat());
         let coordinates = self.coordinate_tuple(&coordinates, inst);
-        let surface = *groups[0].first()?;
+        let surface = *handle.first()?;
         let handle =
             self.general_handle(surface).map_or(Operand::ABSENT, |word| self.virtual_reg(word).into());
-        let op = match intrinsic.parts().next() {
-            Some("suld") => Op::SULD,
-            Some("sust") => Op::SUST,
-            _ => Op::SURED,
+        let op = match form.op {
+            SurfaceOp::Load => Op::SULD,
+            SurfaceOp::Store => Op::SUST,
+            SurfaceOp::Reduce(_) => Op::SURED,
         };
-        let ty = intrinsic.parts().find(|part| matches!(part.get(1..), Some("8" | "16" | "32" | "64")))?;
-        let element_bytes = ty[1..].parse::<u32>().ok()? / 8;
-        let elements = if intrinsic.has("v4") { 4 } else { 1 + u32::from(intrinsic.has("v2")) };
-        let mods = self.surface_modifiers(op, intrinsic, geometry, ty, element_bytes * elements)?;
+        let (element_bytes, elements) = (form.ty.bytes(), form.elements);
+        let mods = self.surface_modifiers(op, form)?;
 
         if op == Op::SULD {
             let words = (element_bytes * elements).div_ceil(4);
@@ -41,7 +37,7 @@ impl Selector<'_> {
             self.define_elements(inst.results(), &regs, element_bytes);
             return Some(());
         }
-        let mut data = self.all_words(groups.get(2)?).to_vec();
+        let mut data = self.all_words(data.first()?).to_vec();
         for (_, selector) in
             [(1, 0x0040), (2, 0x5410)].into_iter().filter(|&(bytes, _)| element_bytes <= bytes)
         {
@@ -56,32 +52,25 @@ impl Selector<'_> {
         Some(())
     }
 
-    fn surface_modifiers(
-        &self,
-        op: Op,
-        intrinsic: &Intrinsic,
-        geometry: Geometry,
-        ty: &str,
-        bytes: u32,
-    ) -> Option<Mods> {
-        let formatted = intrinsic.has("p");
+    fn surface_modifiers(&self, op: Op, form: Surface) -> Option<Mods> {
+        let (formatted, ty, bytes) = (form.is_formatted, form.ty, form.ty.bytes() * form.elements);
         let access: &[Mod] = match (formatted, op) {
             (false, _) => &[Mod::D, Mod::BA],
             (true, Op::SURED) => &[Mod::D],
             (true, _) => &[Mod::P],
         };
-        let shape = match geometry.modifier {
-            Mod::ARRAY_1D => Mod::Array1,
-            Mod::ARRAY_2D => Mod::Array2,
-            plain => plain,
+        let shape = match form.geometry {
+            Geometry::LineArray => Mod::Array1,
+            Geometry::PlaneArray => Mod::Array2,
+            plain => geometry_mod(plain),
         };
         // A formatted minimum or maximum takes its signedness from the surface.
-        let orders = formatted && (intrinsic.has("min") || intrinsic.has("max"));
+        let orders = formatted && matches!(form.op, SurfaceOp::Reduce(Reduction::Min | Reduction::Max));
         let size = match (op, bytes) {
             (_, 32) => return None,
             (Op::SURED, _) if orders => Some(if bytes == 8 { Mod::SD64 } else { Mod::SD32 }),
-            (Op::SURED, 8) => Some(if ty == "s64" { Mod::S64 } else { Mod::U64 }),
-            (Op::SURED, _) => (ty == "s32").then_some(Mod::S32),
+            (Op::SURED, 8) => Some(if ty == DataType::S64 { Mod::S64 } else { Mod::U64 }),
+            (Op::SURED, _) => (ty == DataType::S32).then_some(Mod::S32),
             _ if formatted => [(4, Mod::R), (8, Mod::RG)]
                 .into_iter()
                 .find(|&(size, _)| size == bytes)
@@ -93,23 +82,19 @@ impl Selector<'_> {
             _ => Some(Mod::B128),
         };
         let scope = match self.target.sm() {
-            _ if op == Op::SURED || ["cg", "cv", "wt"].into_iter().any(|cache| intrinsic.has(cache)) => {
-                Mod::SYS
-            }
+            _ if op == Op::SURED || matches!(form.cache, CacheOp::Cg | CacheOp::Cv | CacheOp::Wt) => Mod::SYS,
             75 => Mod::CTA,
             _ => Mod::SM,
         };
-        let named = intrinsic.parts().filter_map(|part| match part {
-            "add" => Some(Mod::ADD),
-            "min" => Some(Mod::MIN),
-            "max" => Some(Mod::MAX),
-            "and" => Some(Mod::AND),
-            "or" => Some(Mod::OR),
-            "cs" => Some(Mod::EF),
-            "zero" => Some(Mod::IGN),
-            "trap" => Some(Mod::TRAP),
-            _ => None,
-        });
+        let reduction =
+            if let SurfaceOp::Reduce(reduction) = form.op { Some(reduction_mod(reduction)) } else { None };
+        let out_of_range = match form.out_of_range {
+            OutOfRange::Trap => Some(Mod::TRAP),
+            OutOfRange::Zero => Some(Mod::IGN),
+            OutOfRange::Clamp => None,
+        };
+        let named =
+            [reduction, (form.cache == CacheOp::Cs).then_some(Mod::EF), out_of_range].into_iter().flatten();
         Some(
             access
                 .iter()

@@ -8,8 +8,7 @@ use ir::ssa::{Cfg, Dominators, Loops, Pressure};
 use rustc_hash::FxHashMap;
 use sass::{File, Function, Inst, Kind, Mod, Op, Operand, Reg, Regs};
 
-use crate::operands::is_wide;
-use crate::selector::{build, srcs};
+use crate::operands::{build, is_wide, srcs};
 
 /// The uniform registers that may be in use.
 const RESIDENT_LIMIT: u32 = 38;

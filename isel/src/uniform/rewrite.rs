@@ -6,8 +6,7 @@ use sass::{File, Function, Inst, Kind, Mod, Op, Operand, OperandRef, Reg, Regs, 
 
 use super::plan::{Plan, requires_twin};
 use super::{uniform_op, uniform_source};
-use crate::operands::{commute, is_wide, separate_negations};
-use crate::selector::{build, srcs};
+use crate::operands::{build, commute, is_wide, separate_negations, srcs};
 use crate::{lut, word::Word};
 
 struct Rewriter<'a> {

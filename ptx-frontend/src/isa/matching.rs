@@ -286,4 +286,36 @@ mod tests {
             assert_eq!(form.action, row.action, "{text}");
         }
     }
+
+    /// Every spelling of a row, with its modifiers in the row's order.
+    fn spellings(row: &Row) -> Vec<String> {
+        Group::of(row).fold(row.pattern.split(' ').take(1).map(String::from).collect(), |names, group| {
+            let longer =
+                names.iter().flat_map(|name| group.names().map(move |word| format!("{name}.{word}")));
+            longer.chain(names.iter().filter(|_| group.optional).cloned()).collect()
+        })
+    }
+
+    #[test]
+    fn every_spelling_of_an_intrinsic_is_decoded() {
+        let loads = core_rows::ROWS.iter().filter(|row| row.pattern.starts_with("multimem ld_reduce"));
+        for row in intrinsic_rows::ROWS.iter().chain(loads) {
+            for text in spellings(row) {
+                let text = text.replace("nN", "n8");
+                let name = Form::new(row.action, text.split('.').collect()).words.join(".");
+                assert!(ir::Intrinsic::decode(name, Vec::new(), Vec::new()).is_some(), "{text}");
+            }
+        }
+    }
+
+    #[test]
+    fn an_intrinsic_is_decoded_whatever_the_order_but_not_with_a_stray_modifier() {
+        let op =
+            |name: &str| ir::Intrinsic::decode(name.into(), Vec::new(), Vec::new()).map(|known| known.op);
+        let init = ir::intrinsic::Mbarrier::Init(ir::intrinsic::MbarrierLayout::V0);
+        assert_eq!(op("mbarrier.shared.b64.init"), Some(ir::IntrinsicOp::Mbarrier(init)));
+        assert_eq!(op("tex.v4.f32.s32.2d").unwrap(), op("tex.2d.v4.f32.s32").unwrap());
+        assert_eq!(op("fence.proxy.async.tensormap"), None);
+        assert_eq!(op("fence.proxy"), None);
+    }
 }

@@ -22,22 +22,24 @@ use super::fragments::fragment;
 use super::names::Binding;
 use super::operands::Width;
 use super::{Lowerer, Values};
-use crate::diagnostic::Checked;
+use crate::diagnostic::{Checked, Problem};
 use crate::isa::{Form, Type};
 use crate::syntax::constant::Constant;
 use crate::syntax::tree::{Operand, OperandKind};
 use ir::{Effects, Intrinsic, Op, Space, Symbol};
 use smallvec::SmallVec;
 
+#[derive(Default)]
 struct Collected {
-    intrinsic: Intrinsic,
+    result_groups: Vec<u8>,
+    arg_groups: Vec<u8>,
     outputs: Outputs,
     args: Values,
 }
 
 impl Collected {
     fn add_group(&mut self, values: &[ir::Value]) {
-        self.intrinsic.arg_groups.push(values.len() as u8);
+        self.arg_groups.push(values.len() as u8);
         self.args.extend_from_slice(values);
     }
 }
@@ -69,9 +71,7 @@ impl Lowerer<'_, '_> {
         let present = entries.iter().filter(|(_, optional)| {
             !optional || spare.checked_sub(1).inspect(|&left| spare = left).is_some()
         });
-        let intrinsic =
-            Intrinsic { name: form.words.join("."), result_groups: Vec::new(), arg_groups: Vec::new() };
-        let mut collected = Collected { intrinsic, outputs: Outputs::new(), args: Values::new() };
+        let mut collected = Collected::default();
         for (&(entry, _), operand) in present.zip(operands) {
             if let Some(entry) = entry.strip_prefix('+') {
                 self.collect_source(entry, form, operand, &mut collected)?;
@@ -86,11 +86,12 @@ impl Lowerer<'_, '_> {
                 self.collect_destination(entry, form, operand, &mut collected)?;
             }
         }
-        self.check_combination(form, operands, &collected.intrinsic.arg_groups)?;
+        self.check_combination(form, operands, &collected.arg_groups)?;
         if let ("wmma", Some(space)) = (form.opcode(), form.spaces.first()) {
             effects &= !(Effects::READS | Effects::WRITES) | space.reads() | space.writes();
         }
-        let Collected { intrinsic, outputs, args } = collected;
+        let Collected { result_groups, arg_groups, outputs, args } = collected;
+        let intrinsic = self.decode_intrinsic(form, result_groups, arg_groups)?;
         if form.is_fetch_by_gradients()
             && args.iter().skip(1).all(|&arg| self.type_of(arg) == ir::Type::B32)
             && let Some(name) = self.driver_fetch(form, &intrinsic)
@@ -119,6 +120,17 @@ impl Lowerer<'_, '_> {
             operand.map_or(Ok(()), |operand| self.write(&operand, ty, zero))?;
         }
         Ok(())
+    }
+
+    pub(super) fn decode_intrinsic(
+        &self,
+        form: &Form,
+        result_groups: Vec<u8>,
+        arg_groups: Vec<u8>,
+    ) -> Checked<Intrinsic> {
+        Intrinsic::decode(form.words.join("."), result_groups, arg_groups).ok_or_else(|| {
+            Problem::error(self.mnemonic, format!("Instruction '{}' is not supported", form.words.join(".")))
+        })
     }
 
     pub(super) fn intrinsic_op(&mut self, intrinsic: Intrinsic, effects: Effects) -> Op {
@@ -198,7 +210,7 @@ impl Lowerer<'_, '_> {
         let is_optional =
             matches!((form.opcode(), entry), ("mbarrier", "b64") | ("elect", _) | ("tex" | "tld4", "pred"));
         if is_optional && operand.span.text(self.text) == "_" {
-            collected.intrinsic.result_groups.push(0);
+            collected.result_groups.push(0);
             return Ok(());
         }
         let (count, ty) = self.extent(entry, form, operand)?;
@@ -211,7 +223,7 @@ impl Lowerer<'_, '_> {
             }
             collected.outputs.push(Output { ty: ty.held_as(), register });
         }
-        collected.intrinsic.result_groups.push(count as u8);
+        collected.result_groups.push(count as u8);
         Ok(())
     }
 
@@ -299,7 +311,7 @@ impl Lowerer<'_, '_> {
             ("a2dms", 4),
         ];
         let (needed, written) =
-            (form.pick(&needed).unwrap_or(1), collected.intrinsic.arg_groups.last().copied().unwrap_or(0));
+            (form.pick(&needed).unwrap_or(1), collected.arg_groups.last().copied().unwrap_or(0));
         let is_tensor = form.opcode() == "cp";
         let is_word = collected.args.last().is_some_and(|&last| self.type_of(last) == ir::Type::B32);
         if written < needed || (is_tensor && written > needed) || !is_word {

@@ -8,7 +8,7 @@ use crate::diagnostic::{Checked, Problem, Span};
 use crate::isa::{Form, Type};
 use crate::syntax::tree::{Operand, OperandKind};
 use ir::Type::{B32, B64, Pred};
-use ir::{Access, AtomicOp, Effects, FunctionKind, Intrinsic, Op, Order, Sign, Space, Symbol, Value};
+use ir::{Access, AtomicOp, Effects, FunctionKind, Op, Order, Sign, Space, Symbol, Value};
 
 pub(super) struct Address {
     pub space: Space,
@@ -348,8 +348,7 @@ impl Lowerer<'_, '_> {
         let address = self.address(address, Space::Global)?;
         let address = self.address_value(address, Space::Global);
         let words = self.access_size(form)? * 8 / form.ty().held_as().bits();
-        let load =
-            Intrinsic { name: form.words.join("."), result_groups: vec![words as u8], arg_groups: vec![1] };
+        let load = self.decode_intrinsic(form, vec![words as u8], vec![1])?;
         let order = if form.has("acquire") { Effects::FENCE } else { Effects::ORDERED };
         let load = self.intrinsic_op(load, order | Effects::READS_GLOBAL | Effects::MAY_FAULT);
         self.receive(load, form, destination, &[address])

@@ -14,7 +14,7 @@
 //! | P5 | The input of another vote |
 
 use ir::ssa::{BlockData, Edge, Terminator};
-use ir::{BarrierOp, Block, Effects, Op, ReduceOp, Settings, ShuffleMode, Sign, Type, VoteMode};
+use ir::{BarrierOp, Block, Effects, IntrinsicOp, Op, ReduceOp, Settings, ShuffleMode, Sign, Type, VoteMode};
 use sass::abi::COLLECTIVE_UNIFORM;
 use sass::{Code, File, Kind, Operand, Reg, Target};
 
@@ -32,14 +32,14 @@ pub(crate) fn compile(source: &ir::Function, target: Target) -> Result<Code, Pro
     let inst = source.insts().find(|inst| inst.op.effects().contains(Effects::CONVERGENT));
     let inst = inst.ok_or_else(|| internal("a meeting point has no operation".into()))?;
     let texts = match inst.op {
-        Op::Intrinsic(id, _) if source.intrinsics[id].has("wait") => {
+        Op::Intrinsic(id, _) if source.intrinsics[id].op == IntrinsicOp::ClusterWait => {
             vec![
                 IS_CLUSTER.into(),
                 on_all("UCGABAR_WAIT; CCTL.IVALL"),
                 barrier(BarrierOp::Sync, false, Some(0)),
             ]
         }
-        Op::Intrinsic(id, _) if source.intrinsics[id].has("arrive") => {
+        Op::Intrinsic(id, _) if matches!(source.intrinsics[id].op, IntrinsicOp::ClusterArrive { .. }) => {
             let arrive = on_all("MEMBAR.ALL.GPU; ERRBAR; CGAERRBAR; UCGABAR_ARV");
             vec![IS_CLUSTER.into(), arrive, on_mask(ALL_LANES, "", "")]
         }

@@ -91,7 +91,7 @@ fn factor(function: &Function, found: &Simple, settings: &Settings) -> Option<u3
     for inst in &function.body[found.blocks[0]].insts {
         let effects = inst.effects();
         // Lanes that leave at different times would wait at different copies. All run an aligned one together.
-        let is_aligned = matches!(inst.op, Op::Intrinsic(id, _) if function.intrinsics[id].has("aligned"));
+        let is_aligned = matches!(inst.op, Op::Intrinsic(id, _) if function.intrinsics[id].aligned);
         if effects.contains(Effects::FENCE)
             || effects.contains(Effects::ASYNC)
             || (effects.contains(Effects::CONVERGENT) && !is_aligned)
