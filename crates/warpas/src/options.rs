@@ -49,7 +49,7 @@ impl Target {
     pub fn runs_on(self, major: u32, minor: u32) -> bool {
         let (own_major, own_minor) = self.compute_capability();
         // 8.7 and 8.8 are Tegra chips, for which NVIDIA promises no binary compatibility.
-        let takes_older_code = self != Self::Sm90a && !matches!((major, minor), (8, 7 | 8));
+        let takes_older_code = !self.machine().is_arch_specific() && !matches!((major, minor), (8, 7 | 8));
         major == own_major && (minor == own_minor || minor > own_minor && takes_older_code)
     }
 

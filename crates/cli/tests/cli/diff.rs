@@ -106,7 +106,7 @@ fn the_driver_learns_what_ptxas_tells_it() {
 }
 
 #[test]
-fn sparse_products_and_mbarriers_are_declared() {
+fn sparse_mmas_and_mbarriers_are_declared() {
     use cubin::{AttributeValue, attribute_id};
     let code = ".shared .b64 m;\nmbarrier.init.shared.b64 [m], 32;\nld.v4.u32 {%r0, %r1, %r2, %r3}, [%a];\n\
                 mma.sp.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16 {%r4, %r5}, {%r0, %r1}, {%r2, %r3}, {%r0, %r1}, %r3, 0;\n\

@@ -1,4 +1,4 @@
-//! `--explain`, and the warning about serialised warpgroup products.
+//! `--explain`, and the warning about serialised warpgroup MMAs.
 
 use crate::support::*;
 
@@ -79,14 +79,14 @@ fn the_page_names_what_is_called() {
 
 #[test]
 fn touching_an_accumulator_in_flight_is_reported_with_its_line_and_name() {
-    let product = "wgmma.fence.sync.aligned;\n\
+    let mma = "wgmma.fence.sync.aligned;\n\
                    wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%f0, %f1, %f2, %f3}, %a, %a, 0, 1, 1, 0, 0;\n\
                    wgmma.commit_group.sync.aligned;\n";
     let (wait, store) = ("wgmma.wait_group.sync.aligned 0;\n", "st.volatile.global.f32 [%a], %f2;\n");
     let ptx = |code: String| HEADER.replace("sm_75", "sm_90a") + &body("k", "", &code);
     let folder = Folder::new();
-    folder.compile(&ptx(format!("{product}{wait}{store}")), "-arch=sm_90a");
-    folder.write("in.ptx", ptx(format!("{product}{store}{wait}")));
+    folder.compile(&ptx(format!("{mma}{wait}{store}")), "-arch=sm_90a");
+    folder.write("in.ptx", ptx(format!("{mma}{store}{wait}")));
     folder
         .assemble("-arch=sm_90a -Werror in.ptx")
         .exits(0)

@@ -171,13 +171,13 @@ fn distance(insts: &[Inst], from: Op, to: Op) -> u32 {
 #[test]
 fn doubles_keep_the_distances_of_ptxas_before_hopper() {
     let load = "ld.global.v2.f64 {%w0, %w1}, [%own];";
-    let product = "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%w2, %w3}, {%w0}, {%w1}, {%w0, %w1};";
+    let mma = "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%w2, %w3}, {%w0}, {%w1}, {%w0, %w1};";
     let store = "st.global.v2.f64 [%own], {%w2, %w3};";
     for target in ["sm_80", "sm_86", "sm_89"] {
         let compile = |code: String| compile_with(target, "", &format!("{load} {code} {store}"));
-        let insts = compile(format!("{product} {}", product.replace("{%w0}", "{%w3}")));
+        let insts = compile(format!("{mma} {}", mma.replace("{%w0}", "{%w3}")));
         assert!(distance(&insts, Op::DMMA, Op::DMMA) >= 26);
-        assert!(distance(&compile(format!("{product} xor.b64 %w2, %w2, %w3;")), Op::DMMA, Op::LOP3) >= 25);
+        assert!(distance(&compile(format!("{mma} xor.b64 %w2, %w2, %w3;")), Op::DMMA, Op::LOP3) >= 25);
         let insts = compile(format!(
             "mov.b64 %w2, %w0; mov.b64 %w3, %w1; top: .pragma \"nounroll\"; mul.f64 %w2, %w2, %w3; cvt.rni.f64.f64 %w2, %w2; {AGAIN}"
         ));

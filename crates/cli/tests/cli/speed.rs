@@ -106,14 +106,14 @@ fn a_copy_of_all_or_nothing_only_needs_a_predicate() {
 }
 
 #[test]
-fn a_barrier_does_not_draw_all_fragments_in_before_their_products() {
+fn a_barrier_does_not_draw_all_fragments_in_before_their_mmas() {
     let loads = repeated(0..40, |index| {
         format!(
             "ldmatrix.sync.aligned.m8n8.x4.shared.b16 {{%x{index}, %y{index}, %z{index}, %t{index}}}, [%r0+{}];",
             512 * index
         )
     });
-    let products = repeated(0..40, |index| {
+    let mmas = repeated(0..40, |index| {
         format!(
             "mma.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16 {{%r1, %r2}},
                 {{%x{index}, %y{index}, %z{index}, %t{index}}}, {{%r3, %r4}}, {{%r1, %r2}};"
@@ -121,7 +121,7 @@ fn a_barrier_does_not_draw_all_fragments_in_before_their_products() {
     });
     let code = format!(
         ".reg .b32 %x<40>, %y<40>, %z<40>, %t<40>; mov.b32 %r1, 0; mov.b32 %r2, 0; {loads}
-        ldmatrix.sync.aligned.m8n8.x2.shared.b16 {{%r3, %r4}}, [%r0+32768]; {products}
+        ldmatrix.sync.aligned.m8n8.x2.shared.b16 {{%r3, %r4}}, [%r0+32768]; {mmas}
         bar.sync 0; st.shared.v2.b32 [%r0], {{%r1, %r2}};"
     );
     let (registers, _) = compile("sm_89", &code);

@@ -29,14 +29,8 @@ enum Limiter {
 
 /// The blocks of this much shared memory that a multiprocessor has room for.
 fn blocks_by_shared_memory(target: Target, bytes: u32) -> u32 {
-    // What a multiprocessor has, what the driver adds to each block, and the unit in which a block gets it.
-    let (capacity, reserved, granule): (u32, u32, u32) = match target.sm() {
-        75 => (64 << 10, 0, 256),
-        80 => (164 << 10, 1 << 10, 128),
-        86 | 89 => (100 << 10, 1 << 10, 128),
-        _ => (228 << 10, 1 << 10, 128),
-    };
-    capacity.checked_div((bytes + reserved).next_multiple_of(granule)).unwrap_or(u32::MAX)
+    let taken = (bytes + target.shared_bytes_added_per_block()).next_multiple_of(target.shared_granule());
+    (target.shared_kib_per_sm() << 10).checked_div(taken).unwrap_or(u32::MAX)
 }
 
 impl Occupancy {

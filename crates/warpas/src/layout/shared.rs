@@ -28,7 +28,7 @@ pub(crate) struct SharedLayout {
 const DYNAMIC_ALIGN: u64 = 16;
 
 fn static_limit(target: Target) -> u64 {
-    if target == Target::Sm90a { 227 * 1024 } else { 48 * 1024 }
+    u64::from(target.max_static_shared_kib()) << 10
 }
 
 pub(super) fn lay_out(

@@ -161,12 +161,14 @@ impl<'module> Symbols<'module> {
             8 if is_kernel => RelocationKind::KERNEL_HANDLE,
             _ if is_kernel => return None,
             8 if generic => RelocationKind::GENERIC_ADDRESS,
-            8 if space.is_none() && layout.target.sm() >= 90 => RelocationKind::FUNCTION_POINTER,
+            8 if space.is_none() && layout.target.has_unified_function_pointers() => {
+                RelocationKind::FUNCTION_POINTER
+            }
             8 => RelocationKind::ADDRESS,
             4 if generic => RelocationKind::GENERIC_ADDRESS_32,
             4 => RelocationKind::ADDRESS_32,
             _ if generic => RelocationKind::generic_address_byte(address.bytes.start),
-            _ if space.is_none() && layout.target.sm() >= 90 => {
+            _ if space.is_none() && layout.target.has_unified_function_pointers() => {
                 RelocationKind::function_pointer_byte(address.bytes.start)
             }
             _ => RelocationKind::address_byte(address.bytes.start),

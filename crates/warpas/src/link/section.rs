@@ -216,7 +216,7 @@ impl Resolver<'_> {
 
     /// In an sm_90 object a function pointer leads to a table that nvlink builds, not to the function.
     fn has_unified_pointers(&self) -> bool {
-        self.layout.relocatable && self.layout.target.sm() >= 90
+        self.layout.relocatable && self.layout.target.has_unified_function_pointers()
     }
 
     /// Leaves the operand to the linker, and gives the zero that stands in its place until then.
@@ -284,7 +284,7 @@ impl Resolver<'_> {
                     member.table_offsets[table as usize],
                 );
             }
-            Reference::Entry(callee) if self.layout.target.sm() >= 90 => {
+            Reference::Entry(callee) if self.layout.target.has_wide_call_relocation() => {
                 (RelocationKind::CALL_SM90, Symbol::Function(callee))
             }
             Reference::Entry(callee) => (RelocationKind::CALL, Symbol::Function(callee)),
@@ -325,7 +325,7 @@ fn pad(insts: &mut Vec<Inst>, target: sass::Target) {
     let mut nop = Inst::new(Op::NOP).at(pos);
     (trap.control, nop.control) = (control, control);
     insts.push(trap);
-    insts.resize(insts.len().next_multiple_of(8) + if target.sm() >= 80 { 8 } else { 0 }, nop);
+    insts.resize(insts.len().next_multiple_of(8) + target.trailing_nops(), nop);
 }
 
 impl Resolved {
@@ -351,7 +351,7 @@ impl Resolved {
             return Err(Problem::internal(Some(&function.name), what));
         }
         if function.reconfigures_registers {
-            // The warps share what the launch reserved, and their roles may each use more or less of it.
+            // The warps share what the launch reserved, and each specialised part may use more or less of it.
             function.registers = limit;
         } else if self.relocatable || !function.system_call_offsets.is_empty() {
             function.registers = function.registers.max(fewest);

@@ -1,12 +1,11 @@
 //! Reads off the finished code what the driver is told about it, so that the two cannot disagree.
 
 use cubin::{Attribute, AttributeValue, attribute_id};
-use sass::{File, Inst, Kind, Mod, Op, Reg, SpecialReg, Target};
+use sass::occupancy::HIDDEN_REGISTERS;
+use sass::{File, Inst, Kind, Mod, Op, Reg, SpecialReg, Src, Target};
 
 use super::WORD_BYTES;
 
-/// The hardware takes two registers above the highest one used.
-const RESERVED_REGISTERS: u32 = 2;
 const ALL_BARRIERS: u32 = 16;
 /// What ptxas gives as the number of `mbarrier` objects when they are initialised in a loop.
 const UNKNOWN_COUNT: u16 = u16::MAX;
@@ -42,9 +41,9 @@ pub(super) fn take_stock(
         }
         function.has_return_stack |= matches!(inst.op, Op::CALL | Op::BSSY | Op::BRX);
     }
-    function.registers = highest + 1 + RESERVED_REGISTERS;
+    function.registers = highest + 1 + HIDDEN_REGISTERS;
     let mut add = |id, value| function.other_attributes.push(Attribute { id, value });
-    if sparse_units != 0 && target.sm() >= 90 {
+    if sparse_units != 0 && target.records_sparse_mma() {
         add(attribute_id::SPARSE_MMA_MASK, AttributeValue::Half(sparse_units));
     }
     if !mbarriers.is_empty() {
@@ -64,6 +63,6 @@ fn sparse_unit(op: Op) -> u16 {
 /// The place of the instruction; the base register and the offset of the object's address; and, a byte
 /// each, the kind of operation (0), the stride (1, for 4 bytes) and the uniform base register.
 fn mbarrier_initialisation(inst: &Inst, offset: u32) -> [u32; 4] {
-    let uniform_base = inst.src(1).reg().unwrap_or(Reg::URZ).number();
-    [offset, Reg::RZ.number(), inst.src(2).imm().unwrap_or(0), uniform_base << 16 | 1 << 8]
+    let uniform_base = inst.src(Src::UniformBase).reg().unwrap_or(Reg::URZ).number();
+    [offset, Reg::RZ.number(), inst.offset().map_or(0, |offset| offset as u32), uniform_base << 16 | 1 << 8]
 }
