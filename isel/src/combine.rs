@@ -3,7 +3,7 @@
 //! Works within blocks, in one pass from the top, so that a merged instruction can be merged again.
 
 use ir::ssa::{SsaValue, use_counts};
-use sass::{Flags, Function, Guard, Inst, Mod, Op, Operand, OperandRef, Reg};
+use sass::{Flags, Function, Guard, Inst, Mod, Op, Operand, OperandRef, Reg, Src};
 use smallvec::SmallVec;
 
 use crate::lut;
@@ -115,7 +115,7 @@ impl Combiner<'_> {
 
     /// `a + (p ? b : 0)` becomes a guarded sum, if that can overwrite `a` where it is.
     fn merge_increment(&self, insts: &[Inst], outer: &Inst) -> Merge {
-        let is_plain = outer.mods.is_empty() && outer.dst_count() == 1 && is_zero(outer.src(2));
+        let is_plain = outer.mods.is_empty() && outer.dst_count() == 1 && is_zero(outer.src(Src::C));
         if !is_plain || self.facts.is_uniform(outer.defs()[0]) {
             return None;
         }
@@ -131,8 +131,8 @@ impl Combiner<'_> {
             }
             let terms = [total.owned(), inner.src(1 - skipped).owned(), Reg::RZ.into()];
             let mut sum = build(Op::IADD3, &[], &[outer.dst(0).owned()], &terms);
-            let negated = inner.src(2).flags.contains(Flags::NOT) != (skipped == 0);
-            sum.set_guard(Some(Guard { predicate: inner.src(2).reg()?, negated }));
+            let negated = inner.src(Src::Condition).flags.contains(Flags::NOT) != (skipped == 0);
+            sum.set_guard(Some(Guard { predicate: inner.src(Src::Condition).reg()?, negated }));
             sum.set_kept(&[old]);
             Some((sum, position))
         })
@@ -178,7 +178,7 @@ impl Combiner<'_> {
 
     /// Two logic functions that have at most three inputs between them.
     fn merge_logic(&self, insts: &[Inst], outer: &Inst, constant: Reg) -> Merge {
-        let table_of = |inst: &Inst| inst.src(3).imm().unwrap_or(0) as u8;
+        let table_of = |inst: &Inst| inst.immediate(Src::Table) as u8;
         (0..3).find_map(|index| {
             let (inner, position) =
                 self.feeder(insts, outer.src(index)).filter(|(inner, _)| inner.op == outer.op)?;
@@ -193,7 +193,7 @@ impl Combiner<'_> {
                 });
                 lut::INPUTS.get(known).copied()
             };
-            let inner_inputs = [leaf(inner.src(0))?, leaf(inner.src(1))?, leaf(inner.src(2))?];
+            let inner_inputs = [leaf(inner.src(Src::A))?, leaf(inner.src(Src::B))?, leaf(inner.src(Src::C))?];
             let mut inputs = [lut::compose(table_of(inner), inner_inputs); 3];
             for other in (0..3).filter(|&other| other != index) {
                 inputs[other] = leaf(outer.src(other))?;
@@ -220,14 +220,15 @@ impl Combiner<'_> {
                 && inst.has(Mod::AND)
                 && !inst.has(Mod::MIN)
                 && !inst.has(Mod::MAX)
-                && inst.src(2) == Operand::from(Reg::PT).borrowed()
+                && inst.src(Src::Combined) == Operand::from(Reg::PT).borrowed()
         };
         let candidates = [(first, second), (second, first)].into_iter().filter_map(|(own, other)| {
             let (inner, position) =
                 self.feeder(insts, outer.src(own)).filter(|(inner, _)| is_free_comparison(inner))?;
             let mut roles = [0xff; 3];
             (roles[own], roles[other]) = (lut::A, lut::B);
-            let (join, invert_own, invert_other) = as_join(lut::compose(outer.src(3).imm()? as u8, roles))?;
+            let (join, invert_own, invert_other) =
+                as_join(lut::compose(outer.immediate(Src::Table) as u8, roles))?;
             let mut merged = inner.clone();
             merged.defs_mut()[0] = outer.defs()[0];
             merged
@@ -235,8 +236,10 @@ impl Combiner<'_> {
                 .iter_mut()
                 .filter(|modifier| **modifier == Mod::AND)
                 .for_each(|modifier| *modifier = join);
-            merged
-                .set_src(2, outer.src(other).toggled(if invert_other { Flags::NOT } else { Flags::empty() }));
+            merged.set_src(
+                Src::Combined,
+                outer.src(other).toggled(if invert_other { Flags::NOT } else { Flags::empty() }),
+            );
             if invert_own {
                 invert_comparison(&mut merged);
             }
@@ -268,10 +271,10 @@ impl Combiner<'_> {
             {
                 return None;
             }
-            let negated = outer.src(2).flags.contains(Flags::NOT) != (index == 1);
+            let negated = outer.src(Src::Condition).flags.contains(Flags::NOT) != (index == 1);
             let mut guarded = inner.clone();
             guarded.defs_mut()[0] = outer.defs()[0];
-            guarded.set_guard(Some(Guard { predicate: outer.src(2).reg()?, negated }));
+            guarded.set_guard(Some(Guard { predicate: outer.src(Src::Condition).reg()?, negated }));
             guarded.set_kept(&[old]);
             Some((guarded, position))
         })
@@ -299,6 +302,6 @@ fn invert_comparison(inst: &mut Inst) {
     };
     inst.mods.iter_mut().for_each(|modifier| *modifier = exchange(*modifier, opposites));
     if inst.has(EX) {
-        *inst.src_flags_mut(3) ^= Flags::NOT;
+        *inst.src_flags_mut(Src::LowResult) ^= Flags::NOT;
     }
 }

@@ -116,7 +116,7 @@ impl Selector<'_> {
     }
 
     fn sleep(&mut self, inst: &ir::Inst) {
-        let mods = (self.target.sm() == 75).then_some(Mod::WARP);
+        let mods = self.target.nanosleep_names_warp().then_some(Mod::WARP);
         let time = self.word(inst.args()[0]);
         let time = srcs![if time.imm().is_some() { time } else { self.reg(time).into() }];
         self.emit_under_guard(build(sass::Op::NANOSLEEP, mods.as_slice(), &[], &time), inst);

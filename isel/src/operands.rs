@@ -1,6 +1,6 @@
 //! Building machine instructions, and which sources can be something other than a general register.
 
-use sass::{File, Flags, Inst, Kind, Mod, Op, Operand, OperandRef, Reg, Regs, Role, VirtualRegs};
+use sass::{Dst, File, Flags, Inst, Kind, Mod, Op, Operand, OperandRef, Reg, Regs, Role, Src, VirtualRegs};
 
 use smallvec::SmallVec;
 
@@ -62,7 +62,9 @@ pub(crate) fn legalize(inst: &mut Inst, virtuals: &mut VirtualRegs, before: &mut
 /// `IADD3` cannot negate both of its first two sources.
 pub(crate) fn separate_negations(inst: &mut Inst) {
     if inst.op == Op::IADD3 && (0..2).all(|index| inst.src(index).flags.intersects(Flags::NEG | Flags::NOT)) {
-        swap_sources(inst, 0, 2);
+        let [a, c] = [Src::A, Src::C].map(|name| inst.src(name).owned());
+        inst.set_src(Src::A, c.borrowed());
+        inst.set_src(Src::C, a.borrowed());
     }
 }
 
@@ -85,13 +87,15 @@ pub(crate) fn place_one(inst: &mut Inst) -> Option<usize> {
 /// Whether source `index` can change places with the second source.
 pub(crate) fn commutes_with_second(inst: &Inst, index: usize) -> bool {
     use Op::*;
-    match (inst.op, index) {
-        (LOP3, 0 | 2) | (IADD3, 0) => true,
+    let is_c = inst.op.position_of(Src::C) == Some(index);
+    match inst.op {
+        LOP3 if is_c => true,
         // With a single carry out, the sum is of the first two sources.
-        (IADD3, 2) => inst.dst(1).is_absent() || !inst.dst(2).is_absent(),
-        (IMAD | IMAD_WIDE | IMAD_HI | IMNMX | VIMNMX | SEL | FSEL | ISETP, 0) => true,
-        (FADD | FMUL | FFMA | FMNMX | FSET | FSETP | DADD | DMUL | DFMA | DSETP, 0) => true,
-        (HADD2 | HMUL2 | HFMA2 | HMNMX2 | HSET2 | HSETP2, 0) => !inst.has(Mod::F32),
+        IADD3 if is_c => inst.dst(Dst::Carry).is_absent() || !inst.dst(Dst::SecondCarry).is_absent(),
+        _ if index != 0 => false,
+        LOP3 | IADD3 | IMAD | IMAD_WIDE | IMAD_HI | IMNMX | VIMNMX | SEL | FSEL | ISETP => true,
+        FADD | FMUL | FFMA | FMNMX | FSET | FSETP | DADD | DMUL | DFMA | DSETP => true,
+        HADD2 | HMUL2 | HFMA2 | HMNMX2 | HSET2 | HSETP2 => !inst.has(Mod::F32),
         _ => false,
     }
 }
@@ -100,10 +104,10 @@ pub(crate) fn commutes_with_second(inst: &Inst, index: usize) -> bool {
 pub(crate) fn commute(inst: &mut Inst, index: usize) {
     swap_sources(inst, index, 1);
     match inst.op {
-        Op::SEL | Op::FSEL => *inst.src_flags_mut(2) ^= Flags::NOT,
+        Op::SEL | Op::FSEL => *inst.src_flags_mut(Src::Condition) ^= Flags::NOT,
         Op::LOP3 => {
-            let table = lut::swap(inst.src(3).imm().unwrap_or(0) as u8, index, 1);
-            inst.set_src(3, Operand::from(u32::from(table)).borrowed());
+            let table = lut::swap(inst.immediate(Src::Table) as u8, index, 1);
+            inst.set_src(Src::Table, Operand::from(u32::from(table)).borrowed());
         }
         _ => inst.mods.iter_mut().for_each(|modifier| *modifier = mirrored(*modifier)),
     }
@@ -166,7 +170,7 @@ fn simplify_immediate(inst: &mut Inst, index: usize, role: Role) {
 pub(crate) fn is_wide(inst: &Inst, index: usize) -> bool {
     match inst.op {
         Op::DADD | Op::DMUL | Op::DFMA | Op::DSETP | Op::CLMAD => true,
-        Op::IMAD_WIDE | Op::IMAD_HI => index == 2,
+        Op::IMAD_WIDE | Op::IMAD_HI => inst.op.position_of(Src::C) == Some(index),
         // The source's type is the last that a conversion names.
         Op::F2F => {
             inst.mods.iter().rfind(|ty| matches!(ty, Mod::F16 | Mod::BF16 | Mod::F32 | Mod::F64))

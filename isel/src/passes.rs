@@ -117,7 +117,7 @@ pub fn confirm_uniform(function: &mut Function, notes: &mut Notes, context: &Con
     if matches!(notes.promotion, Promotion::NotTried) {
         return;
     }
-    if context.target.sm() >= 90 {
+    if context.target.prefers_uniform_constants() {
         uniform::load_constants(function);
     }
     if let Promotion::Tentative { rivals, original } =

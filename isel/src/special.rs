@@ -1,23 +1,11 @@
 //! PTX's special registers.
 
 use ir::{Cond, Sign, Special};
-use sass::{Kind, Mod, Op, SpecialReg, Target};
+use sass::{ClusterOffsets, Kind, Mod, Op, SpecialReg};
 
 use crate::operands::srcs;
 use crate::selector::Selector;
 use crate::word::Word;
-
-/// Byte offsets in the driver's constant bank.
-const DYNAMIC_SHARED_SIZE: u32 = 0x2c;
-const GRID_ID: u32 = 0x30;
-const SM_COUNT: u32 = 0x10c;
-const RESERVED_SHARED_SIZE: u32 = 0x114;
-const AGGREGATE_SHARED_LIMIT: u32 = 0x13c;
-pub(crate) const IS_CLUSTER: u32 = 0x140;
-const CLUSTER_SIZE: u32 = 0x144;
-const CLUSTER_SIZE_RECIPROCAL: u32 = 0x150;
-const CLUSTER_COUNT: u32 = 0x15c;
-const BLOCKS_PER_CLUSTER: u32 = 0x188;
 
 /// More than a few roundings to 24 bits can add to a quotient of 31.
 const ESTIMATE_MARGIN: u32 = 1024;
@@ -34,7 +22,7 @@ impl Selector<'_> {
     pub(crate) fn special(&mut self, special: Special) -> [Word; 2] {
         let clock = |register| srcs![Kind::Special(register)];
         let word = match special {
-            Special::GridId => return Word::driver_pair(GRID_ID),
+            Special::GridId => return Word::driver_pair(self.target.grid_id_offset()),
             Special::Clock64 => {
                 return self.compute_pair(Op::CS2R, &[], clock(SpecialReg::CLOCK_LOW)).map(Word::Reg);
             }
@@ -48,21 +36,15 @@ impl Selector<'_> {
                     .compute_pair(Op::CS2R, &[], clock(nth(SpecialReg::PM0, 2 * index)))
                     .map(Word::Reg);
             }
-            Special::CurrentGraph => {
-                return Word::driver_pair(match self.target.sm() {
-                    75 => 0x120,
-                    90 => 0x190,
-                    _ => 0x130,
-                });
-            }
+            Special::CurrentGraph => return Word::driver_pair(self.target.current_graph_offset()),
             Special::ReservedSharedStart
             | Special::ReservedSharedSecond
             | Special::ReservedSharedUsed
             | Special::ReservedSharedEnd => self.reserved_shared(special),
             Special::Tid(axis) => self.read_special(nth(SpecialReg::TID_X, axis)),
             Special::Ctaid(axis) => self.read_special(nth(SpecialReg::CTAID_X, axis)),
-            Special::Ntid(axis) => driver_array(Target::BLOCK_SIZE_OFFSET, axis),
-            Special::Nctaid(axis) => driver_array(Target::GRID_SIZE_OFFSET, axis),
+            Special::Ntid(axis) => driver_array(self.target.block_size_offset(), axis),
+            Special::Nctaid(axis) => driver_array(self.target.grid_size_offset(), axis),
             Special::LaneId => self.read_special(SpecialReg::LANE_ID),
             Special::WarpId => {
                 let virtual_id = self.read_special(SpecialReg::VIRT_ID);
@@ -71,48 +53,59 @@ impl Selector<'_> {
             }
             Special::NWarpId => Word::Imm(self.target.max_warps_per_sm()),
             Special::SmId => self.read_special(SpecialReg::VIRTUAL_SM_ID),
-            Special::NSmId => Word::driver(SM_COUNT),
+            Special::NSmId => Word::driver(self.target.sm_count_offset()),
             Special::LaneMaskEq => self.read_special(SpecialReg::EQ_MASK),
             Special::LaneMaskLt => self.read_special(SpecialReg::LT_MASK),
             Special::LaneMaskLe => self.read_special(SpecialReg::LE_MASK),
             Special::LaneMaskGt => self.read_special(SpecialReg::GT_MASK),
             Special::LaneMaskGe => self.read_special(SpecialReg::GE_MASK),
-            Special::EnvReg(index) => driver_array(if self.target.sm() >= 90 { 0x40 } else { 0x88 }, index),
-            Special::DynamicSharedSize => Word::driver(DYNAMIC_SHARED_SIZE),
+            Special::EnvReg(index) => driver_array(self.target.env_registers_offset(), index),
+            Special::DynamicSharedSize => Word::driver(self.target.dynamic_shared_size_offset()),
             Special::TotalSharedSize => {
                 let size = self.read_special(SpecialReg::SHARED_SIZE);
-                if self.target.sm() == 75 {
-                    size
-                } else {
-                    self.subtract_words(size, Word::driver(RESERVED_SHARED_SIZE))
+                match self.target.reserved_shared_size_offset() {
+                    Some(reserved) => self.subtract_words(size, Word::driver(reserved)),
+                    None => size,
                 }
             }
             Special::AggregateSharedSize => {
                 let size = self.read_special(SpecialReg::SHARED_SIZE);
-                self.extreme_word(size, Word::driver(AGGREGATE_SHARED_LIMIT), Sign::Unsigned, true)
+                self.extreme_word(
+                    size,
+                    Word::driver(self.cluster_offsets().aggregate_shared_limit),
+                    Sign::Unsigned,
+                    true,
+                )
             }
-            Special::IsExplicitCluster => {
-                self.compare_words(Word::driver(IS_CLUSTER), Word::Imm(1), Cond::Eq)
-            }
+            Special::IsExplicitCluster => self.is_explicit_cluster(),
             Special::ClusterId(axis) => self.cluster_id(axis),
-            Special::NClusterId(axis) => driver_array(CLUSTER_COUNT, axis),
+            Special::NClusterId(axis) => driver_array(self.cluster_offsets().count, axis),
             Special::ClusterCtaid(axis) => {
                 let (block, cluster) =
                     (self.read_special(nth(SpecialReg::CTAID_X, axis)), self.cluster_id(axis));
-                let first = self.multiply_add(cluster, driver_array(CLUSTER_SIZE, axis), Word::ZERO);
+                let first =
+                    self.multiply_add(cluster, driver_array(self.cluster_offsets().size, axis), Word::ZERO);
                 self.subtract_words(block, first)
             }
-            Special::ClusterNctaid(axis) => driver_array(CLUSTER_SIZE, axis),
+            Special::ClusterNctaid(axis) => driver_array(self.cluster_offsets().size, axis),
             Special::ClusterCtaRank => self.read_special(SpecialReg::CLUSTER_CTA_ID),
-            Special::ClusterNctaRank => Word::driver(BLOCKS_PER_CLUSTER),
+            Special::ClusterNctaRank => Word::driver(self.cluster_offsets().blocks),
         };
         [word, Word::ZERO]
     }
 
-    /// The reserved part follows the kernel's own up to sm_89, and precedes it on sm_90.
+    fn cluster_offsets(&self) -> ClusterOffsets {
+        self.target.cluster_offsets().expect("the front end allows clusters only where they exist")
+    }
+
+    pub(crate) fn is_explicit_cluster(&mut self) -> Word {
+        self.compare_words(Word::driver(self.cluster_offsets().is_explicit), Word::Imm(1), Cond::Eq)
+    }
+
+    /// The reserved part precedes the kernel's own if it has a fixed size, and else follows it.
     fn reserved_shared(&mut self, special: Special) -> Word {
-        let is_first = self.target.sm() >= 90;
-        let table = if is_first { 0x68 } else { 0x120 };
+        let is_first = self.target.reserved_shared_bytes() > 0;
+        let table = self.target.reserved_shared_table_offset();
         let offset = match special {
             Special::ReservedSharedUsed => Word::driver(table),
             Special::ReservedSharedSecond => Word::driver(table + 4),
@@ -134,7 +127,7 @@ impl Selector<'_> {
             return estimate;
         }
         let low = self.add_words(estimate, Word::Imm(ESTIMATE_MARGIN.wrapping_neg()));
-        let covered = self.multiply_add(low, driver_array(CLUSTER_SIZE, axis), Word::ZERO);
+        let covered = self.multiply_add(low, driver_array(self.cluster_offsets().size, axis), Word::ZERO);
         let rest = self.subtract_words(block, covered);
         let more = self.over_cluster_size(rest, axis);
         self.add_words(low, more)
@@ -143,7 +136,11 @@ impl Selector<'_> {
     /// By the reciprocal that the driver supplies, which is exact for 16 bits.
     fn over_cluster_size(&mut self, block: Word, axis: u8) -> Word {
         let block = self.compute(Op::I2FP, &[Mod::F32, Mod::U32], srcs![block]);
-        let quotient = self.compute(Op::FMUL, &[], srcs![block, driver_array(CLUSTER_SIZE_RECIPROCAL, axis)]);
+        let quotient = self.compute(
+            Op::FMUL,
+            &[],
+            srcs![block, driver_array(self.cluster_offsets().size_reciprocal, axis)],
+        );
         self.compute(Op::F2I, &[Mod::U32, Mod::TRUNC, Mod::NTZ], srcs![quotient]).into()
     }
 }

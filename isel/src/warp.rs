@@ -25,8 +25,8 @@ impl Selector<'_> {
 
     fn wait_for_lanes(&mut self, mask: Word) {
         match mask {
-            ALL_LANES if self.target.sm() >= 90 => self.op(Op::WARPSYNC, &[Mod::ALL], &[], []),
-            Word::Imm(_) if self.target.sm() < 90 => self.op(Op::WARPSYNC, &[], &[], srcs![mask]),
+            ALL_LANES if self.target.has_warpsync_all() => self.op(Op::WARPSYNC, &[Mod::ALL], &[], []),
+            Word::Imm(_) if !self.target.has_warpsync_all() => self.op(Op::WARPSYNC, &[], &[], srcs![mask]),
             _ => {
                 let mask = self.virtual_reg(mask);
                 self.op(Op::WARPSYNC, &[], &[], srcs![mask]);
@@ -66,8 +66,8 @@ impl Selector<'_> {
         // The cases in which ptxas lets a warp run on until it needs the barrier.
         let defers = match op {
             BarrierOp::Arrive => false,
-            BarrierOp::Sync if !aligned => self.target.sm() >= 90,
-            _ => self.target.sm() >= 80,
+            BarrierOp::Sync if !aligned => self.target.unaligned_sync_defers_blocking(),
+            _ => self.target.barriers_defer_blocking(),
         };
         if defers {
             mods.push(Mod::DEFER_BLOCKING);
@@ -117,8 +117,7 @@ impl Selector<'_> {
                 let lanes = self.ballot(predicate);
                 self.logic(A & B, [lanes, mask, Word::ZERO])
             }
-            // For sm_75 ptxas only ever asks whether any lane holds.
-            _ if mask == ALL_LANES && (mode == VoteMode::Any || self.target.sm() > 75) => {
+            _ if mask == ALL_LANES && (mode == VoteMode::Any || self.target.votes_in_every_mode()) => {
                 let result = self.fresh(File::Predicate);
                 let kind = match mode {
                     VoteMode::All => Mod::ALL,

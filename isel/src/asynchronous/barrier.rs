@@ -12,9 +12,9 @@ use crate::word::Word;
 
 /// The top bit of a state's high word.
 const PHASE: u32 = 1 << 31;
-/// Counts are stored negated, and run up to zero. On sm_90 they have 20 bits.
-const HOPPER_COUNT_LIMIT: u32 = 1 << 20;
-const HOPPER_PENDING_SHIFT: u32 = 11;
+/// Counts are stored negated, and run up to zero. In the unit they have 20 bits.
+const UNIT_COUNT_LIMIT: u32 = 1 << 20;
+const UNIT_PENDING_SHIFT: u32 = 11;
 /// The bit of a state's low word that says `.layout::v1`.
 const SECOND_LAYOUT: u32 = 1;
 
@@ -49,20 +49,20 @@ impl Selector<'_> {
     }
 
     pub(crate) fn mbarrier(&mut self, inst: &ir::Inst, op: Mbarrier) {
-        let hopper = self.target.sm() >= 90;
+        let has_unit = self.target.has_mbarrier_unit();
         match op {
             Mbarrier::PendingCount => self.pending_count(inst),
             Mbarrier::Init(layout) => self.initialize_barrier(inst, layout),
             Mbarrier::CheckLayout(layout) => self.check_layout(inst, layout),
-            Mbarrier::Invalidate if hopper => {
+            Mbarrier::Invalidate if has_unit => {
                 let invalidate =
                     self.barrier_op(Op::SYNCS_CCTL, &[Mod::IV], Operand::ABSENT, inst.args()[0], None);
                 self.emit_under_guard(invalidate, inst);
             }
             Mbarrier::Invalidate => {}
             Mbarrier::TestPhase(test) => self.test_phase(inst, test),
-            Mbarrier::Arrive(arrival) if hopper => self.arrive_on_hopper(inst, arrival),
-            Mbarrier::Arrive(arrival) => self.arrive_on_ampere(inst, arrival),
+            Mbarrier::Arrive(arrival) if has_unit => self.arrive_by_unit(inst, arrival),
+            Mbarrier::Arrive(arrival) => self.arrive_by_atomics(inst, arrival),
             Mbarrier::ExpectTx => self.count_transactions(inst, Mod::A0TR),
             Mbarrier::CompleteTx => self.count_transactions(inst, Mod::A0TX),
         }
@@ -70,15 +70,15 @@ impl Selector<'_> {
 
     fn initialize_barrier(&mut self, inst: &ir::Inst, layout: MbarrierLayout) {
         let [address, count] = inst.operands();
-        if self.target.sm() < 90 {
+        if !self.target.has_mbarrier_unit() {
             let words =
                 [PHASE >> 1, PHASE].map(|start| self.subtract_words(Word::Imm(start), self.word(count)));
             let store = build(Op::STS, &[Mod::B64, Mod::VOLATILE], &[], &self.barrier_address(address, 0))
                 .with_src(self.tuple(&words));
             return self.emit_under_guard(store, inst);
         }
-        let negated = self.subtract_words(Word::Imm(HOPPER_COUNT_LIMIT), self.word(count));
-        let mut words = [1, HOPPER_PENDING_SHIFT].map(|shift| self.shift_left(negated, Word::Imm(shift)));
+        let negated = self.subtract_words(Word::Imm(UNIT_COUNT_LIMIT), self.word(count));
+        let mut words = [1, UNIT_PENDING_SHIFT].map(|shift| self.shift_left(negated, Word::Imm(shift)));
         if layout == MbarrierLayout::V1 {
             words[0] = self.add_words(words[0], Word::Imm(SECOND_LAYOUT));
         }
@@ -121,7 +121,7 @@ impl Selector<'_> {
     fn pending_count(&mut self, inst: &ir::Inst) {
         let high = self.words(inst.args()[0])[1];
         let (shift, limit) =
-            if self.target.sm() >= 90 { (HOPPER_PENDING_SHIFT, HOPPER_COUNT_LIMIT) } else { (0, PHASE) };
+            if self.target.has_mbarrier_unit() { (UNIT_PENDING_SHIFT, UNIT_COUNT_LIMIT) } else { (0, PHASE) };
         let shifted = self.shift_right(high, Word::Imm(shift), Sign::Unsigned);
         let negated = self.mask(shifted, limit - 1);
         let count = self.subtract_words(Word::Imm(limit), negated);
@@ -132,7 +132,7 @@ impl Selector<'_> {
     fn test_phase(&mut self, inst: &ir::Inst, test: PhaseTest) {
         let (address, state) = (inst.args()[0], self.words(inst.args()[1]));
         let phase = if test.by_parity { self.shift_left(state[0], Word::Imm(31)) } else { state[1] };
-        let is_over = if self.target.sm() >= 90 {
+        let is_over = if self.target.has_mbarrier_unit() {
             let mods: &[Mod] = if test.may_suspend { &[Mod::TRANS64, Mod::TRYWAIT] } else { &[Mod::TRANS64] };
             let is_over = self.fresh(File::Predicate);
             let test = self.barrier_op(Op::SYNCS_PHASECHK, mods, is_over.into(), address, Some(phase));
@@ -174,7 +174,7 @@ impl Selector<'_> {
         self.emit_under_guard(count, inst);
     }
 
-    fn arrive_on_hopper(&mut self, inst: &ir::Inst, arrival: Arrival) {
+    fn arrive_by_unit(&mut self, inst: &ir::Inst, arrival: Arrival) {
         let amount = inst.args().get(1).map(|&amount| self.word(amount));
         let state = self.state_registers(inst);
         let may_be_remote = arrival.space == Space::SharedCluster || self.ty(inst.args()[0]) == Type::B64;
@@ -198,7 +198,7 @@ impl Selector<'_> {
             let before = self.read_special(SpecialReg::LT_MASK);
             let earlier = self.logic(A & B, [low, before, Word::ZERO]);
             let earlier = self.compute(Op::POPC, &[], srcs![earlier]).into();
-            let scaled = self.shift_left(earlier, Word::Imm(HOPPER_PENDING_SHIFT));
+            let scaled = self.shift_left(earlier, Word::Imm(UNIT_PENDING_SHIFT));
             high = self.multiply_add(scaled, amount, high);
         }
         self.define_state(inst, [low, high]);
@@ -210,7 +210,7 @@ impl Selector<'_> {
         self.emit_under_guard(add.with_src(amount), inst);
     }
 
-    fn arrive_on_ampere(&mut self, inst: &ir::Inst, arrival: Arrival) {
+    fn arrive_by_atomics(&mut self, inst: &ir::Inst, arrival: Arrival) {
         let count = inst.args().get(1).map(|&count| self.word(count));
         let state = self.state_registers(inst);
         self.release(inst, Order::Release, Scope::Cta);
@@ -234,7 +234,7 @@ impl Selector<'_> {
     pub(crate) fn arrive_after_copies(&mut self, inst: &ir::Inst, increments: bool) {
         let [address] = inst.operands();
         let mut mods: Mods = [Mod::LDGSTSBAR, Mod::B64].into_iter().collect();
-        if self.target.sm() >= 90 {
+        if self.target.has_mbarrier_unit() {
             mods.push(if increments { Mod::TRANSCNT } else { Mod::ARVCNT });
             if increments {
                 let expect = self.barrier_op(

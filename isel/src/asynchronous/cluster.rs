@@ -1,8 +1,8 @@
 //! Clusters: their barrier, addresses in other blocks, and stores to them. Also `elect`.
 
+use ir::Sign;
 use ir::intrinsic::{DataType, Reduction};
 use ir::ssa::{Edge, Terminator};
-use ir::{Cond, Sign};
 use sass::{File, Inst, Mod, Mods, Op, Operand, Reg, SpecialReg};
 
 use crate::convergence::Lanes;
@@ -10,7 +10,6 @@ use crate::lut::{A, B, C};
 use crate::memory::{reduction_mod, size_mod};
 use crate::operands::{build, srcs};
 use crate::selector::Selector;
-use crate::special::IS_CLUSTER;
 use crate::word::Word;
 
 /// The top byte of a shared address is the rank of its block.
@@ -41,7 +40,7 @@ impl Selector<'_> {
         if self.source.bounds.cluster_size.is_some() || self.source.bounds.explicit_cluster {
             return in_cluster.into_iter().for_each(|inst| self.emit(inst));
         }
-        let is_cluster = self.compare_words(Word::driver(IS_CLUSTER), Word::Imm(1), Cond::Eq);
+        let is_cluster = self.is_explicit_cluster();
         let (arms, after, is_cluster) =
             ([self.new_piece(), self.new_piece()], self.new_piece(), self.reg(is_cluster));
         self.end_piece(Terminator::Branch(is_cluster, arms.map(Edge::to)));

@@ -18,7 +18,9 @@ enum Plan {
 
 fn plan(op: AtomicOp, access: &Access, target: Target) -> Plan {
     let (format, in_global) = match op {
-        AtomicOp::FloatAdd(format) => (Some(format), format != FloatFormat::Bf16x2 || target.sm() >= 90),
+        AtomicOp::FloatAdd(format) => {
+            (Some(format), format != FloatFormat::Bf16x2 || target.has_bf16_atomics())
+        }
         AtomicOp::UnflushedAdd => (Some(FloatFormat::F32), true),
         _ => (None, true),
     };
@@ -68,7 +70,7 @@ impl Atomic {
                 vec![self.update(builder, builder.ty(data[0]), |builder, old| self.apply(builder, old, data))]
             }
             Plan::BySpace => {
-                let shared = if self.target.sm() >= 90 { Space::SharedCluster } else { Space::Shared };
+                let shared = if self.target.has_clusters() { Space::SharedCluster } else { Space::Shared };
                 let is_shared = builder.op(Op::IsSpace(shared), Type::Pred, &[self.address]);
                 let in_space =
                     |space, address| Self { access: Access { space, ..self.access }, address, ..self };

@@ -41,10 +41,10 @@ impl MeetingPoints {
     ) -> Self {
         let computes_barrier =
             |site: &Site| matches!(site.kind, Kind::Plain(Op::Barrier { .. }, _)) && site.channel.is_none();
-        let company = match target.sm() {
+        let company = match target.has_collective_regions() {
             _ if !relocatable => Company::Ours,
-            90.. => Company::Collectives,
-            _ => Company::WeakFunctions,
+            true => Company::Collectives,
+            false => Company::WeakFunctions,
         };
         let numbers_barriers = !sites.any(computes_barrier);
         Self { first_id: module.functions.len(), company, numbers_barriers, functions: Vec::new() }

@@ -50,7 +50,7 @@ impl Selector<'_> {
         let rounding_mod = rounding_modifier(rounding);
         let symmetric = matches!(rounding, Rounding::NearestEven | Rounding::Zero);
         // `I2FP` has a fixed latency and four times the throughput of `I2F`.
-        if self.target.sm() >= 86
+        if self.target.has_i2fp()
             && to == Scalar::F32
             && matches!(from, Scalar::U32 | Scalar::S32)
             && symmetric
@@ -63,8 +63,7 @@ impl Selector<'_> {
         }
         let source = match from {
             Scalar::U64 | Scalar::S64 => self.pair(self.words(value)),
-            // Only on sm_75 is ptxas seen to pick any byte in the conversion itself.
-            Scalar::U8 | Scalar::S8 if self.target.sm() == 75 => {
+            Scalar::U8 | Scalar::S8 if self.target.i2f_selects_byte() => {
                 let field = self.field(value, 1);
                 let byte = [Flags::empty(), Flags::B1, Flags::B2, Flags::B1 | Flags::B2][field.byte as usize];
                 Word::from(self.reg(self.word(field.value))).with(byte)
@@ -132,8 +131,11 @@ impl Selector<'_> {
                 if let Some(bits) = source.imm() {
                     source = Word::from(self.reg(Word::Imm(bits))).with(Flags::H0_H0);
                 }
-                let sources =
-                    if self.target.sm() == 75 { [source, minus_zero_pair()] } else { [minus_zero(), source] };
+                let sources = if self.target.widens_first_half_source() {
+                    [source, minus_zero_pair()]
+                } else {
+                    [minus_zero(), source]
+                };
                 one_word(self.compute(Op::HADD2, &[Mod::F32], sources))
             }
             (Scalar::F32, Scalar::Bf16) if !flushes => {
@@ -204,7 +206,8 @@ impl Selector<'_> {
     /// Whether `F2FP` does the conversion, `.sat` apart.
     pub(super) fn packs(&self, conversion: Conversion) -> bool {
         let Conversion { to, from, rounding, flags } = conversion;
-        let available = self.target.sm() >= 80 && matches!(rounding, Rounding::NearestEven | Rounding::Zero);
+        let available = self.target.has_packing_conversion()
+            && matches!(rounding, Rounding::NearestEven | Rounding::Zero);
         available
             && match (to, from) {
                 (Scalar::Bf16, Scalar::F32) => !flags.contains(FloatFlags::FTZ),

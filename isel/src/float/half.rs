@@ -23,7 +23,9 @@ impl Selector<'_> {
         Some(match op {
             _ if mode.rounding != Rounding::NearestEven => return None,
             // Before sm_90, `bf16` has only the fused operation.
-            FloatOp::Add | FloatOp::Mul if is_brain(mode.format) && self.target.sm() < 90 => {
+            FloatOp::Add | FloatOp::Mul
+                if is_brain(mode.format) && !self.target.has_bf16_add_and_multiply() =>
+            {
                 let [first, second] = [args[0], args[1]].map(|arg| self.float_source(arg, mode));
                 let ones = Operand::from(0x3f80_3f80);
                 let sources = if op == FloatOp::Add {

@@ -91,7 +91,7 @@ impl Selector<'_> {
     }
 
     pub(crate) fn extreme_word(&mut self, a: Word, b: Word, sign: Sign, smaller: bool) -> Word {
-        let op = if self.target.sm() >= 90 { Op::VIMNMX } else { Op::IMNMX };
+        let op = if self.target.has_vimnmx() { Op::VIMNMX } else { Op::IMNMX };
         self.compute(op, unsigned_mod(sign), srcs![a, b, if smaller { Word::TRUE } else { Word::FALSE }])
             .into()
     }

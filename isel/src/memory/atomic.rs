@@ -16,7 +16,10 @@ impl Selector<'_> {
         let returns = inst.results().iter().any(|&result| self.is_used(result));
         let old = self.define_fresh(inst.results());
         let old: Operand = if returns { old.as_slice().into() } else { Reg::RZ.into() };
-        let counts = op == AtomicOp::Add && words[..] == [Word::Imm(1)] && !returns && self.target.sm() >= 80;
+        let counts = op == AtomicOp::Add
+            && words[..] == [Word::Imm(1)]
+            && !returns
+            && self.target.has_counting_atomics();
         let mut atomic = if access.space == Space::Shared {
             let [base, uniform_base, offset] = self.address(inst.args()[0], access.offset, access.space);
             if counts {

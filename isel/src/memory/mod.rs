@@ -47,7 +47,7 @@ impl Selector<'_> {
             Space::Local => Op::LDL,
         };
         let mut mods = self.access_mods(access, true);
-        if op == Op::LDS && self.target.sm() == 75 {
+        if op == Op::LDS && self.target.marks_shared_loads_uniform() {
             mods.push(Mod::U);
         }
         let data = self.define_fresh(inst.results());

@@ -19,7 +19,7 @@ pub(super) fn eviction_mod(access: &Access) -> Option<Mod> {
 impl Selector<'_> {
     pub(crate) fn scope_mod(&self, scope: Scope) -> Mod {
         match scope {
-            Scope::Cta if self.target.sm() == 75 => Mod::CTA,
+            Scope::Cta if !self.target.has_sm_scope() => Mod::CTA,
             Scope::Cta => Mod::SM,
             Scope::Cluster | Scope::Gpu => Mod::GPU,
             Scope::System => Mod::SYS,
@@ -28,7 +28,7 @@ impl Selector<'_> {
 
     pub(super) fn order_mods(&self, access: &Access) -> [Option<Mod>; 2] {
         let strong = |scope| [Some(Mod::STRONG), Some(self.scope_mod(scope))];
-        let weak_scope = (self.target.sm() == 75).then_some(Mod::SYS);
+        let weak_scope = self.target.weak_accesses_name_scope().then_some(Mod::SYS);
         match (access.order, access.cache) {
             (Order::Weak, CacheOp::Cg) => strong(Scope::Gpu),
             (Order::Weak, _) if access.invariant && access.space == ir::Space::Global => {
@@ -38,8 +38,11 @@ impl Selector<'_> {
             (Order::Weak, CacheOp::Cv | CacheOp::Wt) | (Order::Volatile, _) => strong(Scope::System),
             (Order::Weak, _) => [None, weak_scope],
             (Order::Mmio, _) => [Some(Mod::MMIO), Some(Mod::SYS)],
-            // ptxas gives Turing no narrower scope for an access that goes past the cache.
-            _ if self.target.sm() == 75 && access.eviction == Eviction::NoAllocate => strong(Scope::System),
+            _ if self.target.uncached_accesses_are_system_wide()
+                && access.eviction == Eviction::NoAllocate =>
+            {
+                strong(Scope::System)
+            }
             _ => strong(access.scope),
         }
     }
@@ -48,8 +51,8 @@ impl Selector<'_> {
         if order != Order::Acquire {
             self.memory_barrier(inst, if order == Order::SeqCst { Mod::SC } else { Mod::ALL }, scope);
         }
-        // On Hopper, ptxas does not count on a `MEMBAR.ALL` of the block to wait for the reads before it.
-        let waits_in_block = order == Order::Acquire || (order == Order::AcqRel && self.target.sm() >= 90);
+        let waits_in_block =
+            order == Order::Acquire || (order == Order::AcqRel && self.target.block_fence_skips_reads());
         if order != Order::Release && (scope != Scope::Cta || waits_in_block) {
             self.acquire(inst, Order::Acquire, scope);
         }
@@ -75,7 +78,7 @@ impl Selector<'_> {
         self.emit_under_guard(Inst::new(Op::MEMBAR).with_mods([kind, reach]), inst);
         if scope != Scope::Cta {
             self.emit_under_guard(Inst::new(Op::ERRBAR), inst);
-            if self.target.sm() >= 90 {
+            if self.target.has_clusters() {
                 self.emit_under_guard(Inst::new(Op::CGAERRBAR), inst);
             }
         }

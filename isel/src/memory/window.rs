@@ -1,14 +1,13 @@
 //! Addresses of symbols, and the windows through which generic addresses reach the other spaces.
 
 use ir::{Cond, Sign, Space, Symbol, Value};
-use sass::{File, Inst, Kind, Mod, Op, Operand, Place, Reference, Reg, SpecialReg, Target};
+use sass::{File, Inst, Kind, Mod, Op, Operand, ParamWindow, Place, Reference, Reg, SpecialReg};
 
 use crate::lut::{A, B};
 use crate::operands::srcs;
 use crate::selector::Selector;
 use crate::word::Word;
 
-const SHARED_WINDOW_OFFSET: u32 = 0x18;
 /// Each cache policy takes two uniform registers for as long as it may be needed.
 const MAX_POLICIES: usize = 4;
 
@@ -47,20 +46,21 @@ impl Selector<'_> {
         pair.into()
     }
 
-    /// From sm_80 to sm_89 a bit tells a policy from the default descriptor.
+    /// On some targets a bit tells a policy from the default descriptor.
     pub(crate) fn policy_mod(&self, descriptor: &Operand) -> Option<Mod> {
         let mut policies = self.once.descriptors.iter().filter(|(policy, _)| policy.is_some());
-        (self.target.sm() < 90 && policies.any(|(_, pair)| pair[..] == descriptor.regs[..]))
-            .then_some(Mod::EXPLICIT_DESC)
+        (self.target.marks_explicit_descriptors()
+            && policies.any(|(_, pair)| pair[..] == descriptor.regs[..]))
+        .then_some(Mod::EXPLICIT_DESC)
     }
 
     pub(crate) fn read_special(&mut self, special: SpecialReg) -> Word {
         self.compute(Op::S2R, &[], srcs![Kind::Special(special)]).into()
     }
 
-    /// The address of the block's own shared memory; on sm_90 its top byte is the rank in the cluster.
+    /// The address of the block's own shared memory; in a cluster its top byte is the rank.
     pub(crate) fn shared_window_low(&mut self) -> Word {
-        if self.target.sm() < 90 {
+        if !self.target.has_clusters() {
             return Word::ZERO;
         }
         let low = self.once.shared_window_low.unwrap_or_else(|| {
@@ -105,18 +105,21 @@ impl Selector<'_> {
 
     /// The generic address of the start of a space.
     fn window(&mut self, space: Space) -> [Word; 2] {
-        let hopper = self.target.sm() >= 90;
         match space {
             Space::Generic | Space::Global => [Word::ZERO; 2],
-            Space::Shared | Space::SharedCluster if hopper => [Word::ZERO, self.shared_window_high()],
-            Space::Shared | Space::SharedCluster => Word::driver_pair(SHARED_WINDOW_OFFSET),
-            Space::Local => Word::driver_pair(Target::LOCAL_WINDOW_OFFSET),
-            Space::Const => Word::driver_pair(if hopper { 0xd0 } else { 0x50 }),
-            Space::Param if hopper => Word::driver_pair(0x198),
-            Space::Param => {
-                let base = [Word::Imm(self.context.placement.param_base), Word::ZERO];
-                self.sum_of_two(Word::driver_pair(0x40), (base, false))
-            }
+            Space::Shared | Space::SharedCluster => match self.target.shared_window_offset() {
+                Some(offset) => Word::driver_pair(offset),
+                None => [Word::ZERO, self.shared_window_high()],
+            },
+            Space::Local => Word::driver_pair(self.target.local_window_offset()),
+            Space::Const => Word::driver_pair(self.target.const_window_offset()),
+            Space::Param => match self.target.param_window() {
+                ParamWindow::OfParams(offset) => Word::driver_pair(offset),
+                ParamWindow::OfBank(offset) => {
+                    let base = [Word::Imm(self.context.placement.param_base), Word::ZERO];
+                    self.sum_of_two(Word::driver_pair(offset), (base, false))
+                }
+            },
         }
     }
 

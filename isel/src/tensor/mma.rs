@@ -15,8 +15,8 @@ pub(super) fn is_by_quads(mma: &Mma) -> bool {
 }
 
 pub(super) fn is_native(mma: &Mma, target: Target) -> bool {
-    let left_hopper = matches!(mma.a, Element::E4m3 | Element::E5m2) || mma.a.bits() == 4 || mma.is_xor;
-    !(is_by_quads(mma) || (left_hopper && target.sm() >= 90))
+    let is_narrow = matches!(mma.a, Element::E4m3 | Element::E5m2) || mma.a.bits() == 4 || mma.is_xor;
+    !(is_by_quads(mma) || (is_narrow && !target.has_narrow_mma()))
 }
 
 fn element_mod(element: Element) -> Option<Mod> {

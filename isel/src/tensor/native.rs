@@ -33,8 +33,8 @@ impl Selector<'_> {
     }
 
     fn mma_modifiers(&self, mma: &Mma) -> Option<(Op, Mods)> {
-        let is_hopper_double = mma.a == Element::F64 && self.target.sm() >= 90;
-        let shape = match (mma.rows, mma.depth, is_hopper_double) {
+        let is_large_double = mma.a == Element::F64 && self.target.has_large_double_mma();
+        let shape = match (mma.rows, mma.depth, is_large_double) {
             (8, 4, true) => Mod::D8x8x4,
             (16, 4, true) => Mod::D16x8x4,
             (16, 8 | 16, true) => Mod::D16x8x8,

@@ -6,7 +6,7 @@
 use ir::intrinsic::{Element, Mma, Wgmma};
 use ir::ssa::{Edge, Terminator};
 use ir::{Intrinsic, Value};
-use sass::{File, Flags, Inst, Mod, Mods, Op, Operand, Reg, Regs};
+use sass::{Family, File, Flags, Inst, Mod, Mods, Op, Operand, Reg, Regs};
 
 use super::mma::shared_modifiers;
 use crate::lut;
@@ -35,7 +35,7 @@ impl Selector<'_> {
 
     /// A group ends with a marked MMA. If its last one is out of reach, an empty one carries the mark.
     fn commit_mmas(&mut self) {
-        let is_mma = |inst: &Inst| matches!(inst.op, Op::HGMMA | Op::IGMMA | Op::QGMMA | Op::BGMMA);
+        let is_mma = |inst: &Inst| inst.op.is(Family::WARPGROUP_MMA);
         let last = self.insts.iter_mut().rfind(|inst| is_mma(inst) || inst.op == Op::WARPGROUP_DEPBAR);
         if let Some(mma) = last.filter(|inst| is_mma(inst) && !inst.has(Mod::GSB0)) {
             return mma.mods.push(Mod::GSB0);

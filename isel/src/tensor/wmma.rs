@@ -54,7 +54,7 @@ impl Expander<'_, '_> {
 
     fn is_swapped(&self, rows: u32, columns: u32, is_integer: bool) -> bool {
         // Turing's integer MMA has only eight rows to begin with.
-        rows < columns && !(is_integer && self.target.sm() == 75)
+        rows < columns && (!is_integer || self.target.has_full_size_mma())
     }
 
     pub(super) fn multiply_fragments(&mut self, mut whole: Mma, operands: Operands) -> Vec<Value> {
@@ -66,11 +66,11 @@ impl Expander<'_, '_> {
         // Mixed types are summed as singles.
         let sum_type = if whole.c == whole.d { whole.d } else { Element::F32 };
         let addends = if whole.c == sum_type { c.to_vec() } else { self.widen_halves(c) };
-        let is_turing = self.target.sm() == 75;
+        let is_small = !self.target.has_full_size_mma();
         let step = Mma {
-            rows: if is_turing && sum_type == Element::S32 { 8 } else { whole.rows.min(16) },
+            rows: if is_small && sum_type == Element::S32 { 8 } else { whole.rows.min(16) },
             columns: 8,
-            depth: if is_turing || whole.a == Element::Tf32 { per_tile_row(whole.a) } else { whole.depth },
+            depth: if is_small || whole.a == Element::Tf32 { per_tile_row(whole.a) } else { whole.depth },
             d: sum_type,
             c: sum_type,
             ..whole

@@ -5,7 +5,7 @@
 
 use ir::Value;
 use ir::ssa::{Edge, Terminator};
-use sass::{File, Inst, Mod, Op, Operand, Reg};
+use sass::{Family, File, Inst, Mod, Op, Operand, Reg, Src};
 
 use crate::lut::{A, B};
 use crate::operands::{build, srcs};
@@ -15,7 +15,7 @@ use crate::word::Word;
 impl Selector<'_> {
     /// The handle, if it is to be in a general register.
     pub(super) fn general_handle(&self, handle: Value) -> Option<Word> {
-        (self.target.sm() < 90).then(|| self.word(handle))
+        (!self.target.has_uniform_texture_handles()).then(|| self.word(handle))
     }
 
     /// Coordinates in registers. An undefined word alone would become RZ, which the hardware does not take.
@@ -80,13 +80,13 @@ impl Selector<'_> {
         let mut transfer = build(Op::R2UR, &[], &srcs![uniform], &srcs![handle]);
         transfer.set_guard(among.map(|lanes| guard_of(lanes.into())));
         self.emit(transfer);
-        if matches!(inst.op, Op::SULD | Op::SUST | Op::SURED) {
-            inst.set_src(1, Operand::from(uniform).borrowed());
+        if inst.op.is(Family::SURFACE) {
+            inst.set_src(Src::Handle, Operand::from(uniform).borrowed());
         } else {
             // The second word would name a separate sampler.
             let (zero, sampler) = (self.virtual_reg(Word::ZERO), self.fresh(File::Uniform));
             self.op(Op::R2UR, &[], &srcs![sampler], srcs![zero]);
-            inst.set_src(2, Operand::from([uniform, sampler]).borrowed());
+            inst.set_src(Src::Handle, Operand::from([uniform, sampler]).borrowed());
         }
         uniform
     }

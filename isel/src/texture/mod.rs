@@ -156,7 +156,7 @@ impl Selector<'_> {
             second =
                 [fetch.handle, level, offsets, fetch.depth, fetch.sample].into_iter().flatten().collect();
             // `.SCR` shares up to four words evenly between the two operands.
-            if self.target.sm() < 90 && first.len() + second.len() <= 4 {
+            if self.target.has_split_texture_operands() && first.len() + second.len() <= 4 {
                 machine.mods.push(Mod::SCR);
                 first.append(&mut second);
                 second = first.split_off(first.len().div_ceil(2));
@@ -197,7 +197,7 @@ impl Selector<'_> {
         let used =
             texels.iter().enumerate().map(|(channel, &texel)| u32::from(self.is_used(texel)) << channel);
         let mask = if halves { 0xf } else { used.sum::<u32>().max(1) };
-        let packs = halves && self.target.sm() < 90;
+        let packs = halves && self.target.packs_half_texels();
         if packs {
             machine = machine.with_mods([Mod::F16, Mod::RN]);
         }

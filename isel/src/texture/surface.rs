@@ -1,7 +1,7 @@
 //! `suld`, `sust` and `sured`.
 
 use ir::intrinsic::{DataType, Geometry, OutOfRange, Reduction, Surface, SurfaceOp};
-use ir::{CacheOp, Value};
+use ir::{CacheOp, Scope, Value};
 use sass::{File, Mod, Mods, Op, Operand, Reg};
 
 use super::geometry_mod;
@@ -81,11 +81,8 @@ impl Selector<'_> {
             (_, 8) => Some(Mod::B64),
             _ => Some(Mod::B128),
         };
-        let scope = match self.target.sm() {
-            _ if op == Op::SURED || matches!(form.cache, CacheOp::Cg | CacheOp::Cv | CacheOp::Wt) => Mod::SYS,
-            75 => Mod::CTA,
-            _ => Mod::SM,
-        };
+        let is_uncached = op == Op::SURED || matches!(form.cache, CacheOp::Cg | CacheOp::Cv | CacheOp::Wt);
+        let scope = self.scope_mod(if is_uncached { Scope::System } else { Scope::Cta });
         let reduction =
             if let SurfaceOp::Reduce(reduction) = form.op { Some(reduction_mod(reduction)) } else { None };
         let out_of_range = match form.out_of_range {

@@ -1,6 +1,6 @@
-//! Keeps the constants that loops read most in uniform registers, on sm_90.
+//! Keeps the constants that loops read most in uniform registers, where the target prefers that.
 //!
-//! That chip takes a constant as an operand, although ptxas never gives it one. In a loop a uniform register is
+//! sm_90 takes a constant as an operand, although ptxas never gives it one. In a loop a uniform register is
 //! a little faster.
 
 use ir::Block;

@@ -12,7 +12,7 @@ pub(crate) mod rivals;
 
 use cranelift_entity::EntityRef;
 use ir::ssa::{Cfg, Dominators, Loops, Pressure, SsaValue};
-use sass::{File, Function, Inst, Kind, Op, Reg, SpecialReg};
+use sass::{File, Function, Inst, Kind, Op, Reg, SpecialReg, Src};
 
 use crate::convergence::Lanes;
 pub(crate) use constants::load_constants;
@@ -118,7 +118,8 @@ fn uniform_source(inst: &Inst, is_available: impl Fn(Reg) -> bool) -> Option<usi
         return None;
     }
     (0..inst.src_count().min(3)).rev().find(|&index| {
-        let fits = inst.op.info().srcs[index] == sass::Role::B && (inst.op, index) != (SHF, 2);
+        let fits = inst.op.info().srcs[index] == sass::Role::B
+            && inst.op.position_of(Src::High).filter(|_| inst.op == SHF) != Some(index);
         matches!(inst.src(index).regs, &[reg] if reg.file() == File::General && is_available(reg))
             && (fits || crate::operands::commutes_with_second(inst, index))
     })
