@@ -6,9 +6,9 @@ use sass::occupancy::Steps;
 use sass::roles::has_roles;
 use sass::{File, Function, Inst, Op, Reg};
 
-use crate::peaks::{Peaks, peaks};
+use crate::pressure::{Peaks, peaks};
 use crate::uniform::{self, Facts};
-use crate::{Context, lift, moves, recompute};
+use crate::{Context, moves, rematerialise, speculate};
 
 pub type Pass = fn(&mut Function, &mut Notes, &Context<'_>);
 
@@ -26,7 +26,7 @@ enum Promotion {
     Safe,
     /// These blocks write uniform registers while the warp is divergent, so promotion may have to be undone.
     Tentative {
-        rivals: Vec<Block>,
+        writers: Vec<Block>,
         original: Box<Function>,
     },
     Undone,
@@ -82,10 +82,10 @@ pub fn make_moves_real(function: &mut Function, _: &mut Notes, _: &Context<'_>) 
 
 /// Moves values to the uniform registers. [`confirm_uniform`] must follow.
 pub fn promote_uniform(function: &mut Function, notes: &mut Notes, _: &Context<'_>) {
-    let Some(rivals) = uniform::rivals::find(function, &notes.facts) else { return };
-    notes.promotion = match rivals.is_empty() {
+    let Some(writers) = uniform::divergent_writes::find(function, &notes.facts) else { return };
+    notes.promotion = match writers.is_empty() {
         true => Promotion::Safe,
-        false => Promotion::Tentative { rivals, original: Box::new(function.clone()) },
+        false => Promotion::Tentative { writers, original: Box::new(function.clone()) },
     };
     uniform::promote(function, &notes.facts);
 }
@@ -93,7 +93,7 @@ pub fn promote_uniform(function: &mut Function, notes: &mut Notes, _: &Context<'
 /// Frees registers where they are dear, by computing cheap values again.
 pub fn rematerialise(function: &mut Function, notes: &mut Notes, context: &Context<'_>) {
     let cfg = Cfg::new(&function.body);
-    let peaks = recompute::run(function, &cfg, notes.steps(context), context);
+    let peaks = rematerialise::run(function, &cfg, notes.steps(context), context);
     notes.pressure = Some((cfg, peaks));
 }
 
@@ -107,7 +107,7 @@ pub fn speculate(function: &mut Function, notes: &mut Notes, context: &Context<'
             let liveness = Liveness::new(&function.body, &cfg, function.virtuals.count());
             peaks(function, &cfg, &liveness, context)
         });
-        lift::run(function, &cfg, &peaks, notes.steps(context), context);
+        speculate::run(function, &cfg, &peaks, notes.steps(context), context);
     }
 }
 
@@ -120,9 +120,14 @@ pub fn confirm_uniform(function: &mut Function, notes: &mut Notes, context: &Con
     if context.target.prefers_uniform_constants() {
         uniform::load_constants(function);
     }
-    if let Promotion::Tentative { rivals, original } =
+    if let Promotion::Tentative { writers, original } =
         std::mem::replace(&mut notes.promotion, Promotion::Safe)
-        && !uniform::rivals::are_harmless(function, &notes.facts, &rivals, original.virtuals.count())
+        && !uniform::divergent_writes::are_harmless(
+            function,
+            &notes.facts,
+            &writers,
+            original.virtuals.count(),
+        )
     {
         (*function, notes.promotion) = (*original, Promotion::Undone);
     }

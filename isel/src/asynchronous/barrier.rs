@@ -82,13 +82,13 @@ impl Selector<'_> {
         if layout == MbarrierLayout::V1 {
             words[0] = self.add_words(words[0], Word::Imm(SECOND_LAYOUT));
         }
-        let (state, word) = (words.map(|word| self.wanted(word, &[count])), self.shared_word(address));
+        let (state, word) = (words.map(|word| self.uniform_word(word, &[count])), self.shared_word(address));
         let is_fenced = self.fenced_piece.replace(self.piece) == Some(self.piece);
         let fence = (!is_fenced).then(|| Inst::new(Op::FENCE).with_mods([Mod::VIEW, Mod::ASYNC, Mod::S]));
         self.for_each_lane(
             inst,
             Effect::Idempotent,
-            &[&[self.wanted(word, &[address])], &state],
+            &[&[self.uniform_word(word, &[address])], &state],
             |operands| {
                 let sources = [Operand::ABSENT, operands[0].clone(), Operand::ABSENT, operands[1].clone()];
                 fence
@@ -250,7 +250,7 @@ impl Selector<'_> {
             self.add_to_barrier(inst, 4, Word::Imm(u32::MAX), Reg::RZ);
         }
         let word = self.shared_word(address);
-        self.for_each_lane(inst, Effect::PerLane, &[&[self.wanted(word, &[address])]], |operands| {
+        self.for_each_lane(inst, Effect::PerLane, &[&[self.uniform_word(word, &[address])]], |operands| {
             vec![build(Op::ARRIVES, &mods, &[], &[Operand::ABSENT, operands[0].clone()])]
         });
     }

@@ -4,7 +4,7 @@ use ir::intrinsic::{BulkCopy, DataType, TensorMode};
 use ir::{Sign, Space, Value};
 use sass::{Inst, Mod, Mods, Op, Operand};
 
-use super::each_lane::{Effect, Wanted};
+use super::each_lane::{Effect, UniformWord};
 use crate::memory::reduction_mod;
 use crate::operands::build;
 use crate::selector::Selector;
@@ -35,7 +35,7 @@ fn element_mods(ty: DataType) -> &'static [Mod] {
 struct Copy {
     op: Op,
     mods: Mods,
-    operands: Vec<Vec<Wanted>>,
+    operands: Vec<Vec<UniformWord>>,
 }
 
 impl Selector<'_> {
@@ -49,16 +49,16 @@ impl Selector<'_> {
         };
         if let (Some(mask), Some(extra)) = (receivers, copy.operands.last_mut()) {
             copy.mods.push(Mod::MULTICAST);
-            let low = extra.pop().unwrap_or(Wanted { word: Word::ZERO, is_uniform: true });
+            let low = extra.pop().unwrap_or(UniformWord { word: Word::ZERO, is_uniform: true });
             let word = self.permute(low.word, Word::Imm(LOW_HALVES), self.word(mask));
-            extra.push(Wanted { word, is_uniform: low.is_uniform && self.convergence.is_uniform(mask) });
+            extra.push(UniformWord { word, is_uniform: low.is_uniform && self.convergence.is_uniform(mask) });
         }
         if let Some(scope) = bulk.scope {
             [Mod::STRONG, self.scope_mod(scope)].into_iter().for_each(|order| copy.mods.push(order));
         }
-        copy.operands.push(self.wanted_words(policy.as_slice()));
+        copy.operands.push(self.uniform_words(policy.as_slice()));
         let repeats = bulk.reduction.is_some() || bulk.signals_mbarrier;
-        let operands: Vec<&[Wanted]> = copy.operands.iter().map(Vec::as_slice).collect();
+        let operands: Vec<&[UniformWord]> = copy.operands.iter().map(Vec::as_slice).collect();
         let effect = if repeats { Effect::Counted } else { Effect::Idempotent };
         self.for_each_lane(inst, effect, &operands, |operands| {
             vec![build(copy.op, &copy.mods, &[], &operands)]
@@ -69,12 +69,12 @@ impl Selector<'_> {
         let mut size = |bytes: Value| {
             let units = self.shift_right(self.word(bytes), Word::Imm(SIZE_SHIFT), Sign::Unsigned);
             let units = self.mask(units, 0xffff);
-            vec![self.wanted(units, &[bytes])]
+            vec![self.uniform_word(units, &[bytes])]
         };
         let (to, from, bytes, barrier) = match *args {
             [from, bytes] if bulk.is_prefetch => {
                 let size = size(bytes);
-                let operands = vec![self.wanted_words(&[from]), size];
+                let operands = vec![self.uniform_words(&[from]), size];
                 return Copy { op: Op::UBLKPF, mods: [Mod::L2].into_iter().collect(), operands };
             }
             // The bytes to ignore lie in the same 16 as bytes that exist, so they are copied with the rest.
@@ -91,9 +91,9 @@ impl Selector<'_> {
             .chain(bulk.reduction.map(reduction_mod))
             .chain(bulk.ty.into_iter().flat_map(element_mods).copied())
             .collect();
-        let to = self.wanted_words(&[&[to], barrier.as_slice()].concat());
+        let to = self.uniform_words(&[&[to], barrier.as_slice()].concat());
         let op = if bulk.reduction.is_some() { Op::UBLKRED } else { Op::UBLKCP };
-        Copy { op, mods, operands: vec![to, self.wanted_words(&[from]), size] }
+        Copy { op, mods, operands: vec![to, self.uniform_words(&[from]), size] }
     }
 
     fn tensor_copy(&mut self, bulk: BulkCopy, mode: TensorMode, groups: &[&[Value]]) -> Copy {
@@ -116,25 +116,25 @@ impl Selector<'_> {
             .chain(bulk.reduction.map(reduction_mod));
         let extra = offsets.iter().map(|offsets| self.im2col_offsets(offsets)).collect();
         let operands =
-            vec![self.wanted_words(&[&shared, coordinates].concat()), self.wanted_words(map), extra];
+            vec![self.uniform_words(&[&shared, coordinates].concat()), self.uniform_words(map), extra];
         Copy { op, mods: mods.collect(), operands }
     }
 
     /// The offsets of `im2col` share 16 bits evenly.
-    fn im2col_offsets(&mut self, offsets: &[Value]) -> Wanted {
+    fn im2col_offsets(&mut self, offsets: &[Value]) -> UniformWord {
         let width = 16 / offsets.len().max(1) as u32;
         let packed = offsets.iter().zip(0..).fold(Word::ZERO, |packed, (&offset, place)| {
             let field = self.mask(self.word(offset), (1 << width) - 1);
             let field = self.shift_left(field, Word::Imm(place * width));
             self.add_words(packed, field)
         });
-        self.wanted(packed, offsets)
+        self.uniform_word(packed, offsets)
     }
 
     /// Fetches a tensor map into the copy unit's cache, or drops it from there. A flush tells when it is gone.
     pub(crate) fn tensor_map_cache(&mut self, inst: &ir::Inst, space: Space, action: Mod) {
         let address = self.generic_address(inst.args()[0], space);
-        let address = address.map(|word| self.wanted(word, &inst.args()[..1]));
+        let address = address.map(|word| self.uniform_word(word, &inst.args()[..1]));
         self.for_each_lane(inst, Effect::Idempotent, &[&address], |operands: Vec<Operand>| {
             let flush = (action == Mod::IV).then(|| Inst::new(Op::UTMACMDFLUSH));
             [build(Op::UTMACCTL, &[action], &[], &operands)].into_iter().chain(flush).collect()

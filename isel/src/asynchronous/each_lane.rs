@@ -28,24 +28,24 @@ pub(super) enum Effect {
 
 /// A word that is needed in a uniform register.
 #[derive(Clone, Copy)]
-pub(super) struct Wanted {
+pub(super) struct UniformWord {
     pub word: Word,
     pub is_uniform: bool,
 }
 
 impl Selector<'_> {
     /// `word` was computed from `inputs`.
-    pub(super) fn wanted(&self, word: Word, inputs: &[Value]) -> Wanted {
+    pub(super) fn uniform_word(&self, word: Word, inputs: &[Value]) -> UniformWord {
         let is_uniform =
             !matches!(word, Word::Reg(_)) || inputs.iter().all(|&input| self.convergence.is_uniform(input));
-        Wanted { word, is_uniform }
+        UniformWord { word, is_uniform }
     }
 
-    pub(super) fn wanted_words(&self, values: &[Value]) -> Vec<Wanted> {
+    pub(super) fn uniform_words(&self, values: &[Value]) -> Vec<UniformWord> {
         let words = values
             .iter()
             .flat_map(|&value| self.all_words(&[value]).into_iter().map(move |word| (word, value)));
-        words.map(|(word, value)| self.wanted(word, &[value])).collect()
+        words.map(|(word, value)| self.uniform_word(word, &[value])).collect()
     }
 
     /// Emits what `make` builds from one uniform tuple for each of `operands`.
@@ -53,11 +53,11 @@ impl Selector<'_> {
         &mut self,
         original: &ir::Inst,
         effect: Effect,
-        operands: &[&[Wanted]],
+        operands: &[&[UniformWord]],
         make: impl FnOnce(Vec<Operand>) -> Vec<Inst>,
     ) {
         let enabled = original.guard().map_or(Word::TRUE, |guard| self.word(guard));
-        let all_uniform = operands.iter().copied().flatten().all(|wanted| wanted.is_uniform);
+        let all_uniform = operands.iter().copied().flatten().all(|operand| operand.is_uniform);
         if all_uniform
             && (effect == Effect::PerLane || (effect == Effect::Idempotent && enabled == Word::TRUE))
         {
@@ -109,11 +109,11 @@ impl Selector<'_> {
         self.piece = after;
     }
 
-    fn lanes_that_differ(&mut self, operands: &[&[Wanted]], tuples: &[Operand]) -> Word {
+    fn lanes_that_differ(&mut self, operands: &[&[UniformWord]], tuples: &[Operand]) -> Word {
         let pairs = operands.iter().zip(tuples).flat_map(|(words, tuple)| words.iter().zip(&tuple.regs));
         let mut differs = Word::FALSE;
-        for (wanted, &chosen) in pairs.filter(|(wanted, _)| !wanted.is_uniform) {
-            differs = self.test(Op::ISETP, &[Mod::NE, Mod::OR], srcs![wanted.word, chosen, differs]).into();
+        for (operand, &chosen) in pairs.filter(|(operand, _)| !operand.is_uniform) {
+            differs = self.test(Op::ISETP, &[Mod::NE, Mod::OR], srcs![operand.word, chosen, differs]).into();
         }
         self.ballot(differs)
     }
@@ -135,15 +135,15 @@ impl Selector<'_> {
         Terminator::Branch(any, [taken, Edge::to(otherwise)])
     }
 
-    fn transfer(&mut self, operands: &[&[Wanted]], chosen_lane: Option<Guard>) -> Vec<Operand> {
+    fn transfer(&mut self, operands: &[&[UniformWord]], chosen_lane: Option<Guard>) -> Vec<Operand> {
         let mut tuples = Vec::new();
         for words in operands {
             let mut regs = Regs::new();
-            for wanted in *words {
+            for operand in *words {
                 let reg = self.fresh(File::Uniform);
-                let source = self.virtual_reg(wanted.word);
+                let source = self.virtual_reg(operand.word);
                 let mut copy = build(Op::R2UR, &[], &srcs![reg], &srcs![source]);
-                copy.set_guard(chosen_lane.filter(|_| !wanted.is_uniform));
+                copy.set_guard(chosen_lane.filter(|_| !operand.is_uniform));
                 self.emit(copy);
                 regs.push(reg);
             }

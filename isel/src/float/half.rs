@@ -14,7 +14,7 @@ pub(super) fn is_scalar(format: FloatFormat) -> bool {
     matches!(format, FloatFormat::F16 | FloatFormat::Bf16)
 }
 
-pub(super) fn is_brain(format: FloatFormat) -> bool {
+pub(super) fn is_bfloat(format: FloatFormat) -> bool {
     matches!(format, FloatFormat::Bf16 | FloatFormat::Bf16x2)
 }
 
@@ -24,7 +24,7 @@ impl Selector<'_> {
             _ if mode.rounding != Rounding::NearestEven => return None,
             // Before sm_90, `bf16` has only the fused operation.
             FloatOp::Add | FloatOp::Mul
-                if is_brain(mode.format) && !self.target.has_bf16_add_and_multiply() =>
+                if is_bfloat(mode.format) && !self.target.has_bf16_add_and_multiply() =>
             {
                 let [first, second] = [args[0], args[1]].map(|arg| self.float_source(arg, mode));
                 let ones = Operand::from(0x3f80_3f80);
@@ -46,7 +46,7 @@ impl Selector<'_> {
             FloatOp::Min | FloatOp::Max => self.extremum(Op::HMNMX2, op, mode, args),
             FloatOp::Exp2 | FloatOp::Tanh => {
                 let function = if op == FloatOp::Exp2 { Mod::EX2 } else { Mod::TANH };
-                let mods = [function, if is_brain(mode.format) { Mod::BF16 } else { Mod::F16 }];
+                let mods = [function, if is_bfloat(mode.format) { Mod::BF16 } else { Mod::F16 }];
                 let source = self.reg(self.word(args[0]));
                 let low = self.compute(Op::MUFU, &mods, srcs![source]);
                 if is_scalar(mode.format) {
@@ -73,7 +73,7 @@ impl Selector<'_> {
 
     /// Applies the modifiers of `source` and the flags of `mode`, and nothing else.
     pub(super) fn half_identity(&mut self, source: Operand, mode: FloatMode) -> Reg {
-        if is_brain(mode.format) {
+        if is_bfloat(mode.format) {
             let zero = Operand::from(Reg::RZ).toggled(Flags::H0_H0);
             self.compute(Op::HFMA2, &modifiers(mode), [minus_zero_pair(), zero, source])
         } else {

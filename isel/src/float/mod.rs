@@ -204,7 +204,7 @@ fn modifiers(mode: FloatMode) -> Mods {
         (FloatFlags::NAN, Mod::NAN),
         (FloatFlags::XOR_SIGN, Mod::XORSIGN),
     ];
-    let format = half::is_brain(mode.format).then_some(Mod::BF16_V2);
+    let format = half::is_bfloat(mode.format).then_some(Mod::BF16_V2);
     let flags =
         FLAGS.into_iter().filter(|&(flag, _)| mode.flags.contains(flag)).map(|(_, modifier)| modifier);
     format.into_iter().chain(flags).chain(rounding_modifier(mode.rounding)).collect()

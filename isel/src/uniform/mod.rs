@@ -6,9 +6,9 @@
 mod addresses;
 mod candidates;
 mod constants;
+pub(crate) mod divergent_writes;
 mod plan;
 mod rewrite;
-pub(crate) mod rivals;
 
 use cranelift_entity::EntityRef;
 use ir::ssa::{Cfg, Dominators, Loops, Pressure, SsaValue};
@@ -50,7 +50,7 @@ pub(crate) fn promote(function: &mut Function, facts: &Facts) {
             return;
         }
         let weight = |reg: Reg| {
-            u32::from(reg.file() == File::Uniform || (reg.file() == File::General && plan.has_twin(reg)))
+            u32::from(reg.file() == File::Uniform || (reg.file() == File::General && plan.is_promoted(reg)))
         };
         let fits = || {
             Pressure::new(&function.body, &loops, function.virtuals.count(), weight).of_function()

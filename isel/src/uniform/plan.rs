@@ -38,8 +38,8 @@ pub(super) struct Plan<'a> {
     goal: Goal,
 }
 
-/// Whether a general register in this position has to be replaced by its uniform twin.
-pub(super) fn requires_twin(inst: &Inst, index: usize, levels: &Levels) -> bool {
+/// Whether a general register in this position has to be replaced by its uniform copy.
+pub(super) fn requires_uniform(inst: &Inst, index: usize, levels: &Levels) -> bool {
     let source = inst.src(index);
     let needs_uniform = inst.op == Op::R2UR || inst.op.info().srcs.get(index) == Some(&Role::U);
     needs_uniform
@@ -82,13 +82,13 @@ impl<'a> Plan<'a> {
     }
 
     /// Whether the value will be in a uniform register.
-    pub fn has_twin(&self, reg: Reg) -> bool {
+    pub fn is_promoted(&self, reg: Reg) -> bool {
         self.wants(reg).contains(Wants::PROMOTED)
     }
 
     /// Whether uniform instructions compute it.
     pub fn is_computed_uniformly(&self, reg: Reg) -> bool {
-        self.has_twin(reg) && self.levels.of(reg) >= Level::Derived
+        self.is_promoted(reg) && self.levels.of(reg) >= Level::Derived
     }
 
     fn is_wanted(&self, regs: &[Reg]) -> bool {
@@ -147,7 +147,7 @@ impl<'a> Plan<'a> {
             for &reg in source.regs {
                 let is_far = in_loop || reg.index().is_some_and(|index| self.homes[index] != block);
                 match () {
-                    _ if requires_twin(inst, index, self.levels) => self.add(reg, Wants::UNIFORM),
+                    _ if requires_uniform(inst, index, self.levels) => self.add(reg, Wants::UNIFORM),
                     _ if direct == Some(index) => {
                         self.add(reg, if is_far { Wants::PAYS } else { Wants::empty() })
                     }

@@ -1,10 +1,10 @@
-//! Carries out a plan. Every promoted value gets a uniform twin and a copy back to its general register;
+//! Carries out a plan. Every promoted value gets a uniform copy and a copy back to its general register;
 //! the copies that nothing reads are then removed as dead code.
 
 use ir::ssa::{Cfg, SsaValue, remove_dead_code};
 use sass::{File, Function, Inst, Kind, Mod, Op, Operand, OperandRef, Reg, Regs, Role, VirtualRegs};
 
-use super::plan::{Plan, requires_twin};
+use super::plan::{Plan, requires_uniform};
 use super::{uniform_op, uniform_source};
 use crate::operands::{build, commute, is_wide, separate_negations, srcs};
 use crate::{lut, word::Word};
@@ -12,7 +12,7 @@ use crate::{lut, word::Word};
 struct Rewriter<'a> {
     plan: &'a Plan<'a>,
     virtuals: &'a mut VirtualRegs,
-    twins: Vec<Option<Reg>>,
+    uniform_copies: Vec<Option<Reg>>,
     insts: Vec<Inst>,
     /// The allocator can undo a coalesced `COPY` only where the warp is converged; elsewhere this is `UMOV`.
     copy: Op,
@@ -23,11 +23,11 @@ struct Rewriter<'a> {
 const REMEMBERED_CONSTANTS: usize = 6;
 
 pub(super) fn apply(function: &mut Function, plan: &Plan<'_>, cfg: &Cfg) {
-    let twins = vec![None; function.virtuals.count()];
+    let uniform_copies = vec![None; function.virtuals.count()];
     let mut rewriter = Rewriter {
         plan,
         virtuals: &mut function.virtuals,
-        twins,
+        uniform_copies,
         insts: Vec::new(),
         copy: Op::COPY,
         loaded: Vec::new(),
@@ -38,7 +38,7 @@ pub(super) fn apply(function: &mut Function, plan: &Plan<'_>, cfg: &Cfg) {
         for edge in terminator.edges_mut() {
             for (arg, &param) in edge.args.iter_mut().zip(&function.body[edge.target].params) {
                 if plan.is_computed_uniformly(param) {
-                    *arg = rewriter.twin(*arg);
+                    *arg = rewriter.uniform_copy(*arg);
                 }
             }
         }
@@ -54,7 +54,7 @@ pub(super) fn apply(function: &mut Function, plan: &Plan<'_>, cfg: &Cfg) {
         for param in &mut data.params {
             rewriter.bridge(*param, data.end_pos);
             if plan.is_computed_uniformly(*param) {
-                *param = rewriter.twin(*param);
+                *param = rewriter.uniform_copy(*param);
             }
         }
         insts.for_each(|inst| rewriter.rewrite(inst));
@@ -64,42 +64,42 @@ pub(super) fn apply(function: &mut Function, plan: &Plan<'_>, cfg: &Cfg) {
 }
 
 impl Rewriter<'_> {
-    fn twin(&mut self, reg: Reg) -> Reg {
+    fn uniform_copy(&mut self, reg: Reg) -> Reg {
         let file = if reg.file().is_predicate() { File::UniformPredicate } else { File::Uniform };
         match reg.index() {
             _ if reg.file().is_uniform() => reg,
-            Some(index) => *self.twins[index].get_or_insert_with(|| self.virtuals.fresh(file)),
+            Some(index) => *self.uniform_copies[index].get_or_insert_with(|| self.virtuals.fresh(file)),
             None => Reg::constant(file),
         }
     }
 
-    fn twins_of(&mut self, operand: OperandRef<'_>) -> Operand {
-        Operand { regs: operand.regs.iter().map(|&reg| self.twin(reg)).collect(), ..operand.owned() }
+    fn uniform_copies_of(&mut self, operand: OperandRef<'_>) -> Operand {
+        Operand { regs: operand.regs.iter().map(|&reg| self.uniform_copy(reg)).collect(), ..operand.owned() }
     }
 
-    /// After the definition of a value that has a twin, sets whichever of the two was not written.
+    /// After the definition of a value that is promoted, sets whichever of the two was not written.
     fn bridge(&mut self, reg: Reg, pos: ir::Pos) {
-        if !self.plan.has_twin(reg) {
+        if !self.plan.is_promoted(reg) {
             return;
         }
-        let twin = self.twin(reg);
+        let uniform_copy = self.uniform_copy(reg);
         let copy = if !self.plan.is_computed_uniformly(reg) {
-            build(Op::R2UR, &[], &srcs![twin], &srcs![reg])
+            build(Op::R2UR, &[], &srcs![uniform_copy], &srcs![reg])
         } else if reg.file() == File::General {
-            build(Op::MOV, &[], &srcs![reg], &srcs![twin])
+            build(Op::MOV, &[], &srcs![reg], &srcs![uniform_copy])
         } else {
             build(
                 Op::PLOP3,
                 &[Mod::LUT],
                 &srcs![reg, Reg::PT],
-                &srcs![Word::TRUE, Word::TRUE, twin, u32::from(lut::A & lut::B & lut::C), 0],
+                &srcs![Word::TRUE, Word::TRUE, uniform_copy, u32::from(lut::A & lut::B & lut::C), 0],
             )
         };
         self.insts.push(copy.at(pos));
     }
 
     fn rewrite(&mut self, mut inst: Inst) {
-        let defs: Regs = inst.defs().iter().copied().filter(|&def| self.plan.has_twin(def)).collect();
+        let defs: Regs = inst.defs().iter().copied().filter(|&def| self.plan.is_promoted(def)).collect();
         let pos = inst.pos;
         match uniform_op(&inst).filter(|_| defs.iter().any(|&def| self.plan.is_computed_uniformly(def))) {
             Some(op) => inst = self.uniform_version(&inst, op),
@@ -110,13 +110,13 @@ impl Rewriter<'_> {
     }
 
     fn read_twins(&mut self, inst: &mut Inst) {
-        if !inst.uses().iter().any(|&reg| self.plan.has_twin(reg)) {
+        if !inst.uses().iter().any(|&reg| self.plan.is_promoted(reg)) {
             return;
         }
         for index in 0..inst.src_count() {
-            if requires_twin(inst, index, self.plan.levels) {
-                let twins = self.twins_of(inst.src(index));
-                inst.set_src(index, twins.borrowed());
+            if requires_uniform(inst, index, self.plan.levels) {
+                let uniform_copies = self.uniform_copies_of(inst.src(index));
+                inst.set_src(index, uniform_copies.borrowed());
                 if inst.op == Op::R2UR {
                     inst.op = self.copy;
                     inst.set_guard(None);
@@ -125,7 +125,7 @@ impl Rewriter<'_> {
         }
         let is_native =
             |reg: Reg| reg.is_virtual() && self.plan.levels.of(reg) == super::candidates::Level::Native;
-        let chosen = uniform_source(inst, |reg| is_native(reg) && self.plan.has_twin(reg));
+        let chosen = uniform_source(inst, |reg| is_native(reg) && self.plan.is_promoted(reg));
         if let Some(mut index) =
             chosen.or_else(|| uniform_source(inst, |reg| self.plan.is_computed_uniformly(reg)))
         {
@@ -133,8 +133,8 @@ impl Rewriter<'_> {
                 commute(inst, index);
                 index = 1;
             }
-            let twin = self.twins_of(inst.src(index));
-            inst.set_src(index, twin.borrowed());
+            let uniform_copy = self.uniform_copies_of(inst.src(index));
+            inst.set_src(index, uniform_copy.borrowed());
             separate_negations(inst);
         }
     }
@@ -142,7 +142,7 @@ impl Rewriter<'_> {
     fn uniform_version(&mut self, inst: &Inst, op: Op) -> Inst {
         let mut uniform = Inst::new(op).with_mods(inst.mods.iter().copied()).at(inst.pos);
         for dst in inst.dsts() {
-            uniform.push_dst(self.twins_of(dst).borrowed());
+            uniform.push_dst(self.uniform_copies_of(dst).borrowed());
         }
         for (index, source) in inst.srcs().enumerate() {
             let source = match (source.kind, op.info().srcs[index]) {
@@ -151,7 +151,7 @@ impl Rewriter<'_> {
                     flags: source.flags,
                     regs: self.load(source.kind, is_wide(inst, index), inst.pos),
                 },
-                _ => self.twins_of(source),
+                _ => self.uniform_copies_of(source),
             };
             uniform.push_src(source.borrowed());
         }

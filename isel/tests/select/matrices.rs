@@ -8,7 +8,7 @@ const FENCE: &str = "wgmma.fence.sync.aligned;";
 const COMMIT: &str = "wgmma.commit_group.sync.aligned;";
 const WAIT: &str = "wgmma.wait_group.sync.aligned 0;";
 
-fn product(accumulates: &str) -> String {
+fn mma(accumulates: &str) -> String {
     format!(
         "wgmma.mma_async.sync.aligned.m64n8k16.f16.f16.f16 {{%a, %b}}, %P, %P, {accumulates}, 1, 1, 0, 0;"
     )
@@ -20,31 +20,31 @@ fn selected(op: Op, body: &str) -> Vec<Inst> {
 }
 
 fn marks(body: &str) -> Vec<bool> {
-    selected(Op::HGMMA, body).iter().map(|product| product.has(Mod::GSB0)).collect()
+    selected(Op::HGMMA, body).iter().map(|mma| mma.has(Mod::GSB0)).collect()
 }
 
 #[test]
-fn the_last_product_of_a_group_carries_its_mark() {
-    let product = product("1");
-    assert_eq!(marks(&format!("{FENCE} {product} {product} {COMMIT} {WAIT}")), [false, true]);
+fn the_last_mma_of_a_group_carries_its_mark() {
+    let mma = mma("1");
+    assert_eq!(marks(&format!("{FENCE} {mma} {mma} {COMMIT} {WAIT}")), [false, true]);
 }
 
 #[test]
-fn an_empty_product_ends_a_group_whose_last_is_out_of_reach() {
-    let product = product("1");
-    assert_eq!(marks(&format!("{FENCE} {product} {COMMIT} {COMMIT} {WAIT}")), [true, true]);
-    assert_eq!(marks(&format!("{FENCE} {product} {WAIT} {COMMIT} {WAIT}")), [false, true]);
+fn an_empty_mma_ends_a_group_whose_last_is_out_of_reach() {
+    let mma = mma("1");
+    assert_eq!(marks(&format!("{FENCE} {mma} {COMMIT} {COMMIT} {WAIT}")), [true, true]);
+    assert_eq!(marks(&format!("{FENCE} {mma} {WAIT} {COMMIT} {WAIT}")), [false, true]);
 }
 
 #[test]
 fn an_accumulator_is_tied_only_if_it_is_read() {
-    let products = selected(Op::HGMMA, &format!("{FENCE} {} {} {COMMIT} {WAIT}", product("0"), product("1")));
-    assert_eq!((products[0].src(2).reg(), products[0].kept()), (Some(Reg::RZ), &[][..]));
-    assert_eq!(products[1].kept(), products[0].defs());
+    let mmas = selected(Op::HGMMA, &format!("{FENCE} {} {} {COMMIT} {WAIT}", mma("0"), mma("1")));
+    assert_eq!((mmas[0].src(sass::Src::Accumulator).reg(), mmas[0].kept()), (Some(Reg::RZ), &[][..]));
+    assert_eq!(mmas[1].kept(), mmas[0].defs());
 }
 
 #[test]
-fn the_deepest_product_of_doubles_needs_no_tuple_of_sixteen() {
+fn the_deepest_mma_of_doubles_needs_no_tuple_of_sixteen() {
     let [a, b] = [8, 4].map(|count| vec!["%P"; count].join(", "));
     let body = format!(
         ".reg .f64 %d<4>; mma.sync.aligned.m16n8k16.row.col.f64.f64.f64.f64 {{%d0, %d1, %d2, %d3}}, {{{a}}}, {{{b}}}, {{{b}}};
@@ -52,5 +52,5 @@ fn the_deepest_product_of_doubles_needs_no_tuple_of_sixteen() {
     );
     let halves = selected(Op::DMMA, &body);
     assert!(halves.iter().all(|half| half.has(Mod::D16x8x8)));
-    assert_eq!(halves[1].src(2).regs, halves[0].defs());
+    assert_eq!(halves[1].src(sass::Src::Accumulator).regs, halves[0].defs());
 }

@@ -2,7 +2,7 @@
 
 use crate::isa::{Form, Type};
 
-/// The number and the type of the registers of operand `role`: `A` to `D` of a product, `F` of `wmma.load` and
+/// The number and the type of the registers of operand `role`: `A` to `D` of an MMA, `F` of `wmma.load` and
 /// `wmma.store`, `X` of `ldmatrix` and `stmatrix`.
 pub(super) fn fragment(form: &Form, role: char) -> (u32, Type) {
     let role = match role {
@@ -30,7 +30,7 @@ pub(super) fn fragment(form: &Form, role: char) -> (u32, Type) {
     let threads = match form.opcode() {
         "wgmma" => 128,
         "wmma" if matches!(role, 'A' | 'B') && bits == 16 && !form.has("bf16") => return (8, Type::B32),
-        // A warp does four such products at once.
+        // A warp does four such MMAs at once.
         "mma" if form.has("m8n8k4") && bits < 64 => 8,
         _ => 32,
     };

@@ -1,4 +1,4 @@
-//! Chooses the values to compute again, and keeps count of what that costs and frees.
+//! Chooses the values to rematerialise, and keeps count of what that costs and frees.
 //!
 //! A value can be chosen if a few cheap instructions lead to it from values that are live anyway, or that enough
 //! others of its kind share. Later values go first, so a chain of them unravels from its end.
@@ -10,7 +10,7 @@ use rustc_hash::FxHashSet;
 use sass::{File, Function, Op, Reg};
 use smallvec::{SmallVec, smallvec};
 
-use super::recipes::Recipes;
+use super::candidates::Candidates;
 
 /// The most instructions that one value may add to a block.
 const MAX_CONE: usize = 6;
@@ -21,18 +21,18 @@ const FAMILY: u8 = 6;
 
 type Blocks = SmallVec<[Block; 4]>;
 
-/// One result of a recipe.
+/// One result of a candidate.
 #[derive(Clone, Default)]
 struct Value {
     /// The blocks that read it, its own apart.
     readers: Blocks,
     /// The crowded blocks in which it takes a register without being made there.
     burdened: Blocks,
-    is_recomputed: bool,
+    is_rematerialised: bool,
     is_chosen: bool,
 }
 
-/// What it takes to compute a value again.
+/// What it takes to rematerialise a value.
 #[derive(Default)]
 struct Cone {
     /// Each is made again along with its reader; the value itself is first.
@@ -46,15 +46,15 @@ pub(super) struct Checkpoint(usize);
 
 pub(super) struct Plan<'a> {
     function: &'a Function,
-    recipes: &'a Recipes,
+    candidates: &'a Candidates,
     loops: &'a Loops,
     liveness: &'a Liveness<Reg>,
     original_peaks: Vec<u32>,
     peaks: Vec<u32>,
-    /// Where each recipe's results start in `values`.
+    /// Where each candidate's results start in `values`.
     starts: Vec<u32>,
     values: Vec<Value>,
-    /// By recipe: the blocks that repeat it.
+    /// By candidate: the blocks that repeat it.
     repeated_in: Vec<Blocks>,
     /// By register: its shares among the values that leave their blocks, and among those that do not.
     families: Vec<[u8; 2]>,
@@ -62,7 +62,7 @@ pub(super) struct Plan<'a> {
     extended: FxHashSet<(Reg, Block)>,
     /// The values that burden some block, cheapest first.
     queue: Vec<Reg>,
-    recomputed: Vec<Reg>,
+    rematerialised: Vec<Reg>,
     cost: f32,
 }
 
@@ -70,29 +70,29 @@ impl<'a> Plan<'a> {
     /// Blocks whose peak is at most `idle` need no relief.
     pub fn new(
         function: &'a Function,
-        recipes: &'a Recipes,
+        candidates: &'a Candidates,
         loops: &'a Loops,
         liveness: &'a Liveness<Reg>,
         peaks: Vec<u32>,
         idle: u32,
     ) -> Self {
         let mut count = 0;
-        let widths = recipes.all.iter().map(|recipe| recipe.inst.defs().len() as u32);
+        let widths = candidates.all.iter().map(|candidate| candidate.inst.defs().len() as u32);
         let starts = widths.map(|width| (count, count += width).0).collect();
         let mut plan = Self {
             function,
-            recipes,
+            candidates,
             loops,
             liveness,
             original_peaks: peaks.clone(),
             peaks,
             starts,
             values: (0..count).map(|_| Value::default()).collect(),
-            repeated_in: recipes.all.iter().map(|_| Blocks::new()).collect(),
+            repeated_in: candidates.all.iter().map(|_| Blocks::new()).collect(),
             families: vec![[0; 2]; function.virtuals.count()],
             extended: FxHashSet::default(),
             queue: Vec::new(),
-            recomputed: Vec::new(),
+            rematerialised: Vec::new(),
             cost: 0.0,
         };
         for &block in loops.order() {
@@ -101,7 +101,7 @@ impl<'a> Plan<'a> {
                 plan.add_reader(reg, block);
             }
             if plan.peaks[block.index()] > idle {
-                for slot in liveness.live_in(block).filter_map(|reg| slot(recipes, &plan.starts, reg)) {
+                for slot in liveness.live_in(block).filter_map(|reg| slot(candidates, &plan.starts, reg)) {
                     plan.values[slot].burdened.push(block);
                 }
             }
@@ -111,12 +111,12 @@ impl<'a> Plan<'a> {
     }
 
     fn slot(&self, reg: Reg) -> Option<usize> {
-        slot(self.recipes, &self.starts, reg)
+        slot(self.candidates, &self.starts, reg)
     }
 
     #[inline]
     fn add_reader(&mut self, reg: Reg, block: Block) {
-        if self.recipes.place(reg).is_some_and(|place| self.recipes.all[place].home != block)
+        if self.candidates.place(reg).is_some_and(|place| self.candidates.all[place].home != block)
             && let Some(slot) = self.slot(reg)
         {
             let readers = &mut self.values[slot].readers;
@@ -128,14 +128,14 @@ impl<'a> Plan<'a> {
 
     fn find_families(&mut self) {
         let mut costs = Vec::new();
-        for (recipe, &start) in self.recipes.all.iter().zip(&self.starts).rev() {
-            for (&def, value) in recipe.inst.defs().iter().zip(&self.values[start as usize..]) {
-                if !def.is_virtual() || def.file() != self.recipes.file {
+        for (candidate, &start) in self.candidates.all.iter().zip(&self.starts).rev() {
+            for (&def, value) in candidate.inst.defs().iter().zip(&self.values[start as usize..]) {
+                if !def.is_virtual() || def.file() != self.candidates.file {
                     continue;
                 }
-                for index in recipe.inst.uses().iter().filter_map(|reg| reg.index()) {
+                for index in candidate.inst.uses().iter().filter_map(|reg| reg.index()) {
                     let family = &mut self.families[index][usize::from(value.burdened.is_empty())];
-                    *family = family.saturating_add(if recipe.inst.op == Op::IMAD_WIDE { 3 } else { 2 });
+                    *family = family.saturating_add(if candidate.inst.op == Op::IMAD_WIDE { 3 } else { 2 });
                 }
                 if !value.burdened.is_empty() {
                     costs.push((value.readers.iter().map(|&block| self.frequency(block)).sum::<f32>(), def));
@@ -156,7 +156,7 @@ impl<'a> Plan<'a> {
     }
 
     pub fn checkpoint(&self) -> Checkpoint {
-        Checkpoint(self.recomputed.len())
+        Checkpoint(self.rematerialised.len())
     }
 
     /// Brings each block as near to `goal` as it can, and returns whether all got there.
@@ -193,7 +193,7 @@ impl<'a> Plan<'a> {
         let mut next = 0;
         while let Some(&member) = cone.members.get(next) {
             next += 1;
-            let place = self.recipes.place(member)?;
+            let place = self.candidates.place(member)?;
             let is_there =
                 !readers.is_empty() && readers.iter().all(|block| self.repeated_in[place].contains(block));
             if is_there || visited.contains(&place) {
@@ -203,16 +203,17 @@ impl<'a> Plan<'a> {
                 return None;
             }
             visited.push(place);
-            for &operand in self.recipes.all[place].inst.uses() {
+            for &operand in self.candidates.all[place].inst.uses() {
                 if !operand.is_virtual() || operand.file() == File::Uniform {
                     continue;
                 }
-                let is_recomputed = self.slot(operand).is_some_and(|slot| self.values[slot].is_recomputed);
+                let is_rematerialised =
+                    self.slot(operand).is_some_and(|slot| self.values[slot].is_rematerialised);
                 let is_kept = match operand.file() {
                     File::General => is_at_hand(operand),
-                    _ => self.recipes.place(operand).is_none(),
+                    _ => self.candidates.place(operand).is_none(),
                 };
-                if is_kept && !is_recomputed {
+                if is_kept && !is_rematerialised {
                     cone.leaves.push(operand);
                 } else {
                     cone.members.push(operand);
@@ -224,17 +225,19 @@ impl<'a> Plan<'a> {
 
     fn choose(&mut self, cone: &Cone) {
         let root = cone.members[0];
-        let (Some(slot), Some(place)) = (self.slot(root), self.recipes.place(root)) else { return };
+        let (Some(slot), Some(place)) = (self.slot(root), self.candidates.place(root)) else { return };
         self.values[slot].is_chosen = true;
         let Value { readers, burdened, .. } = self.values[slot].clone();
-        let home = self.recipes.all[place].home;
+        let home = self.candidates.all[place].home;
         for block in burdened.iter().chain([&home]) {
             self.peaks[block.index()] = self.peaks[block.index()].saturating_sub(1);
         }
         for &member in &cone.members {
-            let (Some(slot), Some(place)) = (self.slot(member), self.recipes.place(member)) else { continue };
-            if !std::mem::replace(&mut self.values[slot].is_recomputed, true) {
-                self.recomputed.push(member);
+            let (Some(slot), Some(place)) = (self.slot(member), self.candidates.place(member)) else {
+                continue;
+            };
+            if !std::mem::replace(&mut self.values[slot].is_rematerialised, true) {
+                self.rematerialised.push(member);
             }
             for &block in &readers {
                 if !self.repeated_in[place].contains(&block) {
@@ -263,27 +266,30 @@ impl<'a> Plan<'a> {
         }
     }
 
-    /// Returns whether each register is to be computed again, unless none is.
+    /// Returns whether each register is to be rematerialised, unless none is.
     ///
     /// The choices after the checkpoint are dropped. In blocks that were above the goal, values that stay in their
     /// block are added: they are repeated only after a long pause.
     pub fn finish(mut self, Checkpoint(kept): Checkpoint, goal: u32) -> Option<Vec<bool>> {
         let mut chosen = vec![false; self.function.virtuals.count()];
-        self.recomputed.truncate(kept);
-        self.recomputed.iter().for_each(|reg| chosen[reg.number() as usize] = true);
-        for recipe in self.recipes.all.iter().filter(|recipe| self.original_peaks[recipe.home.index()] > goal)
+        self.rematerialised.truncate(kept);
+        self.rematerialised.iter().for_each(|reg| chosen[reg.number() as usize] = true);
+        for candidate in
+            self.candidates.all.iter().filter(|candidate| self.original_peaks[candidate.home.index()] > goal)
         {
             let is_at_hand = |&reg: &Reg| match reg.file() {
                 _ if !reg.is_virtual() => true,
-                File::General => self.is_shared(reg, true) || self.liveness.is_live_out(recipe.home, reg),
-                File::Predicate => recipe.inst.op == Op::SEL && self.liveness.is_live_out(recipe.home, reg),
+                File::General => self.is_shared(reg, true) || self.liveness.is_live_out(candidate.home, reg),
+                File::Predicate => {
+                    candidate.inst.op == Op::SEL && self.liveness.is_live_out(candidate.home, reg)
+                }
                 file => file == File::Uniform,
             };
-            if let [def, others @ ..] = recipe.inst.defs()
+            if let [def, others @ ..] = candidate.inst.defs()
                 && def.is_virtual()
                 && others.iter().all(|other| other.is_constant())
                 && !self.liveness.leaves_its_block(*def)
-                && recipe.inst.uses().iter().all(is_at_hand)
+                && candidate.inst.uses().iter().all(is_at_hand)
             {
                 chosen[def.number() as usize] = true;
             }
@@ -292,9 +298,9 @@ impl<'a> Plan<'a> {
     }
 }
 
-/// The place of a register among the results of all recipes.
+/// The place of a register among the results of all candidates.
 #[inline]
-fn slot(recipes: &Recipes, starts: &[u32], reg: Reg) -> Option<usize> {
-    let place = recipes.place(reg)?;
-    Some(starts[place] as usize + recipes.all[place].inst.defs().iter().position(|&def| def == reg)?)
+fn slot(candidates: &Candidates, starts: &[u32], reg: Reg) -> Option<usize> {
+    let place = candidates.place(reg)?;
+    Some(starts[place] as usize + candidates.all[place].inst.defs().iter().position(|&def| def == reg)?)
 }

@@ -1,11 +1,11 @@
-//! Lowers register pressure by computing cheap values again where they are used, instead of keeping them.
+//! Rematerialisation: lowers register pressure by computing cheap values again where they are used, instead of keeping them.
 //!
 //! Sharing and hoisting leave such values live for long: `x + 1` to `x + 15`, or a loop's invariant addresses.
 //! The pressure is taken down one step of occupancy at a time, with the values that cost least first. The step
 //! whose extra warps are worth most beyond the added instructions is kept.
 
+mod candidates;
 mod plan;
-mod recipes;
 mod rewrite;
 
 use ir::ssa::{Cfg, Dominators, Liveness, Loops, remove_dead_code};
@@ -14,9 +14,9 @@ use sass::roles::{counts_by_block, has_roles};
 use sass::{File, Function, Op};
 
 use crate::Context;
-use crate::peaks::{Peaks, peaks};
+use crate::pressure::{Peaks, peaks};
+use candidates::Candidates;
 use plan::{Checkpoint, Plan};
-use recipes::Recipes;
 
 /// Returns the pressure, if that is still known.
 pub(crate) fn run(function: &mut Function, cfg: &Cfg, steps: Steps, context: &Context<'_>) -> Option<Peaks> {
@@ -28,9 +28,9 @@ pub(crate) fn run(function: &mut Function, cfg: &Cfg, steps: Steps, context: &Co
         [(File::Predicate, File::Predicate.size()), (File::General, usable_registers(steps.first(0)))]
     {
         let mut own: Vec<u32> = all_peaks.iter().map(|peak| peak[file as usize]).collect();
-        let is_fixed = file == File::General && has_roles(function);
-        if is_fixed {
-            // Each block is taken to be as far above `idle` as it is above the count of its role.
+        let has_budgets = file == File::General && has_roles(function);
+        if has_budgets {
+            // Each block is taken to be as far above `idle` as it is above its register budget.
             for (peak, count) in own.iter_mut().zip(counts_by_block(function, cfg, steps.register_limit)) {
                 *peak = (*peak + idle).saturating_sub(usable_registers(count));
             }
@@ -40,16 +40,16 @@ pub(crate) fn run(function: &mut Function, cfg: &Cfg, steps: Steps, context: &Co
             continue;
         }
         let loops = loops.get_or_insert_with(|| Loops::new(cfg, &Dominators::new(cfg)));
-        let recipes = Recipes::find(function, loops, file);
-        let mut plan = Plan::new(function, &recipes, loops, &liveness, own, idle);
-        let (checkpoint, goal) = if file == File::General && !is_fixed {
+        let candidates = Candidates::find(function, loops, file);
+        let mut plan = Plan::new(function, &candidates, loops, &liveness, own, idle);
+        let (checkpoint, goal) = if file == File::General && !has_budgets {
             descend(&mut plan, steps, peak, work(function, loops))
         } else {
             plan.relieve(idle - 1);
             (plan.checkpoint(), idle)
         };
         let Some(chosen) = plan.finish(checkpoint, goal) else { continue };
-        rewrite::apply(function, &recipes, &chosen);
+        rewrite::apply(function, &candidates, &chosen);
         remove_dead_code(&mut function.body, function.virtuals.count());
         if file == File::General {
             return None;

@@ -1,10 +1,10 @@
-//! Lifts work above short branches, so that the scheduler can overlap it with the work before them.
+//! Speculative hoisting: moves work above short branches, so that the scheduler can overlap it with the work before them.
 //!
 //! Each division and many library functions end a block with a branch to a rare case. Global loads move from
 //! the block after it to the one before. Where few warps are resident to hide latency, so does floating-point
 //! arithmetic. Nothing runs that would not have run, and the registers stay within their step of occupancy.
 
-mod links;
+mod diamonds;
 
 use cranelift_entity::EntityRef;
 use ir::ssa::{Cfg, SsaValue, use_counts};
@@ -14,26 +14,26 @@ use sass::occupancy::{Steps, usable_registers};
 use sass::{File, Function, Inst, Op, Reg};
 
 use crate::Context;
-use crate::peaks::Peaks;
+use crate::pressure::Peaks;
 
 /// With more resident warps than this, arithmetic stays where it is.
 const FEW_WARPS: u32 = 24;
 /// The most branches that an instruction crosses.
-const MOST_LINKS: usize = 8;
+const MAX_DIAMONDS: usize = 8;
 /// These stay free for the scheduler.
 const RESERVE: u32 = 3;
 /// The registers of a callee lie apart, which leaves gaps among those that a call preserves.
 const RESERVE_AT_CALLS: u32 = 8;
-const WALLS: Effects = Effects::ORDERED.union(Effects::ASYNC);
+const SCHEDULING_BARRIERS: Effects = Effects::ORDERED.union(Effects::ASYNC);
 
-struct Lifter<'a> {
+struct Hoister<'a> {
     context: &'a Context<'a>,
     /// By value: how often it is read, and the last anchor above which it was not available.
     reads: Vec<u32>,
     below: Vec<Option<Block>>,
     /// By value: its reads among the instructions being chosen. All zeros between choices.
-    lifted_reads: Vec<u32>,
-    lifts_arithmetic: bool,
+    hoisted_reads: Vec<u32>,
+    hoists_arithmetic: bool,
 }
 
 pub(crate) fn run(function: &mut Function, cfg: &Cfg, peaks: &Peaks, steps: Steps, context: &Context<'_>) {
@@ -42,32 +42,34 @@ pub(crate) fn run(function: &mut Function, cfg: &Cfg, peaks: &Peaks, steps: Step
     let count = steps.first(peak);
     let allowed =
         usable_registers(steps.worth_reaching_from(count, peak).unwrap_or(count)).saturating_sub(RESERVE);
-    let (mut lifter, mut is_drained) = (None, vec![false; cfg.block_count()]);
+    let (mut hoister, mut is_drained) = (None, vec![false; cfg.block_count()]);
     for &anchor in cfg.order().iter().filter(|&&block| cfg.successors(block).len() > 1) {
         if function.body[anchor].cold || is_drained[anchor.index()] {
             continue;
         }
         let (mut last, mut crossed, mut fullest) = (anchor, Effects::empty(), general(anchor));
-        for _ in 0..MOST_LINKS {
-            let Some(links::Link { join, between }) = links::after(cfg, last) else { break };
-            let lifter =
-                lifter.get_or_insert_with(|| Lifter::new(function, context, steps.resident_warps(count)));
+        for _ in 0..MAX_DIAMONDS {
+            let Some(diamonds::Diamond { join, between }) = diamonds::after(cfg, last) else { break };
+            let hoister =
+                hoister.get_or_insert_with(|| Hoister::new(function, context, steps.resident_warps(count)));
             for &block in &between {
-                crossed |= lifter.pass_over(function, block, anchor);
+                crossed |= hoister.pass_over(function, block, anchor);
                 fullest = fullest.max(general(block));
             }
             fullest = fullest.max(general(join));
             let calls = |&block: &Block| function.body[block].insts.iter().any(|inst| inst.op == Op::INVOKE);
             let reserve = if between.iter().any(calls) { RESERVE_AT_CALLS } else { 0 };
-            if crossed.intersects(WALLS) || function.body[join].divergent != function.body[anchor].divergent {
+            if crossed.intersects(SCHEDULING_BARRIERS)
+                || function.body[join].divergent != function.body[anchor].divergent
+            {
                 break;
             }
             let Some(added) =
-                lifter.lift(function, join, anchor, crossed, allowed.saturating_sub(fullest + reserve))
+                hoister.hoist(function, join, anchor, crossed, allowed.saturating_sub(fullest + reserve))
             else {
                 break;
             };
-            crossed |= lifter.pass_over(function, join, anchor);
+            crossed |= hoister.pass_over(function, join, anchor);
             // The last block of a chain may start the next one.
             is_drained[last.index()] = true;
             (last, fullest) = (join, fullest + added);
@@ -75,11 +77,11 @@ pub(crate) fn run(function: &mut Function, cfg: &Cfg, peaks: &Peaks, steps: Step
     }
 }
 
-impl<'a> Lifter<'a> {
+impl<'a> Hoister<'a> {
     fn new(function: &Function, context: &'a Context<'a>, resident_warps: u32) -> Self {
         let count = function.virtuals.count();
-        let (reads, lifts_arithmetic) = (use_counts(&function.body, count), resident_warps <= FEW_WARPS);
-        Self { context, reads, below: vec![None; count], lifted_reads: vec![0; count], lifts_arithmetic }
+        let (reads, hoists_arithmetic) = (use_counts(&function.body, count), resident_warps <= FEW_WARPS);
+        Self { context, reads, below: vec![None; count], hoisted_reads: vec![0; count], hoists_arithmetic }
     }
 
     fn keep_below(&mut self, values: &[Reg], anchor: Option<Block>) {
@@ -91,13 +93,13 @@ impl<'a> Lifter<'a> {
         self.keep_below(&function.body[block].params, Some(anchor));
         let note = |inst: &Inst| {
             self.keep_below(inst.defs(), Some(anchor));
-            links::obstacle(inst, function, self.context)
+            diamonds::effects_to_cross(inst, function, self.context)
         };
         function.body[block].insts.iter().map(note).collect()
     }
 
     /// Returns the registers that this adds in between, or nothing if there was no room for the work.
-    fn lift(
+    fn hoist(
         &mut self,
         function: &mut Function,
         join: Block,
@@ -108,7 +110,7 @@ impl<'a> Lifter<'a> {
         let mut places = self.candidates(function, join, anchor, crossed);
         let (length, added) = self.affordable(&function.body[join].insts, &places, room);
         let is_refused = length == 0 && places.iter().any(|&at| is_slow_load(&function.body[join].insts[at]));
-        let is_refused = is_refused || self.lifts_arithmetic && 2 * length < places.len();
+        let is_refused = is_refused || self.hoists_arithmetic && 2 * length < places.len();
         // What stays is marked again when its block is passed over.
         function.body[join].insts.iter().for_each(|inst| self.keep_below(inst.defs(), None));
         if is_refused {
@@ -116,9 +118,9 @@ impl<'a> Lifter<'a> {
         }
         places.truncate(length);
         let (mut places, mut at) = (places.into_iter().peekable(), 0..);
-        let is_lifted = |_: &mut Inst| at.next().is_some_and(|at| places.next_if_eq(&at).is_some());
-        let lifted: Vec<Inst> = function.body[join].insts.extract_if(.., is_lifted).collect();
-        function.body[anchor].insts.extend(lifted);
+        let is_hoisted = |_: &mut Inst| at.next().is_some_and(|at| places.next_if_eq(&at).is_some());
+        let hoisted: Vec<Inst> = function.body[join].insts.extract_if(.., is_hoisted).collect();
+        function.body[anchor].insts.extend(hoisted);
         Some(added)
     }
 
@@ -144,27 +146,27 @@ impl<'a> Lifter<'a> {
                 && inst.defs().iter().all(is_plain)
                 && inst.uses().iter().all(is_available);
             places.extend(may_move.then_some(at));
-            // A reader of a lifted load would make the anchor wait for it.
+            // A reader of a hoisted load would make the anchor wait for it.
             if !may_move || is_slow_load(inst) {
                 self.keep_below(inst.defs(), Some(anchor));
             }
-            crossed |= links::obstacle(inst, function, self.context);
-            if crossed.intersects(WALLS) {
+            crossed |= diamonds::effects_to_cross(inst, function, self.context);
+            if crossed.intersects(SCHEDULING_BARRIERS) {
                 break;
             }
         }
-        self.drop_the_idle(&data.insts, &mut places);
+        self.drop_unprofitable(&data.insts, &mut places);
         places
     }
 
-    /// Keeps only what is worth lifting or leads to that.
-    fn drop_the_idle(&mut self, insts: &[Inst], places: &mut Vec<usize>) {
+    /// Keeps only what is worth hoisting or leads to that.
+    fn drop_unprofitable(&mut self, insts: &[Inst], places: &mut Vec<usize>) {
         let mut wanted = Vec::new();
         for &at in places.iter().rev() {
             let inst = &insts[at];
             let is_read =
-                inst.defs().iter().filter_map(|def| def.index()).any(|index| self.lifted_reads[index] > 0);
-            let is_work = self.lifts_arithmetic
+                inst.defs().iter().filter_map(|def| def.index()).any(|index| self.hoisted_reads[index] > 0);
+            let is_work = self.hoists_arithmetic
                 && matches!(
                     Class::of(inst, self.context.target),
                     Class::Float | Class::Double | Class::Transcendental
@@ -174,7 +176,7 @@ impl<'a> Lifter<'a> {
                 inst.uses()
                     .iter()
                     .filter_map(|reg| reg.index())
-                    .for_each(|index| self.lifted_reads[index] = 1);
+                    .for_each(|index| self.hoisted_reads[index] = 1);
                 wanted.push(at);
             }
         }
@@ -185,7 +187,7 @@ impl<'a> Lifter<'a> {
 
     fn forget_reads(&mut self, insts: &[Inst], places: &[usize]) {
         let uses = places.iter().flat_map(|&at| insts[at].uses());
-        uses.filter_map(|reg| reg.index()).for_each(|index| self.lifted_reads[index] = 0);
+        uses.filter_map(|reg| reg.index()).for_each(|index| self.hoisted_reads[index] = 0);
     }
 
     /// The most of the first instructions that add no predicate and at most `room` registers, and how many they add.
@@ -193,14 +195,14 @@ impl<'a> Lifter<'a> {
         let (mut added, mut best) = ([0i32; File::ALL.len()], (0, 0));
         for (length, inst) in (1..).zip(places.iter().map(|&at| &insts[at])) {
             for (file, index) in inst.uses().iter().filter_map(|reg| Some((reg.file(), reg.index()?))) {
-                self.lifted_reads[index] += 1;
-                added[file as usize] -= i32::from(self.lifted_reads[index] == self.reads[index]);
+                self.hoisted_reads[index] += 1;
+                added[file as usize] -= i32::from(self.hoisted_reads[index] == self.reads[index]);
             }
             for (file, index) in inst.defs().iter().filter_map(|reg| Some((reg.file(), reg.index()?))) {
                 added[file as usize] += i32::from(self.reads[index] > 0);
             }
             let registers = added[File::General as usize].max(0) as u32;
-            let is_end = self.lifts_arithmetic || is_slow_load(inst);
+            let is_end = self.hoists_arithmetic || is_slow_load(inst);
             if is_end && registers <= room && added[File::Predicate as usize] <= 0 {
                 best = (length, registers);
             }

@@ -1,4 +1,4 @@
-//! Pairs of blocks with a short branch between them, of which one runs exactly when the other does.
+//! Control-equivalent blocks: pairs with a short branch between them.
 
 use ir::ssa::Cfg;
 use ir::{Block, CallSiteId, Callee, Effects};
@@ -7,18 +7,18 @@ use smallvec::SmallVec;
 
 use crate::Context;
 
-const MOST_BLOCKS: usize = 10;
+const MAX_BLOCKS: usize = 10;
 
-pub(super) struct Link {
+pub(super) struct Diamond {
     pub join: Block,
-    pub between: SmallVec<[Block; MOST_BLOCKS]>,
+    pub between: SmallVec<[Block; MAX_BLOCKS]>,
 }
 
 /// Where all paths from `head` first meet again, unless one ends or goes round, or another path comes in.
-pub(super) fn after(cfg: &Cfg, head: Block) -> Option<Link> {
+pub(super) fn after(cfg: &Cfg, head: Block) -> Option<Diamond> {
     let (mut between, mut ahead) = (SmallVec::new(), SmallVec::<[Block; 4]>::new());
     let mut last = head;
-    while between.len() < MOST_BLOCKS {
+    while between.len() < MAX_BLOCKS {
         let successors = cfg.successors(last);
         if successors.is_empty() || successors.iter().any(|&next| cfg.rank(next) <= cfg.rank(last)) {
             return None;
@@ -31,15 +31,15 @@ pub(super) fn after(cfg: &Cfg, head: Block) -> Option<Link> {
             return None;
         }
         if ahead.is_empty() {
-            return Some(Link { join: last, between });
+            return Some(Diamond { join: last, between });
         }
         between.push(last);
     }
     None
 }
 
-/// What an instruction means to those that are lifted above it.
-pub(super) fn obstacle(inst: &Inst, function: &Function, context: &Context<'_>) -> Effects {
+/// What an instruction means to those that are hoisted above it.
+pub(super) fn effects_to_cross(inst: &Inst, function: &Function, context: &Context<'_>) -> Effects {
     let calls_arithmetic = || {
         let callee = inst.src(0).imm().map(|site| function.calls[CallSiteId::from_u32(site)].callee);
         matches!(callee, Some(Callee::Direct(id)) if context.module.functions[id].is_arithmetic)

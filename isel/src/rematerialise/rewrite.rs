@@ -3,14 +3,14 @@
 use ir::ssa::SsaValue;
 use sass::{File, Function, Inst, Reg, Regs, VirtualRegs};
 
-use super::recipes::Recipes;
+use super::candidates::Candidates;
 
-/// Within a block, a value is computed again after this many instructions without a use.
+/// Within a block, a value is rematerialised after this many instructions without a use.
 const MAX_IDLE: u32 = 48;
 /// This far down a chain, a copy of any age will do. That bounds the work for one reader.
 const MAX_FRESH_DEPTH: usize = 3;
 
-/// The latest copy of a recipe in the current block.
+/// The latest copy of a candidate in the current block.
 #[derive(Clone, Default)]
 struct Latest {
     results: Regs,
@@ -18,7 +18,7 @@ struct Latest {
 }
 
 struct Rewriter<'a> {
-    recipes: &'a Recipes,
+    candidates: &'a Candidates,
     chosen: &'a [bool],
     virtuals: &'a mut VirtualRegs,
     latest: Vec<Latest>,
@@ -29,12 +29,12 @@ struct Rewriter<'a> {
     out: Vec<Inst>,
 }
 
-pub(super) fn apply(function: &mut Function, recipes: &Recipes, chosen: &[bool]) {
+pub(super) fn apply(function: &mut Function, candidates: &Candidates, chosen: &[bool]) {
     let mut rewriter = Rewriter {
-        recipes,
+        candidates,
         chosen,
         virtuals: &mut function.virtuals,
-        latest: vec![Latest::default(); recipes.all.len()],
+        latest: vec![Latest::default(); candidates.all.len()],
         block_start: 0,
         time: 0,
         pending: Vec::new(),
@@ -46,29 +46,29 @@ pub(super) fn apply(function: &mut Function, recipes: &Recipes, chosen: &[bool])
         rewriter.out.reserve(data.insts.len());
         for mut inst in std::mem::take(&mut data.insts) {
             rewriter.time += 1;
-            let relieved = inst.uses_mut().iter_mut().filter(|reg| reg.file() == recipes.file);
+            let relieved = inst.uses_mut().iter_mut().filter(|reg| reg.file() == candidates.file);
             relieved.for_each(|reg| *reg = rewriter.supply(*reg));
-            if let Some(place) = inst.defs().iter().find_map(|&def| recipes.place(def)) {
+            if let Some(place) = inst.defs().iter().find_map(|&def| candidates.place(def)) {
                 rewriter.latest[place] = Latest { results: inst.defs().into(), used_at: rewriter.time };
             }
             rewriter.out.push(inst);
         }
-        let relieved = data.terminator.uses_mut().filter(|reg| reg.file() == recipes.file);
+        let relieved = data.terminator.uses_mut().filter(|reg| reg.file() == candidates.file);
         relieved.for_each(|reg| *reg = rewriter.supply(*reg));
         data.insts = std::mem::take(&mut rewriter.out);
     }
 }
 
 impl Rewriter<'_> {
-    /// The register that holds the value now, or else the recipe that has to be repeated first.
+    /// The register that holds the value now, or else the candidate that has to be repeated first.
     #[inline]
     fn find(&mut self, value: Reg) -> Result<Reg, usize> {
-        let is_carry = value.file() == File::Predicate && self.recipes.file == File::General;
+        let is_carry = value.file() == File::Predicate && self.candidates.file == File::General;
         let is_chosen = value.index().is_some_and(|index| self.chosen[index] || is_carry);
-        let Some(place) = self.recipes.place(value).filter(|_| is_chosen) else { return Ok(value) };
+        let Some(place) = self.candidates.place(value).filter(|_| is_chosen) else { return Ok(value) };
         let latest = &mut self.latest[place];
         let is_recent = self.time - latest.used_at <= MAX_IDLE || self.pending.len() > MAX_FRESH_DEPTH;
-        let position = self.recipes.all[place].inst.defs().iter().position(|&def| def == value);
+        let position = self.candidates.all[place].inst.defs().iter().position(|&def| def == value);
         match position.filter(|_| latest.used_at >= self.block_start && is_recent) {
             Some(position) => {
                 latest.used_at = self.time;
@@ -89,7 +89,7 @@ impl Rewriter<'_> {
     }
 
     fn repeat(&mut self, place: usize) {
-        self.pending.push((place, self.recipes.all[place].inst.clone(), 0));
+        self.pending.push((place, self.candidates.all[place].inst.clone(), 0));
         while let Some((place, mut inst, next)) = self.pending.pop() {
             let Some(&operand) = inst.uses().get(next) else {
                 for def in inst.defs_mut().iter_mut().filter(|def| def.is_virtual()) {
@@ -106,7 +106,7 @@ impl Rewriter<'_> {
                 }
                 Err(inner) => self
                     .pending
-                    .extend([(place, inst, next), (inner, self.recipes.all[inner].inst.clone(), 0)]),
+                    .extend([(place, inst, next), (inner, self.candidates.all[inner].inst.clone(), 0)]),
             }
         }
     }

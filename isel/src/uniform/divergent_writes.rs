@@ -12,11 +12,11 @@ use super::Facts;
 use crate::convergence::Lanes;
 
 /// Each costs a walk over the graph.
-const MAX_RIVALS: usize = 32;
+const MAX_WRITING_BLOCKS: usize = 32;
 
 /// The blocks with such writes. `None` if there is no telling what is overwritten, or when.
 pub(crate) fn find(function: &Function, facts: &Facts) -> Option<Vec<Block>> {
-    let mut rivals = Vec::new();
+    let mut writers = Vec::new();
     for (block, data) in
         function.body.blocks.iter().filter(|&(block, _)| facts.lanes(block) == Lanes::Diverged)
     {
@@ -28,29 +28,29 @@ pub(crate) fn find(function: &Function, facts: &Facts) -> Option<Vec<Block>> {
             return None;
         }
         let writes = |inst: &Inst| inst.defs().iter().any(|def| def.is_virtual() && def.file().is_uniform());
-        rivals.extend(data.insts.iter().any(writes).then_some(block));
+        writers.extend(data.insts.iter().any(writes).then_some(block));
     }
-    (function.kind == ir::FunctionKind::Kernel && rivals.len() <= MAX_RIVALS).then_some(rivals)
+    (function.kind == ir::FunctionKind::Kernel && writers.len() <= MAX_WRITING_BLOCKS).then_some(writers)
 }
 
 /// Whether none of them can overwrite a register that is numbered from `first_new`.
-pub(crate) fn are_harmless(function: &Function, facts: &Facts, rivals: &[Block], first_new: usize) -> bool {
+pub(crate) fn are_harmless(function: &Function, facts: &Facts, writers: &[Block], first_new: usize) -> bool {
     let cfg = Cfg::new(&function.body);
     let liveness = Liveness::new(&function.body, &cfg, function.virtuals.count());
     let is_apart = |block: Block| facts.lanes(block) != Lanes::Converged;
     let is_join = |block: Block| function.body[block].insts.first().is_some_and(|inst| inst.op == Op::BSYNC);
     let is_promoted = |reg: &Reg| reg.file().is_uniform() && reg.number() as usize >= first_new;
-    rivals.iter().all(|&rival| {
+    writers.iter().all(|&writer| {
         // The rest of the warp does not wait for lanes that are sure to trap, and so could be anywhere.
-        let onward = reach(&cfg, vec![rival], Cfg::successors, |_| true);
+        let onward = reach(&cfg, vec![writer], Cfg::successors, |_| true);
         let exits = onward.iter().any(|&block| function.body[block].terminator == Terminator::Exit);
         // Otherwise it has come from where the warp was last whole, and waits where it next will be.
-        let mut forks = reach(&cfg, vec![rival], Cfg::predecessors, is_apart);
+        let mut forks = reach(&cfg, vec![writer], Cfg::predecessors, is_apart);
         forks.retain(|&block| !is_apart(block));
         let mut others = reach(&cfg, forks, Cfg::successors, is_apart);
         others.retain(|&block| facts.lanes(block) != Lanes::Alone || is_join(block));
         let mut held = others.into_iter().flat_map(|block| liveness.live_in(block)).filter(is_promoted);
-        exits && held.all(|reg| liveness.is_live_in(rival, reg) && liveness.is_live_out(rival, reg))
+        exits && held.all(|reg| liveness.is_live_in(writer, reg) && liveness.is_live_out(writer, reg))
     })
 }
 

@@ -4,29 +4,29 @@ use ir::Block;
 use ir::ssa::{Loops, Pressure, SsaValue};
 use sass::{File, Function, Inst, Reg};
 
-use crate::peaks::{is_cheap, is_flag};
+use crate::pressure::{is_cheap, is_flag};
 
-/// The uniform registers that may be in use, with those that recipes keep alive.
+/// The uniform registers that may be in use, with those that candidates keep alive.
 const UNIFORM_LIMIT: u32 = 32;
 
-pub(super) struct Recipe {
+pub(super) struct Candidate {
     pub inst: Inst,
     pub home: Block,
 }
 
-pub(super) struct Recipes {
+pub(super) struct Candidates {
     /// The file that they are to relieve.
     pub file: File,
     /// In order of definition.
-    pub all: Vec<Recipe>,
+    pub all: Vec<Candidate>,
     /// By value: one more than the place in `all`.
     numbers: Vec<u32>,
 }
 
-impl Recipes {
+impl Candidates {
     pub fn find(function: &Function, loops: &Loops, file: File) -> Self {
         let count = function.virtuals.count();
-        let mut recipes = Self { file, all: Vec::new(), numbers: vec![0; count] };
+        let mut candidates = Self { file, all: Vec::new(), numbers: vec![0; count] };
         let mut uniforms = Uniforms { states: vec![Uniform::Changing; count], spare: None };
         for &home in loops.order() {
             for inst in &function.body[home].insts {
@@ -43,15 +43,15 @@ impl Recipes {
                     _ if !reg.is_virtual() => true,
                     File::General => true,
                     File::Uniform => uniforms.keep(reg, function, loops),
-                    _ => recipes.place(reg).is_some() || is_flag(inst),
+                    _ => candidates.place(reg).is_some() || is_flag(inst),
                 };
                 if is_cheap(inst, file) && inst.uses().iter().all(&mut is_available) {
-                    recipes.all.push(Recipe { inst: inst.clone(), home });
-                    defs.for_each(|index| recipes.numbers[index] = recipes.all.len() as u32);
+                    candidates.all.push(Candidate { inst: inst.clone(), home });
+                    defs.for_each(|index| candidates.numbers[index] = candidates.all.len() as u32);
                 }
             }
         }
-        recipes
+        candidates
     }
 
     #[inline]
@@ -67,7 +67,7 @@ enum Uniform {
     Kept,
 }
 
-/// The uniform registers that a recipe may read anywhere.
+/// The uniform registers that a candidate may read anywhere.
 struct Uniforms {
     states: Vec<Uniform>,
     spare: Option<u32>,
