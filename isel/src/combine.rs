@@ -2,6 +2,7 @@
 //!
 //! Works within blocks, in one pass from the top, so that a merged instruction can be merged again.
 
+use ir::settings::Selection;
 use ir::ssa::{SsaValue, use_counts};
 use sass::{Flags, Function, Guard, Inst, Mod, Op, Operand, OperandRef, Reg, Src};
 use smallvec::SmallVec;
@@ -11,11 +12,10 @@ use crate::operands::{build, exchange, is_special, place_one, separate_negations
 use crate::uniform::Facts;
 
 const NOWHERE: u32 = u32::MAX;
-/// How many instructions a predicate may be kept for, to serve as a guard.
-const MAX_GUARD_DELAY: usize = 4;
 
 struct Combiner<'a> {
     facts: &'a Facts,
+    settings: &'a Selection,
     uses: Vec<u32>,
     /// How many of those the current block has made so far.
     passed_uses: Vec<u32>,
@@ -29,11 +29,12 @@ struct Combiner<'a> {
 /// The new instruction, and the position of the one that it makes unnecessary.
 type Merge = Option<(Inst, usize)>;
 
-pub(crate) fn combine(function: &mut Function, facts: &Facts) {
+pub(crate) fn combine(function: &mut Function, facts: &Facts, settings: &Selection) {
     let count = function.virtuals.count();
     let uses = use_counts(&function.body, count);
     let (passed_uses, positions) = (vec![0; count], vec![NOWHERE; count]);
-    let mut combiner = Combiner { facts, uses, passed_uses, positions, merged: Vec::new(), position: 0 };
+    let mut combiner =
+        Combiner { facts, settings, uses, passed_uses, positions, merged: Vec::new(), position: 0 };
     for data in function.body.blocks.values_mut() {
         combiner.combine_block(&mut data.insts);
     }
@@ -125,7 +126,7 @@ impl Combiner<'_> {
             let old = total.reg().filter(|reg| reg.file() == sass::File::General)?;
             let skipped = (0..2).find(|&side| is_zero(inner.src(side)))?;
             // The predicate now has to last until here.
-            let is_near = self.position - position <= MAX_GUARD_DELAY;
+            let is_near = self.position - position <= self.settings.guard_distance;
             if self.uses[old.index()?] != 1 || !is_near || !(term.flags | total.flags).is_empty() {
                 return None;
             }

@@ -58,8 +58,8 @@ pub fn number_values(function: &mut Function, _: &mut Notes, _: &Context<'_>) {
     });
 }
 
-pub fn combine(function: &mut Function, notes: &mut Notes, _: &Context<'_>) {
-    crate::combine::combine(function, &notes.facts);
+pub fn combine(function: &mut Function, notes: &mut Notes, context: &Context<'_>) {
+    crate::combine::combine(function, &notes.facts, &context.settings.selection);
 }
 
 /// Moves out of loops what does not change in them.
@@ -81,13 +81,13 @@ pub fn make_moves_real(function: &mut Function, _: &mut Notes, _: &Context<'_>) 
 }
 
 /// Moves values to the uniform registers. [`confirm_uniform`] must follow.
-pub fn promote_uniform(function: &mut Function, notes: &mut Notes, _: &Context<'_>) {
+pub fn promote_uniform(function: &mut Function, notes: &mut Notes, context: &Context<'_>) {
     let Some(writers) = uniform::divergent_writes::find(function, &notes.facts) else { return };
     notes.promotion = match writers.is_empty() {
         true => Promotion::Safe,
         false => Promotion::Tentative { writers, original: Box::new(function.clone()) },
     };
-    uniform::promote(function, &notes.facts);
+    uniform::promote(function, &notes.facts, &context.settings.selection);
 }
 
 /// Frees registers where they are dear, by computing cheap values again.
@@ -118,7 +118,7 @@ pub fn confirm_uniform(function: &mut Function, notes: &mut Notes, context: &Con
         return;
     }
     if context.target.prefers_uniform_constants() {
-        uniform::load_constants(function);
+        uniform::load_constants(function, &context.settings.selection);
     }
     if let Promotion::Tentative { writers, original } =
         std::mem::replace(&mut notes.promotion, Promotion::Safe)

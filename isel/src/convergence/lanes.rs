@@ -12,6 +12,7 @@ use super::joins::Joins;
 use super::values::{mark, results_vary};
 use super::{Graph, Kind, Region, Tiles, WarpOp, warp_op};
 
+/// Bounds the search for a fixed point.
 const MAX_SWEEPS: usize = 12;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

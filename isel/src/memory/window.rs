@@ -8,9 +8,6 @@ use crate::operands::srcs;
 use crate::selector::Selector;
 use crate::word::Word;
 
-/// Each cache policy takes two uniform registers for as long as it may be needed.
-const MAX_POLICIES: usize = 4;
-
 impl Selector<'_> {
     pub(super) fn in_prologue<T>(&mut self, emit: impl FnOnce(&mut Self) -> T) -> T {
         std::mem::swap(&mut self.insts, &mut self.prologue);
@@ -29,7 +26,8 @@ impl Selector<'_> {
         let find = |known: &[(_, [Reg; 2])], policy| {
             known.iter().find(|entry| entry.0 == policy).map(|entry| entry.1)
         };
-        if self.once.descriptors.len() > MAX_POLICIES && find(&self.once.descriptors, policy).is_none() {
+        let limit = self.context.settings.selection.cache_policy_limit;
+        if self.once.descriptors.len() > limit && find(&self.once.descriptors, policy).is_none() {
             policy = None;
         }
         if let Some(pair) = find(&self.once.descriptors, policy) {

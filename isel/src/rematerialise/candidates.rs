@@ -1,13 +1,11 @@
 //! The instructions that are worth repeating.
 
 use ir::Block;
+use ir::settings::Selection;
 use ir::ssa::{Loops, Pressure, SsaValue};
 use sass::{File, Function, Inst, Reg};
 
 use crate::pressure::{is_cheap, is_flag};
-
-/// The uniform registers that may be in use, with those that candidates keep alive.
-const UNIFORM_LIMIT: u32 = 32;
 
 pub(super) struct Candidate {
     pub inst: Inst,
@@ -24,10 +22,14 @@ pub(super) struct Candidates {
 }
 
 impl Candidates {
-    pub fn find(function: &Function, loops: &Loops, file: File) -> Self {
+    pub fn find(function: &Function, loops: &Loops, file: File, settings: &Selection) -> Self {
         let count = function.virtuals.count();
         let mut candidates = Self { file, all: Vec::new(), numbers: vec![0; count] };
-        let mut uniforms = Uniforms { states: vec![Uniform::Changing; count], spare: None };
+        let mut uniforms = Uniforms {
+            states: vec![Uniform::Changing; count],
+            limit: settings.remat_uniform_pressure_limit,
+            spare: None,
+        };
         for &home in loops.order() {
             for inst in &function.body[home].insts {
                 let defs = inst.defs().iter().filter_map(|def| def.index());
@@ -70,6 +72,7 @@ enum Uniform {
 /// The uniform registers that a candidate may read anywhere.
 struct Uniforms {
     states: Vec<Uniform>,
+    limit: u32,
     spare: Option<u32>,
 }
 
@@ -80,7 +83,7 @@ impl Uniforms {
             let spare = self.spare.get_or_insert_with(|| {
                 let weight = |reg: Reg| u32::from(reg.file() == File::Uniform);
                 let pressure = Pressure::new(&function.body, loops, function.virtuals.count(), weight);
-                UNIFORM_LIMIT.saturating_sub(pressure.of_function())
+                self.limit.saturating_sub(pressure.of_function())
             });
             if let Some(left) = spare.checked_sub(1) {
                 (*spare, *state) = (left, Uniform::Kept);

@@ -8,6 +8,7 @@ mod candidates;
 mod plan;
 mod rewrite;
 
+use ir::settings::Selection;
 use ir::ssa::{Cfg, Dominators, Liveness, Loops, remove_dead_code};
 use sass::occupancy::{Steps, usable_registers};
 use sass::roles::{counts_by_block, has_roles};
@@ -20,7 +21,7 @@ use plan::{Checkpoint, Plan};
 
 /// Returns the pressure, if that is still known.
 pub(crate) fn run(function: &mut Function, cfg: &Cfg, steps: Steps, context: &Context<'_>) -> Option<Peaks> {
-    let mut loops = None;
+    let (settings, mut loops) = (&context.settings.selection, None);
     let mut liveness = Liveness::new(&function.body, cfg, function.virtuals.count());
     let mut all_peaks = peaks(function, cfg, &liveness, context);
     // A predicate that finds no room takes a general register, so predicates go first.
@@ -40,16 +41,16 @@ pub(crate) fn run(function: &mut Function, cfg: &Cfg, steps: Steps, context: &Co
             continue;
         }
         let loops = loops.get_or_insert_with(|| Loops::new(cfg, &Dominators::new(cfg)));
-        let candidates = Candidates::find(function, loops, file);
-        let mut plan = Plan::new(function, &candidates, loops, &liveness, own, idle);
+        let candidates = Candidates::find(function, loops, file, settings);
+        let mut plan = Plan::new(function, &candidates, loops, &liveness, own, idle, settings);
         let (checkpoint, goal) = if file == File::General && !has_budgets {
-            descend(&mut plan, steps, peak, work(function, loops))
+            descend(&mut plan, steps, peak, work(function, loops, settings))
         } else {
             plan.relieve(idle - 1);
             (plan.checkpoint(), idle)
         };
         let Some(chosen) = plan.finish(checkpoint, goal) else { continue };
-        rewrite::apply(function, &candidates, &chosen);
+        rewrite::apply(function, &candidates, &chosen, settings);
         remove_dead_code(&mut function.body, function.virtuals.count());
         if file == File::General {
             return None;
@@ -78,11 +79,11 @@ fn descend(plan: &mut Plan<'_>, steps: Steps, peak: u32, work: f32) -> (Checkpoi
 }
 
 /// Roughly the cycles that one warp takes of the pipes and of the memory system.
-fn work(function: &Function, loops: &Loops) -> f32 {
+fn work(function: &Function, loops: &Loops, settings: &Selection) -> f32 {
     let cycles = |inst: &sass::Inst| match inst.op {
-        Op::LDG | Op::STG | Op::LD | Op::ST => 16.0,
+        Op::LDG | Op::STG | Op::LD | Op::ST => settings.remat_global_access_cycles,
         _ if inst.effects().is_empty() => 1.0,
-        _ => 4.0,
+        _ => settings.remat_effect_cycles,
     };
     let of_block = |&block: &ir::Block| {
         function.frequency(loops, block) * function.body[block].insts.iter().map(cycles).sum::<f32>()

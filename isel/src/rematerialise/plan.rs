@@ -5,6 +5,7 @@
 
 use cranelift_entity::EntityRef;
 use ir::Block;
+use ir::settings::Selection;
 use ir::ssa::{Liveness, Loops, SsaValue};
 use rustc_hash::FxHashSet;
 use sass::{File, Function, Op, Reg};
@@ -12,12 +13,10 @@ use smallvec::{SmallVec, smallvec};
 
 use super::candidates::Candidates;
 
-/// The most instructions that one value may add to a block.
-const MAX_CONE: usize = 6;
-/// A value that more blocks read than this is kept.
+/// A cone of this many instructions needs no allocation.
+const INLINE_CONE: usize = 6;
+/// A value that more blocks read than this is kept, which bounds the work for one value.
 const MAX_READING_BLOCKS: usize = 16;
-/// Keeping an operand alive pays from this share on: three single results have it, or one pair.
-const FAMILY: u8 = 6;
 
 type Blocks = SmallVec<[Block; 4]>;
 
@@ -36,15 +35,16 @@ struct Value {
 #[derive(Default)]
 struct Cone {
     /// Each is made again along with its reader; the value itself is first.
-    members: SmallVec<[Reg; 2 * MAX_CONE]>,
+    members: SmallVec<[Reg; 2 * INLINE_CONE]>,
     /// Each has to be live wherever the value is read.
-    leaves: SmallVec<[Reg; MAX_CONE]>,
+    leaves: SmallVec<[Reg; INLINE_CONE]>,
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Checkpoint(usize);
 
 pub(super) struct Plan<'a> {
+    settings: &'a Selection,
     function: &'a Function,
     candidates: &'a Candidates,
     loops: &'a Loops,
@@ -75,11 +75,13 @@ impl<'a> Plan<'a> {
         liveness: &'a Liveness<Reg>,
         peaks: Vec<u32>,
         idle: u32,
+        settings: &'a Selection,
     ) -> Self {
         let mut count = 0;
         let widths = candidates.all.iter().map(|candidate| candidate.inst.defs().len() as u32);
         let starts = widths.map(|width| (count, count += width).0).collect();
         let mut plan = Self {
+            settings,
             function,
             candidates,
             loops,
@@ -180,7 +182,8 @@ impl<'a> Plan<'a> {
     }
 
     fn is_shared(&self, operand: Reg, within_block: bool) -> bool {
-        self.families[operand.number() as usize][usize::from(within_block)] >= FAMILY
+        self.families[operand.number() as usize][usize::from(within_block)]
+            >= self.settings.remat_sharing_threshold
     }
 
     fn is_live_in(&self, block: Block, reg: Reg) -> bool {
@@ -189,7 +192,7 @@ impl<'a> Plan<'a> {
 
     fn cone(&self, root: Reg, readers: &[Block], is_at_hand: impl Fn(Reg) -> bool) -> Option<Cone> {
         let mut cone = Cone { members: smallvec![root], ..Cone::default() };
-        let mut visited: SmallVec<[usize; MAX_CONE]> = SmallVec::new();
+        let mut visited: SmallVec<[usize; INLINE_CONE]> = SmallVec::new();
         let mut next = 0;
         while let Some(&member) = cone.members.get(next) {
             next += 1;
@@ -199,7 +202,9 @@ impl<'a> Plan<'a> {
             if is_there || visited.contains(&place) {
                 continue;
             }
-            if visited.len() == MAX_CONE || self.repeated_in[place].len() > 2 * MAX_READING_BLOCKS {
+            if visited.len() == self.settings.remat_instruction_limit
+                || self.repeated_in[place].len() > 2 * MAX_READING_BLOCKS
+            {
                 return None;
             }
             visited.push(place);

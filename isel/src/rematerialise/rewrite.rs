@@ -1,12 +1,11 @@
 //! Repeats the chosen instructions before their readers. The originals are left for dead-code removal.
 
+use ir::settings::Selection;
 use ir::ssa::SsaValue;
 use sass::{File, Function, Inst, Reg, Regs, VirtualRegs};
 
 use super::candidates::Candidates;
 
-/// Within a block, a value is rematerialised after this many instructions without a use.
-const MAX_IDLE: u32 = 48;
 /// This far down a chain, a copy of any age will do. That bounds the work for one reader.
 const MAX_FRESH_DEPTH: usize = 3;
 
@@ -18,6 +17,7 @@ struct Latest {
 }
 
 struct Rewriter<'a> {
+    settings: &'a Selection,
     candidates: &'a Candidates,
     chosen: &'a [bool],
     virtuals: &'a mut VirtualRegs,
@@ -29,8 +29,9 @@ struct Rewriter<'a> {
     out: Vec<Inst>,
 }
 
-pub(super) fn apply(function: &mut Function, candidates: &Candidates, chosen: &[bool]) {
+pub(super) fn apply(function: &mut Function, candidates: &Candidates, chosen: &[bool], settings: &Selection) {
     let mut rewriter = Rewriter {
+        settings,
         candidates,
         chosen,
         virtuals: &mut function.virtuals,
@@ -67,7 +68,8 @@ impl Rewriter<'_> {
         let is_chosen = value.index().is_some_and(|index| self.chosen[index] || is_carry);
         let Some(place) = self.candidates.place(value).filter(|_| is_chosen) else { return Ok(value) };
         let latest = &mut self.latest[place];
-        let is_recent = self.time - latest.used_at <= MAX_IDLE || self.pending.len() > MAX_FRESH_DEPTH;
+        let is_recent = self.time - latest.used_at <= self.settings.remat_idle_distance
+            || self.pending.len() > MAX_FRESH_DEPTH;
         let position = self.candidates.all[place].inst.defs().iter().position(|&def| def == value);
         match position.filter(|_| latest.used_at >= self.block_start && is_recent) {
             Some(position) => {

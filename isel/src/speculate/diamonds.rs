@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use crate::Context;
 
+/// Bounds the search for a join.
 const MAX_BLOCKS: usize = 10;
 
 pub(super) struct Diamond {

@@ -16,14 +16,6 @@ use sass::{File, Function, Inst, Op, Reg};
 use crate::Context;
 use crate::pressure::Peaks;
 
-/// With more resident warps than this, arithmetic stays where it is.
-const FEW_WARPS: u32 = 24;
-/// The most branches that an instruction crosses.
-const MAX_DIAMONDS: usize = 8;
-/// These stay free for the scheduler.
-const RESERVE: u32 = 3;
-/// The registers of a callee lie apart, which leaves gaps among those that a call preserves.
-const RESERVE_AT_CALLS: u32 = 8;
 const SCHEDULING_BARRIERS: Effects = Effects::ORDERED.union(Effects::ASYNC);
 
 struct Hoister<'a> {
@@ -37,18 +29,19 @@ struct Hoister<'a> {
 }
 
 pub(crate) fn run(function: &mut Function, cfg: &Cfg, peaks: &Peaks, steps: Steps, context: &Context<'_>) {
+    let settings = &context.settings.selection;
     let general = |block: Block| peaks[block.index()][File::General as usize];
     let peak = cfg.order().iter().map(|&block| general(block)).max().unwrap_or(0);
     let count = steps.first(peak);
-    let allowed =
-        usable_registers(steps.worth_reaching_from(count, peak).unwrap_or(count)).saturating_sub(RESERVE);
+    let allowed = usable_registers(steps.worth_reaching_from(count, peak).unwrap_or(count))
+        .saturating_sub(settings.speculation_reserve);
     let (mut hoister, mut is_drained) = (None, vec![false; cfg.block_count()]);
     for &anchor in cfg.order().iter().filter(|&&block| cfg.successors(block).len() > 1) {
         if function.body[anchor].cold || is_drained[anchor.index()] {
             continue;
         }
         let (mut last, mut crossed, mut fullest) = (anchor, Effects::empty(), general(anchor));
-        for _ in 0..MAX_DIAMONDS {
+        for _ in 0..settings.speculation_depth {
             let Some(diamonds::Diamond { join, between }) = diamonds::after(cfg, last) else { break };
             let hoister =
                 hoister.get_or_insert_with(|| Hoister::new(function, context, steps.resident_warps(count)));
@@ -58,7 +51,7 @@ pub(crate) fn run(function: &mut Function, cfg: &Cfg, peaks: &Peaks, steps: Step
             }
             fullest = fullest.max(general(join));
             let calls = |&block: &Block| function.body[block].insts.iter().any(|inst| inst.op == Op::INVOKE);
-            let reserve = if between.iter().any(calls) { RESERVE_AT_CALLS } else { 0 };
+            let reserve = if between.iter().any(calls) { settings.speculation_call_reserve } else { 0 };
             if crossed.intersects(SCHEDULING_BARRIERS)
                 || function.body[join].divergent != function.body[anchor].divergent
             {
@@ -80,7 +73,10 @@ pub(crate) fn run(function: &mut Function, cfg: &Cfg, peaks: &Peaks, steps: Step
 impl<'a> Hoister<'a> {
     fn new(function: &Function, context: &'a Context<'a>, resident_warps: u32) -> Self {
         let count = function.virtuals.count();
-        let (reads, hoists_arithmetic) = (use_counts(&function.body, count), resident_warps <= FEW_WARPS);
+        let (reads, hoists_arithmetic) = (
+            use_counts(&function.body, count),
+            resident_warps <= context.settings.selection.speculation_warp_limit,
+        );
         Self { context, reads, below: vec![None; count], hoisted_reads: vec![0; count], hoists_arithmetic }
     }
 

@@ -6,6 +6,7 @@ use sass::{File, Function, Op, Reg};
 use super::{Facts, uniform_op};
 use crate::convergence::Lanes;
 
+/// Bounds the search for a fixed point.
 const MAX_SWEEPS: usize = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

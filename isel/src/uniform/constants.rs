@@ -4,16 +4,15 @@
 //! a little faster.
 
 use ir::Block;
+use ir::settings::Selection;
 use ir::ssa::{Cfg, Dominators, Loops, Pressure};
 use rustc_hash::FxHashMap;
 use sass::{File, Function, Inst, Kind, Mod, Op, Operand, Reg, Regs};
 
 use crate::operands::{build, is_wide, srcs};
 
-/// The uniform registers that may be in use.
-const RESIDENT_LIMIT: u32 = 38;
-/// A use in a loop counts as 2 to this power uses outside.
-const LOOP_WEIGHT_BITS: u32 = 3;
+/// Keeps the weight of a use within 64 bits.
+const MAX_WEIGHED_DEPTH: u32 = 8;
 
 /// A place in a bank, and whether 64 bits are read there.
 type Constant = (Kind, bool);
@@ -31,8 +30,8 @@ fn takes_uniform_operand(inst: &Inst) -> bool {
         || matches!(inst.op, FADD | FMUL | FFMA | FSETP | DADD | DMUL | DFMA | DSETP)
 }
 
-pub(crate) fn load_constants(function: &mut Function) {
-    let chosen = choose_resident(function);
+pub(crate) fn load_constants(function: &mut Function, settings: &Selection) {
+    let chosen = choose_resident(function, settings);
     if chosen.is_empty() {
         return;
     }
@@ -55,7 +54,7 @@ pub(crate) fn load_constants(function: &mut Function) {
 }
 
 /// The constants that save most by staying in uniform registers, as many as there is room for.
-fn choose_resident(function: &Function) -> Vec<Constant> {
+fn choose_resident(function: &Function, settings: &Selection) -> Vec<Constant> {
     let cfg = Cfg::new(&function.body);
     if !cfg.has_cycle() {
         return Vec::new();
@@ -72,7 +71,8 @@ fn choose_resident(function: &Function) -> Vec<Constant> {
                 weighed.push((constant, 0));
                 weighed.len() - 1
             });
-            weighed[place].1 += 1 << (LOOP_WEIGHT_BITS * loops.depth(block).min(8));
+            weighed[place].1 +=
+                1 << (settings.uniform_constant_loop_weight * loops.depth(block).min(MAX_WEIGHED_DEPTH));
         }
     }
     if weighed.is_empty() {
@@ -83,7 +83,7 @@ fn choose_resident(function: &Function) -> Vec<Constant> {
     let mut used = Pressure::new(&function.body, &loops, function.virtuals.count(), weight).of_function();
     let fits = |(_, wide): &Constant| {
         used += 1 + u32::from(*wide);
-        used <= RESIDENT_LIMIT
+        used <= settings.uniform_constant_pressure_limit
     };
     weighed.into_iter().map(|(constant, _)| constant).take_while(fits).collect()
 }

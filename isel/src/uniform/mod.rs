@@ -11,15 +11,13 @@ mod plan;
 mod rewrite;
 
 use cranelift_entity::EntityRef;
+use ir::settings::Selection;
 use ir::ssa::{Cfg, Dominators, Loops, Pressure, SsaValue};
 use sass::{File, Function, Inst, Kind, Op, Reg, SpecialReg, Src};
 
 use crate::convergence::Lanes;
 pub(crate) use constants::load_constants;
 use plan::{Goal, Plan};
-
-/// The scheduler may stretch live ranges a little, and tuples leave gaps.
-const PRESSURE_LIMIT: u32 = 40;
 
 /// What selection knows and the machine code does not show.
 pub(crate) struct Facts {
@@ -39,7 +37,9 @@ impl Facts {
     }
 }
 
-pub(crate) fn promote(function: &mut Function, facts: &Facts) {
+pub(crate) fn promote(function: &mut Function, facts: &Facts, settings: &Selection) {
+    // Well below the size of the file: the scheduler may stretch live ranges a little, and tuples leave gaps.
+    let limit = settings.uniform_pressure_limit;
     let cfg = Cfg::new(&function.body);
     let loops = Loops::new(&cfg, &Dominators::new(&cfg));
     let levels = candidates::find(function, facts, &cfg);
@@ -53,11 +53,10 @@ pub(crate) fn promote(function: &mut Function, facts: &Facts) {
             u32::from(reg.file() == File::Uniform || (reg.file() == File::General && plan.is_promoted(reg)))
         };
         let fits = || {
-            Pressure::new(&function.body, &loops, function.virtuals.count(), weight).of_function()
-                <= PRESSURE_LIMIT
+            Pressure::new(&function.body, &loops, function.virtuals.count(), weight).of_function() <= limit
         };
-        if goal == Goal::OnlyRequired || plan.len() < PRESSURE_LIMIT as usize / 2 || fits() {
-            return rewrite::apply(function, &plan, &cfg);
+        if goal == Goal::OnlyRequired || plan.len() < limit as usize / 2 || fits() {
+            return rewrite::apply(function, &plan, &cfg, settings);
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Carries out a plan. Every promoted value gets a uniform copy and a copy back to its general register;
 //! the copies that nothing reads are then removed as dead code.
 
+use ir::settings::Selection;
 use ir::ssa::{Cfg, SsaValue, remove_dead_code};
 use sass::{File, Function, Inst, Kind, Mod, Op, Operand, OperandRef, Reg, Regs, Role, VirtualRegs};
 
@@ -10,6 +11,7 @@ use crate::operands::{build, commute, is_wide, separate_negations, srcs};
 use crate::{lut, word::Word};
 
 struct Rewriter<'a> {
+    settings: &'a Selection,
     plan: &'a Plan<'a>,
     virtuals: &'a mut VirtualRegs,
     uniform_copies: Vec<Option<Reg>>,
@@ -20,11 +22,10 @@ struct Rewriter<'a> {
     loaded: Vec<(Kind, Regs)>,
 }
 
-const REMEMBERED_CONSTANTS: usize = 6;
-
-pub(super) fn apply(function: &mut Function, plan: &Plan<'_>, cfg: &Cfg) {
+pub(super) fn apply(function: &mut Function, plan: &Plan<'_>, cfg: &Cfg, settings: &Selection) {
     let uniform_copies = vec![None; function.virtuals.count()];
     let mut rewriter = Rewriter {
+        settings,
         plan,
         virtuals: &mut function.virtuals,
         uniform_copies,
@@ -161,7 +162,7 @@ impl Rewriter<'_> {
     /// Uniform instructions take no constant operand, and an immediate only in some places.
     fn load(&mut self, constant: Kind, wide: bool, pos: ir::Pos) -> Regs {
         let count = 1 + usize::from(wide);
-        let mut recent = self.loaded.iter().rev().take(REMEMBERED_CONSTANTS);
+        let mut recent = self.loaded.iter().rev().take(self.settings.uniform_shared_constants);
         if let Some((_, regs)) = recent.find(|(kind, regs)| *kind == constant && regs.len() == count) {
             return regs.clone();
         }
