@@ -16,7 +16,7 @@ fn reads_single_words(op: Op) -> bool {
 }
 
 /// Calls `visit` with each such pair and its cost in quarters of a cycle.
-pub fn rivals(insts: &[Inst], mut visit: impl FnMut(Reg, Reg, u32)) {
+pub fn conflicts(insts: &[Inst], mut visit: impl FnMut(Reg, Reg, u32)) {
     let (mut cached, mut squared) = ([None; 3], None);
     for inst in insts {
         let issues_every_cycle = inst.op.is(Family::SINGLE_ARITHMETIC);

@@ -102,11 +102,11 @@ impl Convention {
         convention
     }
 
-    pub fn has_regions(&self) -> bool {
+    pub fn has_budgets(&self) -> bool {
         self.usable_at_launch.is_some()
     }
 
-    pub fn set_regions(&mut self, usable_by_block: Vec<u32>) {
+    pub fn set_budgets(&mut self, usable_by_block: Vec<u32>) {
         let most = usable_by_block.iter().copied().filter(|&usable| usable != u32::MAX).max();
         let most = most.expect("the entry is reachable");
         self.allowed[File::General] = RegMask::run(0, most) - RegMask::run(Reg::SP.number(), 1);

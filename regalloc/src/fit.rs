@@ -3,7 +3,8 @@
 //! With every register taken, aligned tuples rarely find a place, and the copies that mend this can
 //! cost more than a few further spills. So a function near its limit is tried with growing slack.
 
-use sass::occupancy::{HIDDEN_REGISTERS, MIN_REGISTER_LIMIT};
+use ir::Settings;
+use sass::occupancy::{HIDDEN_REGISTERS, MIN_REGISTER_LIMIT, REGISTERS_PER_GAP};
 use sass::{File, Function, Inst, Reg};
 
 use crate::convention::Convention;
@@ -12,14 +13,10 @@ use crate::merge::MergeSets;
 use crate::plan::{self, Plan};
 use crate::ranges::Ranges;
 use crate::spill::Aim;
-use crate::{Allocation, Error, Request, Spill, assign, regions, spill};
+use crate::{Allocation, Error, Request, Spill, assign, budgets, spill};
 
 /// The general registers that spilling leaves free, in the order in which they are tried.
 const SLACKS: [u32; 4] = [0, 2, 4, 7];
-/// A function that exceeds its limit by more is not even tried without slack.
-const SMALL_EXCESS: u32 = 8;
-/// An access to the stack costs as much as this many copies.
-const SPILL_COST: u64 = 4;
 
 /// What assignment needs. It describes the function as `run` leaves it.
 pub struct Fit {
@@ -30,9 +27,9 @@ pub struct Fit {
 }
 
 impl Fit {
-    fn cost(&self) -> u64 {
+    fn cost(&self, settings: &Settings) -> u64 {
         let accesses = self.spills.iter().map(|spill| u64::from(Flow::weight_at_depth(spill.loop_depth)));
-        self.plan.loss + SPILL_COST * accesses.sum::<u64>()
+        self.plan.loss + settings.allocation.spill_cost * accesses.sum::<u64>()
     }
 }
 
@@ -43,6 +40,7 @@ pub fn run(
     request: &Request<'_>,
     allocation: &mut Allocation,
 ) -> Result<Fit, Error> {
+    let settings = request.settings;
     let mut ranges = measure(function, &flow, convention);
     if request.explains {
         allocation.peak = ranges.peak(function, &flow);
@@ -57,6 +55,7 @@ pub fn run(
                 &ranges,
                 file,
                 &|_| convention.allowed[file].count(),
+                settings,
                 &mut Vec::new(),
             )?;
             flow = Flow::new(&function.body);
@@ -64,12 +63,12 @@ pub fn run(
         }
     }
     let must_spill = ranges.excess(File::General) > 0;
-    let slacks = &SLACKS[usize::from(ranges.excess(File::General) > SMALL_EXCESS)..];
+    let slacks = &SLACKS[usize::from(ranges.excess(File::General) > settings.allocation.small_excess)..];
     // Without spilling, a first attempt leaves the function as good as it was.
     let mut original = must_spill.then(|| function.clone());
     let mut best = attempt(function, flow, ranges, convention, request, slacks[0])?;
     for &slack in &slacks[1..] {
-        if best.plan.is_good || request.settings.opt_level == 0 {
+        if best.plan.is_good || settings.opt_level == 0 {
             break;
         }
         let mut other = original.get_or_insert_with(|| function.clone()).clone();
@@ -77,10 +76,10 @@ pub fn run(
         let ranges = measure(&other, &flow, convention);
         let fit = attempt(&mut other, flow, ranges, convention, request, slack)?;
         let is_last = fit.plan.is_good;
-        if fit.cost() < best.cost() {
+        if fit.cost(settings) < best.cost(settings) {
             (*function, best) = (other, fit);
         }
-        regions::update(function, &best.flow, convention);
+        budgets::update(function, &best.flow, convention);
         if is_last {
             break;
         }
@@ -89,7 +88,7 @@ pub fn run(
 }
 
 fn measure(function: &Function, flow: &Flow, convention: &mut Convention) -> Ranges {
-    regions::update(function, flow, convention);
+    budgets::update(function, flow, convention);
     Ranges::new(function, flow, |block| convention.allowed_in(block))
 }
 
@@ -105,17 +104,18 @@ fn attempt(
     let mut has_changed = slack > 0 || ranges.excess(File::General) > 0;
     if has_changed {
         let limit_in = |block| convention.allowed_in(block)[File::General].count() - slack;
-        spill::run(function, &flow, &ranges, File::General, &limit_in, &mut spills)?;
-    } else if let Some(goal) = request.goal.filter(|_| !convention.has_regions()) {
+        spill::run(function, &flow, &ranges, File::General, &limit_in, request.settings, &mut spills)?;
+    } else if let Some(goal) = request.goal.filter(|_| !convention.has_budgets()) {
         // The stack pointer takes one register, and aligned tuples leave gaps.
-        let (limit, gaps) = (goal.max(MIN_REGISTER_LIMIT) - HIDDEN_REGISTERS - 1, 1 + goal / 40);
+        let (limit, gaps) =
+            (goal.max(MIN_REGISTER_LIMIT) - HIDDEN_REGISTERS - 1, 1 + goal / REGISTERS_PER_GAP);
         let aim = Aim {
             limit: (ranges.pressure + gaps > limit).then_some((limit, gaps)),
             sheds_at_calls: !ranges.crossings.is_empty()
                 && (!convention.preserved.is_empty() || convention.end_for_calls(&ranges) > limit + 1),
         };
         has_changed = (aim.limit.is_some() || aim.sheds_at_calls)
-            && spill::rematerialize(function, &flow, &ranges, aim)?;
+            && spill::rematerialize(function, &flow, &ranges, aim, request.settings)?;
     }
     if has_changed {
         flow = Flow::new(&function.body);
@@ -138,7 +138,7 @@ fn plan(
     request: &Request<'_>,
     keeps_to_goal: bool,
 ) -> Fit {
-    let sets = MergeSets::new(function, &flow, &mut ranges, |_| true);
+    let sets = MergeSets::new(function, &flow, &mut ranges, request.settings, |_| true);
     let plan = Plan::new(function, &flow, &ranges, sets, convention, request, keeps_to_goal);
     Fit { flow, ranges, plan, spills: Vec::new() }
 }
@@ -150,7 +150,16 @@ fn tighten(function: &Function, roomy: Fit, convention: &mut Convention, request
     let mut tight = plan(function, flow, ranges, convention, request, true);
     let copy_weight = |fit: &Fit| {
         let (mut trial, mut allocation) = (function.clone(), Allocation::default());
-        assign::run(&mut trial, &fit.flow, &fit.ranges, &fit.plan, convention, &mut allocation).ok()?;
+        assign::run(
+            &mut trial,
+            &fit.flow,
+            &fit.ranges,
+            &fit.plan,
+            convention,
+            request.settings,
+            &mut allocation,
+        )
+        .ok()?;
         let mut defs = trial.body.blocks.values().flat_map(|data| &data.insts).flat_map(Inst::defs);
         let is_cheap = |&def: &Reg| {
             def.file() != File::General
@@ -159,7 +168,8 @@ fn tighten(function: &Function, roomy: Fit, convention: &mut Convention, request
         };
         defs.all(is_cheap).then_some(allocation.copy_weight)
     };
-    let affordable = || copy_weight(&roomy).unwrap_or(0) + plan::tolerance(function, &roomy.flow);
+    let affordable =
+        || copy_weight(&roomy).unwrap_or(0) + plan::tolerance(function, &roomy.flow, request.settings);
     if copy_weight(&tight).is_none_or(|weight| weight > affordable()) {
         return roomy;
     }

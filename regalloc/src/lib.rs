@@ -9,10 +9,11 @@
 //! 4. `plan` gives each set registers for its whole life.
 //!    `fit` runs these three, and again with more slack if the plan is poor.
 //! 5. `assign` follows the plan in dominance order, and adds copies where it has gaps.
-//! 6. `warpgroup` protects the registers of asynchronous products, and `frame` adds the prologue and the epilogues.
+//! 6. `warpgroup` protects the registers of asynchronous MMAs, and `frame` adds the prologue and the epilogues.
 
 mod assign;
 mod banks;
+mod budgets;
 mod check;
 mod convention;
 mod emit;
@@ -25,7 +26,6 @@ mod parallel_copy;
 mod plan;
 mod prepare;
 mod ranges;
-mod regions;
 mod repeated;
 mod spill;
 mod warpgroup;
@@ -97,14 +97,14 @@ pub struct Spill {
     pub loop_depth: u32,
 }
 
-/// A wait for warpgroup products that had to be added.
+/// A wait for warpgroup MMAs that had to be added.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Serialization {
-    /// The instruction that needs `register`, and a product that uses it.
+    /// The instruction that needs `register`, and an MMA that uses it.
     pub pos: Pos,
-    pub product: Pos,
+    pub wgmma: Pos,
     pub register: Reg,
-    /// Its place in the product's accumulator, or else in its A operand.
+    /// Its place in the MMA's accumulator, or else in its A operand.
     pub lane: usize,
     pub is_accumulator: bool,
 }
@@ -170,30 +170,30 @@ fn allocate_and_check(
 fn run(function: &mut Function, request: &Request<'_>) -> Result<Allocation, Error> {
     let usable = request.limit.clamp(MIN_REGISTER_LIMIT, MAX_REGISTER_COUNT) - HIDDEN_REGISTERS;
     let mut allocation = Allocation::default();
-    let (has_regions, has_products) = (sass::roles::has_roles(function), warpgroup::is_used(function));
-    if has_regions {
-        regions::split_blocks(function);
+    let (has_budgets, has_wgmma) = (sass::roles::has_roles(function), warpgroup::is_used(function));
+    if has_budgets {
+        budgets::split_blocks(function);
     }
     let flow = Flow::new(&function.body);
     let pins_descriptor = prepare::run(function, &flow);
     let mut convention = Convention::lower(function, request, usable, pins_descriptor);
-    convention.usable_at_launch = has_regions.then_some(usable);
+    convention.usable_at_launch = has_budgets.then_some(usable);
     if request.settings.opt_level > 0 {
-        repeated::share_tuples(function);
+        repeated::share_tuples(function, request.settings.allocation.constant_reach);
     }
-    if has_products {
+    if has_wgmma {
         warpgroup::reserve(function, &flow);
     }
 
     let Fit { flow, ranges, plan, spills } =
         fit::run(function, flow, &mut convention, request, &mut allocation)?;
     allocation.spills = spills;
-    assign::run(function, &flow, &ranges, &plan, &convention, &mut allocation)?;
-    if has_products {
+    assign::run(function, &flow, &ranges, &plan, &convention, request.settings, &mut allocation)?;
+    if has_wgmma {
         allocation.serializations = warpgroup::protect(function);
     }
     frame::finish(function, &convention, request, &mut allocation);
-    if has_regions {
+    if has_budgets {
         // The registers that change hands come out of those that the launch gave.
         allocation.register_count = usable + HIDDEN_REGISTERS;
     }

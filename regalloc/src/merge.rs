@@ -8,7 +8,7 @@
 
 use std::cmp::Reverse;
 
-use ir::Block;
+use ir::{Block, Settings};
 use rustc_hash::FxHashMap;
 use sass::{Family, File, Function, Inst, Reg, Src};
 use smallvec::{SmallVec, smallvec};
@@ -19,12 +19,6 @@ use crate::operands::{
     Tuple, alignment, destinations, floor, index, is_value, source_tuples, updated_in_place, values,
 };
 use crate::ranges::{Ranges, Span, Spans};
-
-/// In quarter cycles. One conflict in each round of a loop is not worth a copy after it; two are.
-const COPY_COST: i64 = 40;
-
-/// For how many points a copy is kept for another reader.
-const COPY_REACH: u32 = 32;
 
 pub struct Set {
     /// Empty once the set has joined another, or if it was never wanted.
@@ -74,14 +68,15 @@ pub struct MergeSets {
     /// Where the first lane of each set went.
     parents: Vec<Place>,
     pub gatherings: Vec<Gathering>,
-    /// What a copy would cost at the place whose wishes are being granted, in the unit of a bias.
+    /// What a copy would cost at the place whose hints are being followed, in the unit of a bias.
     copy_cost: i64,
+    copy_reach: u32,
     /// The lane and the point of each value's latest copy into a tuple.
     last_copies: FxHashMap<Reg, (Place, u32)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Wish {
+enum Hint {
     Ties,
     Edge,
     Tuples,
@@ -91,7 +86,13 @@ enum Wish {
 
 impl MergeSets {
     /// Takes the spans out of `ranges`. Only `wanted` values get a set.
-    pub fn new(function: &Function, flow: &Flow, ranges: &mut Ranges, wanted: impl Fn(Reg) -> bool) -> Self {
+    pub fn new(
+        function: &Function,
+        flow: &Flow,
+        ranges: &mut Ranges,
+        settings: &Settings,
+        wanted: impl Fn(Reg) -> bool,
+    ) -> Self {
         let empty = || Set::new(File::General, SmallVec::new());
         let count = function.virtuals.count() as u32;
         let mut merged = Self {
@@ -99,16 +100,17 @@ impl MergeSets {
             parents: (0..count).map(|set| Place { set, lane: 0 }).collect(),
             gatherings: Vec::new(),
             copy_cost: 0,
+            copy_reach: settings.allocation.copy_reach,
             last_copies: FxHashMap::default(),
         };
         let mut spans = std::mem::take(&mut ranges.spans);
-        let mut wishes = Vec::new();
+        let mut hints = Vec::new();
         for &block in flow.order() {
             let data = &function.body[block];
             let weight = flow.weight(block);
-            wishes.push((Reverse(weight), Wish::Chains, block, 0));
+            hints.push((Reverse(weight), Hint::Chains, block, 0));
             if weight > Flow::ONCE {
-                wishes.push((Reverse(weight), Wish::Banks, block, 0));
+                hints.push((Reverse(weight), Hint::Banks, block, 0));
             }
             let carried = flow.cfg.predecessors(block).iter().any(|&from| !flow.comes_before(from, block));
             for param in values(&data.params).filter(|&param| wanted(param)) {
@@ -119,43 +121,44 @@ impl MergeSets {
                 for defs in
                     destinations(inst).map(|destination| destination.defs).filter(|defs| wanted(defs[0]))
                 {
-                    merged.start_set(defs, weight, &mut spans).floor = floor(inst, defs) as u8;
+                    merged.start_set(defs, weight, &mut spans).floor =
+                        floor(function.target, inst, defs) as u8;
                 }
                 if inst.op.is(Family::WARPGROUP_MMA) {
                     for source in values(inst.uses()).filter(|&source| wanted(source)) {
                         let set = merged.place_of(source).set as usize;
-                        merged.sets[set].floor = floor(inst, &[source]) as u8;
+                        merged.sets[set].floor = floor(function.target, inst, &[source]) as u8;
                     }
                 }
                 if !inst.kept().is_empty() {
-                    wishes.push((Reverse(weight), Wish::Ties, block, at));
+                    hints.push((Reverse(weight), Hint::Ties, block, at));
                 }
                 let mut files = source_tuples(inst).map(|tuple| tuple.members[0].file());
                 if let Some(first) = files.next() {
                     // No copy could mend a uniform tuple here.
                     if data.divergent && (first == File::Uniform || files.any(|file| file == File::Uniform)) {
-                        wishes.push((Reverse(u32::MAX), Wish::Tuples, block, at));
+                        hints.push((Reverse(u32::MAX), Hint::Tuples, block, at));
                     }
-                    wishes.push((Reverse(weight), Wish::Tuples, block, at));
+                    hints.push((Reverse(weight), Hint::Tuples, block, at));
                 }
             }
             for (at, edge) in
                 data.terminator.edges().iter().enumerate().filter(|(_, edge)| !edge.args.is_empty())
             {
-                wishes.push((Reverse(flow.edge_weight(block, edge.target)), Wish::Edge, block, at));
+                hints.push((Reverse(flow.edge_weight(block, edge.target)), Hint::Edge, block, at));
             }
         }
-        wishes.sort_by_key(|&(weight, wish, ..)| (weight, wish));
-        for (Reverse(weight), wish, block, at) in wishes {
+        hints.sort_by_key(|&(weight, hint, ..)| (weight, hint));
+        for (Reverse(weight), hint, block, at) in hints {
             let (data, point) = (&function.body[block], ranges.start(block) + 1 + at as u32);
-            merged.copy_cost = COPY_COST * i64::from(weight);
-            match wish {
-                Wish::Chains => merged.join_chains(function, flow, ranges, block, &wanted),
-                Wish::Banks => banks::rivals(&data.insts, |first, second, cost| {
+            merged.copy_cost = settings.allocation.copy_cost * i64::from(weight);
+            match hint {
+                Hint::Chains => merged.join_chains(function, flow, ranges, block, &wanted),
+                Hint::Banks => banks::conflicts(&data.insts, |first, second, cost| {
                     merged.add_bias(first, second, i64::from(cost) * i64::from(weight));
                 }),
-                Wish::Ties => merged.join_ties(&data.insts[at], point, &wanted),
-                Wish::Edge => {
+                Hint::Ties => merged.join_ties(&data.insts[at], point, &wanted),
+                Hint::Edge => {
                     let edge = &data.terminator.edges()[at];
                     for (&param, &arg) in function.body[edge.target].params.iter().zip(&edge.args) {
                         if is_value(arg) && wanted(arg) {
@@ -163,7 +166,7 @@ impl MergeSets {
                         }
                     }
                 }
-                Wish::Tuples => {
+                Hint::Tuples => {
                     let inst = &data.insts[at];
                     for tuple in source_tuples(inst).filter(|tuple| wanted(tuple.members[0])) {
                         let is_urgent = data.divergent && tuple.members[0].file() == File::Uniform;
@@ -327,7 +330,7 @@ impl MergeSets {
         let place = self.resolve(place);
         let Some((earlier, since)) = self.last_copies.insert(value, (place, point)) else { return };
         let between = Span { start: since, end: point - 1 };
-        if self.resolve(earlier) == place && (since + 1..since + COPY_REACH).contains(&between.end) {
+        if self.resolve(earlier) == place && (since + 1..since + self.copy_reach).contains(&between.end) {
             let lane = self.lane_mut(place);
             if !overlap(lane, &[between]) {
                 insert(lane, between);

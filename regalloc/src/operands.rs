@@ -1,10 +1,7 @@
 //! What an instruction asks of the registers that its operands are in.
 
-use sass::{Family, File, Inst, Op, Reg};
+use sass::{Family, File, Inst, Op, Reg, Target};
 use smallvec::SmallVec;
-
-/// ptxas gives a warpgroup's matrix product no register below this one.
-const FIRST_PRODUCT_REGISTER: u32 = 24;
 
 /// After `prepare`, virtual register 0 of each file stands for all undefined values.
 pub fn undefined(file: File) -> Reg {
@@ -34,9 +31,9 @@ pub fn alignment(width: usize) -> u32 {
 
 /// The lowest register at which an operand of the instruction may start.
 #[inline]
-pub fn floor(inst: &Inst, operand: &[Reg]) -> u32 {
+pub fn floor(target: Target, inst: &Inst, operand: &[Reg]) -> u32 {
     if inst.op.is(Family::WARPGROUP_MMA) && operand[0].file() == File::General {
-        FIRST_PRODUCT_REGISTER
+        target.first_wgmma_register()
     } else {
         0
     }

@@ -8,9 +8,6 @@ use smallvec::SmallVec;
 
 use crate::operands::{index, is_value, source_tuples};
 
-/// A constant is not kept alive across more instructions than this.
-const REACH: usize = 48;
-
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Member {
     Value(Reg),
@@ -26,7 +23,8 @@ fn constant_of(inst: &Inst) -> Option<(Reg, u32)> {
     }
 }
 
-pub fn share_tuples(function: &mut Function) {
+/// No constant is kept alive across more than `reach` instructions.
+pub fn share_tuples(function: &mut Function, reach: usize) {
     let mut constants: Vec<Option<u32>> = vec![None; function.virtuals.count()];
     let insts = function.body.blocks.values().flat_map(|data| &data.insts);
     insts.filter_map(constant_of).for_each(|(def, bits)| constants[index(def)] = Some(bits));
@@ -45,7 +43,7 @@ pub fn share_tuples(function: &mut Function) {
                         |&reg: &Reg| constants[index(reg)].map_or(Member::Value(reg), Member::Constant);
                     let own = || (Regs::from_slice(tuple.members), at);
                     let earlier = seen.entry(tuple.members.iter().map(member).collect()).or_insert_with(own);
-                    if at - std::mem::replace(&mut earlier.1, at) > REACH {
+                    if at - std::mem::replace(&mut earlier.1, at) > reach {
                         *earlier = own();
                     } else if earlier.0[..] != *tuple.members {
                         replacements.push((tuple.start, earlier.0.clone()));

@@ -6,7 +6,7 @@ use crate::encode::{self, control_bits, find_form};
 use crate::field::*;
 use crate::form::Form;
 use crate::slot::{self, Absent, Address, CodeBase, Codec, FlagFields, Flexible, Position, Slot};
-use crate::{Error, INSTRUCTION_BYTES, forms};
+use crate::{Error, INSTRUCTION_BYTES, table};
 
 /// The instruction that [`encode`](crate::encode) turns into exactly this word.
 pub fn decode(target: Target, word: u128, address: u32) -> Result<Inst, Error> {
@@ -19,7 +19,7 @@ pub fn decode(target: Target, word: u128, address: u32) -> Result<Inst, Error> {
 
 /// Decodes a word whose control fields are zero.
 pub fn decode_operation(target: Target, word: u128, address: u32) -> Option<Inst> {
-    forms::of_opcode(OPCODE.get(word))
+    table::of_opcode(OPCODE.get(word))
         .filter(|form| form.targets.has(target) && word & form.fixed_mask == form.fixed)
         .filter_map(|form| read_form(target, form, word, address))
         .find(|inst| find_form(target, inst, address).is_ok_and(|(_, again)| again == word))

@@ -2,29 +2,19 @@
 
 use sass::{Control, File, Flags, Inst, Kind, Mod, OperandRef, Reg, SCOREBOARDS, Target};
 
-use crate::error::{Error, Misfit, Problem};
+use crate::error::{Misfit, Problem};
 use crate::field::*;
 use crate::form::Form;
 use crate::modifiers::{Choice, signature};
 use crate::slot::{self, Absent, Address, CodeBase, Codec, FlagFields, Flexible, Position, Slot};
-use crate::{INSTRUCTION_BYTES, exceptions, forms};
-
-/// The word for an instruction on physical registers, `address` bytes into its section.
-pub fn encode(target: Target, inst: &Inst, address: u32) -> Result<u128, Error> {
-    let word = find_form(target, inst, address).and_then(|(_, word)| Ok(word | control_bits(inst.control)?));
-    word.map_err(|misfit| refusal(target, inst, misfit))
-}
-
-#[cold]
-fn refusal(target: Target, inst: &Inst, misfit: Misfit) -> Error {
-    Error::Encode { target, instruction: crate::describe(inst), reason: misfit.to_string() }
-}
+use crate::targets::HOPPER;
+use crate::{INSTRUCTION_BYTES, exceptions, table};
 
 /// The first form that fits, and the word without its control fields.
 #[inline]
 pub fn find_form(target: Target, inst: &Inst, address: u32) -> Result<(&'static Form, u128), Misfit> {
     let mut nearest = Misfit::Operation;
-    for form in forms::of_op(inst.op).filter(|form| form.targets.has(target)) {
+    for form in table::of_op(inst.op).filter(|form| form.targets.has(target)) {
         match Encoder::new(target, form, inst, address).run() {
             Ok(word) => return Ok((form, word)),
             Err(misfit) if misfit.nearness() > nearest.nearness() => nearest = misfit,
@@ -316,7 +306,7 @@ impl<'a> Encoder<'a> {
             (false, true) => {
                 Some(self.tuple(uniform_base, File::Uniform, uniform_width(address, self.inst))?)
             }
-            (true, false) if is_extended && self.target != Target::Sm75 => {
+            (true, false) if is_extended && self.target.descriptor_offset().is_some() => {
                 self.word |= address.described.mask();
                 Some(self.tuple(descriptor, File::Uniform, 2)?)
             }
@@ -335,7 +325,7 @@ impl<'a> Encoder<'a> {
 
         // Beside a 64-bit uniform base, one register is an unsigned offset.
         let is_narrow = !uniform_base.is_absent()
-            && (base.regs.len() == 1 || (base.is_absent() && self.target >= Target::Sm90));
+            && (base.regs.len() == 1 || (base.is_absent() && HOPPER.has(self.target)));
         if is_extended && has_uniform_field && !is_narrow {
             self.word |= address.wide.mask();
         }

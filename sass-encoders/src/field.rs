@@ -1,7 +1,5 @@
 //! Places in the instruction word, and sets of targets.
 
-use sass::Target;
-
 /// A run of bits, optionally continued by a second run that holds the value's higher bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Field {
@@ -93,35 +91,3 @@ pub const WRITE_SCOREBOARD: Field = bits(110, 112);
 pub const READ_SCOREBOARD: Field = bits(113, 115);
 pub const WAIT: Field = bits(116, 121);
 pub const NO_SCOREBOARD: u64 = 7;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Targets(u8);
-
-impl Targets {
-    pub const ALL: Self = Self::since(Target::Sm75);
-
-    pub const fn only(target: Target) -> Self {
-        Self(1 << target as u8)
-    }
-
-    pub const fn since(target: Target) -> Self {
-        Self(u8::MAX << target as u8)
-    }
-
-    pub const fn before(target: Target) -> Self {
-        Self(!Self::since(target).0)
-    }
-
-    pub const fn and(self, other: Self) -> Self {
-        Self(self.0 & other.0)
-    }
-
-    pub const fn or(self, other: Self) -> Self {
-        Self(self.0 | other.0)
-    }
-
-    #[inline]
-    pub const fn has(self, target: Target) -> bool {
-        self.0 >> target as u8 & 1 != 0
-    }
-}

@@ -2,9 +2,10 @@
 
 use sass::{File, Op};
 
-use crate::field::{Field, HAS_UNIFORM, OPCODE, Targets, VARIANT};
+use crate::field::{Field, HAS_UNIFORM, OPCODE, VARIANT};
 use crate::modifiers::ModField;
 use crate::slot::Slot;
+use crate::targets::Targets;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Form {

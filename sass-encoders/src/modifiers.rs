@@ -2,7 +2,8 @@
 
 use sass::Mod;
 
-use crate::field::{Field, Targets};
+use crate::field::Field;
+use crate::targets::Targets;
 
 /// One value of a field, and the modifiers that name it.
 #[derive(Clone, Copy, Debug)]

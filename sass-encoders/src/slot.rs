@@ -217,7 +217,7 @@ pub enum Codec {
         shift: u8,
         base: CodeBase,
     },
-    /// The two matrix descriptors of a warpgroup product, or only the second.
+    /// The two matrix descriptors of a warpgroup MMA, or only the second.
     MatrixDescriptors {
         start: u8,
         has_first: bool,

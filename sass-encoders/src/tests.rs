@@ -10,10 +10,10 @@ use crate::encode::{Encoder, raw_field};
 use crate::field::*;
 use crate::form::Form;
 use crate::slot::{Codec, FlagFields, Position, Slot, register_field};
-use crate::{INSTRUCTION_BYTES, encode, forms, parse, print, print_with_control};
+use crate::{INSTRUCTION_BYTES, encode, parse, print, print_with_control, table};
 
 fn forms_of(target: Target) -> impl Iterator<Item = &'static Form> {
-    forms::ALL.iter().filter(move |form| form.targets.has(target))
+    table::ALL.iter().filter(move |form| form.targets.has(target))
 }
 
 fn flag_bits(flags: &FlagFields) -> u128 {
@@ -84,7 +84,7 @@ fn an_overlap_is_noticed() {
 
 #[test]
 fn every_choice_fits_its_field_and_has_a_value_of_its_own() {
-    for field in forms::ALL.iter().flat_map(|form| form.mods) {
+    for field in table::ALL.iter().flat_map(|form| form.mods) {
         for (index, choice) in field.choices.iter().enumerate() {
             assert!(field.field.place_unsigned(choice.value.into()).is_some(), "{:?}", choice.mods());
             assert!(
@@ -98,7 +98,7 @@ fn every_choice_fits_its_field_and_has_a_value_of_its_own() {
 
 #[test]
 fn slots_stay_within_the_row_of_their_operation() {
-    for form in &forms::ALL {
+    for form in &table::ALL {
         for slot in form.slots {
             let is_within = match slot.position {
                 Position::Dst(index) => usize::from(index) < form.op.info().dsts.len(),

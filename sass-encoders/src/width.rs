@@ -99,7 +99,7 @@ pub fn conversion_is_wide(op: Op, mods: &Mods) -> (bool, bool) {
     }
 }
 
-/// The registers of A, B and the accumulator in a warp-wide matrix product.
+/// The registers of A, B and the accumulator in a warp MMA.
 fn fragments(op: Op, mods: &Mods) -> [usize; 3] {
     let shape = mods.iter().find_map(|modifier| match modifier {
         Mod::M8N8K4 | Mod::D8x8x4 => Some((8, 4)),

@@ -54,13 +54,13 @@ modifiers! {
     TEX_HEADER_DIMENSION, TEX_HEADER_TEXTURE_TYPE, TEX_HEADER_SAMPLER_POS,
     // A hint to issue a run of fetches together, which nvdisasm does not print.
     BATCH_START, BATCH_END,
-    // Shapes of warp-wide matrix products.
+    // Shapes of warp MMAs.
     SP, M8N8K4 = "884", M8N8K16 = "8816", M8N8K32 = "8832", M8N8K128 = "88128", M16N8K4 = "1684",
     M16N8K8 = "1688", M16N8K16 = "16816", M16N8K32 = "16832", M16N8K64 = "16864", M16N8K128 = "168128",
     M16N8K256 = "168256", STEP0, STEP1, STEP2, STEP3,
     // DMMA's shapes on sm_90.
     D8x8x4 = "8x8x4", D16x8x4 = "16x8x4", D16x8x8 = "16x8x8", D16x8x16 = "16x8x16",
-    // A warpgroup product's shape is two modifiers, printed as one. See `Mod::warpgroup_columns`.
+    // A warpgroup MMA's shape is two modifiers, printed as one. See `Mod::warpgroup_columns`.
     N8 = "64x8", N16 = "64x16", N24 = "64x24", N32 = "64x32", N40 = "64x40", N48 = "64x48",
     N56 = "64x56", N64 = "64x64", N72 = "64x72", N80 = "64x80", N88 = "64x88", N96 = "64x96",
     N104 = "64x104", N112 = "64x112", N120 = "64x120", N128 = "64x128", N136 = "64x136", N144 = "64x144",
@@ -68,7 +68,7 @@ modifiers! {
     N200 = "64x200", N208 = "64x208", N216 = "64x216", N224 = "64x224", N232 = "64x232", N240 = "64x240",
     N248 = "64x248", N256 = "64x256",
     K8 = "x8", K16 = "x16", K32 = "x32", K64 = "x64", K256 = "x256",
-    // Printed among the operands of a warpgroup product. `GSB0` ends a commit group.
+    // Printed among the operands of a warpgroup MMA. `GSB0` ends a commit group.
     NegA = "negA", NegB = "negB", TransposeA = "tnspA", TransposeB = "tnspB", GSB0 = "gsb0",
     // Warps, barriers and control.
     IDX, UP, DOWN, BFLY, ALL, ANY, SYNC, ARV, RED, DEFER_BLOCKING, RESULT, COLLECTIVE,
@@ -86,7 +86,7 @@ impl Mod {
         self as u16 <= Self::B128 as u16 || matches!(self, Self::G | Self::S)
     }
 
-    /// The modifier for a warpgroup product with this many columns: a multiple of 8, up to 256.
+    /// The modifier for a warpgroup MMA with this many columns: a multiple of 8, up to 256.
     pub const fn warpgroup_columns(columns: u32) -> Option<Self> {
         if columns == 0 || columns > 256 || !columns.is_multiple_of(8) {
             return None;

@@ -12,6 +12,9 @@ pub const MAX_REGISTER_COUNT: u32 = 255;
 /// A lower limit is raised to this one, which the calling convention needs.
 pub const MIN_REGISTER_LIMIT: u32 = 24;
 
+/// Aligned tuples typically leave one register in so many unused.
+pub const REGISTERS_PER_GAP: u32 = 40;
+
 const WARP_SIZE: u32 = 32;
 /// The time that one resident warp waits, over the time that it works. More warps divide it among them.
 const LATENCY_OF_ONE_WARP: f32 = 8.0;
@@ -70,7 +73,7 @@ pub fn count_limit(target: Target, bounds: &LaunchBounds) -> Option<u32> {
 
 /// The registers of a count that hold no value: the hidden ones, the stack pointer, and the gaps between tuples.
 fn overhead(count: u32) -> u32 {
-    HIDDEN_REGISTERS + 2 + count / 40
+    HIDDEN_REGISTERS + 2 + count / REGISTERS_PER_GAP
 }
 
 /// The values that may be live at once in a function that is to have this count.

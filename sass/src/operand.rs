@@ -76,7 +76,7 @@ bitflags::bitflags! {
         const X16 = 1 << 12;
         /// The low half, and the high half negated.
         const H0_NH1 = 1 << 13;
-        /// A column-major fragment of `HMMA.884`; no other product has a choice.
+        /// A column-major fragment of `HMMA.884`; no other MMA has a choice.
         const COL = 1 << 14;
     }
 }

@@ -107,9 +107,6 @@ fn convert(inst: &Inst, twin: Twin<'_>) -> Inst {
     converted
 }
 
-/// The cycles by which one pipe may run ahead of the other and still be remembered.
-const MEMORY: i32 = 16;
-
 /// A sum of three registers as two sums, which the multiplier can do.
 fn split_sum(inst: &Inst) -> Option<[Inst; 2]> {
     let is_plain =
@@ -161,15 +158,14 @@ fn as_guarded_move(inst: &Inst) -> Option<Inst> {
     moved.flags.is_empty().then_some(guarded)
 }
 
-/// A wide multiplication keeps the ALU from issuing too, by what a profiler shows on Hopper.
-const WIDE_ALU_CYCLES: i32 = 2;
-
 /// Cycles of the ALU less those of the multiplier. Where floats have a second pipe, half go there.
 #[inline]
 fn tilt(inst: &Inst, latencies: Latencies) -> i32 {
     match latencies.pipe(latencies.class(inst)) {
         (Pipe::Alu, busy) => busy as i32,
-        (Pipe::Fma, busy) if inst.op.is(Family::WIDE_MULTIPLY) => WIDE_ALU_CYCLES - busy as i32,
+        (Pipe::Fma, busy) if inst.op.is(Family::WIDE_MULTIPLY) => {
+            latencies.target().wide_multiply_alu_cycles() - busy as i32
+        }
         (Pipe::Fma, busy) => -(busy as i32),
         _ if inst.op.is(Family::SINGLE_ARITHMETIC) => -1,
         _ => 0,
@@ -196,15 +192,19 @@ impl Load {
             } else {
                 let tilt = tilt(inst, latencies);
                 load.fixed += tilt;
-                load.alu += if inst.op.is(Family::WIDE_MULTIPLY) { WIDE_ALU_CYCLES } else { tilt.max(0) };
+                load.alu += if inst.op.is(Family::WIDE_MULTIPLY) {
+                    target.wide_multiply_alu_cycles()
+                } else {
+                    tilt.max(0)
+                };
             }
         }
         load
     }
 
     /// Whether the ALU or the multiplier is the fuller pipe whatever is chosen.
-    fn has_fuller_alu(self) -> Option<bool> {
-        (self.fixed.abs() > self.flexible + MEMORY).then_some(self.fixed > 0)
+    fn has_fuller_alu(self, memory: i32) -> Option<bool> {
+        (self.fixed.abs() > self.flexible + memory).then_some(self.fixed > 0)
     }
 
     /// The cycles by which the ALU exceeds the multiplier, or twice those by which it exceeds the issue slots.
@@ -214,8 +214,8 @@ impl Load {
 }
 
 /// Where the ALU limits the speed, it is worth a later guard or another instruction to relieve it.
-fn relieve_alu(insts: &mut Vec<Inst>, load: Load, target: Target) {
-    let mut excess = load.excess() + MEMORY;
+fn relieve_alu(insts: &mut Vec<Inst>, load: Load, target: Target, memory: i32) {
+    let mut excess = load.excess() + memory;
     for inst in insts.iter_mut() {
         if let Some(guarded) = as_guarded_move(inst).filter(|_| excess > 0) {
             (*inst, excess) = (guarded, excess - 4);
@@ -225,18 +225,19 @@ fn relieve_alu(insts: &mut Vec<Inst>, load: Load, target: Target) {
     split_sums(insts, excess);
 }
 
-pub fn run(insts: &mut Vec<Inst>, target: Target) {
+/// One pipe may run `memory` cycles ahead of the other and still be remembered.
+pub fn run(insts: &mut Vec<Inst>, target: Target, memory: i32) {
     let load = Load::of(insts, target);
-    let has_fuller_alu = load.has_fuller_alu();
+    let has_fuller_alu = load.has_fuller_alu(memory);
     if has_fuller_alu == Some(true) && load.excess() > 0 {
-        relieve_alu(insts, load, target);
+        relieve_alu(insts, load, target, memory);
     }
     let (latencies, mut recent) = (Latencies::new(target), 0);
     for inst in insts {
         // Where neither pipe is sure to be the fuller, the choice follows the neighbours, and leans to the multiplier.
-        if let Some(twin) = twin(inst, target).filter(|_| has_fuller_alu.unwrap_or(recent >= -MEMORY / 2)) {
+        if let Some(twin) = twin(inst, target).filter(|_| has_fuller_alu.unwrap_or(recent >= -memory / 2)) {
             *inst = convert(inst, twin);
         }
-        recent = (recent + tilt(inst, latencies)).clamp(-MEMORY, MEMORY);
+        recent = (recent + tilt(inst, latencies)).clamp(-memory, memory);
     }
 }

@@ -3,9 +3,6 @@
 use sass::latency::{Latencies, Pipe};
 use sass::{Family, File, Flags, Inst, Mod, Op, Operand, OperandRef, Reg, Src, Target};
 
-/// The second unit's results are slower, so the first one's queue may grow this long before it is used.
-const PATIENCE: u32 = 3;
-
 /// The same result from `HFMA2.MMA`, which has no selectors of halves.
 fn in_second_unit(inst: &Inst, target: Target) -> Option<Inst> {
     let is_plain = |source: OperandRef<'_>| {
@@ -29,10 +26,11 @@ fn in_second_unit(inst: &Inst, target: Target) -> Option<Inst> {
     Some(moved)
 }
 
-pub fn share(insts: &mut [Inst], target: Target) {
+/// The second unit's results are slower, so the first one's queue may grow to `patience` before it is used.
+pub fn share(insts: &mut [Inst], target: Target, patience: u32) {
     let latencies = Latencies::new(target);
     let is_half = |inst: &Inst| inst.op.is(Family::HALF_ARITHMETIC);
-    // That unit's port also serves matrix products.
+    // That unit's port also serves MMAs.
     let is_mma = |inst: &Inst| inst.op.is(Family::WARP_MMA | Family::WARPGROUP_MMA);
     if !target.has_second_half_unit() || !insts.iter().any(is_half) || insts.iter().any(is_mma) {
         return;
@@ -42,11 +40,11 @@ pub fn share(insts: &mut [Inst], target: Target) {
         let continues_chain = previous.is_some_and(|result| inst.uses().contains(&result));
         previous = inst.defs().first().copied();
         queued = queued.saturating_sub(1);
-        let may_move = queued >= PATIENCE && !continues_chain && is_half(inst);
+        let may_move = queued >= patience && !continues_chain && is_half(inst);
         if let Some(moved) = may_move.then(|| in_second_unit(inst, target)).flatten() {
             *inst = moved;
         } else if let (Pipe::Half | Pipe::Fma, busy) = latencies.pipe(latencies.class(inst)) {
-            queued = (queued + busy).min(2 * PATIENCE);
+            queued = (queued + busy).min(2 * patience);
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Orders each block again after allocation, around the copies and reloads that allocation added.
 
+use ir::Settings;
 use ir::ssa::{Block, Terminator};
 use sass::latency::{Latencies, Read};
 use sass::{File, Function, Inst, Reg};
@@ -31,7 +32,7 @@ struct Builder {
     reads: Vec<(NodeId, u32)>,
 }
 
-pub fn reorder(function: &mut Function, blocks: &[Block]) {
+pub fn reorder(function: &mut Function, blocks: &[Block], settings: &Settings) {
     let mut builder = Builder {
         latencies: Latencies::new(function.target),
         graph: Graph::default(),
@@ -46,9 +47,10 @@ pub fn reorder(function: &mut Function, blocks: &[Block]) {
         if data.insts.len() < 2 {
             continue;
         }
-        zeros::pair(&mut data.insts, function.target);
-        balance::run(&mut data.insts, function.target);
-        halves::share(&mut data.insts, function.target);
+        let settings = settings.at(data.end_pos).scheduling;
+        zeros::pair(&mut data.insts, function.target, settings.paired_zeros);
+        balance::run(&mut data.insts, function.target, settings.pipe_memory);
+        halves::share(&mut data.insts, function.target, settings.half_patience);
         builder.build(&data.insts, &data.terminator);
         base.clear();
         base.extend(0..data.insts.len() as NodeId);

@@ -4,19 +4,17 @@
 //! to a block that only jumps on, and a few moves or breaks on one side of a branch run under its predicate.
 
 use cranelift_entity::EntityRef;
+use ir::settings::Scheduling;
 use ir::ssa::{Block, Body, Cfg, Dominators, Edge, Loops, Terminator};
 use sass::{File, Guard, Inst, Op, Reg};
 
-/// A longer edge block is cheaper to jump over than to issue.
-const MAX_GUARDED: usize = 3;
-
 /// Returns the reachable blocks in the order of the code.
-pub fn arrange(body: &mut Body<Inst>) -> Vec<Block> {
+pub fn arrange(body: &mut Body<Inst>, settings: &Scheduling) -> Vec<Block> {
     if body.blocks.len() == 1 {
         return vec![Block::ENTRY];
     }
     thread_jumps(body);
-    guard_edge_blocks(body);
+    guard_edge_blocks(body, settings);
     thread_jumps(body);
     merge_chains(body);
     let cfg = Cfg::new(body);
@@ -67,7 +65,7 @@ fn can_be_guarded(inst: &Inst) -> bool {
     inst.guard().is_none() && writes_general && matches!(inst.op, Op::MOV | Op::BREAK)
 }
 
-fn guard_edge_blocks(body: &mut Body<Inst>) {
+fn guard_edge_blocks(body: &mut Body<Inst>, settings: &Scheduling) {
     let cfg = Cfg::new(body);
     for &block in cfg.order() {
         for side in 0..2 {
@@ -75,7 +73,8 @@ fn guard_edge_blocks(body: &mut Body<Inst>) {
             let (guard, middle) = (Guard { predicate: *predicate, negated: side == 1 }, edges[side].target);
             let data = &body[middle];
             let leaves = matches!(data.terminator, Terminator::Jump(_) | Terminator::Exit);
-            let is_small = data.insts.len() <= MAX_GUARDED && data.insts.iter().all(can_be_guarded);
+            let is_small =
+                data.insts.len() <= settings.guarded_edge_limit && data.insts.iter().all(can_be_guarded);
             if !(leaves && is_small && cfg.predecessors(middle).len() == 1) {
                 continue;
             }

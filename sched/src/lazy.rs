@@ -13,7 +13,7 @@ use sass::latency::Class;
 use crate::graph::{Graph, Lists, NodeId, reset};
 use crate::pressure::{Counts, ValueId, Values};
 
-/// With more inputs than this, a node is a wall, and its inputs keep their order.
+/// With more inputs than this, a node is a scheduling barrier, and its inputs keep their order.
 const MAX_SORTED_INPUTS: usize = 12;
 const MAX_CONE: usize = 10;
 const MAX_CONE_READERS: u32 = 5;
@@ -22,8 +22,8 @@ const MAX_CONE_READERS: u32 = 5;
 pub enum Mode {
     Plain,
     Thorough,
-    /// Matrix products are not put off. Otherwise a barrier can draw in all their loads before the first of them.
-    PromptProducts,
+    /// MMAs are not put off. Otherwise a barrier can draw in all their loads before the first of them.
+    PromptMma,
 }
 
 #[derive(Default)]
@@ -66,7 +66,7 @@ impl Lazy {
             let is_live = |def: Option<NodeId>| def.is_none_or(|def| self.is_emitted[def as usize]);
             let kills = |&id: &u32| self.readers[id as usize] == 1 && is_live(values.get(id).def);
             let has_effect = values.defs(node).is_empty() || graph.class(node) == Class::GroupMma;
-            let is_prompt = mode == Mode::PromptProducts && graph.class(node).is_mma();
+            let is_prompt = mode == Mode::PromptMma && graph.class(node).is_mma();
             if has_effect || is_prompt || values.uses(node).iter().any(kills) {
                 self.demand(graph, values, node, order);
             }

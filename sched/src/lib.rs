@@ -10,6 +10,7 @@ mod balance;
 mod claims;
 mod cycles;
 mod early;
+mod gaps;
 mod graph;
 mod halves;
 mod late;

@@ -16,8 +16,8 @@ use crate::graph::{Graph, Lists, NodeId, reset};
 const MAX_HOIST: u32 = 1024;
 /// Deadlines are in this fraction of a cycle.
 const TICKS: i64 = 64;
-/// A deadline is near from this many cycles before it.
-const NOTICE: i64 = 48;
+/// Only the edge from a global load to a reader of its result is longer.
+const SLOW_LATENCY: u32 = 100;
 
 /// An instruction that is about to move from `place` in the base order up to `frontier`.
 #[derive(Clone, Copy)]
@@ -36,6 +36,8 @@ pub trait Limit {
     /// If the move is not allowed, the frontier from which it is worth asking again.
     fn refuses(&mut self, step: Move) -> Option<u32>;
     fn commit(&mut self, step: Move);
+    /// A deadline is near from this many cycles before it.
+    fn notice(&self) -> i64;
 }
 
 pub struct Unlimited;
@@ -46,6 +48,10 @@ impl Limit for Unlimited {
     }
 
     fn commit(&mut self, _: Move) {}
+
+    fn notice(&self) -> i64 {
+        0
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -115,7 +121,7 @@ impl Scheduler {
         limit: &mut impl Limit,
         order: &mut Vec<NodeId>,
     ) -> Timing {
-        let mut timing = self.prepare(graph, base);
+        let mut timing = self.prepare(graph, base, limit.notice());
         order.clear();
         for &node in base {
             if self.progress[node as usize].unscheduled_inputs == 0 {
@@ -209,7 +215,7 @@ impl Scheduler {
         }
     }
 
-    fn prepare(&mut self, graph: &Graph, base: &[NodeId]) -> Timing {
+    fn prepare(&mut self, graph: &Graph, base: &[NodeId], notice: i64) -> Timing {
         self.successors.fill(base.len(), graph.edges.iter().map(|edge| (edge.from, (edge.to, edge.latency))));
         reset(&mut self.progress, base.len(), Progress::default());
         graph.edges.iter().for_each(|edge| self.progress[edge.to as usize].unscheduled_inputs += 1);
@@ -230,7 +236,7 @@ impl Scheduler {
                 let next = &self.progress[next as usize];
                 deadline = deadline.min(i64::from(next.deadline) - i64::from(latency) * TICKS);
                 height = height.max(next.height + latency);
-                feeds_load |= next.feeds_load || (info.class == Class::Global && latency > 100);
+                feeds_load |= next.feeds_load || (info.class == Class::Global && latency > SLOW_LATENCY);
             }
             // The memory pipe is left out: one urgent load says nothing about the stores before it.
             if !matches!(info.pipe, Pipe::None | Pipe::Memory | Pipe::Alu | Pipe::Fma | Pipe::Uniform) {
@@ -241,7 +247,7 @@ impl Scheduler {
             let progress = &mut self.progress[node as usize];
             progress.deadline = deadline.clamp(i32::MIN.into(), i32::MAX.into()) as i32;
             (progress.place, progress.feeds_load, progress.height) = (place as u32, feeds_load, height);
-            progress.due_from = (deadline - NOTICE * TICKS).clamp(0, u32::MAX.into()) as u32 / pace as u32;
+            progress.due_from = (deadline - notice * TICKS).clamp(0, u32::MAX.into()) as u32 / pace as u32;
             critical_path = critical_path.max(height);
         }
         Timing { cycles: 0, throughput: (end / TICKS) as u32, critical_path }

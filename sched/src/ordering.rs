@@ -40,12 +40,12 @@ impl Space {
 
 /// A kind of instruction that others do not cross, and those others since the last of its kind.
 #[derive(Default)]
-struct Wall {
+struct SchedulingBarrier {
     last: Option<NodeId>,
     held: Vec<NodeId>,
 }
 
-impl Wall {
+impl SchedulingBarrier {
     #[inline]
     fn follow(&self, graph: &mut Graph) {
         if let Some(last) = self.last {
@@ -77,7 +77,7 @@ pub enum Freedom {
     /// Nothing crosses it.
     Pinned,
     Usual,
-    /// It touches nothing that a warpgroup's product uses, and so may rise above one.
+    /// It touches nothing that a warpgroup MMA uses, and so may rise above one.
     Unrelated,
 }
 
@@ -86,20 +86,20 @@ pub struct Ordering {
     spaces: [Space; 3],
     last_ordered: Option<NodeId>,
     /// Nothing crosses it.
-    total: Wall,
-    /// Only arithmetic that is uniform or unrelated crosses it: a warpgroup's products use registers after they have issued.
-    group: Wall,
+    total: SchedulingBarrier,
+    /// Only arithmetic that is uniform or unrelated crosses it: warpgroup MMAs use registers after they have issued.
+    group: SchedulingBarrier,
     /// What depends on the active lanes does not cross a point where they can change.
-    lanes: Wall,
-    /// A barrier, which a matrix product may sink below: the warp is as converged there as it was above.
-    barrier: Wall,
+    lanes: SchedulingBarrier,
+    /// A barrier, which an MMA may sink below: the warp is as converged there as it was above.
+    barrier: SchedulingBarrier,
     /// The wait for an earlier kernel, which even read-only loads stay behind.
-    launch: Wall,
+    launch: SchedulingBarrier,
     in_collective: bool,
 }
 
 /// Whether no instruction at all may cross it.
-fn is_total_wall(inst: &Inst, class: Class) -> bool {
+fn is_full_barrier(inst: &Inst, class: Class) -> bool {
     match class {
         Class::Control => !matches!(
             inst.op,
@@ -127,7 +127,7 @@ impl Ordering {
         }
         [&mut self.total, &mut self.group, &mut self.lanes, &mut self.barrier, &mut self.launch]
             .into_iter()
-            .for_each(Wall::clear);
+            .for_each(SchedulingBarrier::clear);
         (self.last_ordered, self.in_collective) = (None, false);
     }
 
@@ -139,7 +139,7 @@ impl Ordering {
         if inst.op == Op::WARPSYNC || inst.op == Op::ENDCOLLECTIVE {
             self.in_collective = inst.has(Mod::COLLECTIVE);
         }
-        if freedom == Freedom::Pinned || self.in_collective || is_total_wall(inst, class) {
+        if freedom == Freedom::Pinned || self.in_collective || is_full_barrier(inst, class) {
             self.total.raise(graph, node);
             return;
         }

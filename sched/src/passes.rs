@@ -5,8 +5,8 @@
 use ir::{Block, Settings};
 use sass::{Code, Function, Inst, Reference, Target};
 
+use crate::gaps::Gaps;
 use crate::program::{MAX_STALL, Program};
-use crate::stalls::Gaps;
 use crate::{late, layout, reuse, scoreboards, stalls, waits};
 
 pub type Pass = fn(&mut Schedule, &Settings);
@@ -62,14 +62,15 @@ impl Schedule {
     }
 }
 
-pub fn lay_out(schedule: &mut Schedule, _: &Settings) {
-    schedule.order = layout::arrange(&mut schedule.function.as_mut().expect(IN_ORDER).body);
+pub fn lay_out(schedule: &mut Schedule, settings: &Settings) {
+    schedule.order =
+        layout::arrange(&mut schedule.function.as_mut().expect(IN_ORDER).body, &settings.scheduling);
 }
 
 /// Arranges each block again, around the stalls.
 pub fn reorder(schedule: &mut Schedule, settings: &Settings) {
     if !settings.serialize {
-        late::reorder(schedule.function.as_mut().expect(IN_ORDER), &schedule.order);
+        late::reorder(schedule.function.as_mut().expect(IN_ORDER), &schedule.order, settings);
     }
 }
 
@@ -88,13 +89,17 @@ pub fn assign_scoreboards(schedule: &mut Schedule, settings: &Settings) {
 }
 
 pub fn compute_stalls(schedule: &mut Schedule, settings: &Settings) {
-    schedule.gaps = Some(stalls::compute(schedule.program.as_ref().expect(IN_ORDER), settings.serialize));
+    schedule.gaps = Some(stalls::compute(schedule.program.as_ref().expect(IN_ORDER), settings));
 }
 
 /// Marks the operands that the next instruction can take from the reuse cache.
 pub fn mark_reuse(schedule: &mut Schedule, settings: &Settings) {
     if !settings.serialize {
-        reuse::mark(schedule.program.as_mut().expect(IN_ORDER), schedule.gaps.as_mut().expect(IN_ORDER));
+        reuse::mark(
+            schedule.program.as_mut().expect(IN_ORDER),
+            schedule.gaps.as_mut().expect(IN_ORDER),
+            &settings.scheduling,
+        );
     }
 }
 

@@ -1,5 +1,6 @@
 //! The values of one block before allocation, and how many of them are live along an order.
 
+use ir::settings::Scheduling;
 use sass::File;
 use sass::latency::Class;
 
@@ -15,15 +16,8 @@ const PREDICATE: usize = File::Predicate as usize;
 /// A value, numbered within its block.
 pub type ValueId = u32;
 
-/// An instruction that takes a register and leads to no slow load moves only when its deadline is near, and
-/// no farther than this.
-const MAX_PLAIN_HOIST: u32 = 192;
-/// A long move leaves these registers for the short ones that fill stalls.
-const NEAR_RESERVE: i32 = 2;
-const NEAR: u32 = 24;
 /// The places of the profile that are searched at once.
 const CHUNK: usize = 64;
-const LOAD_HORIZON: usize = 192;
 
 #[derive(Clone, Copy)]
 pub struct Value {
@@ -160,6 +154,7 @@ pub struct Profile {
 pub struct Bounded<'a> {
     profile: &'a mut Profile,
     values: &'a Values,
+    settings: &'a Scheduling,
     limits: Counts,
     has_run_out: bool,
     has_delayed_load: bool,
@@ -190,6 +185,7 @@ impl Profile {
         values: &'a Values,
         base: &[NodeId],
         mut limits: Counts,
+        settings: &'a Scheduling,
     ) -> Bounded<'a> {
         self.live_after.iter_mut().for_each(Vec::clear);
         let peak = values.walk(base, &mut self.readers, |_, live| {
@@ -223,6 +219,7 @@ impl Profile {
         Bounded {
             profile: self,
             values,
+            settings,
             limits,
             has_run_out: false,
             has_delayed_load: false,
@@ -232,8 +229,8 @@ impl Profile {
 
     /// The registers that slow loads will soon want, which matter more than any other long move.
     #[inline]
-    fn loads_to_come(&self, frontier: u32) -> i32 {
-        let horizon = (frontier as usize + LOAD_HORIZON).min(self.loaded_before.len() - 1);
+    fn loads_to_come(&self, frontier: u32, horizon: usize) -> i32 {
+        let horizon = (frontier as usize + horizon).min(self.loaded_before.len() - 1);
         (self.loaded_before[horizon] - self.loaded).max(0)
     }
 
@@ -247,22 +244,28 @@ impl Profile {
 }
 
 impl Limit for Bounded<'_> {
+    fn notice(&self) -> i64 {
+        self.settings.notice
+    }
+
     #[inline]
     fn refuses(&mut self, Move { node, place, frontier, feeds_load, due_from }: Move) -> Option<u32> {
         let change = self.values.change(node, &self.profile.readers);
-        let distance = place - frontier;
+        let (distance, settings) = (place - frontier, self.settings);
         for file in (0..FILES).filter(|&file| change[file] > 0) {
             let due_from = if self.is_for_loads_alone {
                 place
             } else {
-                due_from.max(place.saturating_sub(MAX_PLAIN_HOIST))
+                due_from.max(place.saturating_sub(settings.plain_hoist_limit))
             };
             if !feeds_load && frontier < due_from {
                 return Some(due_from);
             }
             let reserve = match file {
-                GENERAL if distance > NEAR && feeds_load => NEAR_RESERVE,
-                GENERAL if distance > NEAR => NEAR_RESERVE + self.profile.loads_to_come(frontier),
+                GENERAL if distance > settings.short_move && feeds_load => settings.short_move_reserve,
+                GENERAL if distance > settings.short_move => {
+                    settings.short_move_reserve + self.profile.loads_to_come(frontier, settings.load_horizon)
+                }
                 _ => 0,
             };
             let most = self.limits[file] - reserve - change[file];

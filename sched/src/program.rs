@@ -10,8 +10,8 @@ use sass::{Code, Function, Guard, Inst, Kind, Mod, Op, Operand, Reference, Reg};
 use smallvec::SmallVec;
 
 use crate::access::Accesses;
+use crate::gaps::Gaps;
 use crate::padding;
-use crate::stalls::Gaps;
 
 pub const INST_BYTES: u32 = 16;
 pub const MAX_STALL: u32 = 15;

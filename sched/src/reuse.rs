@@ -1,15 +1,12 @@
 //! Marks the sources that the next instruction reads in the same position, so that it finds them in the
 //! operand cache and leaves the register banks alone.
 
+use ir::settings::Scheduling;
 use sass::latency::Class;
 use sass::{File, Flags, Inst, Mod, Op, Reg};
 
+use crate::gaps::Gaps;
 use crate::program::Program;
-use crate::stalls::Gaps;
-
-/// A warp that waits longer has usually lost the cache to another.
-const MAX_GAP: u32 = 2;
-const MAX_MMA_GAP: u32 = 8;
 
 /// How many leading sources use the cache.
 fn cached_sources(inst: &Inst) -> usize {
@@ -60,13 +57,18 @@ fn common_sources(first: &Inst, second: &Inst, classes: [Class; 2]) -> usize {
     }
 }
 
-pub fn mark(program: &mut Program, gaps: &mut Gaps) {
+pub fn mark(program: &mut Program, gaps: &mut Gaps, settings: &Scheduling) {
     for span in 0..program.spans.len() {
         let places = program.spans[span].insts.clone();
         for place in places.clone() {
             let Some(next) = next_reader(program, place, places.end) else { continue };
             let class = program.classes[place];
-            let longest = if class.is_mma() { MAX_MMA_GAP } else { MAX_GAP * (next - place) as u32 };
+            // A warp that waits longer has usually lost the cache to another.
+            let longest = if class.is_mma() {
+                settings.mma_reuse_gap
+            } else {
+                settings.reuse_gap * (next - place) as u32
+            };
             let shares = || {
                 program
                     .accesses

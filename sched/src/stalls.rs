@@ -4,32 +4,19 @@
 //! is then followed into its successors, and a missing cycle is added just before the instruction that
 //! needs it. A longer stall never breaks another distance, so one pass is enough.
 
+use ir::Settings;
 use sass::latency::{Class, MAX_DISTANCE, Pipe, Read};
 use sass::{File, Op};
 
 use crate::access::Cell;
+use crate::gaps::Gaps;
 use crate::program::{MAX_STALL, Program};
-
-/// A scoreboard is counted up one cycle after its instruction has issued.
-const SCOREBOARD_DELAY: u32 = 2;
-/// A branch makes up for this many missing cycles itself; more are left to the side that needs them.
-const MAX_SHARED_DELAY: u32 = 4;
-/// A warp that never pauses for long still lets another go first, after this many instructions.
-const YIELD_PERIOD: u32 = 4;
-
-pub struct Gaps {
-    /// The cycles from each instruction to the next.
-    pub after: Vec<u32>,
-    /// The cycles to spend on entering each span.
-    pub before_span: Vec<u32>,
-    pub yields: Vec<bool>,
-}
 
 #[derive(Clone, Copy)]
 struct CellUse {
     written_at: u32,
     read_at: u32,
-    /// The last reads by a matrix product and by the uniform unit, which outlast later reads.
+    /// The last reads by an MMA and by the uniform unit, which outlast later reads.
     mma_read_at: u32,
     uniform_read_at: u32,
     writer: Class,
@@ -59,7 +46,7 @@ impl History<'_> {
         let (inst, class) = (&self.program.insts[place], self.program.classes[place]);
         let mut time = now;
         if inst.control.wait & self.counted.0 != 0 {
-            time = time.max(self.counted.1 + SCOREBOARD_DELAY);
+            time = time.max(self.counted.1 + latencies.target().scoreboard_distance());
         }
         if self.settled_at <= now {
             return time;
@@ -136,9 +123,10 @@ impl History<'_> {
     }
 }
 
-pub fn compute(program: &Program, serialize: bool) -> Gaps {
-    let least =
-        |(inst, &class)| if serialize { MAX_STALL } else { program.latencies.least_stall(inst, class) };
+pub fn compute(program: &Program, settings: &Settings) -> Gaps {
+    let least = |(inst, &class)| {
+        if settings.serialize { MAX_STALL } else { program.latencies.least_stall(inst, class) }
+    };
     let mut gaps = Gaps {
         after: program.insts.iter().zip(&program.classes).map(least).collect(),
         before_span: vec![0; program.spans.len()],
@@ -190,14 +178,14 @@ pub fn compute(program: &Program, serialize: bool) -> Gaps {
             now += gaps.after[place];
         }
         paths.extend(span.successors.iter().map(|&next| (index, next, now)));
-        follow(&history, &mut paths, &mut gaps);
+        follow(&history, &mut paths, &mut gaps, settings.scheduling.shared_delay);
     }
-    gaps.yields = choose_yields(program, &gaps.after);
+    gaps.yields = choose_yields(program, &gaps.after, settings.scheduling.yield_period);
     gaps
 }
 
 /// Walks along each edge, entered at its time, until nothing is in flight.
-fn follow(history: &History<'_>, paths: &mut Vec<(usize, usize, u32)>, gaps: &mut Gaps) {
+fn follow(history: &History<'_>, paths: &mut Vec<(usize, usize, u32)>, gaps: &mut Gaps, shared_delay: u32) {
     let spans = &history.program.spans;
     while let Some((from, index, mut now)) = paths.pop() {
         let span = &spans[index];
@@ -211,7 +199,7 @@ fn follow(history: &History<'_>, paths: &mut Vec<(usize, usize, u32)>, gaps: &mu
             if place > span.insts.start {
                 gaps.after[place - 1] += missing;
             } else if !source.insts.is_empty()
-                && (missing <= MAX_SHARED_DELAY || source.successors.len() == 1)
+                && (missing <= shared_delay || source.successors.len() == 1)
                 && gaps.after[source.insts.end - 1] + missing <= MAX_STALL
             {
                 gaps.after[source.insts.end - 1] += missing;
@@ -227,10 +215,10 @@ fn follow(history: &History<'_>, paths: &mut Vec<(usize, usize, u32)>, gaps: &mu
 }
 
 /// A warp that waits for its own result lets another go first.
-fn choose_yields(program: &Program, after: &[u32]) -> Vec<bool> {
+fn choose_yields(program: &Program, after: &[u32], period: u32) -> Vec<bool> {
     let mut since = 0;
     let yields = |(&class, &gap): (&Class, &u32)| {
-        let yields = (gap > 2 || (gap == 2 && since >= YIELD_PERIOD)) && class < Class::Mma14;
+        let yields = (gap > 2 || (gap == 2 && since >= period)) && class < Class::Mma14;
         since = if yields { 0 } else { since + 1 };
         yields
     };

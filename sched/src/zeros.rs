@@ -3,9 +3,6 @@
 use sass::latency::Class;
 use sass::{File, Inst, Kind, Op, Reg, SpecialReg, Target};
 
-/// A pair has the longer latency, which only a run of them makes up for.
-const MIN_MOVES: usize = 4;
-
 #[inline]
 fn cleared(inst: &Inst) -> Option<Reg> {
     let is_zero = || inst.src(0).reg() == Some(Reg::RZ) || inst.src(0).imm() == Some(0);
@@ -13,8 +10,9 @@ fn cleared(inst: &Inst) -> Option<Reg> {
     clears.then(|| inst.dst(0).reg()).flatten().filter(|reg| !reg.is_constant())
 }
 
-pub fn pair(insts: &mut Vec<Inst>, target: Target) {
-    if insts.iter().filter(|inst| cleared(inst).is_some()).count() < MIN_MOVES {
+/// A pair has the longer latency, which only a run of `min_moves` makes up for.
+pub fn pair(insts: &mut Vec<Inst>, target: Target, min_moves: usize) {
+    if insts.iter().filter(|inst| cleared(inst).is_some()).count() < min_moves {
         return;
     }
     // The move that cleared each register, while nothing else has touched it.

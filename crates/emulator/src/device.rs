@@ -191,10 +191,10 @@ impl<'a> Device<'a> {
             bank[offset as usize..].iter_mut().zip(bytes).for_each(|(slot, byte)| *slot = byte);
         };
         let pair = |value: u64| [value as u32, (value >> 32) as u32];
-        put(Target::BLOCK_SIZE_OFFSET, &launch.block);
-        put(Target::GRID_SIZE_OFFSET, &launch.grid);
-        put(Target::LOCAL_WINDOW_OFFSET, &pair(memory::LOCAL_WINDOW));
-        put(Target::STACK_POINTER_OFFSET, &[memory::STACK_TOP, launch.shared_bytes, 1, 0]);
+        put(self.target.block_size_offset(), &launch.block);
+        put(self.target.grid_size_offset(), &launch.grid);
+        put(self.target.local_window_offset(), &pair(memory::LOCAL_WINDOW));
+        put(self.target.stack_pointer_offset(), &[memory::STACK_TOP, launch.shared_bytes, 1, 0]);
         put(0x10c, &[SM_COUNT]);
         if let Some(offset) = self.target.descriptor_offset() {
             put(offset, &pair(memory::DESCRIPTOR));

@@ -170,12 +170,8 @@ fn run_on_functions(
 fn report_serialized_mmas(functions: &[Resources], sources: &[Source], log: &mut Log) {
     for function in functions.iter().flat_map(|function| std::iter::once(function).chain(&function.callees)) {
         let Some(cause) = function.serializations.first() else { continue };
-        let name = explain::register_in_group(
-            sources,
-            cause.product,
-            usize::from(!cause.is_accumulator),
-            cause.lane,
-        );
+        let name =
+            explain::register_in_group(sources, cause.wgmma, usize::from(!cause.is_accumulator), cause.lane);
         let register =
             name.map_or_else(|| cause.register.to_string(), |name| format!("'{name}' ({})", cause.register));
         let message = format!(

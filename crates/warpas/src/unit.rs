@@ -104,7 +104,7 @@ pub(crate) fn select(unit: &mut Unit) -> Result<(), Problem> {
 
 pub(crate) fn order(unit: &mut Unit) -> Result<(), Problem> {
     if !unit.job.settings.serialize {
-        unit.register_aim = Some(sched::order(&mut unit.machine, unit.job.steps()));
+        unit.register_aim = Some(sched::order(&mut unit.machine, unit.job.steps(), unit.job.settings));
     }
     Ok(())
 }

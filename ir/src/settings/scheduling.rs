@@ -1,5 +1,50 @@
 //! The choices of instruction order, block layout, scoreboards and stalls.
 
 super::row::rows! {
-    scheduling: Scheduling {}
+    scheduling: Scheduling {
+        /// The share of latency that small grids, shared memory and barriers leave exposed at any occupancy.
+        unhidden_share: f32 = 0.03, 0.0..=1.0;
+        /// From this many resident warps on, losing some is a small risk.
+        many_warps: u32 = 32, 0..=64;
+        /// The share of the modelled time that more registers must save, if many warps remain.
+        gain_with_many_warps: f32 = 0.15, 0.0..=1.0;
+        /// The share of the modelled time that more registers must save, if few warps remain.
+        gain_with_few_warps: f32 = 0.25, 0.0..=1.0;
+        /// The most predicates that hoisting may make live at once.
+        predicate_limit: i32 = 6, 1..=7, per_loop;
+        /// The most uniform registers that hoisting may make live at once.
+        uniform_limit: i32 = 52, 8..=52, per_loop;
+        /// The most uniform predicates that hoisting may make live at once.
+        uniform_predicate_limit: i32 = 5, 1..=5, per_loop;
+        /// An instruction that leads to no slow load may take a register this many cycles before it is due.
+        notice: i64 = 48, 0..=1024, per_loop;
+        /// The most instructions that such an instruction moves across.
+        plain_hoist_limit: u32 = 192, 0..=1024, per_loop;
+        /// A move across up to this many instructions only fills stalls, and may take the last registers.
+        short_move: u32 = 24, 0..=1024, per_loop;
+        /// The registers that a long move leaves for short ones.
+        short_move_reserve: i32 = 2, 0..=32, per_loop;
+        /// A long move leaves registers for the slow loads among this many instructions to come.
+        load_horizon: usize = 192, 0..=4096, per_loop;
+        /// The most stores that wait for another to the same sectors.
+        waiting_stores: usize = 7, 0..=32, per_loop;
+        /// The most instructions that such stores let pass.
+        store_delay: usize = 96, 0..=1024, per_loop;
+        /// The cycles by which the ALU or the multiplier may run ahead of the other and still be remembered.
+        pipe_memory: i32 = 16, 0..=256, per_loop;
+        /// The cycles of work queued for the first unit for halves before the slower second one is used.
+        half_patience: u32 = 3, 1..=16, per_loop;
+        /// A block that clears at least this many registers clears them in pairs.
+        paired_zeros: usize = 4, 2..=1024, per_loop;
+        /// The most moves on one side of a branch that run under its predicate.
+        guarded_edge_limit: usize = 3, 0..=16;
+        /// The most missing cycles that a branch makes up for itself, at the cost of its other side.
+        shared_delay: u32 = 4, 0..=15;
+        /// A warp that never pauses for long still lets another go first, after this many instructions.
+        yield_period: u32 = 4, 0..=64;
+        /// The most cycles for each instruction over which a source is kept in the operand cache.
+        reuse_gap: u32 = 2, 0..=4;
+        /// The most cycles over which a source of an MMA is kept there.
+        mma_reuse_gap: u32 = 8, 0..=8;
+    }
 }

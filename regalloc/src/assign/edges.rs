@@ -10,10 +10,6 @@ use crate::parallel_copy::ParallelCopy;
 use crate::plan::NOWHERE;
 use crate::{Error, emit};
 
-/// Up to this many copies go before a branch rather than into a block of their own, even if the
-/// other way is as likely.
-const CHEAPER_THAN_A_JUMP: usize = 6;
-
 /// The values that are not in their planned registers, sorted.
 #[derive(Clone, Default)]
 struct Strays(Vec<(Reg, u8)>);
@@ -149,7 +145,8 @@ impl Walk<'_> {
                         let (ours, theirs) =
                             (self.flow.edge_weight(from, *to), self.flow.edge_weight(from, *other));
                         hoisted = (ours > theirs
-                            || ours == theirs && copies.moves.len() <= CHEAPER_THAN_A_JUMP)
+                            || ours == theirs
+                                && copies.moves.len() <= self.settings.allocation.copies_before_branch)
                             && (copies.destinations() & (needed | (self.convention.allowed - self.allowed)))
                                 == RegSet::default();
                         if hoisted {

@@ -10,7 +10,7 @@ mod edges;
 mod repair;
 
 use ir::ssa::{BlockData, Terminator};
-use ir::{Block, Pos};
+use ir::{Block, Pos, Settings};
 use sass::{File, Function, Inst, Op, Reg, RegSet};
 
 use self::edges::Boundary;
@@ -32,6 +32,7 @@ pub fn run(
     ranges: &Ranges,
     plan: &Plan,
     convention: &Convention,
+    settings: &Settings,
     allocation: &mut Allocation,
 ) -> Result<(), Error> {
     let mut body = std::mem::take(&mut function.body);
@@ -53,6 +54,7 @@ pub fn run(
         ranges,
         plan,
         convention,
+        settings,
         allocation,
     };
     for &block in flow.order() {
@@ -82,6 +84,7 @@ struct Walk<'a> {
     ranges: &'a Ranges,
     plan: &'a Plan,
     convention: &'a Convention,
+    settings: &'a Settings,
     allocation: &'a mut Allocation,
     holders: [[Reg; 256]; File::ALL.len()],
     occupied: RegSet,
@@ -127,7 +130,7 @@ impl Walk<'_> {
             } else {
                 self.repair(inst)?;
             }
-            if self.convention.has_regions() {
+            if self.convention.has_budgets() {
                 self.check_budget(inst)?;
             }
         }
@@ -174,15 +177,18 @@ impl Walk<'_> {
         values(inst.defs()).all(is_available)
             && inst.defs().iter().zip(inst.kept()).all(is_in_place)
             && source_tuples(inst).all(|tuple| {
-                let is_high_enough =
-                    |member| u32::from(self.locations[index(member)]) >= floor(inst, tuple.members);
+                let is_high_enough = |member| {
+                    u32::from(self.locations[index(member)])
+                        >= floor(self.function.target, inst, tuple.members)
+                };
                 is_run(tuple.members, &|member| self.locations[index(member)])
                     && values(tuple.members).all(is_high_enough)
             })
             && (inst.defs().len() < 2
                 || destinations(inst).all(|destination| {
                     is_run(destination.defs, &|def| self.plan.register(def))
-                        && u32::from(self.plan.register(destination.defs[0])) >= floor(inst, destination.defs)
+                        && u32::from(self.plan.register(destination.defs[0]))
+                            >= floor(self.function.target, inst, destination.defs)
                 }))
     }
 

@@ -135,7 +135,7 @@ impl Walk<'_> {
             groups.push(Group {
                 before,
                 after,
-                floor: floor(inst, after),
+                floor: floor(self.function.target, inst, after),
                 planned: is_whole.then_some(base),
                 base: 0,
             });
@@ -144,7 +144,13 @@ impl Walk<'_> {
             let planned = self.plan.gathering_base(self.site.point, tuple.start);
             let planned = planned.unwrap_or_else(|| self.plan.register(tuple.members[0]));
             let (before, planned) = (tuple.members, Some(planned.into()));
-            groups.push(Group { before, after: &[], floor: floor(inst, before), planned, base: 0 });
+            groups.push(Group {
+                before,
+                after: &[],
+                floor: floor(self.function.target, inst, before),
+                planned,
+                base: 0,
+            });
         }
         groups
     }
@@ -199,8 +205,9 @@ impl Walk<'_> {
             let overwritten = input.or(holder).filter(|&value| !group.after.is_empty() && !self.dies(value));
             let evicts = copies_in && holder.is_some() || overwritten.is_some();
             2 * u32::from(copies_in)
-                + 3 * u32::from(evicts)
-                + 8 * u32::from(!self.plan.cheap[file].contains(register))
+                + self.settings.allocation.repair_eviction_cost * u32::from(evicts)
+                + self.settings.allocation.repair_growth_cost
+                    * u32::from(!self.plan.cheap[file].contains(register))
         };
         let cost = |base: u32| (0..width).map(|lane| cost_of_lane(base, lane)).sum::<u32>();
         if !tight {

@@ -37,7 +37,7 @@ pub fn check(
 ) -> Result<(), String> {
     // Allocation starts with the same cuts, which add blocks and change no meaning.
     let mut before = before.clone();
-    crate::regions::split_blocks(&mut before);
+    crate::budgets::split_blocks(&mut before);
     let before = &before;
     check_form(before, after, request, allocation)?;
     let mut chooser = Chooser::new(before);

@@ -6,19 +6,19 @@
 //! conflicts. The plan never gives one register to two values that are live together.
 
 mod board;
+mod hints;
 mod packing;
-mod wishes;
 
 use std::cmp::Reverse;
 
-use ir::FunctionKind;
+use ir::{FunctionKind, Settings};
 use sass::latency::Latencies;
 use sass::occupancy::{HIDDEN_REGISTERS, step_ceiling};
 use sass::{File, Function, Op, Reg, RegMask, RegSet};
 
 use self::board::Board;
+use self::hints::Hints;
 use self::packing::{Member, Packing, Rest, Strategy, Task};
-use self::wishes::Wishes;
 use crate::Request;
 use crate::convention::Convention;
 use crate::flow::Flow;
@@ -28,17 +28,6 @@ use crate::ranges::{Ranges, Span};
 
 /// In place of a register number.
 pub const NOWHERE: u8 = u8::MAX;
-/// For how many instructions a register is left alone after a reader that takes its sources late.
-const LATE_READ_REST: u8 = 24;
-/// A reload stands right before its reader, and scheduling will want to move it up.
-const RELOAD_LEAD: u8 = 24;
-const MATRIX_READ_REST: u8 = 3;
-/// Predicates and uniform registers are slow to arrive, so their writers need room to move up.
-const SMALL_FILE_REST: u8 = 6;
-/// A step of occupancy is worth one copy for this many instructions.
-const INSTRUCTIONS_PER_COPY: u64 = 40;
-/// Spreading takes at most this many registers beyond the packing.
-const SPREAD: u32 = 24;
 
 pub struct Plan {
     registers: Vec<u8>,
@@ -65,7 +54,7 @@ struct Planner<'a> {
     convention: &'a Convention,
     request: &'a Request<'a>,
     sets: MergeSets,
-    wishes: Wishes,
+    hints: Hints,
     end_for_calls: u32,
     keeps_to_goal: bool,
 }
@@ -81,11 +70,11 @@ impl Plan {
         request: &Request<'_>,
         keeps_to_goal: bool,
     ) -> Self {
-        let mut wishes = Wishes::default();
-        wishes.add_calls(function, flow, ranges, &mut sets, convention);
+        let mut hints = Hints::default();
+        hints.add_calls(function, flow, ranges, &mut sets, convention);
         let optimizes = request.settings.opt_level > 0;
         if optimizes {
-            wishes.add_banks(function, flow, &mut sets);
+            hints.add_banks(function, flow, &mut sets);
         }
         let mut members: [Vec<Member>; File::ALL.len()] = Default::default();
         for (id, set) in (0..).zip(&sets.sets).filter(|(_, set)| !set.lanes.is_empty()) {
@@ -105,7 +94,7 @@ impl Plan {
             convention,
             request,
             sets,
-            wishes,
+            hints,
             end_for_calls,
             keeps_to_goal,
         };
@@ -120,7 +109,7 @@ impl Plan {
 
         let unsaved = general.map_or(convention.preserved, |packing| packing.unsaved);
         let loss = general.map_or(0, |packing| packing.loss);
-        let is_good = loss == 0 || loss <= tolerance(function, flow);
+        let is_good = loss == 0 || loss <= tolerance(function, flow, request.settings);
 
         let has_risen = ceiling > planner.ceiling(planner.granted().max(ranges.pressure + 1));
 
@@ -190,16 +179,16 @@ impl Plan {
 }
 
 /// The weight of the copies that a step of occupancy is worth.
-pub fn tolerance(function: &Function, flow: &Flow) -> u64 {
+pub fn tolerance(function: &Function, flow: &Flow, settings: &Settings) -> u64 {
     let work = |&block: &ir::Block| u64::from(flow.weight(block)) * function.body[block].insts.len() as u64;
-    flow.order().iter().map(work).sum::<u64>() / INSTRUCTIONS_PER_COPY
+    flow.order().iter().map(work).sum::<u64>() / settings.allocation.instructions_per_copy
 }
 
 impl Planner<'_> {
     /// How many general registers can be had at the occupancy of `end` of them.
     fn ceiling(&self, end: u32) -> u32 {
         let all = self.convention.allowed[File::General].end();
-        if self.convention.has_regions() {
+        if self.convention.has_budgets() {
             return all;
         }
         let count = step_ceiling(self.function.target, end.max(self.end_for_calls) + HIDDEN_REGISTERS);
@@ -214,7 +203,7 @@ impl Planner<'_> {
     fn empty_board(&self, file: File) -> Board {
         let mut board = Board::new(self.ranges.point_count, self.convention.allowed[file]);
         for &block in
-            self.flow.order().iter().take_while(|_| file == File::General && self.convention.has_regions())
+            self.flow.order().iter().take_while(|_| file == File::General && self.convention.has_budgets())
         {
             let start = self.ranges.start(block);
             let span = Span { start, end: start + self.function.body[block].insts.len() as u32 + 1 };
@@ -229,7 +218,7 @@ impl Planner<'_> {
         }
         members.sort_by_key(|member| member.hull.start);
         let blank = self.empty_board(file);
-        let task = Task { members, sets: &self.sets.sets, wishes: &self.wishes, blank: &blank };
+        let task = Task { members, sets: &self.sets.sets, hints: &self.hints, blank: &blank };
         let ceiling =
             if file == File::General { self.ceiling(self.ranges.pressure + 1) } else { blank.width() };
         let mut packing = Packing::new(task, ceiling, Strategy::Widest);
@@ -241,7 +230,11 @@ impl Planner<'_> {
             // Up to the goal, registers are cheaper than any copy.
             let (granted, tolerance) = (
                 self.granted(),
-                if self.keeps_to_goal { u64::MAX } else { tolerance(self.function, self.flow) },
+                if self.keeps_to_goal {
+                    u64::MAX
+                } else {
+                    tolerance(self.function, self.flow, self.request.settings)
+                },
             );
             while packing.ceiling < blank.width()
                 && packing.loss > if packing.ceiling < granted { 0 } else { tolerance }
@@ -252,8 +245,9 @@ impl Planner<'_> {
         }
         if let Some(rests) = rests.filter(|_| matches!(file, File::General | File::Predicate | File::Uniform))
         {
-            let least = if file == File::General { 0 } else { SMALL_FILE_REST };
-            packing.spread(task, SPREAD, |point| Rest {
+            let settings = &self.request.settings.allocation;
+            let least = if file == File::General { 0 } else { settings.small_file_rest };
+            packing.spread(task, settings.spread, settings.bank_penalty, |point| Rest {
                 after: rests[point as usize].after.max(least),
                 ..rests[point as usize]
             });
@@ -266,12 +260,13 @@ impl Planner<'_> {
         let latencies = Latencies::new(self.function.target);
         let mut rests = vec![Rest::default(); self.ranges.point_count as usize + 1];
         for &block in self.flow.order() {
+            let settings = self.request.settings.at(self.function.body[block].end_pos).allocation;
             let points = &mut rests[self.ranges.start(block) as usize + 1..];
             for (inst, rest) in self.function.body[block].insts.iter().zip(points) {
-                rest.before = if inst.op == Op::LDL { RELOAD_LEAD } else { 0 };
+                rest.before = if inst.op == Op::LDL { settings.reload_lead } else { 0 };
                 rest.after = match latencies.class(inst) {
-                    class if class.is_mma() => MATRIX_READ_REST,
-                    class if latencies.is_decoupled(class) => LATE_READ_REST,
+                    class if class.is_mma() => settings.mma_read_rest,
+                    class if latencies.is_decoupled(class) => settings.late_read_rest,
                     _ => 0,
                 };
             }

@@ -5,7 +5,7 @@ use sass::{File, RegMask};
 
 use super::NOWHERE;
 use super::board::{Board, Shape};
-use super::wishes::Wishes;
+use super::hints::Hints;
 use crate::merge::{Place, Set, overlap};
 use crate::ranges::Span;
 
@@ -13,10 +13,9 @@ use crate::ranges::Span;
 const LONG: u32 = 48;
 /// A wider set is never evicted, and evicts nothing.
 const MOST_EVICTED_LANES: u32 = 8;
-/// The wrong bank is as bad as a register that would have rested for this many more instructions.
-const BANK_PENALTY: u32 = 8;
 /// How many neighbours negotiation may look at: at least, and for each set of the file.
 const EFFORT: (usize, usize) = (20_000, 40);
+/// It gives up when the effort divided by this has brought nothing.
 const PATIENCE: usize = 4;
 
 #[derive(Clone, Copy)]
@@ -56,7 +55,7 @@ pub struct Task<'a> {
     /// In the order in which they start.
     pub members: &'a [Member],
     pub sets: &'a [Set],
-    pub wishes: &'a Wishes,
+    pub hints: &'a Hints,
     /// With no set on it.
     pub blank: &'a Board,
 }
@@ -93,7 +92,7 @@ impl Packing {
                 Strategy::Largest => (member.width.saturating_sub(4), member.area),
             };
             let urgency =
-                width << 24 | u32::from(task.wishes.fixed(member.id).is_some()) << 23 | area.min(MOST_AREA);
+                width << 24 | u32::from(task.hints.fixed(member.id).is_some()) << 23 | area.min(MOST_AREA);
             u64::from(!urgency) << 32 | u64::from(at)
         };
         let mut order: Vec<u64> = (0..).zip(task.members).map(key).collect();
@@ -103,7 +102,7 @@ impl Packing {
             board: task.blank.clone(),
             bases: vec![NOWHERE; task.sets.len()],
             ceiling,
-            unsaved: if is_general { task.wishes.preserved } else { RegMask::EMPTY },
+            unsaved: if is_general { task.hints.preserved } else { RegMask::EMPTY },
             homeless: Vec::new(),
             loss: 0,
             broken: FxHashMap::default(),
@@ -112,7 +111,7 @@ impl Packing {
         for at in order.into_iter().map(|key| key as u32) {
             let member = &task.members[at as usize];
             let is_banked = strategy == Strategy::Widest && member.is_long();
-            let bank = is_banked.then(|| task.wishes.bank(member.id, |rival| packing.bases[rival as usize]));
+            let bank = is_banked.then(|| task.hints.bank(member.id, |rival| packing.bases[rival as usize]));
             if !packing.place(task, member, bank.flatten()) {
                 packing.homeless.push(at);
             }
@@ -146,10 +145,10 @@ impl Packing {
     fn place(&mut self, task: Task<'_>, member: &Member, bank: Option<u32>) -> bool {
         let (board, shape, set, ceiling) = (&mut self.board, &mut self.shape, task.set(member), self.ceiling);
         board.trace(&set.lanes, shape);
-        let (floor, avoided) = (u32::from(set.floor), task.wishes.avoided(set));
+        let (floor, avoided) = (u32::from(set.floor), task.hints.avoided(set));
         let is_safe =
             |base: u32| avoided.is_empty() || (RegMask::run(base, member.width) & avoided).is_empty();
-        let mut base = task.wishes.fixed(member.id).filter(|&base| {
+        let mut base = task.hints.fixed(member.id).filter(|&base| {
             base >= floor
                 && base % shape.align == 0
                 && base + member.width <= ceiling
@@ -189,7 +188,7 @@ impl Packing {
             (0..).zip(members).filter(|(_, member)| member.is_long()).map(|(at, _)| at).collect();
         let mut evictions = vec![0u32; members.len()];
         let mut effort = EFFORT.0 + EFFORT.1 * members.len();
-        // The search gives up once a share of its effort has brought nothing.
+
         let patience = effort / PATIENCE;
         let mut given_up_at = effort - patience;
         let mut best = (self.present_loss(task), self.homeless.clone());
@@ -318,7 +317,7 @@ impl Packing {
 
     /// Moves each set, in program order, away from a register that has only just been given up, and
     /// into the bank that it prefers, with at most `room` further registers. `rest_at` takes a point.
-    pub fn spread(&mut self, task: Task<'_>, room: u32, rest_at: impl Fn(u32) -> Rest) {
+    pub fn spread(&mut self, task: Task<'_>, room: u32, bank_penalty: u32, rest_at: impl Fn(u32) -> Rest) {
         let ends = task.members.iter().map(|member| u32::from(self.bases[member.id as usize]) + member.width);
         let ceiling = self.ceiling.min(ends.max().unwrap_or(0) + room);
         let mut rested_from = [0u32; 256];
@@ -328,7 +327,7 @@ impl Packing {
                 NOWHERE => continue,
                 base => u32::from(base),
             };
-            let bank = task.wishes.bank(member.id, |rival| {
+            let bank = task.hints.bank(member.id, |rival| {
                 let is_settled =
                     task.sets[rival as usize].lanes[0].first().is_some_and(|span| span.start <= start);
                 if is_settled { self.bases[rival as usize] } else { NOWHERE }
@@ -344,9 +343,9 @@ impl Packing {
                     .unwrap_or(0)
             };
             let penalty =
-                |base: u32| delay(base) + BANK_PENALTY * u32::from(bank.is_some_and(|bank| base % 2 != bank));
-            if penalty(base) > 0 && task.wishes.fixed(member.id).is_none() {
-                let (board, shape, avoided) = (&mut self.board, &mut self.shape, task.wishes.avoided(set));
+                |base: u32| delay(base) + bank_penalty * u32::from(bank.is_some_and(|bank| base % 2 != bank));
+            if penalty(base) > 0 && task.hints.fixed(member.id).is_none() {
+                let (board, shape, avoided) = (&mut self.board, &mut self.shape, task.hints.avoided(set));
                 let is_safe =
                     |base: u32| avoided.is_empty() || (RegMask::run(base, member.width) & avoided).is_empty();
                 board.trace(&set.lanes, shape);
@@ -372,12 +371,12 @@ impl Packing {
 
     /// A loop's invariants took their registers before any of their rivals had one.
     fn rebank_invariants(&mut self, task: Task<'_>, ceiling: u32) {
-        for (at, member) in (0..).zip(task.members).filter(|(_, it)| task.wishes.is_invariant(it.id)) {
+        for (at, member) in (0..).zip(task.members).filter(|(_, it)| task.hints.is_invariant(it.id)) {
             let (set, base) = (task.set(member), self.bases[member.id as usize]);
-            let bank = task.wishes.bank(member.id, |rival| self.bases[rival as usize]);
-            let may_move = base != NOWHERE && task.wishes.fixed(member.id).is_none();
+            let bank = task.hints.bank(member.id, |rival| self.bases[rival as usize]);
+            let may_move = base != NOWHERE && task.hints.fixed(member.id).is_none();
             if let Some(bank) = bank.filter(|&bank| may_move && u32::from(base) % 2 != bank) {
-                let avoided = task.wishes.avoided(set);
+                let avoided = task.hints.avoided(set);
                 self.board.trace(&set.lanes, &mut self.shape);
                 let is_better = |base: u32| base % 2 == bank && !avoided.contains(base);
                 if let Some(better) =

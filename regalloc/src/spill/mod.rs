@@ -4,19 +4,19 @@
 //! `residency` decides which values are in registers where, and `rewrite` adds the stores and reloads
 //! and restores SSA form. A spilled value has a *home*: a value of the next larger file, or a stack
 //! slot. Unlike the paper, it is stored once, at its definition or at a colder place that dominates
-//! its reloads, and a value that one instruction can make again has no home at all.
+//! its reloads, and a value that one instruction can rematerialise has no home at all.
 
 mod bits;
 mod distances;
-mod recipes;
+mod remat;
 mod residency;
 mod rewrite;
 mod slots;
 
-use ir::Block;
+use ir::{Block, Settings};
 use sass::{File, Function, Op};
 
-use self::recipes::Recipes;
+use self::remat::Rematerializable;
 use self::residency::{Policy, Residency};
 use crate::flow::Flow;
 use crate::operands::index;
@@ -30,39 +30,46 @@ pub fn run(
     ranges: &Ranges,
     file: File,
     limit_in: &dyn Fn(Block) -> u32,
+    settings: &Settings,
     spills: &mut Vec<Spill>,
 ) -> Result<(), Error> {
-    let recipes = Recipes::find(function, file, |_| true);
+    let remat = Rematerializable::find(function, file, |_| true);
     let policy = Policy { file, limit_in, may_store: true, sheds_at_calls: file == File::General };
-    let residency = Residency::decide(function, flow, ranges, &recipes, policy);
-    let homes = rewrite::run(function, flow, &residency, &recipes, file)?;
-    recipes.remove_unused(function);
+    let residency = Residency::decide(function, flow, ranges, &remat, policy, settings);
+    let homes = rewrite::run(function, flow, &residency, &remat, file)?;
+    remat.remove_unused(function);
     if file == File::General && homes.contains(&true) {
-        slots::lower(function, &homes, spills);
+        slots::lower(function, &homes, settings, spills);
     } else if file == File::Predicate {
         bits::pack(function, homes);
     }
     Ok(())
 }
 
-/// What making constants again should achieve.
+/// What rematerialisation should achieve.
 pub struct Aim {
     /// The general registers to get down to, if that can be done, and how many of them to spare.
     pub limit: Option<(u32, u32)>,
     pub sheds_at_calls: bool,
 }
 
-/// Makes constants again where that serves the aim. Returns whether it did; if so, `flow` and `ranges`
+/// Rematerialises constants where that serves the aim. Returns whether it did; if so, `flow` and `ranges`
 /// are stale.
-pub fn rematerialize(function: &mut Function, flow: &Flow, ranges: &Ranges, aim: Aim) -> Result<bool, Error> {
-    let recipes = Recipes::find(function, File::General, |inst| inst.op != Op::S2R);
+pub fn rematerialize(
+    function: &mut Function,
+    flow: &Flow,
+    ranges: &Ranges,
+    aim: Aim,
+    settings: &Settings,
+) -> Result<bool, Error> {
+    let remat = Rematerializable::find(function, File::General, |inst| inst.op != Op::S2R);
     let mut changes = vec![0i32; ranges.point_count as usize + 1];
     let mut sheds_at_calls = false;
     for data in function.body.blocks.values() {
         for &value in data.params.iter().chain(data.insts.iter().flat_map(|inst| inst.defs())) {
             if value.is_virtual() && value.file() == File::General {
                 for span in &ranges.spans[index(value)] {
-                    if recipes.has(value) {
+                    if remat.has(value) {
                         sheds_at_calls |= aim.sheds_at_calls && ranges.crosses_call(span);
                     } else {
                         changes[span.start as usize] += 1;
@@ -80,8 +87,8 @@ pub fn rematerialize(function: &mut Function, flow: &Flow, ranges: &Ranges, aim:
     }
     let limit = limit.map_or(u32::MAX, |(limit, slack)| limit - slack);
     let policy = Policy { file: File::General, limit_in: &|_| limit, may_store: false, sheds_at_calls };
-    let residency = Residency::decide(function, flow, ranges, &recipes, policy);
-    rewrite::run(function, flow, &residency, &recipes, File::General)?;
-    recipes.remove_unused(function);
+    let residency = Residency::decide(function, flow, ranges, &remat, policy, settings);
+    rewrite::run(function, flow, &residency, &remat, File::General)?;
+    remat.remove_unused(function);
     Ok(true)
 }

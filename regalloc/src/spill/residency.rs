@@ -3,13 +3,13 @@
 
 use std::cmp::Reverse;
 
-use ir::Block;
 use ir::ssa::Incoming;
+use ir::{Block, Settings};
 use sass::{File, Function, Inst, Op, Reg};
 use smallvec::SmallVec;
 
 use super::distances::{DEAD, DETOUR, Distances, FAR};
-use super::recipes::Recipes;
+use super::remat::Rematerializable;
 use crate::flow::Flow;
 use crate::operands::{extra_demand, index, is_value, values};
 use crate::ranges::Ranges;
@@ -27,9 +27,9 @@ pub struct BlockResidency {
 pub struct Policy<'a> {
     pub file: File,
     pub limit_in: &'a dyn Fn(Block) -> u32,
-    /// If not, only values with a recipe give way, and the limit may be exceeded.
+    /// If not, only rematerialisable values give way, and the limit may be exceeded.
     pub may_store: bool,
-    /// No value with a recipe lives across a call.
+    /// No rematerialisable value lives across a call.
     pub sheds_at_calls: bool,
 }
 
@@ -42,8 +42,9 @@ impl Residency {
         function: &Function,
         flow: &Flow,
         ranges: &Ranges,
-        recipes: &Recipes,
+        remat: &Rematerializable,
         policy: Policy<'_>,
+        settings: &Settings,
     ) -> Self {
         let Policy { file, limit_in, may_store, sheds_at_calls } = policy;
         let value_count = function.virtuals.count();
@@ -66,9 +67,10 @@ impl Residency {
             function,
             flow,
             ranges,
-            recipes,
+            remat,
             file,
             limit: 0,
+            remat_preference: settings.allocation.remat_preference,
             may_store,
             sheds_at_calls,
         };
@@ -98,9 +100,10 @@ struct Decision<'a> {
     function: &'a Function,
     flow: &'a Flow,
     ranges: &'a Ranges,
-    recipes: &'a Recipes,
+    remat: &'a Rematerializable,
     file: File,
     limit: usize,
+    remat_preference: u64,
     may_store: bool,
     sheds_at_calls: bool,
     distances: Distances,
@@ -150,9 +153,9 @@ impl Decision<'_> {
                 }
             }
             if inst.op == Op::INVOKE && self.sheds_at_calls {
-                let remade: Vec<Reg> =
-                    self.resident.iter().copied().filter(|&it| self.recipes.has(it)).collect();
-                remade.into_iter().for_each(|value| self.dismiss(value));
+                let rematerialized: Vec<Reg> =
+                    self.resident.iter().copied().filter(|&it| self.remat.has(it)).collect();
+                rematerialized.into_iter().for_each(|value| self.dismiss(value));
             }
             for value in values(inst.defs()).filter(is_ours) {
                 self.defining_weights[index(value)] = weight;
@@ -242,7 +245,7 @@ impl Decision<'_> {
                 let is_stored =
                     self.was_evicted[index(value)] || self.defining_weights[index(value)] < weight;
                 let score = match value {
-                    _ if self.recipes.has(value) => 32 * distance,
+                    _ if self.remat.has(value) => self.remat_preference * distance,
                     _ if !self.may_store => 0,
                     _ if self.is_pinned[index(value)] => 1,
                     _ => (2 + 2 * u64::from(is_stored)) * distance,
@@ -272,7 +275,7 @@ impl Decision<'_> {
             let presence = param_place.map_or(self.presence[index(value)], |place| {
                 let has_it = |&&(from, edge): &&(Block, u32)| {
                     let arg = body[from].terminator.edges()[edge as usize].args[place];
-                    !is_value(arg) || self.recipes.has(arg) || self.done.on_exit(from, arg)
+                    !is_value(arg) || self.remat.has(arg) || self.done.on_exit(from, arg)
                 };
                 ways_in().filter(has_it).map(|way| weight_from(way.0)).sum()
             });
@@ -308,8 +311,8 @@ impl Decision<'_> {
             }
         }
         if !self.may_store {
-            candidates.sort_by_key(|candidate| self.recipes.has(candidate.value));
-            room = room.max(candidates.partition_point(|candidate| !self.recipes.has(candidate.value)));
+            candidates.sort_by_key(|candidate| self.remat.has(candidate.value));
+            room = room.max(candidates.partition_point(|candidate| !self.remat.has(candidate.value)));
         }
         // One register stays free to carry the parameters that arrive in their homes.
         if candidates.iter().take(room).filter(|candidate| candidate.is_param).count() < param_count {
@@ -333,7 +336,7 @@ impl Decision<'_> {
             (
                 !self.is_pinned[index(candidate.value)],
                 is_unused,
-                self.recipes.has(candidate.value),
+                self.remat.has(candidate.value),
                 Reverse(candidate.is_param),
                 candidate.distance,
             )

@@ -7,7 +7,7 @@ use ir::ssa::{Body, Terminator};
 use ir::{Block, Pos};
 use sass::{File, Function, Inst, Op, Reg, Regs, VirtualRegs};
 
-use super::recipes::Recipes;
+use super::remat::Rematerializable;
 use super::residency::Residency;
 use crate::Error;
 use crate::emit::{self, Insertions};
@@ -31,7 +31,7 @@ pub fn run(
     function: &mut Function,
     flow: &Flow,
     residency: &Residency,
-    recipes: &Recipes,
+    remat: &Rematerializable,
     file: File,
 ) -> Result<Vec<bool>, Error> {
     let Function { body, virtuals, .. } = function;
@@ -47,7 +47,7 @@ pub fn run(
         virtuals,
         flow,
         residency,
-        recipes,
+        remat,
         file,
     };
     rewrite.find_needs(body);
@@ -77,7 +77,7 @@ struct Rewrite<'a> {
     virtuals: &'a mut VirtualRegs,
     flow: &'a Flow,
     residency: &'a Residency,
-    recipes: &'a Recipes,
+    remat: &'a Rematerializable,
     file: File,
     home_file: File,
     spilled: Vec<Spilled>,
@@ -98,7 +98,7 @@ impl Rewrite<'_> {
     }
 
     fn need_home(&mut self, value: Reg, block: Block) {
-        if !self.recipes.has(value) {
+        if !self.remat.has(value) {
             let needed_from = &mut self.spilled[index(value)].needed_from;
             *needed_from = Some(needed_from.map_or(block, |other| self.flow.dominators.common(other, block)));
         }
@@ -186,14 +186,14 @@ impl Rewrite<'_> {
     fn reload(&mut self, reloaded: &[Reg]) -> Inst {
         let names: Regs = reloaded.iter().map(|_| self.virtuals.fresh(self.file)).collect();
         reloaded.iter().zip(&names).for_each(|(&value, &name)| self.names[index(value)] = name);
-        let remade = match *reloaded {
-            [value] => self.recipes.make(value, names[0]),
+        let rematerialized = match *reloaded {
+            [value] => self.remat.make(value, names[0]),
             [low, high] => {
-                self.recipes.wide_constant(low, high).map(|constant| emit::load_constant(&names, constant))
+                self.remat.wide_constant(low, high).map(|constant| emit::load_constant(&names, constant))
             }
             _ => None,
         };
-        remade.unwrap_or_else(|| {
+        rematerialized.unwrap_or_else(|| {
             let homes: Regs = reloaded.iter().map(|&value| self.home(value)).collect();
             self.transfer(&names, &homes)
         })
@@ -206,10 +206,10 @@ impl Rewrite<'_> {
                 let is_whole = (0..part.len())
                     .all(|lane| missing.contains(&part[lane]) && !part[..lane].contains(&part[lane]));
                 let is_on_stack =
-                    || self.file == File::General && !part.iter().any(|&value| self.recipes.has(value));
+                    || self.file == File::General && !part.iter().any(|&value| self.remat.has(value));
                 if is_whole
                     && (is_on_stack()
-                        || part.len() == 2 && self.recipes.wide_constant(part[0], part[1]).is_some())
+                        || part.len() == 2 && self.remat.wide_constant(part[0], part[1]).is_some())
                 {
                     missing.retain(|value| !part.contains(value));
                     let reload = self.reload(part);
@@ -326,13 +326,13 @@ impl Rewrite<'_> {
                 if is_value(*arg) { resident_name(self, *arg) } else { *arg }
             } else if *arg == undefined(file) {
                 undefined(self.home_file)
-            } else if arg.is_virtual() && !self.recipes.has(*arg) {
+            } else if arg.is_virtual() && !self.remat.has(*arg) {
                 self.home(*arg)
             } else {
                 let (home, mut source) = (self.fresh_home(), *arg);
                 if arg.is_virtual() {
                     source = self.virtuals.fresh(file);
-                    stores.extend(self.recipes.make(*arg, source));
+                    stores.extend(self.remat.make(*arg, source));
                 }
                 stores.push(self.transfer(&[home], &[source]));
                 home

@@ -1,4 +1,4 @@
-//! Warpgroup matrix products, which go on using their registers until a wait retires them.
+//! Warpgroup MMAs, which go on using their registers until a wait retires them.
 //!
 //! [`reserve`] keeps those registers occupied. [`protect`] then checks the finished code on every path,
 //! and adds a fence or a wait wherever the program or the allocator has touched one of them.
@@ -15,29 +15,29 @@ use crate::flow::Flow;
 use crate::operands::{index, is_value, undefined, values};
 
 #[inline]
-fn is_product(inst: &Inst) -> bool {
+fn is_wgmma(inst: &Inst) -> bool {
     inst.op.is(Family::WARPGROUP_MMA)
 }
 
 pub fn is_used(function: &Function) -> bool {
     function.target.has_warpgroup_mma()
-        && function.body.blocks.values().flat_map(|data| &data.insts).any(is_product)
+        && function.body.blocks.values().flat_map(|data| &data.insts).any(is_wgmma)
 }
 
-/// The A operand and the metadata of a sparse product.
-fn late_operands(product: &Inst) -> impl Iterator<Item = Reg> {
-    product.src(Src::A).regs.iter().chain(product.src(Src::Metadata).regs).copied()
+/// The A operand and the metadata of a sparse MMA.
+fn late_operands(wgmma: &Inst) -> impl Iterator<Item = Reg> {
+    wgmma.src(Src::A).regs.iter().chain(wgmma.src(Src::Metadata).regs).copied()
 }
 
 fn groups_left_by(wait: &Inst) -> usize {
     wait.immediate(Src::Count) as usize
 }
 
-/// By value: whether a product uses it in place, or it shares a block parameter with such a value.
+/// By value: whether an MMA uses it in place, or it shares a block parameter with such a value.
 /// To spill one of these would take a wait.
 pub fn pinned_values(function: &Function, flow: &Flow) -> Vec<bool> {
     let mut is_pinned = vec![false; function.virtuals.count()];
-    for inst in function.body.blocks.values().flat_map(|data| &data.insts).filter(|inst| is_product(inst)) {
+    for inst in function.body.blocks.values().flat_map(|data| &data.insts).filter(|inst| is_wgmma(inst)) {
         values(inst.defs()).chain(values(inst.uses())).for_each(|value| is_pinned[index(value)] = true);
     }
     for &block in flow.order() {
@@ -50,10 +50,10 @@ pub fn pinned_values(function: &Function, flow: &Flow) -> Vec<bool> {
     is_pinned
 }
 
-/// Operands in flight, each with the number of commits since its product.
+/// Operands in flight, each with the number of commits since its MMA.
 type InFlight = Vec<(Reg, usize)>;
 
-/// Makes each wait read the A operands of the products that it retires. Where the product does not
+/// Makes each wait read the A operands of the MMAs that it retires. Where the MMA does not
 /// dominate the wait, as across the end of a loop, the operands travel as block parameters.
 pub fn reserve(function: &mut Function, flow: &Flow) {
     let incoming = Incoming::new(&flow.cfg);
@@ -90,7 +90,7 @@ pub fn reserve(function: &mut Function, flow: &Flow) {
 
 fn retire(insts: &mut [Inst], operands: &mut InFlight, adds_operands: bool) {
     for inst in insts {
-        if is_product(inst) {
+        if is_wgmma(inst) {
             for value in late_operands(inst).filter(|&value| adds_operands && is_value(value)) {
                 operands.retain(|operand| operand.0 != value);
                 operands.push((value, 0));

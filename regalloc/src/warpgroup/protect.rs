@@ -10,7 +10,7 @@ use ir::ssa::Cfg;
 use ir::{Block, Pos};
 use sass::{File, Flags, Function, Inst, Mod, Op, Operand, Reg, RegMask};
 
-use super::{groups_left_by, is_product, late_operands, sites};
+use super::{groups_left_by, is_wgmma, late_operands, sites};
 use crate::Serialization;
 use crate::emit::{self, Insertions};
 
@@ -25,7 +25,7 @@ struct Group {
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 struct State {
-    /// The products that are not committed, then each commit group, newest first.
+    /// The MMAs that are not committed, then each commit group, newest first.
     groups: [Group; MAX_GROUPS + 1],
     /// Written since the last fence.
     unfenced: RegMask,
@@ -33,14 +33,14 @@ struct State {
     unfenced_reads: RegMask,
 }
 
-/// The instruction that needs a register of a product in flight.
+/// The instruction that needs a register of an MMA in flight.
 #[derive(Clone, Copy)]
 struct Cause {
     pos: Pos,
     register: u32,
 }
 
-/// Waits for all products that come early, since their cause lies where the warpgroup may be apart.
+/// Waits for all MMAs that come early, since their cause lies where the warpgroup may be apart.
 /// Each is under the place of the instruction that follows it.
 type Drains = BTreeMap<usize, Cause>;
 
@@ -62,8 +62,8 @@ impl Group {
             return None;
         }
         let (written, read) = accesses(inst);
-        // Products pass their accumulators on by themselves.
-        let used = if is_product(inst) { general_mask(late_operands(inst)) } else { written | read };
+        // MMAs pass their accumulators on by themselves.
+        let used = if is_wgmma(inst) { general_mask(late_operands(inst)) } else { written | read };
         let register = (used & self.accumulators | written & self.operands).first()?;
         Some(Cause { pos: inst.pos, register })
     }
@@ -107,7 +107,7 @@ impl State {
             }
             let Some(inst) = insts.get(at) else { break };
             let (written, read) = accesses(inst);
-            if is_product(inst) {
+            if is_wgmma(inst) {
                 let touched = (written | read) & self.unfenced | written & self.unfenced_reads;
                 if is_final && !touched.is_empty() {
                     mend(at, Remedy::Fence);
@@ -227,11 +227,11 @@ fn find_remedies(
     }
 }
 
-/// A fence is of no use if another comes before the next product.
+/// A fence is of no use if another comes before the next MMA.
 fn drop_superseded_fences(insts: &mut Vec<Inst>) {
     let (mut is_kept, mut open_fence) = (vec![true; insts.len()], None);
     for (at, inst) in insts.iter().enumerate() {
-        if is_product(inst) || inst.op == Op::CALL {
+        if is_wgmma(inst) || inst.op == Op::CALL {
             open_fence = None;
         } else if inst.op == Op::WARPGROUP_ARRIVE
             && inst.guard().is_none()
@@ -244,26 +244,20 @@ fn drop_superseded_fences(insts: &mut Vec<Inst>) {
     insts.retain(|_| is_kept.next() == Some(true));
 }
 
-/// Finds the product that uses the register and is written last before `pos`, or else first after it.
+/// Finds the MMA that uses the register and is written last before `pos`, or else first after it.
 fn blame(function: &Function, pos: Pos, register: Reg) -> Serialization {
-    let products = function.body.blocks.values().flat_map(|data| &data.insts).filter(|inst| is_product(inst));
-    let users = products.filter_map(|inst| {
+    let wgmmas = function.body.blocks.values().flat_map(|data| &data.insts).filter(|inst| is_wgmma(inst));
+    let users = wgmmas.filter_map(|inst| {
         let lane_in = |regs: &[Reg]| regs.iter().position(|&reg| reg == register);
         let in_accumulator = lane_in(inst.defs());
         let lane = in_accumulator.or(lane_in(inst.src(0).regs))?;
-        Some(Serialization {
-            pos,
-            product: inst.pos,
-            register,
-            lane,
-            is_accumulator: in_accumulator.is_some(),
-        })
+        Some(Serialization { pos, wgmma: inst.pos, register, lane, is_accumulator: in_accumulator.is_some() })
     });
-    let nearest = users.min_by_key(|user| (user.product >= pos, user.product.0.abs_diff(pos.0)));
-    nearest.unwrap_or(Serialization { pos, product: pos, register, lane: 0, is_accumulator: true })
+    let nearest = users.min_by_key(|user| (user.wgmma >= pos, user.wgmma.0.abs_diff(pos.0)));
+    nearest.unwrap_or(Serialization { pos, wgmma: pos, register, lane: 0, is_accumulator: true })
 }
 
-/// A product that computes nothing and ends the commit group, after the fence that ptxas gives it.
+/// An MMA that computes nothing and ends the commit group, after the fence that ptxas gives it.
 fn empty_commit() -> [Inst; 2] {
     let inst = Inst::new(Op::HGMMA).with_mods([Mod::N8, Mod::K16, Mod::F16, Mod::GSB0]).with_dst(Reg::RZ);
     let never = Operand::from(Reg::UPT).toggled(Flags::NOT);

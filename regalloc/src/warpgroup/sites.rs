@@ -7,10 +7,10 @@ use ir::Block;
 use ir::ssa::Cfg;
 use sass::{Function, Inst, Op};
 
-use super::is_product;
+use super::is_wgmma;
 
 fn is_of_warpgroup(inst: &Inst) -> bool {
-    (is_product(inst) || matches!(inst.op, Op::WARPGROUP_ARRIVE | Op::WARPGROUP_DEPBAR))
+    (is_wgmma(inst) || matches!(inst.op, Op::WARPGROUP_ARRIVE | Op::WARPGROUP_DEPBAR))
         && inst.guard().is_none()
 }
 

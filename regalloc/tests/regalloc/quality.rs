@@ -263,7 +263,7 @@ fn each_region_keeps_to_its_own_count() {
 }
 
 #[test]
-fn the_operands_of_a_product_in_flight_are_left_alone() {
+fn the_operands_of_an_mma_in_flight_are_left_alone() {
     let mut builder = Builder::new();
     let sums = builder.repeat(vec![Reg::RZ; 64], |builder, sums| {
         let early = builder.loads(16);
@@ -271,10 +271,10 @@ fn the_operands_of_a_product_in_flight_are_left_alone() {
         builder.push(Inst::new(Op::WARPGROUP_DEPBAR).with_src(0));
         let (left, next) = (builder.load(4), builder.values(64));
         builder.push(Inst::new(Op::WARPGROUP_ARRIVE));
-        let product = Inst::new(Op::HGMMA).with_mods([Mod::GSB0]).with_dst(&next[..]).with_src(&left[..]);
-        let mut product = product.with_src(Reg::URZ).with_src(sums);
-        product.set_kept(sums);
-        builder.push(product);
+        let mma = Inst::new(Op::HGMMA).with_mods([Mod::GSB0]).with_dst(&next[..]).with_src(&left[..]);
+        let mut mma = mma.with_src(Reg::URZ).with_src(sums);
+        mma.set_kept(sums);
+        builder.push(mma);
         let meanwhile = builder.loads(24);
         builder.store(&meanwhile, 1);
         next

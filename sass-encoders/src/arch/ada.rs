@@ -1,14 +1,15 @@
-//! sm_89: 8-bit floats. sm_90 keeps the conversions, but not the matrix product.
+//! sm_89: 8-bit floats. sm_90 keeps the conversions, but not the MMA.
 
 use sass::{Op, Target};
 
 use super::ampere::{PACKED_B, PACKED_TYPE, RELU, SATFINITE};
-use crate::field::{Field, Targets, bit, bits};
+use crate::field::{Field, bit, bits};
 use crate::form::{Form, form};
 use crate::forms::convert::MERGED_WORD;
 use crate::forms::tensor::*;
 use crate::modifiers::ModField;
 use crate::slot::*;
+use crate::targets::Targets;
 
 const F2FP: Form = form(Op::F2FP, 0x03e).on(Targets::since(Target::Sm89));
 const UNUSED_A: Field = bits(24, 31);

@@ -2,28 +2,15 @@
 
 use sass::{Op, Target};
 
-use super::{BEFORE_HOPPER, HOPPER, SINCE_AMPERE, SINCE_SM86};
-use crate::field::{Field, Targets, bit, bits};
+use crate::field::{Field, bit, bits};
 use crate::form::{Form, form};
 use crate::forms::convert::MERGED_WORD;
 use crate::forms::float::*;
 use crate::forms::memory::{EVICTION, LOADED, SCALED, WINDOW};
+use crate::forms::order::{EXPLICIT_DESCRIPTOR, ORDER, ORDER_AND_SCOPE};
 use crate::modifiers::ModField;
 use crate::slot::*;
-
-const ORDER_AND_SCOPE: Field = bits(77, 80);
-pub const LOAD_ORDER: ModField = one_of!(ORDER_AND_SCOPE;
-    1 CONSTANT.PRIVATE, 2 CONSTANT.CTA, 3 CONSTANT.CTA.PRIVATE, 4 CONSTANT, 5 STRONG.SM, 6 STRONG.GPU.PRIVATE,
-    7 STRONG.GPU, 8 MMIO.GPU, 9 CONSTANT.SM, 10 STRONG.SYS, 11 CONSTANT.SM.PRIVATE, 12 MMIO.SYS,
-    13 CONSTANT.VC, 14 CONSTANT.VC.PRIVATE, 15 CONSTANT.GPU)
-.or(0)
-.on(SINCE_AMPERE);
-pub const ORDER: ModField = one_of!(ORDER_AND_SCOPE;
-    4 STRONG.SM.PRIVATE, 5 STRONG.SM, 6 STRONG.GPU.PRIVATE, 7 STRONG.GPU, 8 MMIO.GPU, 10 STRONG.SYS, 12 MMIO.SYS)
-.or(0)
-.on(SINCE_AMPERE);
-pub const EXPLICIT_DESCRIPTOR: ModField =
-    flag!(101 EXPLICIT_DESC).apart().on(SINCE_AMPERE.and(BEFORE_HOPPER));
+use crate::targets::{BEFORE_HOPPER, HOPPER, SINCE_AMPERE, SINCE_SM86, Targets};
 
 /// A shared address whose uniform register is there even when it is `URZ`.
 pub const BARRIER_ADDRESS: Address = Address { uniform: Some(64), shows_zero: true, ..WINDOW };

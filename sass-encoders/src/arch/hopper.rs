@@ -2,20 +2,20 @@
 
 use sass::{File, Mod, Op};
 
-use super::HOPPER;
-use super::ampere::{ORDER, PACK_ROUNDING, PACKED_B, PACKED_TYPE, RELU};
+use super::ampere::{PACK_ROUNDING, PACKED_B, PACKED_TYPE, RELU};
 use crate::field::{Field, bit, bits};
 use crate::form::{Form, form};
 use crate::forms::control::{SPLIT_DISTANCE, code, unconditional};
 use crate::forms::float::{BFLOAT, FTZ, HALF_A, HALF_B, HALF_HIGH_SIGN, NAN, XORSIGN};
 use crate::forms::integer::SIGNED_B;
 use crate::forms::memory::*;
+use crate::forms::order::ORDER;
 use crate::forms::tensor::MATRIX_TRANSFER;
 use crate::modifiers::ModField;
 use crate::slot::*;
+use crate::targets::HOPPER;
 use crate::width::Width;
 
-pub const INTEGER_ATOMIC_TYPE: ModField = one_of!(bits(73, 75); 1 S32, 2 B64, 3 S64, 4 B128).or(0).on(HOPPER);
 const FLOAT_TYPE: Field = bits(73, 76);
 const FLOAT_ATOMIC: &[ModField] = &[
     EXTENDED,

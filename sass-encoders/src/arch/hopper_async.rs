@@ -1,15 +1,15 @@
-//! sm_90: memory barriers, bulk and tensor copies, and the warpgroup products of sm_90a.
+//! sm_90: memory barriers, bulk and tensor copies, and the warpgroup MMAs of sm_90a.
 
 use sass::{Mod, Op, Target};
 
-use super::HOPPER;
 use super::ampere::BARRIER_ADDRESS;
-use crate::field::{Field, Targets, bit, bits};
+use crate::field::{Field, bit, bits};
 use crate::form::{Form, form};
 use crate::forms::memory::{REDUCTION, WINDOW, WINDOW_LOAD, stored};
 use crate::forms::tensor::{ENABLED, MATRIX_COUNT, METADATA, SELECTOR};
 use crate::modifiers::{Choice, ModField};
 use crate::slot::*;
+use crate::targets::{HOPPER, Targets};
 use crate::width::Width;
 
 const fn hopper(op: Op, opcode: u64) -> Form {
@@ -128,7 +128,7 @@ const EIGHT_BIT: ModField = one_of!(bits(75, 77);
 const BYTES: ModField = one_of!(bit(76).then(bit(82)); 0 U8.U8, 1 S8.U8, 2 U8.S8, 3 S8.S8);
 const SATURATE: ModField = flag!(75 SAT);
 
-/// Every product has this as its first field, for the keyword slot.
+/// Every MMA has this as its first field, for the keyword slot.
 const ENDS_GROUP: ModField = one_of!(bits(84, 86); 0 GSB0).or(7).apart();
 const NEG_A: ModField = flag!(72 NegA).apart();
 const NEG_B: ModField = flag!(63 NegB).apart();
@@ -145,8 +145,8 @@ const FRAGMENT: Slot = general(0, 24).width(Width::Fixed(4));
 const SIGNED_FRAGMENT: Slot = FRAGMENT.flags(FlagFields::neg(72));
 const HIDDEN_SELECTOR: Slot = SELECTOR.hidden_at(0);
 
-/// A product with A in shared memory, and with A in registers. The second list is only for the first.
-macro_rules! product {
+/// An MMA with A in shared memory, and with A in registers. The second list is only for the first.
+macro_rules! wgmma {
     ($op:expr, $opcode:literal, [$($both:expr),*], [$($shared:expr),*], $a:expr, $selector:expr) => {
         [
             form($op, 0x1800 | $opcode)
@@ -168,8 +168,8 @@ const INTEGER_64: ModField = ModField::new(SHAPE, &integer_shapes(Mod::K64, 1, 3
 const BINARY_256: ModField = ModField::new(SHAPE, &integer_shapes(Mod::K256, 0, 1));
 const AND_POPC: ModField = one_of!(bits(77, 78).then(bit(80)); 6 AND.POPC);
 
-pub const PRODUCTS: &[Form] = [
-    product!(
+pub const WARPGROUP_MMA: &[Form] = [
+    wgmma!(
         Op::HGMMA,
         0x1f0,
         [DEPTH_16, SIXTEEN_BIT, NEG_B, TRANSPOSE_B],
@@ -177,8 +177,8 @@ pub const PRODUCTS: &[Form] = [
         SIGNED_FRAGMENT,
         SELECTOR
     ),
-    product!(Op::HGMMA, 0x1f0, [DEPTH_8, TENSOR_FLOAT, NEG_B], [NEG_A], SIGNED_FRAGMENT, SELECTOR),
-    product!(
+    wgmma!(Op::HGMMA, 0x1f0, [DEPTH_8, TENSOR_FLOAT, NEG_B], [NEG_A], SIGNED_FRAGMENT, SELECTOR),
+    wgmma!(
         Op::HGMMA,
         0x1f0,
         [SPARSE, DEPTH_32, SIXTEEN_BIT, NEG_B, TRANSPOSE_B],
@@ -186,9 +186,9 @@ pub const PRODUCTS: &[Form] = [
         SIGNED_FRAGMENT,
         SELECTOR
     ),
-    product!(Op::HGMMA, 0x1f0, [SPARSE, DEPTH_16, TENSOR_FLOAT, NEG_B], [NEG_A], SIGNED_FRAGMENT, SELECTOR),
-    product!(Op::QGMMA, 0x1f3, [EIGHT_BIT_32, EIGHT_BIT, NEG_B], [NEG_A], SIGNED_FRAGMENT, HIDDEN_SELECTOR),
-    product!(
+    wgmma!(Op::HGMMA, 0x1f0, [SPARSE, DEPTH_16, TENSOR_FLOAT, NEG_B], [NEG_A], SIGNED_FRAGMENT, SELECTOR),
+    wgmma!(Op::QGMMA, 0x1f3, [EIGHT_BIT_32, EIGHT_BIT, NEG_B], [NEG_A], SIGNED_FRAGMENT, HIDDEN_SELECTOR),
+    wgmma!(
         Op::QGMMA,
         0x1f3,
         [SPARSE, EIGHT_BIT_64, EIGHT_BIT, NEG_B],
@@ -196,9 +196,9 @@ pub const PRODUCTS: &[Form] = [
         SIGNED_FRAGMENT,
         HIDDEN_SELECTOR
     ),
-    product!(Op::IGMMA, 0x1f1, [INTEGER_32, BYTES, SATURATE], [], FRAGMENT, HIDDEN_SELECTOR),
-    product!(Op::IGMMA, 0x1f1, [SPARSE, INTEGER_64, BYTES, SATURATE], [], FRAGMENT, HIDDEN_SELECTOR),
-    product!(Op::BGMMA, 0x1f2, [BINARY_256, AND_POPC], [], FRAGMENT, HIDDEN_SELECTOR),
+    wgmma!(Op::IGMMA, 0x1f1, [INTEGER_32, BYTES, SATURATE], [], FRAGMENT, HIDDEN_SELECTOR),
+    wgmma!(Op::IGMMA, 0x1f1, [SPARSE, INTEGER_64, BYTES, SATURATE], [], FRAGMENT, HIDDEN_SELECTOR),
+    wgmma!(Op::BGMMA, 0x1f2, [BINARY_256, AND_POPC], [], FRAGMENT, HIDDEN_SELECTOR),
 ]
 .as_flattened();
 

@@ -1,17 +1,12 @@
-//! sm_75: memory order and scope in separate fields, and the stepped matrix product.
+//! sm_75: the stepped MMA.
 
 use sass::Op;
 
-use super::TURING;
 use crate::field::{bit, bits};
 use crate::form::{Form, form};
-use crate::modifiers::ModField;
-use crate::slot::*;
+use crate::targets::TURING;
 
-pub const LOAD_ORDER: ModField = one_of!(bits(79, 80); 0 CONSTANT, 2 STRONG, 3 MMIO).or(1).on(TURING);
-pub const ORDER: ModField = one_of!(bits(79, 80); 2 STRONG, 3 MMIO).or(1).on(TURING);
-/// A weak access has the system's scope, whether or not it says so.
-pub const SCOPE: ModField = one_of!(bits(77, 78); 0 CTA, 1 SM, 2 GPU, 3 SYS).or(3).on(TURING);
+use crate::slot::*;
 
 const fn factor(slot: Slot, neg: u8, layout: u8) -> Slot {
     slot.pair().flags(FlagFields::neg(neg).select(Selector::Layout, bit(layout))).decorated(Decoration::Row)

@@ -2,11 +2,11 @@
 
 use sass::{File, Op};
 
-use crate::arch::{BEFORE_HOPPER, HOPPER, SINCE_AMPERE};
 use crate::field::{Field, bit, bits};
 use crate::form::{Form, form};
 use crate::modifiers::ModField;
 use crate::slot::*;
+use crate::targets::{BEFORE_HOPPER, HOPPER, SINCE_AMPERE};
 
 /// The distance in words. sm_90 keeps its low bits apart.
 const DISTANCE: Field = bits(34, 81);

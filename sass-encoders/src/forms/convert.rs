@@ -3,11 +3,11 @@
 use sass::Op;
 
 use super::float::{FTZ, LOW_SIGN, ROUNDING};
-use crate::arch::{BEFORE_HOPPER, HOPPER, SINCE_AMPERE, TURING};
 use crate::field::{Field, bit, bits};
 use crate::form::{Form, form};
 use crate::modifiers::ModField;
 use crate::slot::*;
+use crate::targets::{BEFORE_HOPPER, HOPPER, SINCE_AMPERE, TURING};
 use crate::width::Width;
 
 const TO_FLOAT: Field = bits(75, 77);

@@ -3,11 +3,11 @@
 use sass::{Mod, Op};
 
 use super::integer::COMBINE;
-use crate::arch::{BEFORE_HOPPER, HOPPER, SINCE_AMPERE, SINCE_SM86};
 use crate::field::{bit, bits};
 use crate::form::{Form, form};
 use crate::modifiers::ModField;
 use crate::slot::*;
+use crate::targets::{BEFORE_HOPPER, HOPPER, SINCE_AMPERE, SINCE_SM86};
 
 pub const ROUNDING: ModField = one_of!(bits(78, 79); 1 RM, 2 RP, 3 RZ).or(0);
 pub const FTZ: ModField = flag!(80 FTZ);

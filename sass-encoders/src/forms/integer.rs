@@ -2,11 +2,11 @@
 
 use sass::{File, Mod, Op};
 
-use crate::arch::{BEFORE_HOPPER, SINCE_AMPERE};
 use crate::field::{bit, bits};
 use crate::form::{Form, form};
 use crate::modifiers::ModField;
 use crate::slot::*;
+use crate::targets::{BEFORE_HOPPER, SINCE_AMPERE};
 use crate::width::Width;
 
 pub const UNSIGNED: ModField = inverted_flag!(73 U32);

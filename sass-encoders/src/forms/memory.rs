@@ -2,13 +2,15 @@
 
 use sass::{File, Mod, Op};
 
-use crate::arch::{BEFORE_HOPPER, HOPPER, SINCE_AMPERE, TURING, ampere, hopper, turing};
+use super::order;
 use crate::field::{Field, bit, bits};
 use crate::form::{Form, form};
 use crate::modifiers::ModField;
 use crate::slot::*;
+use crate::targets::{BEFORE_HOPPER, HOPPER, SINCE_AMPERE, TURING};
 use crate::width::Width;
 
+const INTEGER_ATOMIC_TYPE: ModField = one_of!(bits(73, 75); 1 S32, 2 B64, 3 S64, 4 B128).or(0).on(HOPPER);
 pub const EXTENDED: ModField = flag!(72 E);
 pub const SIZE: ModField = one_of!(bits(73, 75); 0 U8, 1 S8, 2 U16, 3 S16, 5 B64, 6 B128).or(4);
 /// On sm_75, ptxas marks a wide load whose lanes share one address.
@@ -71,23 +73,23 @@ const LOAD_MODS: &[ModField] = &[
     PREFETCH[1],
     LOAD_SIZE[0],
     LOAD_SIZE[1],
-    turing::LOAD_ORDER,
-    turing::SCOPE,
-    ampere::LOAD_ORDER,
-    ampere::EXPLICIT_DESCRIPTOR,
+    order::SPLIT_LOAD_ORDER,
+    order::SCOPE,
+    order::LOAD_ORDER,
+    order::EXPLICIT_DESCRIPTOR,
 ];
 const STORE_MODS: &[ModField] =
-    &[EXTENDED, EVICTION, SIZE, turing::ORDER, turing::SCOPE, ampere::ORDER, ampere::EXPLICIT_DESCRIPTOR];
+    &[EXTENDED, EVICTION, SIZE, order::SPLIT_ORDER, order::SCOPE, order::ORDER, order::EXPLICIT_DESCRIPTOR];
 const ATOMIC_MODS: &[ModField] = &[
     EXTENDED,
     ATOMIC_OPERATION,
     EVICTION,
     ATOMIC_TYPE,
-    hopper::INTEGER_ATOMIC_TYPE,
-    turing::ORDER,
-    turing::SCOPE,
-    ampere::ORDER,
-    ampere::EXPLICIT_DESCRIPTOR,
+    INTEGER_ATOMIC_TYPE,
+    order::SPLIT_ORDER,
+    order::SCOPE,
+    order::ORDER,
+    order::EXPLICIT_DESCRIPTOR,
 ];
 const UNUSED_C: Field = bits(64, 71);
 const SUCCEEDED: Slot = first_predicate_result(1);
@@ -105,9 +107,9 @@ const COMPARE_AND_SWAP: Form = form(Op::ATOMG, 0x3a9)
         EVICTION,
         PLAIN_TYPE[0],
         PLAIN_TYPE[1],
-        turing::ORDER,
-        turing::SCOPE,
-        ampere::ORDER,
+        order::SPLIT_ORDER,
+        order::SCOPE,
+        order::ORDER,
     ])
     .slots(&[SUCCEEDED, LOADED, address(0, GLOBAL_PLAIN), stored(4), general(5, 64).width(Width::Data)]);
 const SHARED_ATOMIC_MODS: &[ModField] = &[ATOMIC_OPERATION, PLAIN_TYPE[0], PLAIN_TYPE[1]];
@@ -188,10 +190,10 @@ pub const FORMS: &[Form] = &[
             EVICTION,
             ATOMIC_TYPE,
             one_of!(bits(73, 75); 1 S32, 2 B64, 3 S64).or(0).on(HOPPER),
-            turing::ORDER,
-            turing::SCOPE,
-            ampere::ORDER,
-            ampere::EXPLICIT_DESCRIPTOR,
+            order::SPLIT_ORDER,
+            order::SCOPE,
+            order::ORDER,
+            order::EXPLICIT_DESCRIPTOR,
         ])
         .slots(REDUCTION_SLOTS),
     form(Op::QSPC, 0x1aa)

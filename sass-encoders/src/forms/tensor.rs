@@ -1,12 +1,12 @@
-//! Matrix products of one warp.
+//! MMAs of one warp.
 
 use sass::{Mod, Op};
 
-use crate::arch::{BEFORE_HOPPER, HOPPER, SINCE_AMPERE, TURING};
 use crate::field::{Field, bit, bits};
 use crate::form::{Form, form};
 use crate::modifiers::ModField;
 use crate::slot::*;
+use crate::targets::{AMPERE_AND_ADA, BEFORE_HOPPER, HOPPER, SINCE_AMPERE, TURING};
 use crate::width::Width;
 
 pub const MATRIX_COUNT: ModField = one_of!(bits(72, 73); 1 Two, 2 Four).or(0);
@@ -52,7 +52,7 @@ const SATURATE: ModField = flag!(82 SAT);
 const INTEGER_SLOTS: &[Slot] = &[SUM, ROWS, COLUMNS, MATRIX_C, ENABLED, METADATA.reuse(125), SELECTOR];
 const IMMA: Form = form(Op::IMMA, 0x237).fixed(B_IS_COLUMN_MAJOR, 1).slots(INTEGER_SLOTS);
 const NIBBLE_IMMA: Form = IMMA.fixed(bits(83, 84), 3);
-const AMPERE_AND_ADA: crate::field::Targets = SINCE_AMPERE.and(BEFORE_HOPPER);
+
 const BMMA: Form = form(Op::BMMA, 0x23d).fixed(B_IS_COLUMN_MAJOR, 1);
 const POPC: ModField = one_of!(bit(80); 1 POPC);
 

@@ -3,11 +3,12 @@
 use sass::{File, Op};
 
 use super::memory::{EVICTION, REDUCTION, SIZE};
-use crate::arch::{BEFORE_HOPPER, HOPPER, ampere, turing};
+use super::order;
 use crate::field::{Field, bit, bits};
 use crate::form::{Form, form};
 use crate::modifiers::ModField;
 use crate::slot::*;
+use crate::targets::{BEFORE_HOPPER, HOPPER};
 use crate::width::{CHANNEL_MASK, Width};
 
 /// Every texture form has this as its first field, for the keyword slot.
@@ -120,18 +121,18 @@ const RAW_ACCESS: &[ModField] = &[
     SURFACE_GEOMETRY,
     EVICTION,
     SIZE,
-    turing::ORDER,
-    turing::SCOPE,
-    ampere::ORDER,
+    order::SPLIT_ORDER,
+    order::SCOPE,
+    order::ORDER,
     OUT_OF_RANGE,
 ];
 const FORMATTED_ACCESS: &[ModField] = &[
     always!(P),
     SURFACE_GEOMETRY,
     EVICTION,
-    turing::ORDER,
-    turing::SCOPE,
-    ampere::ORDER,
+    order::SPLIT_ORDER,
+    order::SCOPE,
+    order::ORDER,
     one_of!(CHANNEL_MASK; 1 R, 3 RG).or(0xf),
     OUT_OF_RANGE,
 ];
@@ -142,9 +143,9 @@ const SURFACE_REDUCTION: &[ModField] = &[
     REDUCTION,
     EVICTION,
     one_of!(bits(73, 75); 1 S32, 2 U64, 5 S64, 6 SD32, 7 SD64).or(0),
-    turing::ORDER,
-    turing::SCOPE,
-    ampere::ORDER,
+    order::SPLIT_ORDER,
+    order::SCOPE,
+    order::ORDER,
     OUT_OF_RANGE,
 ];
 const DATA: Slot = general(3, 32).width(Width::Data);

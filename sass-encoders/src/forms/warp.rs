@@ -3,11 +3,11 @@
 use sass::{File, Mod, Op};
 
 use super::control::unconditional;
-use crate::arch::{BEFORE_HOPPER, SINCE_AMPERE};
 use crate::field::{bit, bits};
 use crate::form::{Form, form};
 use crate::modifiers::ModField;
 use crate::slot::*;
+use crate::targets::{BEFORE_HOPPER, SINCE_AMPERE};
 use crate::width::Width;
 
 const SHUFFLE: &[ModField] = &[one_of!(bits(58, 59); 0 IDX, 1 UP, 2 DOWN, 3 BFLY)];

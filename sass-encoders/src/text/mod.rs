@@ -18,6 +18,7 @@ use sass::{Flags, Mod, Op, Target};
 pub use self::parse::{parse, parse_listing};
 pub use self::print::{describe, print, print_with_control};
 use crate::slot::Decoration;
+use crate::targets::{BEFORE_ADA, HOPPER};
 
 /// The suffixes of an operand. One that stands for several flags comes before its parts.
 const FLAG_SUFFIXES: [(Flags, &str); 12] = [
@@ -40,7 +41,7 @@ const MATRIX_SUFFIXES: [Mod; 4] = [Mod::NegA, Mod::NegB, Mod::TransposeA, Mod::T
 
 fn mnemonic(target: Target, op: Op) -> String {
     match op {
-        Op::RED if target >= Target::Sm90 => "REDG".into(),
+        Op::RED if HOPPER.has(target) => "REDG".into(),
         Op::UCGABAR_ARV | Op::UCGABAR_WAIT => op.info().name.into(),
         _ => op.info().name.replace('_', "."),
     }
@@ -48,7 +49,7 @@ fn mnemonic(target: Target, op: Op) -> String {
 
 /// Before sm_89 nvdisasm does not name the types that `F2FP` has by default.
 fn hides_packed_types(target: Target, op: Op) -> bool {
-    op == Op::F2FP && target < Target::Sm89
+    op == Op::F2FP && BEFORE_ADA.has(target)
 }
 
 impl Decoration {

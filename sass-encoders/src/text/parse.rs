@@ -12,7 +12,7 @@ use crate::encode::Encoder;
 use crate::error::Misfit;
 use crate::form::Form;
 use crate::slot::{Absent, Address, CodeBase, Codec, Literal, Slot};
-use crate::{Error, INSTRUCTION_BYTES, forms};
+use crate::{Error, INSTRUCTION_BYTES, table};
 
 /// Reads what [`print`](crate::print) or [`print_with_control`](crate::print_with_control) writes.
 /// Without control fields, the instruction has a stall of 1.
@@ -67,7 +67,7 @@ fn parse_line(target: Target, line: &str, address: u32) -> Result<Inst, String> 
 
     let mut parser = Parser { target, address, guard, nearest: None };
     let partial = Partial { mods, operands: Operands::NONE };
-    let word = forms::of_op(op)
+    let word = table::of_op(op)
         .filter(|form| form.targets.has(target))
         .find_map(|form| parser.assign(form, form.slots, &pieces, &partial));
     let mut inst = word.and_then(|word| decode_operation(target, word, address)).ok_or_else(|| {

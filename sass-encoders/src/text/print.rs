@@ -1,6 +1,8 @@
 //! Instructions to text.
 
-use sass::{Control, File, Flags, Inst, Kind, Mod, Op, OperandRef, Reg, SCOREBOARDS, Target};
+use sass::{
+    Control, Dst, File, Flags, Inst, Kind, Mod, Op, OperandRef, Reg, SCOREBOARDS, Src, SrcIndex, Target,
+};
 
 use super::literal::{Notation, hex};
 use super::{FLAG_SUFFIXES, MATRIX_SUFFIXES, hides_packed_types, mnemonic};
@@ -10,6 +12,7 @@ use crate::encode::find_form;
 use crate::field::bit;
 use crate::form::Form;
 use crate::slot::{Address, CodeBase, Codec, Decoration, Literal, Position, Slot};
+use crate::targets::{AMPERE_AND_ADA, BEFORE_HOPPER, HOPPER, TURING};
 
 /// What nvdisasm prints, without the semicolon. What cannot be encoded is [described](describe) instead.
 pub fn print(target: Target, inst: &Inst, address: u32) -> String {
@@ -126,7 +129,7 @@ impl Printer<'_> {
                     _ => field.apart,
                 };
                 if !is_hidden {
-                    // A warpgroup product's depth continues the name of its shape.
+                    // A warpgroup MMA's depth continues the name of its shape.
                     text += if modifier.name().starts_with('x') { "" } else { "." };
                     text += modifier.name();
                 }
@@ -183,12 +186,10 @@ impl Printer<'_> {
             (_, Kind::Absent) if self.inst.op == Op::R2UR && self.inst.has(Mod::OR) => Reg::PT.to_string(),
             (_, Kind::Absent) => return None,
             (_, Kind::Imm(0xff)) if is_predicate_mask => return None,
-            (_, Kind::Imm(bits)) if self.inst.op == Op::P2R && self.target < Target::Sm90 => {
+            (_, Kind::Imm(bits)) if self.inst.op == Op::P2R && BEFORE_HOPPER.has(self.target) => {
                 hex((bits as i32).into())
             }
-            (_, Kind::Imm(bits))
-                if self.inst.op == Op::HADD2 && self.target == Target::Sm75 && !self.is_full =>
-            {
+            (_, Kind::Imm(bits)) if self.inst.op == Op::HADD2 && TURING.has(self.target) && !self.is_full => {
                 Notation::new(Literal::HalfPair, Op::HMUL2, &self.inst.mods).print(bits, false)
             }
             (Codec::Immediate { literal, .. }, Kind::Imm(bits)) => number(*literal, bits),
@@ -217,7 +218,7 @@ impl Printer<'_> {
             }
             _ => plain_operand(operand),
         };
-        // nvdisasm does not show the reuse of a sparse product's metadata.
+        // nvdisasm does not show the reuse of a sparse MMA's metadata.
         if slot.reuse == bit(125) && !self.is_full {
             return Some(text);
         }
@@ -251,7 +252,9 @@ impl Printer<'_> {
 
     fn hides_low_result(&self, slot: &Slot) -> bool {
         let operand = slot.position.of(self.inst);
-        (self.target, self.inst.op, slot.position) == (Target::Sm75, Op::ISETP, Position::Src(3))
+        TURING.has(self.target)
+            && self.inst.op == Op::ISETP
+            && slot.position == Position::Src(Src::LowResult.position(Op::ISETP) as u8)
             && (operand.reg(), operand.flags) == (Some(Reg::PT), Flags::empty())
             && !self.is_full
     }
@@ -259,7 +262,7 @@ impl Printer<'_> {
     fn precedes_second_carry(&self, slot: &Slot) -> bool {
         matches!(self.inst.op, Op::IADD3 | Op::UIADD3)
             && slot.position == Position::Dst(1)
-            && !self.inst.dst(2).is_absent()
+            && !self.inst.dst(Dst::SecondCarry).is_absent()
     }
 
     fn memory_address(&self, slot: &Slot, address: &Address) -> String {
@@ -269,8 +272,7 @@ impl Printer<'_> {
             0 => self.descriptor_after_shared_base(slot),
             _ => slot.position.after(3).of(self.inst).reg(),
         };
-        let shows_descriptor =
-            self.is_full || self.target >= Target::Sm90 || self.inst.has(Mod::EXPLICIT_DESC);
+        let shows_descriptor = self.is_full || HOPPER.has(self.target) || self.inst.has(Mod::EXPLICIT_DESC);
         let prefix =
             descriptor.filter(|_| shows_descriptor).map_or(String::new(), |reg| format!("desc[{reg}]"));
 
@@ -288,7 +290,7 @@ impl Printer<'_> {
         let hides_base = base.reg() == Some(Reg::RZ)
             && match (base.flags.is_empty(), size) {
                 (false, _) => uniform.is_none() && !offset.is_absent() && !self.is_full,
-                (true, ".U32") => self.target < Target::Sm90 && self.target > Target::Sm75 && !self.is_full,
+                (true, ".U32") => AMPERE_AND_ADA.has(self.target) && !self.is_full,
                 (true, _) => uniform.is_some(),
             };
         let parts = [

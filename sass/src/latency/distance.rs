@@ -41,6 +41,11 @@ impl Latencies {
     }
 
     #[inline]
+    pub fn target(self) -> Target {
+        self.target
+    }
+
+    #[inline]
     pub fn class(self, inst: &Inst) -> Class {
         Class::of(inst, self.target)
     }

@@ -9,7 +9,7 @@ use super::facts::{ClusterOffsets, LargeParams};
 
 macro_rules! describe {
     ([$($target:ident),*] $($(#[$doc:meta])* $fact:ident: $ty:ty = $row:expr;)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq,  Hash)]
         pub enum Target { $($target),* }
 
         const COUNT: usize = [$(Target::$target),*].len();
@@ -131,6 +131,8 @@ describe! {
     /// `DMMA` has sixteen rows as well, and its own names for shapes.
     has_large_double_mma: bool = [N, N, N, N, Y, Y];
     has_warpgroup_mma: bool = [N, N, N, N, N, Y];
+    /// No operand of a warpgroup MMA lies below this general register.
+    first_wgmma_register: u32 = [0, 0, 0, 0, 0, 24];
 
     // Memory.
     /// Shared addresses hold a rank in the cluster, and a wide fence ends in `CGAERRBAR`.
@@ -212,8 +214,14 @@ describe! {
     barrier_read_distance: u32 = [17, 11, 11, 11, 11, 11];
     /// From a read of a convergence barrier to a `BMOV` that writes it.
     barrier_overwrite_distance: u32 = [9, 2, 2, 2, 2, 2];
+    /// From an instruction that counts a scoreboard up to one that waits for it.
+    scoreboard_distance: u32 = [2, 2, 2, 2, 2, 2];
 
     // Speed, in cycles.
+    /// For which `IMAD.WIDE` keeps the ALU from issuing too. A profiler shows it on sm_90; elsewhere it is assumed.
+    wide_multiply_alu_cycles: i32 = [2, 2, 2, 2, 2, 2];
+    /// What a warpgroup MMA takes for each register of its result.
+    wgmma_cycles_per_register: u32 = [0, 0, 0, 0, 0, 2];
     has_second_float_pipe: bool = [N, N, Y, Y, Y, Y];
     /// For which one instruction holds its pipe.
     double_pipe_cycles: u32 = [4, 4, 4, 4, 2, 2];

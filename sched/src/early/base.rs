@@ -32,8 +32,8 @@ impl Scratch {
         let Region { graph, values, base, .. } = region;
         self.lazy.run(graph, values, Mode::Plain, base);
         let mut peak = values.walk(base, &mut self.readers, |_, _| {});
-        let has_products = graph.nodes.iter().any(|node| node.class.is_mma());
-        for mode in [None, Some(Mode::PromptProducts), Some(Mode::Thorough)] {
+        let has_mma = graph.nodes.iter().any(|node| node.class.is_mma());
+        for mode in [None, Some(Mode::PromptMma), Some(Mode::Thorough)] {
             let is_crowded = weight(peak) > (enough as i32).max(values.live_in[GENERAL] + 4);
             match mode {
                 _ if weight(peak) <= values.live_in[GENERAL] + 2 => break,
@@ -42,7 +42,7 @@ impl Scratch {
                     self.rival.extend(0..base.len() as NodeId);
                 }
                 Some(_) if !is_crowded => break,
-                Some(Mode::PromptProducts) if !has_products => continue,
+                Some(Mode::PromptMma) if !has_mma => continue,
                 Some(mode) => self.lazy.run(graph, values, mode, &mut self.rival),
             }
             let rival_peak = values.walk(&self.rival, &mut self.readers, |_, _| {});
@@ -55,7 +55,7 @@ impl Scratch {
     }
 
     pub fn gather_stores(&mut self, region: &mut Region, usable: u32) {
-        if stores::gather(&region.graph, &region.base, &mut self.rival)
+        if stores::gather(&region.graph, &region.base, &region.settings, &mut self.rival)
             && region.values.walk(&self.rival, &mut self.readers, |_, _| {})[GENERAL] <= usable as i32
         {
             std::mem::swap(&mut region.base, &mut self.rival);

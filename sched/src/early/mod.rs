@@ -10,6 +10,7 @@ mod search;
 mod stores;
 mod warpgroup;
 
+use ir::Settings;
 use ir::ssa::{Cfg, Dominators, Loops};
 use sass::Function;
 use sass::occupancy::{Steps, usable_registers};
@@ -28,18 +29,21 @@ pub struct Aim {
     pub live_values: u32,
 }
 
-pub fn order(function: &mut Function, steps: Steps) -> Aim {
-    function.body.blocks.values_mut().for_each(|data| stores::sort(&mut data.insts));
+pub fn order(function: &mut Function, steps: Steps, settings: &Settings) -> Aim {
+    for data in function.body.blocks.values_mut() {
+        stores::sort(&mut data.insts, &settings.at(data.end_pos).scheduling);
+    }
     let cfg = Cfg::new(&function.body);
     let loops = Loops::new(&cfg, &Dominators::new(&cfg));
     let (mut builder, mut scratch) = (Builder::new(function, &cfg), Scratch::default());
-    let role_counts = has_roles(function).then(|| counts_by_block(function, &cfg, steps.register_limit));
+    let budgets = has_roles(function).then(|| counts_by_block(function, &cfg, steps.register_limit));
     let (mut least, mut blocks, mut regions) = (0, Vec::new(), Vec::new());
     for &block in cfg.order() {
         let mut region = builder.build(block);
-        region.role_count = role_counts.as_ref().map(|counts| counts[block.as_u32() as usize]);
+        region.settings = settings.at(function.body[block].end_pos).scheduling;
+        region.register_budget = budgets.as_ref().map(|counts| counts[block.as_u32() as usize]);
         let enough = least.max(usable_registers(steps.first(0)));
-        let enough = region.role_count.map_or(enough, |count| enough.min(usable_registers(count)));
+        let enough = region.register_budget.map_or(enough, |count| enough.min(usable_registers(count)));
         least = least.max(scratch.choose_base(&mut region, enough));
         if region.base.len() > 1 {
             region.weight = function.frequency(&loops, block);
@@ -48,10 +52,10 @@ pub fn order(function: &mut Function, steps: Steps) -> Aim {
         }
     }
     for region in &mut regions {
-        scratch.gather_stores(region, usable_registers(region.role_count.unwrap_or(steps.first(least))));
+        scratch.gather_stores(region, usable_registers(region.register_budget.unwrap_or(steps.first(least))));
         scratch.add_handover_edges(region);
     }
-    let (count, orders) = search::run(&regions, steps, least);
+    let (count, orders) = search::run(&regions, steps, least, &settings.scheduling);
     for (block, mut order) in blocks.into_iter().zip(orders) {
         permute(&mut function.body[block].insts, &mut order);
     }

@@ -1,10 +1,11 @@
 //! The graph and the values of one block in SSA form.
 
+use ir::settings::Scheduling;
 use ir::ssa::{Block, Cfg, Liveness, SsaValue, Terminator};
 use sass::latency::{Class, Latencies, Pipe, Read};
 use sass::{Family, File, Function, Inst, Op, Reg, Src};
 
-use super::warpgroup::Products;
+use super::warpgroup::Wgmmas;
 use crate::balance;
 use crate::graph::{Graph, NodeId};
 use crate::ordering::{Freedom, Ordering};
@@ -22,8 +23,10 @@ pub struct Region {
     pub global_words: u32,
     /// How often it is assumed to run.
     pub weight: f32,
-    /// The register count of its role, in a kernel whose warps trade registers.
-    pub role_count: Option<u32>,
+    /// Its register count in a warp-specialised kernel.
+    pub register_budget: Option<u32>,
+    /// Those in force in its loop.
+    pub settings: Scheduling,
 }
 
 pub struct Builder<'a> {
@@ -31,7 +34,7 @@ pub struct Builder<'a> {
     liveness: Liveness<Reg>,
     latencies: Latencies,
     ordering: Ordering,
-    products: Products,
+    wgmmas: Wgmmas,
     /// For each virtual register, the last block that named it, its number there, and its last reader.
     locals: Vec<(Option<Block>, ValueId, NodeId)>,
 }
@@ -43,7 +46,7 @@ impl<'a> Builder<'a> {
             liveness: Liveness::new(&function.body, cfg, function.virtuals.count()),
             latencies: Latencies::new(function.target),
             ordering: Ordering::default(),
-            products: Products::new(function, cfg),
+            wgmmas: Wgmmas::new(function, cfg),
             locals: vec![(None, 0, 0); function.virtuals.count()],
         }
     }
@@ -57,7 +60,7 @@ impl<'a> Builder<'a> {
         region.values.operands.reserve(data.insts.len() * 4);
         region.values.bounds.reserve(data.insts.len());
         self.ordering.clear();
-        self.products.start_block();
+        self.wgmmas.start_block();
         data.insts.iter().for_each(|inst| self.add(block, inst, &mut region));
 
         region.values.count_births();
@@ -131,9 +134,9 @@ impl<'a> Builder<'a> {
         let start = values.operands.len() as u32;
         let mut factors = Vec::new();
         if class == Class::GroupMma {
-            self.products.start(inst, node);
+            self.wgmmas.start(inst, node, self.function.target);
         } else if class == Class::GroupWait
-            && let Some((first, cycles, held)) = self.products.end(inst)
+            && let Some((first, cycles, held)) = self.wgmmas.end(inst)
         {
             graph.depend(first, cycles);
             factors = held;
@@ -175,7 +178,7 @@ impl<'a> Builder<'a> {
         let is_pinned = writes_physical || copies_barrier || inst.op.is(Family::PREDICATE_MASK);
         let freedom = match is_pinned {
             true => Freedom::Pinned,
-            false if self.products.are_unrelated_to(inst) => Freedom::Unrelated,
+            false if self.wgmmas.are_unrelated_to(inst) => Freedom::Unrelated,
             false => Freedom::Usual,
         };
         self.ordering.add(

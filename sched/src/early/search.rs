@@ -1,5 +1,6 @@
 //! Chooses the register count: schedules for one step of occupancy after another, while a model says that it pays.
 
+use ir::settings::Scheduling;
 use sass::occupancy::{Steps, usable_registers};
 
 use super::region::Region;
@@ -9,9 +10,6 @@ use crate::pressure::{Counts, Profile};
 
 /// The most steps of occupancy that are tried.
 const MAX_STEPS: usize = 4;
-
-/// Small grids, shared memory and barriers leave this much of the latency exposed at any occupancy.
-const UNHIDDEN_SHARE: f32 = 0.03;
 
 /// What the blocks of a function cost, each weighted by how often it runs.
 #[derive(Clone, Copy, Default)]
@@ -24,21 +22,28 @@ struct Cost {
 
 impl Cost {
     /// The modelled cycles for each warp: the latency is shared among the warps of a scheduler.
-    fn time(self, steps: Steps, count: u32) -> f32 {
+    fn time(self, steps: Steps, count: u32, settings: &Scheduling) -> f32 {
         let schedulers = steps.target.partitions_per_sm() as f32;
-        let exposed = self.latency * (schedulers / steps.resident_warps(count) as f32 + UNHIDDEN_SHARE);
+        let exposed =
+            self.latency * (schedulers / steps.resident_warps(count) as f32 + settings.unhidden_share);
         (self.throughput * self.throughput + exposed * exposed).sqrt()
     }
 }
 
 /// The share of the time that a higher count must save. The fewer warps remain, the more a wrong model costs.
-fn least_gain(resident_warps: u32) -> f32 {
-    if resident_warps >= 32 { 0.15 } else { 0.25 }
+fn least_gain(resident_warps: u32, settings: &Scheduling) -> f32 {
+    if resident_warps >= settings.many_warps {
+        settings.gain_with_many_warps
+    } else {
+        settings.gain_with_few_warps
+    }
 }
 
 /// The small files are kept a little below their sizes.
 fn limits(region: &Region, count: u32) -> Counts {
-    [usable_registers(region.role_count.unwrap_or(count)) as i32, 6, 52, 5]
+    let Scheduling { predicate_limit, uniform_limit, uniform_predicate_limit, .. } = region.settings;
+    let general = usable_registers(region.register_budget.unwrap_or(count));
+    [general as i32, predicate_limit, uniform_limit, uniform_predicate_limit]
 }
 
 /// One block as scheduled for some register count.
@@ -59,7 +64,7 @@ struct Search {
 }
 
 /// Returns the count, and the order of each region. `least` is what the fullest of their base orders needs.
-pub fn run(regions: &[Region], steps: Steps, least: u32) -> (u32, Vec<Vec<NodeId>>) {
+pub fn run(regions: &[Region], steps: Steps, least: u32, settings: &Scheduling) -> (u32, Vec<Vec<NodeId>>) {
     let mut search = Search::default();
     let mut attempts = vec![Attempt::default(); regions.len()];
     let (mut count, mut best) = (steps.first(least), (f32::INFINITY, 0, Vec::new()));
@@ -76,9 +81,10 @@ pub fn run(regions: &[Region], steps: Steps, least: u32) -> (u32, Vec<Vec<NodeId
             hoped_latency +=
                 region.weight * if attempt.is_final { cycles } else { critical_path.max(throughput) } as f32;
         }
-        let (time, hope) = (cost.time(steps, count), Cost { latency: hoped_latency, ..cost });
+        let (time, hope) = (cost.time(steps, count, settings), Cost { latency: hoped_latency, ..cost });
         let beats = |cost: Cost, count: u32, rival: f32| {
-            cost.time(steps, count) < rival * (1.0 - least_gain(steps.resident_warps(count)))
+            cost.time(steps, count, settings)
+                < rival * (1.0 - least_gain(steps.resident_warps(count), settings))
         };
         let is_better = round == 1 || beats(cost, count, best.0);
         let to_beat = if is_better { time } else { best.0 };
@@ -100,10 +106,15 @@ pub fn run(regions: &[Region], steps: Steps, least: u32) -> (u32, Vec<Vec<NodeId
 
 impl Search {
     fn schedule(&mut self, region: &Region, count: u32, attempt: &mut Attempt) {
-        let mut limit =
-            self.profile.start(&region.graph, &region.values, &region.base, limits(region, count));
+        let mut limit = self.profile.start(
+            &region.graph,
+            &region.values,
+            &region.base,
+            limits(region, count),
+            &region.settings,
+        );
         attempt.timing = self.scheduler.run(&region.graph, &region.base, &mut limit, &mut attempt.order);
-        attempt.is_final = !limit.has_run_out() || region.weight == 0.0 || region.role_count.is_some();
+        attempt.is_final = !limit.has_run_out() || region.weight == 0.0 || region.register_budget.is_some();
         attempt.has_delayed_load = limit.has_delayed_load() && region.weight > 0.0;
     }
 
@@ -112,9 +123,13 @@ impl Search {
     fn with_loads_first(&mut self, region: &Region, count: u32, attempt: Attempt) -> Vec<NodeId> {
         let Region { graph, values, base, .. } = region;
         let (mut loads_first, mut order) = (Vec::new(), Vec::new());
-        let mut limit = self.profile.start(graph, values, base, limits(region, count)).for_loads_alone();
+        let mut limit = self
+            .profile
+            .start(graph, values, base, limits(region, count), &region.settings)
+            .for_loads_alone();
         self.scheduler.run(graph, base, &mut limit, &mut loads_first);
-        let mut limit = self.profile.start(graph, values, &loads_first, limits(region, count));
+        let mut limit =
+            self.profile.start(graph, values, &loads_first, limits(region, count), &region.settings);
         let timing = self.scheduler.run(graph, &loads_first, &mut limit, &mut order);
         if timing.cycles < attempt.timing.cycles { order } else { attempt.order }
     }

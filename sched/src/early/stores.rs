@@ -4,17 +4,14 @@
 //! level, which was seen to more than double the traffic there.
 
 use ir::Effects;
+use ir::settings::Scheduling;
 use sass::{Inst, Op, Reg};
 
 use crate::address::Address;
 use crate::graph::{Graph, NodeId};
 
-/// The most stores that wait for another, and the most instructions that they let pass.
-const MAX_WAITING: usize = 7;
-const MAX_PASSED: usize = 96;
-
 /// Sorts each run of global stores through one base by address, at the place of its last. Needs SSA form.
-pub fn sort(insts: &mut [Inst]) {
+pub fn sort(insts: &mut [Inst], settings: &Scheduling) {
     let mut run: Vec<(usize, Address)> = Vec::new();
     for place in 0..insts.len() {
         let effects = insts[place].effects();
@@ -24,21 +21,21 @@ pub fn sort(insts: &mut [Inst]) {
         let is_plain = insts[place].op == Op::STG && !effects.contains(Effects::ORDERED);
         let address = is_plain.then(|| Address::of(&insts[place], &Reg::number)).flatten();
         let joins = |address: Address| run.iter().all(|(_, other)| address.is_apart_from(other));
-        if !address.is_some_and(joins) || run.len() > MAX_WAITING {
-            sort_run(insts, &mut run);
+        if !address.is_some_and(joins) || run.len() > settings.waiting_stores {
+            sort_run(insts, &mut run, settings);
         }
         run.extend(address.map(|address| (place, address)));
     }
-    sort_run(insts, &mut run);
+    sort_run(insts, &mut run, settings);
 }
 
 /// Leaves the run empty.
-fn sort_run(insts: &mut [Inst], run: &mut Vec<(usize, Address)>) {
+fn sort_run(insts: &mut [Inst], run: &mut Vec<(usize, Address)>, settings: &Scheduling) {
     let is_interleaved = |three: &[(usize, Address)]| {
         three[0].1.shares_sectors_with(&three[2].1) && !three[0].1.shares_sectors_with(&three[1].1)
     };
     if let [(first, _), .., (last, _)] = run[..]
-        && last - first <= MAX_PASSED
+        && last - first <= settings.store_delay
         && run.windows(3).any(is_interleaved)
     {
         let offset = |inst: &Inst| {
@@ -50,7 +47,7 @@ fn sort_run(insts: &mut [Inst], run: &mut Vec<(usize, Address)>) {
 }
 
 /// Writes `base` to `order`, with each store put off until the next of its run. Returns whether there is a run.
-pub fn gather(graph: &Graph, base: &[NodeId], order: &mut Vec<NodeId>) -> bool {
+pub fn gather(graph: &Graph, base: &[NodeId], settings: &Scheduling, order: &mut Vec<NodeId>) -> bool {
     if !graph.nodes.iter().any(|node| node.awaits_neighbour) {
         return false;
     }
@@ -59,12 +56,12 @@ pub fn gather(graph: &Graph, base: &[NodeId], order: &mut Vec<NodeId>) -> bool {
     for &node in base {
         let awaits = graph.nodes[node as usize].awaits_neighbour;
         let follows = || graph.predecessors(node).iter().any(|edge| waiting.contains(&edge.from));
-        if !waiting.is_empty() && (passed == MAX_PASSED || (!awaits && follows())) {
+        if !waiting.is_empty() && (passed == settings.store_delay || (!awaits && follows())) {
             order.append(&mut waiting);
         }
         passed = if waiting.is_empty() { 0 } else { passed + 1 };
         if awaits { &mut waiting } else { &mut *order }.push(node);
-        if waiting.len() > MAX_WAITING {
+        if waiting.len() > settings.waiting_stores {
             order.append(&mut waiting);
         }
     }

@@ -1,35 +1,31 @@
-//! What the first scheduler has to know of a warpgroup's products, which run beside the warp until a wait.
+//! What the first scheduler has to know of warpgroup MMAs, which run beside the warp until a wait.
 
 use ir::ssa::{Cfg, SsaValue};
 
-use sass::{Family, File, Function, Inst, Op, Reg, Src};
+use sass::{Family, File, Function, Inst, Op, Reg, Src, Target};
 
 use crate::graph::NodeId;
 
-/// The cycles that a product takes for each register of its result.
-const CYCLES_PER_REGISTER: u32 = 2;
-
 #[derive(Default)]
-pub struct Products {
-    /// By value: a product uses it in place. Empty in a function without products.
+pub struct Wgmmas {
+    /// By value: an MMA uses it in place. Empty in a function without MMAs.
     is_involved: Vec<bool>,
-    /// In this block: the first product that no wait has ended, and the cycles of it and those after it.
+    /// In this block: the first MMA that no wait has ended, and the cycles of it and those after it.
     running: Option<(NodeId, u32)>,
     /// Their factors, which stay in their registers.
     factors: Vec<Reg>,
 }
 
-impl Products {
+impl Wgmmas {
     pub fn new(function: &Function, cfg: &Cfg) -> Self {
         let mut is_involved = Vec::new();
         if !function.target.has_warpgroup_mma() {
             return Self::default();
         }
         let insts = || function.body.blocks.values().flat_map(|data| &data.insts);
-        for product in insts().filter(|inst| inst.op.is(Family::WARPGROUP_MMA)) {
+        for wgmma in insts().filter(|inst| inst.op.is(Family::WARPGROUP_MMA)) {
             is_involved.resize(function.virtuals.count(), false);
-            let general =
-                product.defs().iter().chain(product.uses()).filter(|reg| reg.file() == File::General);
+            let general = wgmma.defs().iter().chain(wgmma.uses()).filter(|reg| reg.file() == File::General);
             general.filter_map(|reg| reg.index()).for_each(|index| is_involved[index] = true);
         }
         let copies = insts().filter(|inst| inst.op == Op::COPY).map(|copy| (copy.uses()[0], copy.defs()[0]));
@@ -58,12 +54,13 @@ impl Products {
         !self.is_involved.is_empty() && !inst.defs().iter().chain(inst.uses()).any(is_involved)
     }
 
-    pub fn start(&mut self, product: &Inst, node: NodeId) {
-        self.running.get_or_insert((node, 0)).1 += CYCLES_PER_REGISTER * product.defs().len() as u32;
-        self.factors.extend(product.src(Src::A).regs.iter().filter(|reg| reg.is_virtual()));
+    pub fn start(&mut self, wgmma: &Inst, node: NodeId, target: Target) {
+        self.running.get_or_insert((node, 0)).1 +=
+            target.wgmma_cycles_per_register() * wgmma.defs().len() as u32;
+        self.factors.extend(wgmma.src(Src::A).regs.iter().filter(|reg| reg.is_virtual()));
     }
 
-    /// For a wait for all products: the first of them, the cycles from there, and their factors.
+    /// For a wait for all MMAs: the first of them, the cycles from there, and their factors.
     pub fn end(&mut self, wait: &Inst) -> Option<(NodeId, u32, Vec<Reg>)> {
         let (first, cycles) =
             self.running.take_if(|_| wait.immediate(Src::Count) == 0 && !self.is_involved.is_empty())?;

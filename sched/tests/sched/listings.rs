@@ -210,7 +210,7 @@ fn hopper_waits_for_a_fence_of_the_block_and_puts_one_before_wider_fences_beside
 }
 
 #[test]
-fn a_product_beside_the_doubles_takes_no_part_in_reuse() {
+fn an_fma_beside_the_doubles_takes_no_part_in_reuse() {
     let reused = |second: &str| {
         let text = format!("HFMA2 R4, R3, R2, R5; {second} R6, R3, R2, R7; HFMA2 R8, R3, R2, R9");
         listing(Target::Sm80, &[(&text, Terminator::Exit)]).contains("reuse")

@@ -35,6 +35,6 @@ pub fn split_blocks(function: &mut Function) {
 pub fn update(function: &Function, flow: &Flow, convention: &mut Convention) {
     if let Some(at_launch) = convention.usable_at_launch {
         let counts = counts_by_block(function, &flow.cfg, at_launch + HIDDEN_REGISTERS);
-        convention.set_regions(counts.into_iter().map(|count| count - HIDDEN_REGISTERS).collect());
+        convention.set_budgets(counts.into_iter().map(|count| count - HIDDEN_REGISTERS).collect());
     }
 }

@@ -1,4 +1,4 @@
-//! What calls and register banks would like of the plan.
+//! Allocation hints: the registers and the banks that calls and operands prefer.
 
 use ir::Block;
 use ir::ssa::Terminator;
@@ -16,7 +16,7 @@ use crate::ranges::{Ranges, Span};
 const END: u32 = u32::MAX;
 
 /// A lane that a set of one lane should not share a bank with.
-struct Rival {
+struct BankConflict {
     place: Place,
     has_fixed_bank: bool,
     cost: u64,
@@ -24,21 +24,21 @@ struct Rival {
 }
 
 #[derive(Default)]
-pub struct Wishes {
+pub struct Hints {
     /// The base that saves a set a copy to or from a register of the convention.
     fixed: FxHashMap<u32, u32>,
     /// The registers that a value should avoid if it lives across one of the calls at these points.
     calls: Vec<(RegSet, Vec<u32>)>,
     /// A linked list for each set.
-    first_rivals: Vec<u32>,
-    rivals: Vec<Rival>,
+    first_conflicts: Vec<u32>,
+    conflicts: Vec<BankConflict>,
     /// By set: whether it has a rival in a hotter block than those that define it.
     is_invariant: Vec<bool>,
     /// The general registers whose first use costs a save and a restore.
     pub preserved: RegMask,
 }
 
-impl Wishes {
+impl Hints {
     pub fn add_calls(
         &mut self,
         function: &Function,
@@ -49,7 +49,7 @@ impl Wishes {
     ) {
         self.preserved = convention.preserved;
         // A cold call has no say about a value that hotter code defines.
-        let mut wish = |regs: &[Reg], numbers: &[u32], hottest: u32| {
+        let mut hint = |regs: &[Reg], numbers: &[u32], hottest: u32| {
             for (&value, &number) in regs.iter().zip(numbers).filter(|&(&value, _)| is_value(value)) {
                 let place = sets.place_of(value);
                 if let Some(base) = number.checked_sub(place.lane)
@@ -59,11 +59,11 @@ impl Wishes {
                 }
             }
         };
-        wish(&function.body[Block::ENTRY].params, &convention.parameters, u32::MAX);
+        hint(&function.body[Block::ENTRY].params, &convention.parameters, u32::MAX);
         for &block in flow.order() {
             let data = &function.body[block];
             if let Terminator::Return(results) = &data.terminator {
-                wish(results, &convention.returned, u32::MAX);
+                hint(results, &convention.returned, u32::MAX);
             }
             if convention.calls.is_empty() {
                 continue;
@@ -73,8 +73,8 @@ impl Wishes {
             {
                 let call = convention.call(inst);
                 let hottest = if data.cold { flow.weight(block) } else { u32::MAX };
-                wish(inst.uses(), &call.arguments, hottest);
-                wish(inst.defs(), &call.results, hottest);
+                hint(inst.uses(), &call.arguments, hottest);
+                hint(inst.defs(), &call.results, hottest);
                 match self.calls.iter_mut().find(|calls| calls.0 == call.clobbers) {
                     Some((_, points)) => points.push(point),
                     None => self.calls.push((call.clobbers, vec![point])),
@@ -84,10 +84,10 @@ impl Wishes {
     }
 
     pub fn add_banks(&mut self, function: &Function, flow: &Flow, sets: &mut MergeSets) {
-        self.first_rivals = vec![END; sets.sets.len()];
+        self.first_conflicts = vec![END; sets.sets.len()];
         self.is_invariant = vec![false; sets.sets.len()];
         for &block in flow.order().iter().filter(|&&block| !function.body[block].cold) {
-            banks::rivals(&function.body[block].insts, |first, second, cost| {
+            banks::conflicts(&function.body[block].insts, |first, second, cost| {
                 let (first, second) = (sets.place_of(first), sets.place_of(second));
                 let is_wide = |place: Place| sets.sets[place.set as usize].lanes.len() > 1;
                 let cost = u64::from(cost) * u64::from(flow.weight(block));
@@ -97,10 +97,10 @@ impl Wishes {
                     let own_weight = sets.sets[ours.set as usize].weight;
                     self.is_invariant[ours.set as usize] |= own_weight < flow.weight(block);
                     let next = std::mem::replace(
-                        &mut self.first_rivals[ours.set as usize],
-                        self.rivals.len() as u32,
+                        &mut self.first_conflicts[ours.set as usize],
+                        self.conflicts.len() as u32,
                     );
-                    self.rivals.push(Rival { place, has_fixed_bank: is_wide(place), cost, next });
+                    self.conflicts.push(BankConflict { place, has_fixed_bank: is_wide(place), cost, next });
                 }
             });
         }
@@ -134,13 +134,13 @@ impl Wishes {
     /// The better bank for a set, given the rivals for which `base_of` is not [`NOWHERE`].
     pub fn bank(&self, set: u32, base_of: impl Fn(u32) -> u8) -> Option<u32> {
         let mut costs = [0; 2];
-        let mut next = *self.first_rivals.get(set as usize)?;
-        while let Some(rival) = self.rivals.get(next as usize) {
-            let base = if rival.has_fixed_bank { 0 } else { base_of(rival.place.set) };
-            if base != NOWHERE && rival.place.set != set {
-                costs[(u32::from(base) + rival.place.lane) as usize % 2] += rival.cost;
+        let mut next = *self.first_conflicts.get(set as usize)?;
+        while let Some(conflict) = self.conflicts.get(next as usize) {
+            let base = if conflict.has_fixed_bank { 0 } else { base_of(conflict.place.set) };
+            if base != NOWHERE && conflict.place.set != set {
+                costs[(u32::from(base) + conflict.place.lane) as usize % 2] += conflict.cost;
             }
-            next = rival.next;
+            next = conflict.next;
         }
         (costs[0] != costs[1]).then_some(u32::from(costs[1] < costs[0]))
     }

@@ -1,4 +1,4 @@
-//! Values that one instruction can make again anywhere.
+//! Values that one instruction can rematerialise anywhere.
 
 use ir::ssa::use_counts;
 use sass::{File, Function, Inst, Kind, Mod, Op, Operand, Reg, SpecialReg};
@@ -6,16 +6,16 @@ use sass::{File, Function, Inst, Kind, Mod, Op, Operand, Reg, SpecialReg};
 use crate::emit;
 use crate::operands::{index, is_value, values};
 
-pub struct Recipes {
+pub struct Rematerializable {
     /// One more than the index in `insts`, by value.
     numbers: Vec<u32>,
     /// Each has its value as its first definition, and no other virtual register.
     insts: Vec<Inst>,
 }
 
-impl Recipes {
+impl Rematerializable {
     pub fn find(function: &Function, file: File, is_cheap: impl Fn(&Inst) -> bool) -> Self {
-        let mut recipes = Self { numbers: vec![0; function.virtuals.count()], insts: Vec::new() };
+        let mut remat = Self { numbers: vec![0; function.virtuals.count()], insts: Vec::new() };
         for inst in function.body.blocks.values().flat_map(|data| &data.insts) {
             let Some(&first) = inst.defs().first().filter(|&&first| is_value(first) && first.file() == file)
             else {
@@ -30,17 +30,17 @@ impl Recipes {
             }
             match (inst.op, inst.src(0).kind, inst.dst(0).regs) {
                 (Op::LDC | Op::ULDC, Kind::Const { bank, offset }, &[low, high]) => {
-                    recipes.add(emit::load_constant(&[low], Operand::constant(bank, offset)));
-                    recipes.add(emit::load_constant(&[high], Operand::constant(bank, offset + 4)));
+                    remat.add(emit::load_constant(&[low], Operand::constant(bank, offset)));
+                    remat.add(emit::load_constant(&[high], Operand::constant(bank, offset + 4)));
                 }
                 (Op::CS2R, Kind::Special(SpecialReg::ZERO), defs) => {
-                    defs.iter().for_each(|&def| recipes.add(emit::copy(def, Reg::RZ)));
+                    defs.iter().for_each(|&def| remat.add(emit::copy(def, Reg::RZ)));
                 }
-                (_, _, [_]) if values(inst.defs()).eq([first]) => recipes.add(inst.clone()),
+                (_, _, [_]) if values(inst.defs()).eq([first]) => remat.add(inst.clone()),
                 _ => {}
             }
         }
-        recipes
+        remat
     }
 
     fn add(&mut self, inst: Inst) {
