@@ -13,7 +13,7 @@ use crate::diagnostic::Problem;
 use crate::{Options, Source};
 
 pub(crate) struct ModuleSettings {
-    pub common: Settings,
+    common: Settings,
     by_name: BTreeMap<String, Settings>,
 }
 

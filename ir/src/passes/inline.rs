@@ -8,39 +8,43 @@ use petgraph::graph::{DiGraph, NodeIndex};
 
 use super::Context;
 use crate::intrinsic::StackOp;
+use crate::settings::Optimizer;
 use crate::ssa::{BlockData, Edge, Instruction, SsaValue, Terminator};
 use crate::{
     Block, CallSiteId, Callee, Function, FunctionId, FunctionKind, Inst, IntrinsicId, IntrinsicOp, Linkage,
     Module, Op, Param, Settings, SlotId, Value,
 };
 
-/// The most instructions that all the copies of one function, but the first, may add to a caller.
-const MAX_DUPLICATED: usize = 300;
-/// The same for unoptimised input. Elsewhere the compiler has already inlined what it thought worth it.
-const MAX_DUPLICATED_UNOPTIMISED: usize = 4000;
-/// A function this small is inlined however often it is called.
-const SMALL: usize = 60;
 /// Nothing more is inlined into a function of this size.
 const MAX_CALLER: usize = 100_000;
 
 #[derive(Clone, Copy)]
 struct Inlinable {
     size: usize,
-    /// How many instructions its copies, but the first, may add.
-    allowance: usize,
+    was_unoptimised: bool,
     /// Its call sites in device functions. One kernel may reach them all.
     nested_sites: usize,
 }
 
 impl Inlinable {
-    fn is_worth_it(self, own_sites: usize, caller: FunctionKind, is_cold: bool) -> bool {
+    fn is_worth_it(
+        self,
+        own_sites: usize,
+        caller: FunctionKind,
+        is_cold: bool,
+        settings: &Optimizer,
+    ) -> bool {
         // Unoptimised helpers are called from everywhere, mostly by functions that a given kernel never reaches.
         let sites = match caller {
-            _ if self.allowance == MAX_DUPLICATED_UNOPTIMISED => own_sites,
+            _ if self.was_unoptimised => own_sites,
             FunctionKind::Kernel => own_sites + self.nested_sites,
             FunctionKind::Device => own_sites.max(self.nested_sites),
         };
-        self.size <= SMALL || (self.size * (sites - 1) <= self.allowance && !is_cold)
+        let allowance = match self.was_unoptimised {
+            true => settings.inline_unoptimised_growth_limit,
+            false => settings.inline_growth_limit,
+        };
+        self.size <= settings.inline_small_size || (self.size * (sites - 1) <= allowance && !is_cold)
     }
 }
 
@@ -58,7 +62,7 @@ fn callees(function: &Function) -> Vec<FunctionId> {
 }
 
 /// In `relocatable` code a weak function may be replaced by the linker, so it stays a call.
-pub fn inline(module: &mut Module, settings: &Settings, relocatable: bool) {
+pub fn inline<'a>(module: &mut Module, settings_of: impl Fn(&Function) -> &'a Settings, relocatable: bool) {
     if module.functions.values().all(|function| function.calls.is_empty()) {
         return;
     }
@@ -77,7 +81,8 @@ pub fn inline(module: &mut Module, settings: &Settings, relocatable: bool) {
     for component in kosaraju_scc(&graph) {
         for &node in &component {
             let id = FunctionId::new(node.index());
-            inline_callees(module, id, &inlinable);
+            let settings = settings_of(&module.functions[id]);
+            inline_callees(module, id, &inlinable, &settings.optimizer);
             let function = &mut module.functions[id];
             let stays_a_call = component.len() > 1
                 || graph.contains_edge(node, node)
@@ -94,16 +99,21 @@ pub fn inline(module: &mut Module, settings: &Settings, relocatable: bool) {
                 super::simplify(function, &context);
                 super::promote_slots(function, &context);
                 let size = function.insts().count() + function.body.blocks.len();
-                let was_unoptimised = had_slots && size * 3 < written_size * 2;
-                let allowance = if was_unoptimised { MAX_DUPLICATED_UNOPTIMISED } else { MAX_DUPLICATED };
+                let was_unoptimised =
+                    had_slots && size * 3 < written_size * settings.optimizer.inline_unoptimised_thirds;
                 inlinable[id.index()] =
-                    Some(Inlinable { size, allowance, nested_sites: nested_sites[id.index()] });
+                    Some(Inlinable { size, was_unoptimised, nested_sites: nested_sites[id.index()] });
             }
         }
     }
 }
 
-fn inline_callees(module: &mut Module, id: FunctionId, inlinable: &[Option<Inlinable>]) {
+fn inline_callees(
+    module: &mut Module,
+    id: FunctionId,
+    inlinable: &[Option<Inlinable>],
+    settings: &Optimizer,
+) {
     let mut called = callees(&module.functions[id]);
     called.retain(|callee| inlinable[callee.index()].is_some());
     if called.is_empty() {
@@ -129,7 +139,7 @@ fn inline_callees(module: &mut Module, id: FunctionId, inlinable: &[Option<Inlin
             let inst = &caller.body[block].insts[position];
             if let Some(callee) = direct_callee(&caller, inst)
                 && let Some(found) = inlinable[callee.index()]
-                && found.is_worth_it(site_count(callee), caller.kind, caller.body[block].cold)
+                && found.is_worth_it(site_count(callee), caller.kind, caller.body[block].cold, settings)
                 && size + found.size <= MAX_CALLER
                 && matches_signature(&caller, inst, &module.functions[callee])
             {

@@ -104,7 +104,7 @@ pub fn unroll_fully(function: &mut Function, context: &Context) {
 /// Unrolls counted loops by a small factor, with a loop for the remainder.
 pub fn unroll_partly(function: &mut Function, context: &Context) {
     ssa::clean_up_control_flow(&mut function.body);
-    if loops::partial::run(function, context.settings) {
+    if loops::partial::run(function, context) {
         tidy(function);
         simplify(function, context);
         hoist_invariants(function, context);

@@ -2,6 +2,15 @@
 
 super::row::rows! {
     optimizer: Optimizer {
+        /// A function of so few instructions is inlined however often it is called.
+        inline_small_size: usize = 60, 0..=1000;
+        /// The most instructions that all the copies of one function, but the first, may add to a caller.
+        inline_growth_limit: usize = 300, 0..=20_000;
+        /// The same for unoptimised input, whose compiler has not inlined what it thought worth it.
+        inline_unoptimised_growth_limit: usize = 4000, 0..=20_000;
+        /// A function is unoptimised if it had stack slots, and simplifies to less than so many thirds.
+        inline_unoptimised_thirds: usize = 2, 0..=3;
+
         /// So many bounds checks of one index against one bound share a subtraction.
         shared_bounds_checks: u32 = 4, 2..=1000;
 
@@ -23,7 +32,17 @@ super::row::rows! {
         /// The most trips of a loop that is unrolled fully.
         full_unroll_trips: u32 = 256, 1..=1024, per_loop;
         /// The most machine instructions in the body of a partly unrolled loop.
-        partial_unroll_limit: u32 = 240, 0..=4096;
+        partial_unroll_limit: u32 = 240, 0..=4096, per_loop;
+        /// What that limit is divided by if no load from global memory can pass an earlier iteration.
+        partial_unroll_divisor: u32 = 2, 1..=16, per_loop;
+        /// The usual number of copies in a partly unrolled loop; below 2, such a loop stays rolled.
+        partial_unroll_factor: u32 = 4, 1..=16, per_loop;
+        /// The same for a loop with such loads, if the copies take only half the limit.
+        partial_unroll_short_factor: u32 = 8, 1..=16, per_loop;
+        /// The same for a loop with an MMA, if it is too long for the usual number.
+        partial_unroll_mma_factor: u32 = 2, 1..=16, per_loop;
+        /// A loop is partly unrolled only if it needs less than this percentage of the registers.
+        partial_unroll_pressure_percent: u32 = 75, 0..=100, per_loop;
 
         /// The most machine instructions that may run needlessly to avoid a branch.
         if_conversion_limit: u32 = 16, 0..=256, per_loop;

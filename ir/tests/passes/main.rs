@@ -66,7 +66,7 @@ fn cases_match_their_snapshots() {
         let mut module = text::parse(&source).unwrap();
         for name in source.lines().next().unwrap().strip_prefix("// passes: ").unwrap().split(' ') {
             if name == "inline" {
-                inline(&mut module, &settings, false);
+                inline(&mut module, |_| &settings, false);
                 continue;
             }
             let (_, pass) = PASSES.iter().find(|(known, _)| *known == name).unwrap();

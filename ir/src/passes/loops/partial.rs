@@ -11,6 +11,7 @@
 
 use super::copier::Copier;
 use super::{Nest, Simple};
+use crate::passes::Context;
 use crate::passes::cost::{register_limit, registers};
 use crate::ssa::{BlockData, Edge, Instruction, Pressure, Terminator};
 use crate::{Block, Cond, Effects, Function, Inst, Op, Settings, Sign, Space, Type, Value, Values};
@@ -28,7 +29,8 @@ struct Counter {
 }
 
 /// Returns whether anything changed.
-pub(in crate::passes) fn run(function: &mut Function, settings: &Settings) -> bool {
+pub(in crate::passes) fn run(function: &mut Function, context: &Context) -> bool {
+    let settings = context.settings;
     let Some(nest) = Nest::new(function) else { return false };
     let counted = nest.unrollable_loops(function).filter(|found| found.blocks.len() == 1);
     let mut plans: Vec<_> = counted
@@ -41,8 +43,11 @@ pub(in crate::passes) fn run(function: &mut Function, settings: &Settings) -> bo
     }
     let weight = |value| registers(&function.values, value);
     let pressure = Pressure::new(&function.body, &nest.loops, function.values.count(), weight);
-    let limit = register_limit(function) * 3 / 4;
-    plans.retain(|(latch, ..)| pressure.of_block(latch.0) < limit);
+    let available = register_limit(function);
+    plans.retain(|(latch, ..)| {
+        let percent = settings.at(function.body[latch.0].end_pos).optimizer.partial_unroll_pressure_percent;
+        pressure.of_block(latch.0) < available * percent / 100
+    });
     let mut copier = Copier::new(function, plans.iter().map(|(latch, ..)| std::slice::from_ref(&latch.0)));
     for &(latch, counter, factor) in &plans {
         unroll(function, &mut copier, latch.0, latch.1, counter, factor);
@@ -87,7 +92,7 @@ fn counter(function: &Function, found: &Simple) -> Option<Counter> {
 
 fn factor(function: &Function, found: &Simple, settings: &Settings) -> Option<u32> {
     let (mut loads, mut stores) = (Effects::empty(), Effects::empty());
-    let (mut has_invariant_load, mut has_products) = (false, false);
+    let (mut has_invariant_load, mut has_mma) = (false, false);
     for inst in &function.body[found.blocks[0]].insts {
         let effects = inst.effects();
         // Lanes that leave at different times would wait at different copies. All run an aligned one together.
@@ -98,7 +103,7 @@ fn factor(function: &Function, found: &Simple, settings: &Settings) -> Option<u3
         {
             return None;
         }
-        has_products |= is_aligned;
+        has_mma |= is_aligned;
         loads |= effects & Effects::READS;
         stores |= effects.clobbered_reads();
         has_invariant_load |=
@@ -106,14 +111,18 @@ fn factor(function: &Function, found: &Simple, settings: &Settings) -> Option<u3
     }
     // What pays most is loads from global memory that can pass the stores of earlier iterations.
     let overlaps = has_invariant_load || (loads - stores).contains(Effects::READS_GLOBAL);
-    let budget = settings.optimizer.partial_unroll_limit / if overlaps { 1 } else { 2 };
+    let settings = found.settings(function, settings);
+    let budget = settings.partial_unroll_limit / if overlaps { 1 } else { settings.partial_unroll_divisor };
     let cost = found.cost(function);
-    // A longer body has enough to overlap, and its copies would cost registers. Matrix products wait long.
-    match cost {
-        _ if overlaps && cost * 16 <= budget => Some(8),
-        _ if cost * 4 <= budget => Some(4),
-        _ => (has_products && cost * 2 <= budget).then_some(2),
-    }
+    // A longer body has enough to overlap, and its copies would cost registers. An MMA waits long.
+    let choices = [
+        (settings.partial_unroll_short_factor, overlaps, budget / 2),
+        (settings.partial_unroll_factor, true, budget),
+        (settings.partial_unroll_mma_factor, has_mma, budget),
+    ];
+    let fits =
+        |&(factor, applies, budget): &(u32, bool, u32)| applies && factor > 1 && cost * factor <= budget;
+    choices.into_iter().find(fits).map(|(factor, ..)| factor)
 }
 
 /// The loop's block becomes the guard, so that the edges into it stay as they are.
