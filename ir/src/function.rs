@@ -163,37 +163,6 @@ impl Signature {
     pub fn new(params: Vec<Param>, results: Vec<Param>) -> Self {
         Self { params, results, preserve: Preserve::default() }
     }
-
-    /// Where in constant bank 0 a kernel's parameters start on `sm_<sm>`.
-    pub fn param_base(&self, sm: u32) -> u32 {
-        match sm {
-            90.. => 0x210,
-            _ if self.ends_from(0).last() > Some(0x1100) => 0x1a80,
-            _ => 0x160,
-        }
-    }
-
-    /// The offset of each kernel parameter in the parameter space. Alignment is that in the bank.
-    pub fn param_offsets(&self, sm: u32) -> impl Iterator<Item = u32> {
-        let base = self.param_base(sm);
-        self.ends_from(base).zip(&self.params).map(move |(end, param)| end - param.size - base)
-    }
-
-    /// The size of a kernel's parameter space.
-    pub fn param_bytes(&self, sm: u32) -> u32 {
-        let base = self.param_base(sm);
-        self.ends_from(base).last().map_or(0, |end| end - base)
-    }
-
-    fn ends_from(&self, base: u32) -> impl Iterator<Item = u32> {
-        self.params.iter().scan(base, |end, param| {
-            *end = end
-                .checked_next_multiple_of(param.align.max(1))
-                .unwrap_or(u32::MAX)
-                .saturating_add(param.size);
-            Some(*end)
-        })
-    }
 }
 
 /// A kernel's performance and cluster directives.

@@ -5,6 +5,7 @@
 
 mod effects;
 mod function;
+mod hardware;
 mod inst;
 pub mod intrinsic;
 mod memory;
@@ -23,6 +24,7 @@ pub use function::{
     Extent, Function, FunctionKind, LaunchBounds, Param, Pointee, Preserve, Signature, SlotId, StackSlot,
     Type, Value, Values,
 };
+pub use hardware::{Hardware, LargeParams, ParamBank};
 pub use inst::Inst;
 pub use intrinsic::{Intrinsic, IntrinsicId, IntrinsicOp};
 pub use memory::{Access, AtomicOp, CacheOp, Eviction, Order, Scope, Space};

@@ -21,6 +21,8 @@ pub struct Options {
     pub sm: u32,
     /// The `a` of `sm_90a`.
     pub arch_specific: bool,
+    /// Where that machine has a kernel's parameters, which decides their padding.
+    pub param_bank: ir::ParamBank,
     /// Accept `private.NAME` instructions, by which the assembler's own routines say what PTX cannot.
     pub allow_private: bool,
     /// The newest ISA of the ptxas that warpas stands in for. Newer PTX is accepted all the same.
@@ -29,7 +31,13 @@ pub struct Options {
 
 impl Options {
     pub const fn new(sm: u32, arch_specific: bool) -> Self {
-        Self { sm, arch_specific, allow_private: false, claimed_isa: NEWEST_ISA }
+        Self {
+            sm,
+            arch_specific,
+            param_bank: ir::ParamBank::UNPLACED,
+            allow_private: false,
+            claimed_isa: NEWEST_ISA,
+        }
     }
 }
 
@@ -44,4 +52,9 @@ pub fn translate(sources: &[&str], options: &Options) -> Result<Translation, Vec
     let mut translator = module::Translator::new(*options);
     let outcome = translator.add_sources(sources);
     translator.finish(outcome)
+}
+
+/// Whether the module's `.target` is from before threads were scheduled independently of their warp.
+pub fn predates_independent_threads(module: &ir::Module) -> bool {
+    module.ptx_target < 70
 }

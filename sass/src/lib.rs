@@ -30,4 +30,4 @@ pub use placement::{Place, Placement};
 pub use reg::{File, Reg};
 pub use reg_set::{RegMask, RegSet};
 pub use special::SpecialReg;
-pub use target::{ClusterOffsets, DistanceTables, LargeParams, ParamWindow, Target};
+pub use target::{ClusterOffsets, DistanceTables, ParamWindow, Target};

@@ -9,10 +9,11 @@ use std::time::Instant;
 use cranelift_entity::SecondaryMap;
 use ir::{FunctionId, FunctionKind, Linkage, Symbol};
 use regalloc::{Allocation, Callee};
+use sass::occupancy::MIN_REGISTER_LIMIT;
 use sass::{Code, Place, RegSet};
 
 use crate::Resources;
-use crate::bounds::{FEWEST_REGISTERS, Limits};
+use crate::bounds::Limits;
 use crate::diagnostic::{Failed, Log, Problem};
 use crate::layout::Layout;
 use crate::link::{self, Linked};
@@ -63,8 +64,8 @@ impl<'job> Backend<'job> {
         // A device function is compiled once, so it obeys the tightest of its kernels.
         let mut register_limits = SecondaryMap::with_default(limits.functions);
         for &(kernel, limit) in &limits.kernels {
-            let budget = crate::roles::lowest_budget(&program.module.functions[kernel]);
-            let for_callees = budget.map_or(limit, |budget| budget.clamp(FEWEST_REGISTERS, limit));
+            let budget = crate::register_budgets::lowest_budget(&program.module.functions[kernel]);
+            let for_callees = budget.map_or(limit, |budget| budget.clamp(MIN_REGISTER_LIMIT, limit));
             for callee in graph.reachable([kernel]) {
                 register_limits[callee] = for_callees.min(register_limits[callee]);
             }
@@ -200,7 +201,7 @@ impl<'job> Backend<'job> {
         };
         let Compiled { code, allocation, .. } = if source.is_collective {
             let code = crate::routines::collectives::compile(&source, self.layout.target)?;
-            let (register_count, clobbers) = (FEWEST_REGISTERS, sass::abi::caller_saved());
+            let (register_count, clobbers) = (MIN_REGISTER_LIMIT, sass::abi::caller_saved());
             let allocation = Allocation { register_count, clobbers, ..Allocation::default() };
             Compiled { code, allocation, cost: Cost::default() }
         } else {
@@ -267,7 +268,7 @@ impl<'job> Backend<'job> {
         let uses = || tree.iter().chain([&id]).map(|&member| &program.graph.uses[member]);
         let is_fetch = |&callee: &FunctionId| program.module.functions[callee].name.starts_with(DRIVER_FETCH);
         let fetches = uses().flat_map(|uses| &uses.callees).any(is_fetch);
-        let fewest = if fetches { DRIVER_FETCH_REGISTERS } else { FEWEST_REGISTERS };
+        let fewest = if fetches { DRIVER_FETCH_REGISTERS } else { MIN_REGISTER_LIMIT };
         resolved.declare_registers(fewest, self.register_limits[id])?;
         if uses().any(|uses| uses.reserved_shared) {
             resolved.declare_reserved_shared();

@@ -2,20 +2,13 @@
 
 use ir::{FunctionId, FunctionKind, LaunchBounds};
 use sass::Target;
+use sass::occupancy::{MAX_REGISTER_COUNT, MIN_REGISTER_LIMIT};
 
 use crate::Options;
 use crate::diagnostic::{Log, Problem};
 
-/// What the calling convention needs.
-pub(crate) const FEWEST_REGISTERS: u32 = 24;
-pub(crate) const MOST_REGISTERS: u32 = 255;
-
-/// A multiprocessor has four partitions, each with its own register file, and a warp lives in one.
-const PARTITIONS: u64 = 4;
-const REGISTERS_PER_PARTITION: u64 = 16_384;
-pub(crate) const REGISTER_GRANULE: u64 = 8;
-
 pub(crate) struct Limits {
+    pub target: Target,
     pub kernels: Vec<(FunctionId, u32)>,
     /// The kernels to which the options leave fewer registers than their own directives do.
     pub lowered: Vec<FunctionId>,
@@ -27,7 +20,12 @@ impl Limits {
     /// Also rewrites each kernel's bounds to those that hold.
     pub fn new(options: &Options, module: &mut ir::Module, roots: &[FunctionId], log: &mut Log) -> Self {
         let defaults = Defaults::new(options, log);
-        let mut limits = Self { kernels: Vec::new(), lowered: Vec::new(), functions: defaults.functions };
+        let mut limits = Self {
+            target: options.target.machine(),
+            kernels: Vec::new(),
+            lowered: Vec::new(),
+            functions: defaults.functions,
+        };
         for &id in roots {
             let function = &mut module.functions[id];
             if function.kind == FunctionKind::Kernel {
@@ -69,20 +67,22 @@ impl<'options> Defaults<'options> {
                 format!("Conflicting options -maxrregcount and -{name} specified, ignoring -{name} option");
             log.add(Problem::warning(message));
         }
-        Self { options, kernels, functions: functions.unwrap_or(MOST_REGISTERS) }
+        Self { options, kernels, functions: functions.unwrap_or(MAX_REGISTER_COUNT) }
     }
 
     /// Merges the options into the kernel's bounds, drops those that cannot hold, and gives its limit.
     fn apply(&self, kernel: &mut ir::Function, log: &mut Log) -> u32 {
         self.merge(&mut kernel.bounds);
-        drop_impossible(kernel, self.options.target.machine(), log);
+        let target = self.options.target.machine();
+        drop_impossible(kernel, target, log);
         let bounds = &kernel.bounds;
-        let by_shape = warps_per_block(bounds)
-            .map(|warps| registers_for(warps.saturating_mul(bounds.min_blocks_per_sm.unwrap_or(1).into())));
+        let by_shape = warps_per_block(bounds).map(|warps| {
+            registers_for(warps.saturating_mul(bounds.min_blocks_per_sm.unwrap_or(1).into()), target)
+        });
         let shape_is_binding = bounds.min_blocks_per_sm.is_some() || bounds.required_threads.is_some();
         match (bounds.max_registers, by_shape) {
             (Some(declared), Some(by_shape)) if shape_is_binding => declared.min(by_shape),
-            (declared, _) => declared.or(by_shape).unwrap_or(MOST_REGISTERS),
+            (declared, _) => declared.or(by_shape).unwrap_or(MAX_REGISTER_COUNT),
         }
     }
 
@@ -110,7 +110,7 @@ impl<'options> Defaults<'options> {
 
 fn checked_option(count: Option<u32>, name: &str, options: &Options, log: &mut Log) -> Option<u32> {
     let count = count?;
-    if count > MOST_REGISTERS {
+    if count > MAX_REGISTER_COUNT {
         log.add(Problem::warning(format!("Too big {name} value specified {count}, will be ignored")));
         return None;
     }
@@ -118,25 +118,25 @@ fn checked_option(count: Option<u32>, name: &str, options: &Options, log: &mut L
 }
 
 fn raised(count: u32, subject: &str, log: &mut Log) -> u32 {
-    if count < FEWEST_REGISTERS {
+    if count < MIN_REGISTER_LIMIT {
         log.add(Problem::warning(format!(
-            "For {subject} adjusting per thread register count of {count} to lower bound of {FEWEST_REGISTERS}"
+            "For {subject} adjusting per thread register count of {count} to lower bound of {MIN_REGISTER_LIMIT}"
         )));
     }
-    count.max(FEWEST_REGISTERS)
+    count.max(MIN_REGISTER_LIMIT)
 }
 
 fn drop_impossible(kernel: &mut ir::Function, target: Target, log: &mut Log) {
     let (name, bounds) = (&kernel.name, &mut kernel.bounds);
-    if bounds.max_registers.take_if(|count| *count > MOST_REGISTERS).is_some() {
+    if bounds.max_registers.take_if(|count| *count > MAX_REGISTER_COUNT).is_some() {
         log.add(Problem::warning(format!("Too many maxnreg specified for entry {name}, will be ignored")));
     }
     bounds.max_registers = bounds.max_registers.map(|count| raised(count, &format!("entry {name}"), log));
     let Some(blocks) = bounds.min_blocks_per_sm.take().filter(|&blocks| blocks != 0) else { return };
     let reason = match warps_per_block(bounds) {
         None => "it has neither .maxntid nor .reqntid".to_owned(),
-        Some(_) if blocks > max_blocks_per_sm(target) => {
-            format!("{target} holds at most {} blocks on a multiprocessor", max_blocks_per_sm(target))
+        Some(_) if blocks > target.max_blocks_per_sm() => {
+            format!("{target} holds at most {} blocks on a multiprocessor", target.max_blocks_per_sm())
         }
         Some(warps) if warps.saturating_mul(blocks.into()) > target.max_warps_per_sm().into() => {
             format!("{target} holds at most {} threads on a multiprocessor", target.max_warps_per_sm() * 32)
@@ -146,21 +146,15 @@ fn drop_impossible(kernel: &mut ir::Function, target: Target, log: &mut Log) {
     log.add(Problem::warning(format!(".minnctapersm of entry {name} will be ignored: {reason}")));
 }
 
-fn max_blocks_per_sm(target: Target) -> u32 {
-    match target.sm() {
-        75 | 86 => 16,
-        89 => 24,
-        _ => 32,
-    }
-}
-
 fn warps_per_block(bounds: &LaunchBounds) -> Option<u64> {
     let shape = bounds.required_threads.or(bounds.max_threads)?;
     Some(shape.into_iter().fold(1, |threads: u64, extent| threads.saturating_mul(extent.into())).div_ceil(32))
 }
 
 /// The most registers a thread with which `warps` fit one multiprocessor.
-fn registers_for(warps: u64) -> u32 {
-    let share = REGISTERS_PER_PARTITION / 32 / warps.div_ceil(PARTITIONS).max(1);
-    ((share / REGISTER_GRANULE * REGISTER_GRANULE) as u32).clamp(FEWEST_REGISTERS, MOST_REGISTERS)
+fn registers_for(warps: u64, target: Target) -> u32 {
+    let share =
+        u64::from(target.registers_per_lane()) / warps.div_ceil(target.partitions_per_sm().into()).max(1);
+    (share as u32 / target.register_granule() * target.register_granule())
+        .clamp(MIN_REGISTER_LIMIT, MAX_REGISTER_COUNT)
 }

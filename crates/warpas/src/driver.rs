@@ -13,7 +13,7 @@ use crate::program::Program;
 use crate::runner::{Pass, Run, Runner, guarded, passes_to_run};
 use crate::settings::ModuleSettings;
 use crate::workers::Workers;
-use crate::{Assembly, Diagnostic, Error, Options, Resources, Source, Target, explain, prepare, text};
+use crate::{Assembly, Diagnostic, Error, Options, Resources, Source, explain, prepare, text};
 
 pub(crate) fn assemble(
     sources: &[Source],
@@ -52,9 +52,11 @@ fn translate(sources: &[Source], options: &Options, log: &mut Log) -> Result<ir:
         return Err(log.fail(problem));
     }
     let texts: Vec<&str> = sources.iter().map(|source| source.text).collect();
+    let target = options.target.machine();
     let options = ptx_frontend::Options {
+        param_bank: target.param_bank(),
         claimed_isa: options.cuda_release.ptx_isa(),
-        ..ptx_frontend::Options::new(options.target.machine().sm(), options.target == Target::Sm90a)
+        ..ptx_frontend::Options::new(target.sm(), target.is_arch_specific())
     };
     match ptx_frontend::translate(&texts, &options) {
         Ok(translation) => {
@@ -94,7 +96,7 @@ fn compile(
     let workers = Workers::new(runner.threads(), sizes);
     let first_routine = program.module.functions.len();
     optimise(&mut program, &settings, runner, &workers, log)?;
-    crate::roles::drop_unusable(&mut program.module, &limits, first_routine, log);
+    crate::register_budgets::drop_unusable(&mut program.module, &limits, first_routine, log);
     layout.assign_slots(&program.module, &program.graph, &program.live, log);
     log.check()?;
     let sections =
@@ -154,12 +156,12 @@ fn run_on_functions(
     workers: &Workers,
     log: &mut Log,
 ) -> Result<(), Failed> {
-    let variables = &program.module.variables;
+    let (variables, hardware) = (&program.module.variables, &runner.options.target.machine().hardware());
     let functions =
         program.module.functions.iter_mut().filter(|(_, function)| function.is_defined()).collect();
     let size = |(id, _): &(FunctionId, _)| program.graph.uses[*id].instruction_count;
     let results = workers.map(functions, size, |(_, function)| {
-        let context = ir::passes::Context { variables, settings: settings.of(function) };
+        let context = ir::passes::Context { variables, settings: settings.of(function), hardware };
         runner.on_function(passes, function, &context)
     });
     results.into_iter().filter_map(Result::err).for_each(|problem| log.add(problem));

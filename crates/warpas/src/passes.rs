@@ -58,7 +58,12 @@ pub(crate) const PIPELINE: &[Pass] = &[
 ];
 
 fn inline(module: &mut ir::Module, options: &Options, settings: &ModuleSettings) -> Result<(), Problem> {
-    ir::passes::inline(module, |function| settings.of(function), options.relocatable);
+    ir::passes::inline(
+        module,
+        |function| settings.of(function),
+        &options.target.machine().hardware(),
+        options.relocatable,
+    );
     Ok(())
 }
 

@@ -35,7 +35,7 @@ pub(crate) fn apply_options(
     debugging: &Debugging,
     log: &mut Log,
 ) -> Result<(), Failed> {
-    if debugging.legacy_barriers && program.module.ptx_target < 70 {
+    if debugging.legacy_barriers && ptx_frontend::predates_independent_threads(&program.module) {
         let message =
             "Option 'legacy-bar-warp-wide-behavior' is not supported by warpas for a .target below sm_70";
         return Err(log.fail(Problem::fatal(message)));

@@ -1,6 +1,6 @@
 //! A rough count of the machine instructions that an instruction becomes.
 
-use crate::{FloatFlags, FloatFormat, FloatOp, Function, Inst, Op, Space, Type, Value, Values};
+use crate::{FloatFlags, FloatFormat, FloatOp, Function, Hardware, Inst, Op, Space, Type, Value, Values};
 
 pub(super) fn cost(inst: &Inst, values: &Values) -> u32 {
     let is_wide = |value: &Value| values.ty(*value) == Type::B64;
@@ -35,12 +35,15 @@ pub(super) fn registers(values: &Values, value: Value) -> u32 {
 }
 
 /// The most general registers that a thread can have.
-pub(super) fn register_limit(function: &Function) -> u32 {
-    const REGISTERS_PER_SM: u32 = 65536;
+pub(super) fn register_limit(function: &Function, hardware: &Hardware) -> u32 {
     let bounds = &function.bounds;
     let by_threads = bounds.required_threads.or(bounds.max_threads).map(|sizes| {
-        let threads = sizes.iter().fold(1u32, |all, &size| all.saturating_mul(size.max(1))).min(1024);
-        REGISTERS_PER_SM / threads.next_multiple_of(128) / bounds.min_blocks_per_sm.unwrap_or(1).clamp(1, 32)
+        let threads = sizes.iter().fold(1u32, |all, &size| all.saturating_mul(size.max(1)));
+        let warps = threads.min(hardware.max_block_threads).div_ceil(32);
+        hardware.registers_per_lane
+            / warps.div_ceil(hardware.partitions_per_sm)
+            / bounds.min_blocks_per_sm.unwrap_or(1).max(1)
     });
-    [by_threads, bounds.max_registers].into_iter().flatten().fold(255, u32::min).max(24)
+    let limits = [by_threads, bounds.max_registers].into_iter().flatten();
+    limits.fold(hardware.max_registers, u32::min).max(hardware.min_registers)
 }

@@ -11,8 +11,8 @@ use crate::intrinsic::StackOp;
 use crate::settings::Optimizer;
 use crate::ssa::{BlockData, Edge, Instruction, SsaValue, Terminator};
 use crate::{
-    Block, CallSiteId, Callee, Function, FunctionId, FunctionKind, Inst, IntrinsicId, IntrinsicOp, Linkage,
-    Module, Op, Param, Settings, SlotId, Value,
+    Block, CallSiteId, Callee, Function, FunctionId, FunctionKind, Hardware, Inst, IntrinsicId, IntrinsicOp,
+    Linkage, Module, Op, Param, Settings, SlotId, Value,
 };
 
 /// Nothing more is inlined into a function of this size.
@@ -62,7 +62,12 @@ fn callees(function: &Function) -> Vec<FunctionId> {
 }
 
 /// In `relocatable` code a weak function may be replaced by the linker, so it stays a call.
-pub fn inline<'a>(module: &mut Module, settings_of: impl Fn(&Function) -> &'a Settings, relocatable: bool) {
+pub fn inline<'a>(
+    module: &mut Module,
+    settings_of: impl Fn(&Function) -> &'a Settings,
+    hardware: &Hardware,
+    relocatable: bool,
+) {
     if module.functions.values().all(|function| function.calls.is_empty()) {
         return;
     }
@@ -93,7 +98,7 @@ pub fn inline<'a>(module: &mut Module, settings_of: impl Fn(&Function) -> &'a Se
                     .values()
                     .any(|intrinsic| intrinsic.op == IntrinsicOp::Stack(StackOp::Alloca));
             if is_called[id.index()] && function.is_defined() && !stays_a_call {
-                let context = Context { variables: &module.variables, settings };
+                let context = Context { variables: &module.variables, settings, hardware };
                 let written_size = function.insts().count();
                 let had_slots = !function.slots.is_empty();
                 super::simplify(function, &context);

@@ -26,13 +26,14 @@ pub use self::inline::inline;
 use self::promote::Reach;
 pub use self::reductions::reduce_unread_atomics;
 use crate::ssa::{self, Instruction};
-use crate::{Function, Inst, Op, Settings, Type, Value, Values, Variable, VariableId};
+use crate::{Function, Hardware, Inst, Op, Settings, Type, Value, Values, Variable, VariableId};
 
 /// What a pass over one function may know of the rest.
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub variables: &'a PrimaryMap<VariableId, Variable>,
     pub settings: &'a Settings,
+    pub hardware: &'a Hardware,
 }
 
 pub type Pass = fn(&mut Function, &Context);
@@ -172,7 +173,7 @@ pub fn aggregate_atomics(function: &mut Function, context: &Context) {
 /// Moves out of loops what does not change in them.
 pub fn hoist_invariants(function: &mut Function, context: &Context) {
     let settings = &context.settings.optimizer;
-    let available = cost::register_limit(function);
+    let available = cost::register_limit(function, context.hardware);
     let limit =
         available - (available * settings.hoist_reserve_percent / 100).min(settings.hoist_reserve_limit);
     let Function { body, values, .. } = function;

@@ -4,7 +4,17 @@ mod generate;
 mod interpret;
 
 use warpas_ir::passes::{self, Context, Pass, inline};
-use warpas_ir::{Settings, text, verify};
+use warpas_ir::{Hardware, Settings, text, verify};
+
+const HARDWARE: &Hardware = &Hardware {
+    max_block_threads: 1024,
+    max_block_size: [1024, 1024, 64],
+    max_grid_size: [0x7fff_ffff, 0xffff, 0xffff],
+    partitions_per_sm: 4,
+    registers_per_lane: 512,
+    min_registers: 24,
+    max_registers: 255,
+};
 
 /// The passes under test, by the names that the cases use.
 const PASSES: &[(&str, Pass)] = &[
@@ -31,7 +41,8 @@ fn passes_keep_the_meaning_of_random_programs() {
     let count = std::env::var("WARPAS_PROGRAMS").map_or(1000, |count| count.parse().unwrap());
     for seed in 0..count {
         let mut module = text::parse(&generate::program(seed)).unwrap();
-        let context = Context { variables: &module.variables, settings: &Settings::default() };
+        let context =
+            Context { variables: &module.variables, settings: &Settings::default(), hardware: HARDWARE };
         let function = module.functions.values_mut().next().unwrap();
         let mut rng = fastrand::Rng::with_seed(seed);
         let inputs =
@@ -66,11 +77,11 @@ fn cases_match_their_snapshots() {
         let mut module = text::parse(&source).unwrap();
         for name in source.lines().next().unwrap().strip_prefix("// passes: ").unwrap().split(' ') {
             if name == "inline" {
-                inline(&mut module, |_| &settings, false);
+                inline(&mut module, |_| &settings, HARDWARE, false);
                 continue;
             }
             let (_, pass) = PASSES.iter().find(|(known, _)| *known == name).unwrap();
-            let context = Context { variables: &module.variables, settings: &settings };
+            let context = Context { variables: &module.variables, settings: &settings, hardware: HARDWARE };
             for function in module.functions.values_mut() {
                 pass(function, &context);
                 verify(function).unwrap();

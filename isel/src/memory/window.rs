@@ -159,7 +159,7 @@ impl Selector<'_> {
 
     fn is_in_bank(&mut self, address: [Word; 2], space: Space) -> Word {
         let size = if space == Space::Param {
-            self.source.signature.param_bytes(self.context.target.sm())
+            self.context.target.param_bank().bytes(&self.source.signature)
         } else {
             let variables =
                 self.context.module.variables.iter().filter(|(_, variable)| variable.space == space);

@@ -118,7 +118,7 @@ impl<'src> Lowerer<'_, 'src> {
         let parameters = written.parameters.of(&self.tree.declarations);
         if self.function.kind == FunctionKind::Kernel {
             for (declaration, offset) in
-                parameters.iter().zip(signature.param_offsets(self.translator.options.sm))
+                parameters.iter().zip(self.translator.options.param_bank.offsets(&signature))
             {
                 let element_bytes =
                     Shape::of(declaration, self.text).map_or(1, |shape| shape.element_bytes());

@@ -1,12 +1,5 @@
 //! The facts of a target that are more than a number or a flag.
 
-/// A kernel with more than `above` bytes of parameters has them at `base` of bank 0.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct LargeParams {
-    pub above: u32,
-    pub base: u32,
-}
-
 /// Where in bank 0 the generic address of a kernel's parameters comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ParamWindow {

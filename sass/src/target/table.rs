@@ -3,9 +3,11 @@
 //! No fact has a default, so a new target does not build until every row has its entry. Unless a row says
 //! otherwise, its entries are what ptxas is seen to write or to rely on.
 
+use ir::LargeParams;
+
+use super::facts::ClusterOffsets;
 use super::facts::DistanceTables::{self, Ampere, Hopper, Turing};
 use super::facts::ParamWindow::{self, OfBank, OfParams};
-use super::facts::{ClusterOffsets, LargeParams};
 
 macro_rules! describe {
     ([$($target:ident),*] $($(#[$doc:meta])* $fact:ident: $ty:ty = $row:expr;)*) => {

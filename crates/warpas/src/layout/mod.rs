@@ -114,8 +114,8 @@ impl Layout {
         }
         layout.place_variables(module, log);
         let signatures = kernels().map(|id| &module.functions[id].signature);
-        let ends =
-            signatures.map(|each| each.param_base(target.sm()).saturating_add(each.param_bytes(target.sm())));
+        let bank = target.param_bank();
+        let ends = signatures.map(|each| bank.base(each).saturating_add(bank.bytes(each)));
         let end = ends.max().unwrap_or(target.param_base());
         if u64::from(end) > BANK_BYTES {
             log.add(Problem::error(
@@ -195,7 +195,7 @@ impl Layout {
         let places =
             named_symbols(uses).filter_map(|symbol| Some((symbol, self.place(id, symbol)?))).collect();
         let function_table = (!self.relocatable).then_some(sass::abi::JUMP_TABLE_BANK);
-        Placement { places, param_base: function.signature.param_base(self.target.sm()), function_table }
+        Placement { places, param_base: self.target.param_bank().base(&function.signature), function_table }
     }
 
     pub fn place(&self, user: FunctionId, symbol: Symbol) -> Option<Place> {

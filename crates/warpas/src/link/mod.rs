@@ -86,14 +86,14 @@ impl Linker<'_> {
             return;
         }
         let (signature, bounds) = (&source.signature, &source.bounds);
-        let sm = self.layout.target.sm();
-        let base = signature.param_base(sm);
+        let bank = self.layout.target.param_bank();
+        let base = bank.base(signature);
         out.is_kernel = true;
         out.register_limit = Some(limit as u16);
         out.shared = self.layout.shared[members[0]].extent;
-        out.bank0.bytes = vec![0; (base + signature.param_bytes(sm)) as usize];
+        out.bank0.bytes = vec![0; (base + bank.bytes(signature)) as usize];
         out.parameter_base = base;
-        let placed = signature.params.iter().zip(signature.param_offsets(sm));
+        let placed = signature.params.iter().zip(bank.offsets(signature));
         out.parameters = placed.map(|(param, offset)| parameter(param, offset, self.layout.target)).collect();
         out.launch = Launch {
             max_threads: bounds.max_threads,
@@ -213,7 +213,7 @@ fn parameter(param: &ir::Param, offset: u32, target: sass::Target) -> Parameter 
         Memory(Space::Local) => PointeeSpace::Local,
         Memory(Space::Shared) => PointeeSpace::Shared,
         // ptxas records a pointer to constants as a global one on sm_90.
-        Memory(Space::Const) if target.sm() < 90 => PointeeSpace::Const,
+        Memory(Space::Const) if target.records_const_pointees() => PointeeSpace::Const,
         Memory(Space::Const | Space::Global) => PointeeSpace::Global,
         Memory(_) => PointeeSpace::Generic,
         Handle(ir::Opaque::Texture) => PointeeSpace::Texture,

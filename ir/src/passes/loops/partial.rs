@@ -43,7 +43,7 @@ pub(in crate::passes) fn run(function: &mut Function, context: &Context) -> bool
     }
     let weight = |value| registers(&function.values, value);
     let pressure = Pressure::new(&function.body, &nest.loops, function.values.count(), weight);
-    let available = register_limit(function);
+    let available = register_limit(function, context.hardware);
     plans.retain(|(latch, ..)| {
         let percent = settings.at(function.body[latch.0].end_pos).optimizer.partial_unroll_pressure_percent;
         pressure.of_block(latch.0) < available * percent / 100

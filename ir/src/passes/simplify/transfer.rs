@@ -139,17 +139,23 @@ impl Simplifier<'_> {
     }
 
     fn special_range(&self, special: Special) -> Option<(i64, i64)> {
+        let hardware = self.context.hardware;
         let block_size = |axis: u8| {
             if let Some(required) = self.bounds.required_threads {
                 let size = i64::from(required[usize::from(axis)].max(1));
                 return (size, size);
             }
             // `.maxntid` limits only the product of the sizes.
-            let total = |sizes: [u32; 3]| sizes.iter().map(|&size| i64::from(size.clamp(1, 1024))).product();
-            (1, self.bounds.max_threads.map_or(1024, total).min(if axis == 2 { 64 } else { 1024 }))
+            let total = |sizes: [u32; 3]| {
+                sizes.iter().map(|&size| i64::from(size.clamp(1, hardware.max_block_threads))).product()
+            };
+            let most = i64::from(hardware.max_block_size[usize::from(axis)]);
+            (1, self.bounds.max_threads.map_or(most, total).min(most))
         };
-        let grid_size =
-            |axis: u8| if axis == 0 || self.bounds.blocks_are_clusters { i64::from(i32::MAX) } else { 65535 };
+        let grid_size = |axis: u8| match self.bounds.blocks_are_clusters {
+            true => i64::from(i32::MAX),
+            false => i64::from(hardware.max_grid_size[usize::from(axis)]),
+        };
         Some(match special {
             Special::Tid(axis @ 0..3) => (0, block_size(axis).1 - 1),
             Special::Ntid(axis @ 0..3) => block_size(axis),

@@ -1,4 +1,4 @@
-//! `setmaxnreg`, by which the warps of a kernel trade registers according to their roles.
+//! `setmaxnreg`, by which the warps of a warp-specialised kernel trade registers.
 //!
 //! A request that does not suit the count at launch faults or waits for ever. Without any request the code
 //! keeps to its limit throughout, which is always right, so a function keeps all of them or none.
@@ -7,7 +7,7 @@ use cranelift_entity::SecondaryMap;
 use ir::ssa::Cfg;
 use ir::{Block, Callee, Function, FunctionId, Inst, IntrinsicOp, Module, Op};
 
-use crate::bounds::{Limits, REGISTER_GRANULE};
+use crate::bounds::Limits;
 use crate::diagnostic::{Log, Problem};
 
 #[derive(Clone, Copy)]
@@ -50,7 +50,7 @@ fn obstacle(id: FunctionId, function: &Function, limits: &Limits, first_routine:
     };
     let is_routine = |callee| matches!(callee, Callee::Direct(id) if id.as_u32() as usize >= first_routine);
     let calls = |inst: &Inst| matches!(inst.op, Op::Call(site) if !is_routine(function.calls[site].callee));
-    let start = limit.next_multiple_of(REGISTER_GRANULE as u32);
+    let start = limit.next_multiple_of(limits.target.register_granule());
     let most = requests(function).filter(|(_, it)| it.grows).map(|(_, it)| it.count).max();
     if function.insts().any(calls) {
         Some("it calls a function, which cannot know its caller's register count".into())
@@ -65,7 +65,7 @@ fn obstacle(id: FunctionId, function: &Function, limits: &Limits, first_routine:
     }
 }
 
-/// Whether each request is reached by a count that it can start from. Roles are often tested twice, so a
+/// Whether each request is reached by a count that it can start from. A warp's index is often tested twice, so a
 /// path that brings the wrong count need not be one that runs.
 fn can_all_succeed(function: &Function, start: u32) -> bool {
     let cfg = Cfg::new(&function.body);
@@ -92,7 +92,7 @@ fn can_all_succeed(function: &Function, start: u32) -> bool {
     })
 }
 
-/// The lowest budget of any role, which a routine that the kernel calls must fit.
+/// The lowest budget of any warp, which a routine that the kernel calls must fit.
 pub(crate) fn lowest_budget(kernel: &Function) -> Option<u32> {
     requests(kernel).map(|(_, request)| request.count).min()
 }
