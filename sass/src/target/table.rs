@@ -11,7 +11,7 @@ use super::facts::ParamWindow::{self, OfBank, OfParams};
 
 macro_rules! describe {
     ([$($target:ident),*] $($(#[$doc:meta])* $fact:ident: $ty:ty = $row:expr;)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq,  Hash)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub enum Target { $($target),* }
 
         const COUNT: usize = [$(Target::$target),*].len();
