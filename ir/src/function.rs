@@ -1,76 +1,13 @@
-//! Functions, their values and the types of those values.
+//! Functions, and the table of their values.
 
-use cranelift_entity::{PrimaryMap, entity_impl};
+use cranelift_entity::PrimaryMap;
 use rustc_hash::FxHashMap;
 
 use crate::ssa::{Body, SsaValue};
-use crate::{CallSite, CallSiteId, Inst, Intrinsic, IntrinsicId, Linkage, Op, Pos};
-
-/// Values are plain bits; the operation says how to read them.
-///
-/// An 8- or 16-bit value is a `B32` **whose high bits are unspecified**. An operation that depends on
-/// them is preceded by an explicit extension. Loads and conversions to narrow integers do extend.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Type {
-    Pred,
-    B32,
-    B64,
-}
-
-impl Type {
-    pub fn bits(self) -> u32 {
-        match self {
-            Self::Pred => 1,
-            Self::B32 => 32,
-            Self::B64 => 64,
-        }
-    }
-
-    pub fn mask(self) -> u64 {
-        u64::MAX >> (64 - self.bits())
-    }
-
-    /// The low bits of `bits` as a signed number of this width.
-    pub fn signed(self, bits: u64) -> i64 {
-        (bits << (64 - self.bits())) as i64 >> (64 - self.bits())
-    }
-}
-
-/// The result of an instruction, a block parameter, or a constant.
-///
-/// Constants are interned and have no definition, so equal constants are the same `Value`.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Value(u32);
-
-const CONSTANT_TAG: u32 = 1 << 31;
-
-impl Value {
-    pub fn is_constant(self) -> bool {
-        self.0 & CONSTANT_TAG != 0
-    }
-
-    /// The inverse of [`SsaValue::index`].
-    pub fn from_index(index: usize) -> Self {
-        Self(index as u32)
-    }
-}
-
-impl SsaValue for Value {
-    #[inline]
-    fn index(self) -> Option<usize> {
-        (!self.is_constant()).then_some(self.0 as usize)
-    }
-}
-
-impl std::fmt::Debug for Value {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(out, "{}{}", if self.is_constant() { 'c' } else { 'v' }, self.0 & !CONSTANT_TAG)
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct SlotId(u32);
-entity_impl!(SlotId, "slot");
+use crate::{
+    CallSite, CallSiteId, Inst, Intrinsic, IntrinsicId, IntrinsicOp, Linkage, Op, Pos, Signature, SlotId,
+    Type, Value,
+};
 
 /// A variable in local memory.
 #[derive(Clone, Copy, Debug)]
@@ -83,86 +20,6 @@ pub struct StackSlot {
 pub enum FunctionKind {
     Kernel,
     Device,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Param {
-    pub size: u32,
-    pub align: u32,
-    /// Declared as an array of bytes, which is how structures are passed.
-    pub aggregate: bool,
-    /// Declared with `.f32` or `.f64`, and not as a vector. Only the prototypes that nvlink compares depend on it.
-    pub float: bool,
-    /// If declared as an array, the size of an element. That too is for the prototypes.
-    pub element_bytes: Option<u8>,
-    pub extent: Extent,
-    /// A kernel's `.ptr` attribute: what it points to, and the alignment of that.
-    pub pointee: Option<(Pointee, u32)>,
-}
-
-/// A device function's last parameter may be an array of unstated size. That one always travels on the stack.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Extent {
-    Fixed,
-    /// As the function sees it: its size is 0, and one `B32` carries its local address.
-    Open,
-    /// As a call passes it, with the size of the argument.
-    Given,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Pointee {
-    Memory(crate::Space),
-    Handle(crate::Opaque),
-}
-
-impl Param {
-    pub fn scalar(size: u32) -> Self {
-        Self {
-            size,
-            align: size,
-            aggregate: false,
-            float: false,
-            element_bytes: None,
-            extent: Extent::Fixed,
-            pointee: None,
-        }
-    }
-
-    pub fn bytes(size: u32, align: u32) -> Self {
-        Self { align, aggregate: true, element_bytes: Some(1), ..Self::scalar(size) }
-    }
-
-    /// The values that carry a device function's parameter: one for a scalar, else one per 32-bit word.
-    pub fn value_types(self) -> impl Iterator<Item = Type> {
-        let (ty, count) = match (self.aggregate, self.size) {
-            _ if self.extent == Extent::Open => (Type::B32, 1),
-            (false, 8) => (Type::B64, 1),
-            _ => (Type::B32, self.size.div_ceil(4)),
-        };
-        std::iter::repeat_n(ty, count as usize)
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Signature {
-    pub params: Vec<Param>,
-    pub results: Vec<Param>,
-    pub preserve: Preserve,
-}
-
-/// The numbers of `.abi_preserve` and `.abi_preserve_control`, which choose another calling convention.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Preserve {
-    pub data: Option<u8>,
-    pub control: Option<u8>,
-}
-
-impl Signature {
-    /// With the standard calling convention.
-    pub fn new(params: Vec<Param>, results: Vec<Param>) -> Self {
-        Self { params, results, preserve: Preserve::default() }
-    }
 }
 
 /// A kernel's performance and cluster directives.
@@ -179,7 +36,7 @@ pub struct LaunchBounds {
 }
 
 /// A kernel reads its parameters with loads from [`Space::Param`](crate::Space::Param). A device
-/// function gets its own as the parameters of the entry block, by [`Param::value_types`].
+/// function gets its own as the parameters of the entry block, by [`Param::value_types`](crate::Param::value_types).
 #[derive(Clone, Debug)]
 pub struct Function {
     pub name: String,
@@ -228,6 +85,13 @@ impl Function {
         self.body.blocks.values().flat_map(|data| &data.insts)
     }
 
+    /// What the instruction does, if it is an intrinsic.
+    #[inline]
+    pub fn intrinsic_op(&self, inst: &Inst) -> Option<IntrinsicOp> {
+        let Op::Intrinsic(id, _) = inst.op else { return None };
+        Some(self.intrinsics[id].op)
+    }
+
     pub fn is_defined(&self) -> bool {
         !self.body.blocks.is_empty()
     }
@@ -259,7 +123,7 @@ impl Values {
         let key = (ty, bits & ty.mask());
         *self.interned.entry(key).or_insert_with(|| {
             self.constants.push(key);
-            Value((self.constants.len() - 1) as u32 | CONSTANT_TAG)
+            Value::constant(self.constants.len() - 1)
         })
     }
 
@@ -267,14 +131,14 @@ impl Values {
     pub fn ty(&self, value: Value) -> Type {
         match value.index() {
             Some(index) => self.types[index],
-            None => self.constants[(value.0 & !CONSTANT_TAG) as usize].0,
+            None => self.constants[value.constant_place()].0,
         }
     }
 
     /// The bits of a constant, zero-extended.
     #[inline]
     pub fn bits(&self, value: Value) -> Option<u64> {
-        value.is_constant().then(|| self.constants[(value.0 & !CONSTANT_TAG) as usize].1)
+        value.is_constant().then(|| self.constants[value.constant_place()].1)
     }
 
     /// The length of a table indexed by [`SsaValue::index`].

@@ -1,6 +1,6 @@
 //! The few facts of the target that this crate needs. The target's description fills them in.
 
-use crate::function::Signature;
+use crate::Signature;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Hardware {

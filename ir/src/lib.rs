@@ -14,28 +14,29 @@ mod numeric;
 mod op;
 pub mod passes;
 pub mod settings;
+mod signature;
 mod source;
 pub mod ssa;
+mod symbol;
 pub mod text;
+mod value;
 mod verify;
 
 pub use effects::Effects;
-pub use function::{
-    Extent, Function, FunctionKind, LaunchBounds, Param, Pointee, Preserve, Signature, SlotId, StackSlot,
-    Type, Value, Values,
-};
+pub use function::{Function, FunctionKind, LaunchBounds, StackSlot, Values};
 pub use hardware::{Hardware, LargeParams, ParamBank};
 pub use inst::Inst;
 pub use intrinsic::{Intrinsic, IntrinsicId, IntrinsicOp};
 pub use memory::{Access, AtomicOp, CacheOp, Eviction, Order, Scope, Space};
-pub use module::{
-    AddressInit, DebugInfo, FunctionId, Linkage, Module, Opaque, SourceFile, Symbol, Variable, VariableId,
+pub use module::{AddressInit, DebugInfo, Module, SourceFile, Variable};
+pub use numeric::{
+    Conversion, FloatCond, FloatFlags, FloatFormat, FloatMode, FloatOp, Rounding, Scalar, Sign,
 };
-pub use numeric::{Conversion, FloatCond, FloatFlags, FloatFormat, FloatMode, FloatOp, Rounding, Scalar};
-pub use op::{
-    BarrierOp, CallSite, CallSiteId, Callee, Cond, Op, ReduceOp, ShuffleMode, Sign, Special, VoteMode,
-};
+pub use op::{BarrierOp, CallSite, CallSiteId, Callee, Cond, Op, ReduceOp, ShuffleMode, Special, VoteMode};
 pub use settings::Settings;
+pub use signature::{Extent, Param, Pointee, Preserve, Signature};
 pub use source::{Inlined, Pos, SourceLine, Unsupported};
 pub use ssa::Block;
+pub use symbol::{FunctionId, Linkage, Opaque, SlotId, Symbol, VariableId};
+pub use value::{Type, Value};
 pub use verify::verify;

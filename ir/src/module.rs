@@ -1,32 +1,8 @@
 //! A translation unit: its functions and variables.
 
-use cranelift_entity::{PrimaryMap, entity_impl};
+use cranelift_entity::PrimaryMap;
 
-use crate::{Function, Pos, SourceLine, Space};
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct FunctionId(u32);
-entity_impl!(FunctionId, "f");
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct VariableId(u32);
-entity_impl!(VariableId, "g");
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Symbol {
-    Function(FunctionId),
-    Variable(VariableId),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Linkage {
-    Internal,
-    Visible,
-    Weak,
-    Common,
-    /// Declared here and defined elsewhere. See also [`Variable::is_dynamic_shared`].
-    Extern,
-}
+use crate::{Function, FunctionId, Linkage, Opaque, Pos, SourceLine, Space, Symbol, VariableId};
 
 #[derive(Clone, Debug, Default)]
 pub struct Module {
@@ -79,13 +55,6 @@ impl Variable {
     pub fn is_dynamic_shared(&self) -> bool {
         (self.space, self.linkage, self.size) == (Space::Shared, Linkage::Extern, 0)
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Opaque {
-    Texture,
-    Sampler,
-    Surface,
 }
 
 /// An address inside an initialiser.

@@ -2,6 +2,12 @@
 
 use crate::Type;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Sign {
+    Unsigned,
+    Signed,
+}
+
 /// A scalar 16-bit format reads the low half of its operands; the high half of its result is unspecified.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum FloatFormat {

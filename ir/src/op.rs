@@ -4,14 +4,8 @@ use cranelift_entity::entity_impl;
 
 use crate::{
     Access, AtomicOp, Conversion, Effects, FloatCond, FloatMode, FloatOp, FunctionId, IntrinsicId, Order,
-    Scope, Signature, SlotId, Space, Symbol,
+    Scope, Sign, Signature, SlotId, Space, Symbol,
 };
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Sign {
-    Unsigned,
-    Signed,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Cond {

@@ -136,6 +136,19 @@ impl Steps {
     }
 }
 
+/// The limits that the passes on `ir` read.
+pub fn hardware(target: Target) -> ir::Hardware {
+    ir::Hardware {
+        max_block_threads: target.max_block_threads(),
+        max_block_size: target.max_block_size(),
+        max_grid_size: target.max_grid_size(),
+        partitions_per_sm: target.partitions_per_sm(),
+        registers_per_lane: target.registers_per_lane(),
+        min_registers: MIN_REGISTER_LIMIT,
+        max_registers: MAX_REGISTER_COUNT,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

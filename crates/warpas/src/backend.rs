@@ -27,8 +27,6 @@ use crate::workers::Workers;
 /// The driver's functions for texture fetches, and the registers that ptxas leaves them.
 const DRIVER_FETCH: &str = "__cuda_syscall_tex";
 const DRIVER_FETCH_REGISTERS: u32 = 32;
-/// The most local memory that a thread can have.
-const MOST_STACK_BYTES: u32 = 512 << 10;
 
 struct Finished {
     code: Code,
@@ -255,9 +253,10 @@ impl<'job> Backend<'job> {
         let callees = || tree.iter().filter_map(|&member| Some((member, self.callees.get(&member)?)));
         resources.callees = callees().map(|(_, callee)| callee.resources.clone()).collect();
         let stack_bytes = resources.frame_bytes.saturating_add(self.deepest_callee(program, id));
-        if stack_bytes > MOST_STACK_BYTES {
+        let most = self.layout.target.max_stack_kib() << 10;
+        if stack_bytes > most {
             return Err(Problem::error(format!(
-                "Function '{}' uses too much local data ({stack_bytes:#x} bytes, {MOST_STACK_BYTES:#x} max)",
+                "Function '{}' uses too much local data ({stack_bytes:#x} bytes, {most:#x} max)",
                 resources.name
             )));
         }

@@ -156,7 +156,8 @@ fn run_on_functions(
     workers: &Workers,
     log: &mut Log,
 ) -> Result<(), Failed> {
-    let (variables, hardware) = (&program.module.variables, &runner.options.target.machine().hardware());
+    let (variables, hardware) =
+        (&program.module.variables, &sass::occupancy::hardware(runner.options.target.machine()));
     let functions =
         program.module.functions.iter_mut().filter(|(_, function)| function.is_defined()).collect();
     let size = |(id, _): &(FunctionId, _)| program.graph.uses[*id].instruction_count;

@@ -61,7 +61,7 @@ fn inline(module: &mut ir::Module, options: &Options, settings: &ModuleSettings)
     ir::passes::inline(
         module,
         |function| settings.of(function),
-        &options.target.machine().hardware(),
+        &sass::occupancy::hardware(options.target.machine()),
         options.relocatable,
     );
     Ok(())

@@ -10,7 +10,7 @@ mod texture;
 use cranelift_entity::entity_impl;
 use smallvec::SmallVec;
 
-use crate::{FloatFormat, Function, Inst, Op, Space, Value};
+use crate::{FloatFormat, Space, Value};
 pub use asynchronous::{
     Arrival, AsyncCopy, BulkCopy, CopyGroup, Fence, Mbarrier, MbarrierLayout, PhaseTest, TensorMode,
 };
@@ -54,15 +54,6 @@ impl Intrinsic {
     /// The arguments of an instruction, by the source operand that they were written in.
     pub fn group<'a>(&self, mut args: &'a [Value]) -> SmallVec<[&'a [Value]; 10]> {
         self.arg_groups.iter().filter_map(|&count| args.split_off(..usize::from(count))).collect()
-    }
-}
-
-impl Function {
-    /// What the instruction does, if it is an intrinsic.
-    #[inline]
-    pub fn intrinsic_op(&self, inst: &Inst) -> Option<IntrinsicOp> {
-        let Op::Intrinsic(id, _) = inst.op else { return None };
-        Some(self.intrinsics[id].op)
     }
 }
 

@@ -11,19 +11,6 @@ impl Target {
         Self::ALL.into_iter().find(|target| target.name() == name)
     }
 
-    /// The part of the description that the passes on `ir` read.
-    pub fn hardware(self) -> ir::Hardware {
-        ir::Hardware {
-            max_block_threads: self.max_block_threads(),
-            max_block_size: self.max_block_size(),
-            max_grid_size: self.max_grid_size(),
-            partitions_per_sm: self.partitions_per_sm(),
-            registers_per_lane: self.registers_per_lane(),
-            min_registers: crate::occupancy::MIN_REGISTER_LIMIT,
-            max_registers: crate::occupancy::MAX_REGISTER_COUNT,
-        }
-    }
-
     pub fn param_bank(self) -> ir::ParamBank {
         ir::ParamBank { usual_base: self.param_base(), large: self.large_params() }
     }

@@ -61,6 +61,10 @@ describe! {
     max_block_threads: u32 = [1024, 1024, 1024, 1024, 1024, 1024];
     max_block_size: [u32; 3] = [BLOCK_SIZE, BLOCK_SIZE, BLOCK_SIZE, BLOCK_SIZE, BLOCK_SIZE, BLOCK_SIZE];
     max_grid_size: [u32; 3] = [GRID_SIZE, GRID_SIZE, GRID_SIZE, GRID_SIZE, GRID_SIZE, GRID_SIZE];
+    named_barriers: u32 = [16, 16, 16, 16, 16, 16];
+    /// The most local memory that a thread can have.
+    max_stack_kib: u32 = [512, 512, 512, 512, 512, 512];
+    const_bank_kib: u64 = [64, 64, 64, 64, 64, 64];
     max_warps_per_sm: u32 = [32, 64, 48, 48, 64, 64];
     max_blocks_per_sm: u32 = [16, 32, 16, 24, 32, 32];
     /// Each has its own warp scheduler, warps and registers.

@@ -13,7 +13,6 @@ pub(crate) use self::shared::SharedLayout;
 use crate::diagnostic::{Log, Problem};
 use crate::graph::{CallGraph, Uses};
 
-pub(crate) const BANK_BYTES: u64 = 0x1_0000;
 const ADDRESS_BANK: u8 = 4;
 const SLOT_BYTES: u32 = 8;
 /// What the driver promises of an allocation. The reserved bytes of shared memory are a multiple of it too.
@@ -61,6 +60,10 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
+    pub fn bank_bytes(&self) -> u64 {
+        self.target.const_bank_kib() << 10
+    }
+
     /// Gives each variable the alignment that its address is sure to have, for the optimiser. That is less than
     /// the declared one where the loader or nvlink may not keep it, and more where every kernel's layout gives more.
     pub fn settle_alignments(&self, module: &mut ir::Module) {
@@ -117,7 +120,7 @@ impl Layout {
         let bank = target.param_bank();
         let ends = signatures.map(|each| bank.base(each).saturating_add(bank.bytes(each)));
         let end = ends.max().unwrap_or(target.param_base());
-        if u64::from(end) > BANK_BYTES {
+        if u64::from(end) > layout.bank_bytes() {
             log.add(Problem::error(
                 "An entry function's parameters, once aligned, do not fit their constant bank",
             ));
@@ -126,7 +129,7 @@ impl Layout {
         let opaque = module.variables.iter().filter(|(_, variable)| variable.opaque.is_some());
         let offsets = (end.next_multiple_of(SLOT_BYTES)..).step_by(SLOT_BYTES as usize);
         layout.handles = opaque.map(|(id, _)| id).zip(offsets).collect();
-        if layout.handles.values().any(|&offset| u64::from(offset) >= BANK_BYTES) {
+        if layout.handles.values().any(|&offset| u64::from(offset) >= layout.bank_bytes()) {
             log.add(Problem::error("File has too many textures and surfaces for their constant bank"));
         }
         layout
@@ -145,7 +148,7 @@ impl Layout {
             });
         }
         let limits = [
-            ("global constant data", self.constants, BANK_BYTES),
+            ("global constant data", self.constants, self.bank_bytes()),
             ("initialized global data", self.initialized_globals, MOST_INITIALIZED_BYTES),
             ("global data", self.zeroed_globals, 1 << 48),
         ];
@@ -183,7 +186,7 @@ impl Layout {
                 self.address_slots.entry(symbol).or_insert(next);
             }
         }
-        let most = (BANK_BYTES / u64::from(SLOT_BYTES)) as usize;
+        let most = (self.bank_bytes() / u64::from(SLOT_BYTES)) as usize;
         if self.address_slots.len() > most {
             let count = self.address_slots.len();
             log.add(Problem::error(format!("File uses too many global variables ({count}, {most} max)")));

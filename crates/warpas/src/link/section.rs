@@ -13,7 +13,7 @@ use super::WORD_BYTES;
 use super::lines::Positions;
 use super::stock::take_stock;
 use crate::diagnostic::Problem;
-use crate::layout::{BANK_BYTES, Layout};
+use crate::layout::Layout;
 
 /// What a relocation in code refers to, before the module's symbols are numbered.
 #[derive(Clone, Copy)]
@@ -111,7 +111,7 @@ pub(crate) fn resolve(
             .map_err(|what| Problem::internal(Some(name), what))?;
     }
     let Resolver { mut function, mut relocations, .. } = resolver;
-    if function.tables.bytes.len() as u64 > BANK_BYTES {
+    if function.tables.bytes.len() as u64 > layout.bank_bytes() {
         return Err(Problem::error(format!(
             "Function '{name}' has too many branch targets, function pointers and f64 constants"
         )));

@@ -6,7 +6,6 @@ use sass::{File, Inst, Kind, Mod, Op, Reg, SpecialReg, Src, Target};
 
 use super::WORD_BYTES;
 
-const ALL_BARRIERS: u32 = 16;
 /// What ptxas gives as the number of `mbarrier` objects when they are initialised in a loop.
 const UNKNOWN_COUNT: u16 = u16::MAX;
 /// An attribute holds less than 64 KiB.
@@ -28,7 +27,8 @@ pub(super) fn take_stock(
             Op::EXIT => function.exit_offsets.push(offset),
             Op::CALL if inst.has(Mod::ABS) && !relocatable => function.system_call_offsets.push(offset),
             Op::BAR => {
-                let count = inst.src(0).imm().map_or(ALL_BARRIERS, |id| id % ALL_BARRIERS + 1);
+                let all = target.named_barriers();
+                let count = inst.src(0).imm().map_or(all, |id| id % all + 1);
                 function.barriers = function.barriers.max(count);
             }
             Op::S2R | Op::S2UR => {

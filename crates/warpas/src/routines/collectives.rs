@@ -24,7 +24,11 @@ const WORD_RESULT: &str = "MOV R4, R14";
 const PREDICATE_RESULT: &str = "SEL R4, RZ, 0x1, !P6";
 const BOTH_RESULTS: &str = "MOV R4, R14; SEL R5, RZ, 0x1, !P6";
 const ALL_LANES: &str = "MOV R15, 0xffffffff";
-const IS_CLUSTER: &str = "LDC R0, c[0x0][0x140]; ISETP.EQ.U32.AND P0, PT, R0, 0x1, PT";
+
+fn is_cluster(target: Target) -> String {
+    let offset = target.cluster_offsets().expect("only a target with clusters has their barrier").is_explicit;
+    format!("LDC R0, c[0x0][{offset:#x}]; ISETP.EQ.U32.AND P0, PT, R0, 0x1, PT")
+}
 
 /// `source` is a function whose one convergent instruction takes its parameters and gives its results.
 pub(crate) fn compile(source: &ir::Function, target: Target) -> Result<Code, Problem> {
@@ -34,14 +38,14 @@ pub(crate) fn compile(source: &ir::Function, target: Target) -> Result<Code, Pro
     let texts = match inst.op {
         Op::Intrinsic(id, _) if source.intrinsics[id].op == IntrinsicOp::ClusterWait => {
             vec![
-                IS_CLUSTER.into(),
+                is_cluster(target),
                 on_all("UCGABAR_WAIT; CCTL.IVALL"),
                 barrier(BarrierOp::Sync, false, Some(0)),
             ]
         }
         Op::Intrinsic(id, _) if matches!(source.intrinsics[id].op, IntrinsicOp::ClusterArrive { .. }) => {
             let arrive = on_all("MEMBAR.ALL.GPU; ERRBAR; CGAERRBAR; UCGABAR_ARV");
-            vec![IS_CLUSTER.into(), arrive, on_mask(ALL_LANES, "", "")]
+            vec![is_cluster(target), arrive, on_mask(ALL_LANES, "", "")]
         }
         Op::Barrier { op, counted, .. } => vec![barrier(op, counted, source.values.bits(inst.args()[0]))],
         op => vec![exchange(op, source.values.ty(inst.args()[0]))],
