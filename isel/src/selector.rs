@@ -169,7 +169,8 @@ impl<'a> Selector<'a> {
             (Some(index), _) => self.values[index].words,
             (_, Some(1)) if self.ty(value) == Type::Pred => [Word::TRUE; 2],
             _ if self.ty(value) == Type::Pred => [Word::FALSE; 2],
-            (_, bits) => [0, 32].map(|shift| Word::Imm((bits.unwrap_or(0) >> shift) as u32)),
+            (_, Some(bits)) => [0, 32].map(|shift| Word::Imm((bits >> shift) as u32)),
+            (None, None) => unreachable!("a value without an index is a constant"),
         }
     }
 

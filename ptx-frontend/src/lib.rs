@@ -49,7 +49,7 @@ pub struct Translation {
 
 /// Translates the sources as one module. A failure lists warnings and errors in the order of the text.
 pub fn translate(sources: &[&str], options: &Options) -> Result<Translation, Vec<Diagnostic>> {
-    let mut translator = module::Translator::new(*options);
+    let mut translator = module::Translator::new(*options, lower::lower_function);
     let outcome = translator.add_sources(sources);
     translator.finish(outcome)
 }

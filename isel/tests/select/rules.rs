@@ -100,5 +100,14 @@ fn a_sample_number_comes_before_the_layer() {
                 st.shared.u32 [%n], %a;";
     let functions = select(Target::Sm90, body);
     let find = |op| functions[0].body.blocks.values().flat_map(|data| &data.insts).find(|inst| inst.op == op);
-    assert_eq!(find(Op::TLD).unwrap().src(1).regs, find(Op::STS).unwrap().src(3).regs);
+    assert_eq!(find(Op::TLD).unwrap().src(1).regs, find(Op::STS).unwrap().src(sass::Src::Data).regs);
+}
+
+#[test]
+fn the_order_of_modifiers_does_not_change_the_instruction() {
+    let barrier = select(Target::Sm90, "mbarrier.shared.b64.init [%n], 32;");
+    assert_eq!((count(&barrier, Op::SYNCS_EXCH), count(&barrier, Op::SYNCS_ARRIVE)), (1, 0));
+    let fetch =
+        select(Target::Sm80, "tex.v4.s32.s32.1d {%b, %c, %d, %e}, [%P, {%a}]; st.global.b32 [%P], %b;");
+    assert_eq!((count(&fetch, Op::TLD), count(&fetch, Op::TEX)), (1, 0));
 }

@@ -11,6 +11,7 @@ mod core_rows;
 mod form;
 mod intrinsic_rows;
 mod matching;
+pub(crate) mod special;
 mod types;
 
 pub(crate) use form::Form;

@@ -110,7 +110,7 @@ impl Lowerer<'_, '_> {
 
     pub(super) fn bits_ternary(&mut self, form: &Form, operands: &[Operand]) -> Checked {
         let ([destination, first, second, third], ty) = (self.arity(operands)?, form.ty());
-        let mut args = [self.read(first, ty)?, self.read(second, Type::B32)?, self.read(third, Type::B32)?];
+        let args = [self.read(first, ty)?, self.read(second, Type::B32)?, self.read(third, Type::B32)?];
         let result = match form.action {
             Action::Funnel => {
                 self.emit(Op::Funnel { left: form.has("l"), wrap: form.has("wrap") }, B32, &args)
@@ -121,14 +121,15 @@ impl Lowerer<'_, '_> {
             }
             Action::Fns => self.find_nth_set(args),
             _ => {
+                let [first, second, mut selector] = args;
                 if let Some(selectors) = form.pick(&PERMUTE_MODES) {
                     let (low, high) = (self.word(selectors as u32), self.word((selectors >> 32) as u32));
-                    let choice = self.binary_with(Op::And, args[2], 3);
+                    let choice = self.binary_with(Op::And, selector, 3);
                     let scaled = self.binary_with(Op::Mul, choice, 0x22);
                     let bytes = self.binary_with(Op::Add, scaled, 0x10);
-                    args[2] = self.emit(Op::Permute, B32, &[low, high, bytes]);
+                    selector = self.emit(Op::Permute, B32, &[low, high, bytes]);
                 }
-                self.emit(Op::Permute, B32, &args)
+                self.emit(Op::Permute, B32, &[first, second, selector])
             }
         };
         self.write(destination, ty, result)

@@ -22,7 +22,6 @@ mod moves;
 mod names;
 mod operands;
 mod restrictions;
-mod special;
 mod ssa;
 mod tensor_map;
 mod video;
@@ -37,8 +36,6 @@ use ir::{Block, Function, FunctionId, Inst, Pos, Value};
 use names::{Binding, Names};
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
-
-pub(crate) use special::is_special_register;
 
 type Values = smallvec::SmallVec<[Value; 8]>;
 

@@ -1,9 +1,9 @@
 //! `mov`: copies, and the packing and unpacking of vectors.
 
 use super::operands::Width;
-use super::{Lowerer, Values, special};
+use super::{Lowerer, Values};
 use crate::diagnostic::Checked;
-use crate::isa::{Form, Type};
+use crate::isa::{Form, Type, special};
 use crate::syntax::tree::Operand;
 use ir::Op;
 use ir::Type::B32;

@@ -1,10 +1,9 @@
 //! What the names in a function's body stand for.
 
 use super::Lowerer;
-use super::special;
 use super::ssa::Register;
 use crate::diagnostic::{Checked, Problem, Span};
-use crate::isa::Type;
+use crate::isa::{Type, special};
 use crate::syntax::tree::Run;
 use ir::{FunctionId, SlotId, Special, Symbol};
 use rustc_hash::FxHashMap;

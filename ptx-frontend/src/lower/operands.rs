@@ -2,9 +2,9 @@
 
 use super::emit::Output;
 use super::names::{Binding, Variable};
-use super::{Lowerer, Values, special};
+use super::{Lowerer, Values};
 use crate::diagnostic::{Checked, Problem, Span};
-use crate::isa::Type;
+use crate::isa::{Type, special};
 use crate::syntax::constant::Constant;
 use crate::syntax::tree::{Operand, OperandKind};
 use ir::{Op, Sign, Space, Symbol, Value};

@@ -1,10 +1,11 @@
 //! Function headers: signatures, directives, and the match between declaration and definition.
 
+use super::variables::{checked_alignment, space_named};
 use super::{PragmaPlace, Shape, Translator};
 use crate::diagnostic::{Checked, Problem, Span};
 use crate::isa::Type;
+use crate::limits;
 use crate::syntax::tree::{Declaration, Directive, NO_UNROLL, Run, Signature, Tree};
-use crate::{limits, lower};
 use ir::{Extent, Function, FunctionKind, Linkage, Opaque, Param, Pointee, Preserve, Space, Symbol};
 
 const KERNEL_DIRECTIVES: &str = ".maxntid .reqntid .minnctapersm .maxnctapersm .maxnreg .reqnctapercluster \
@@ -92,7 +93,7 @@ impl Translator<'_> {
             (false, Linkage::Visible | Linkage::Weak, Linkage::Internal) => function.linkage = known.linkage,
             _ => {}
         }
-        let mut function = lower::lower_function(self, id, function, written, tree);
+        let mut function = (self.lower_body)(self, id, function, written, tree);
         if self.no_unroll
             || written.directives.iter().any(|directive| directive.name.text(self.text) == NO_UNROLL)
         {
@@ -157,7 +158,7 @@ impl Translator<'_> {
             ".surfref" => Pointee::Handle(Opaque::Surface),
             space => Pointee::Memory(space_named(space).unwrap_or(Space::Generic)),
         };
-        let pointee_align = super::variables::checked_alignment(qualifiers.pointee_align.unwrap_or(1), span)?;
+        let pointee_align = checked_alignment(qualifiers.pointee_align.unwrap_or(1), span)?;
         Ok(Param {
             size: if shape.ty == Type::Pred { 4 } else { size as u32 },
             align: shape.align,
@@ -279,16 +280,6 @@ fn check_bounds(bounds: &ir::LaunchBounds, span: Span) -> Checked {
         return Ok(());
     };
     Err(Problem::error(span, message))
-}
-
-pub(super) fn space_named(directive: &str) -> Option<Space> {
-    match directive {
-        ".global" | ".tex" => Some(Space::Global),
-        ".shared" => Some(Space::Shared),
-        ".const" => Some(Space::Const),
-        ".local" => Some(Space::Local),
-        _ => None,
-    }
 }
 
 fn same_shape(first: &ir::Signature, second: &ir::Signature) -> bool {

@@ -14,14 +14,18 @@ pub(crate) use variables::Shape;
 
 use crate::diagnostic::{Checked, Problem, Report, Severity, Span};
 use crate::isa::{Dialect, Form};
-use crate::syntax::tree::{Item, NO_UNROLL, Tree};
+use crate::syntax::tree::{Item, NO_UNROLL, Signature, Tree};
 use crate::{Diagnostic, Options, Translation, limits, syntax};
-use ir::{Callee, FunctionId, Linkage, Op, Pos, Symbol};
+use ir::{Callee, Function, FunctionId, Linkage, Op, Pos, Symbol};
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
 use std::rc::Rc;
 
+/// Gives a function its body. It is passed in because it needs the module, which need not know it.
+type LowerBody = fn(&mut Translator, FunctionId, Function, &Signature, &Tree) -> Function;
+
 pub(crate) struct Translator<'src> {
+    lower_body: LowerBody,
     pub options: Options,
     pub module: ir::Module,
     pub report: Report<'src>,
@@ -47,8 +51,9 @@ pub(crate) struct Translator<'src> {
 }
 
 impl<'src> Translator<'src> {
-    pub fn new(options: Options) -> Self {
+    pub fn new(options: Options, lower_body: LowerBody) -> Self {
         Translator {
+            lower_body,
             options,
             module: ir::Module::default(),
             report: Report::default(),

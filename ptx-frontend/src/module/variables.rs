@@ -1,9 +1,8 @@
 //! The types and extents of declarations, and variables in memory.
 
 use super::Translator;
-use super::functions::space_named;
 use crate::diagnostic::{Checked, Problem, Span};
-use crate::isa::Type;
+use crate::isa::{Type, special};
 use crate::limits;
 use crate::syntax::tree::{Declaration, Tree};
 use ir::{FunctionId, Linkage, Opaque, Space, Symbol, Variable};
@@ -156,7 +155,7 @@ impl<'src> Translator<'src> {
         declaration: &Declaration,
         tree: &Tree,
     ) -> Checked {
-        if crate::lower::is_special_register(&name) {
+        if special::is_special_register(&name) {
             return Err(Problem::error(
                 declaration.name,
                 format!("Illegal name '{name}': it is a special register"),
@@ -244,5 +243,15 @@ impl<'src> Translator<'src> {
             init: None,
             addresses: Vec::new(),
         })
+    }
+}
+
+pub(super) fn space_named(directive: &str) -> Option<Space> {
+    match directive {
+        ".global" | ".tex" => Some(Space::Global),
+        ".shared" => Some(Space::Shared),
+        ".const" => Some(Space::Const),
+        ".local" => Some(Space::Local),
+        _ => None,
     }
 }

@@ -47,11 +47,11 @@ const SCALARS: [(&str, Special); 29] = [
     ("%cluster_nctarank", ClusterNctaRank),
 ];
 
-pub(super) fn axes(base: &str) -> Option<[Special; 3]> {
+pub(crate) fn axes(base: &str) -> Option<[Special; 3]> {
     WITH_AXES.iter().find(|(known, _)| *known == base).map(|&(_, special)| [0, 1, 2].map(special))
 }
 
-pub(super) fn named(name: &str) -> Option<Special> {
+pub(crate) fn named(name: &str) -> Option<Special> {
     if let Some((base, axis)) = name.split_once('.') {
         let axis = ["x", "y", "z", "r", "g", "b"].iter().position(|&letter| letter == axis)? % 3;
         return axes(base).map(|all| all[axis]);
@@ -69,14 +69,14 @@ pub(crate) fn is_special_register(name: &str) -> bool {
     name.starts_with('%') && (named(name).is_some() || axes(name).is_some())
 }
 
-pub(super) fn names() -> impl Iterator<Item = String> {
+pub(crate) fn names() -> impl Iterator<Item = String> {
     let with_axes =
         WITH_AXES.iter().flat_map(|(base, _)| ["x", "y", "z"].map(|axis| format!("{base}.{axis}")));
     with_axes.chain(SCALARS.iter().map(|(name, _)| name.to_string()))
 }
 
 /// The oldest target and PTX ISA that have the register.
-pub(super) fn since(special: Special) -> (u32, u32) {
+pub(crate) fn since(special: Special) -> (u32, u32) {
     match special {
         ClusterId(_) | NClusterId(_) | ClusterCtaid(_) | ClusterNctaid(_) => (90, 78),
         ClusterCtaRank | ClusterNctaRank | IsExplicitCluster => (90, 78),
@@ -88,7 +88,7 @@ pub(super) fn since(special: Special) -> (u32, u32) {
 }
 
 /// The numbers of bits that `mov` can take from the register `name`. The oldest ones once had 16.
-pub(super) fn widths(special: Special, name: &str) -> std::ops::RangeInclusive<u32> {
+pub(crate) fn widths(special: Special, name: &str) -> std::ops::RangeInclusive<u32> {
     match special {
         Tid(_) | Ntid(_) | Ctaid(_) | Nctaid(_) => 16..=32,
         GridId => 16..=64,
@@ -99,7 +99,7 @@ pub(super) fn widths(special: Special, name: &str) -> std::ops::RangeInclusive<u
     }
 }
 
-pub(super) fn type_of(special: Special) -> Type {
+pub(crate) fn type_of(special: Special) -> Type {
     match special {
         GridId | Clock64 | GlobalTimer | PerformanceCounter(_) | CurrentGraph => Type::B64,
         IsExplicitCluster => Type::Pred,
