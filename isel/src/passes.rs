@@ -2,8 +2,8 @@
 
 use ir::ssa::{self, Cfg, Liveness};
 use ir::{Block, LaunchBounds};
+use sass::budgets::is_warp_specialised;
 use sass::occupancy::Steps;
-use sass::roles::has_roles;
 use sass::{File, Function, Inst, Op, Reg};
 
 use crate::pressure::{Peaks, peaks};
@@ -101,7 +101,10 @@ pub fn rematerialise(function: &mut Function, notes: &mut Notes, context: &Conte
 pub fn speculate(function: &mut Function, notes: &mut Notes, context: &Context<'_>) {
     let (cfg, known) = notes.pressure.take().unwrap_or_else(|| (Cfg::new(&function.body), None));
     let settings = context.settings;
-    if settings.selection.speculate && settings.opt_level > 1 && cfg.order().len() > 2 && !has_roles(function)
+    if settings.selection.speculate
+        && settings.opt_level > 1
+        && cfg.order().len() > 2
+        && !is_warp_specialised(function)
     {
         let peaks = known.unwrap_or_else(|| {
             let liveness = Liveness::new(&function.body, &cfg, function.virtuals.count());

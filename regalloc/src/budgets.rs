@@ -2,8 +2,8 @@
 
 use ir::Block;
 use ir::ssa::{BlockData, Edge, Terminator};
+use sass::budgets::counts_by_block;
 use sass::occupancy::HIDDEN_REGISTERS;
-use sass::roles::counts_by_block;
 use sass::{Function, Inst, Mod, Op};
 
 use crate::convention::Convention;

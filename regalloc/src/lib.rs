@@ -170,7 +170,8 @@ fn allocate_and_check(
 fn run(function: &mut Function, request: &Request<'_>) -> Result<Allocation, Error> {
     let usable = request.limit.clamp(MIN_REGISTER_LIMIT, MAX_REGISTER_COUNT) - HIDDEN_REGISTERS;
     let mut allocation = Allocation::default();
-    let (has_budgets, has_wgmma) = (sass::roles::has_roles(function), warpgroup::is_used(function));
+    let (has_budgets, has_wgmma) =
+        (sass::budgets::is_warp_specialised(function), warpgroup::is_used(function));
     if has_budgets {
         budgets::split_blocks(function);
     }

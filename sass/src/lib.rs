@@ -4,6 +4,7 @@
 //! before allocation, on virtual registers in SSA form, and after it.
 
 pub mod abi;
+pub mod budgets;
 mod class;
 mod control;
 mod function;
@@ -16,7 +17,6 @@ mod operand;
 mod placement;
 mod reg;
 mod reg_set;
-pub mod roles;
 mod special;
 mod target;
 

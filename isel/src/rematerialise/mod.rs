@@ -10,8 +10,8 @@ mod rewrite;
 
 use ir::settings::Selection;
 use ir::ssa::{Cfg, Dominators, Liveness, Loops, remove_dead_code};
+use sass::budgets::{counts_by_block, is_warp_specialised};
 use sass::occupancy::{Steps, usable_registers};
-use sass::roles::{counts_by_block, has_roles};
 use sass::{File, Function, Op};
 
 use crate::Context;
@@ -29,7 +29,7 @@ pub(crate) fn run(function: &mut Function, cfg: &Cfg, steps: Steps, context: &Co
         [(File::Predicate, File::Predicate.size()), (File::General, usable_registers(steps.first(0)))]
     {
         let mut own: Vec<u32> = all_peaks.iter().map(|peak| peak[file as usize]).collect();
-        let has_budgets = file == File::General && has_roles(function);
+        let has_budgets = file == File::General && is_warp_specialised(function);
         if has_budgets {
             // Each block is taken to be as far above `idle` as it is above its register budget.
             for (peak, count) in own.iter_mut().zip(counts_by_block(function, cfg, steps.register_limit)) {

@@ -21,10 +21,3 @@ impl std::fmt::Display for Target {
         out.write_str(self.name())
     }
 }
-
-impl Target {
-    pub const BLOCK_SIZE_OFFSET: u32 = 0x0;
-    pub const GRID_SIZE_OFFSET: u32 = 0xc;
-    pub const LOCAL_WINDOW_OFFSET: u32 = 0x20;
-    pub const STACK_POINTER_OFFSET: u32 = 0x28;
-}

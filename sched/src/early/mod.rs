@@ -13,8 +13,8 @@ mod warpgroup;
 use ir::Settings;
 use ir::ssa::{Cfg, Dominators, Loops};
 use sass::Function;
+use sass::budgets::{counts_by_block, is_warp_specialised};
 use sass::occupancy::{Steps, usable_registers};
-use sass::roles::{counts_by_block, has_roles};
 
 use crate::graph::permute;
 use base::Scratch;
@@ -36,7 +36,8 @@ pub fn order(function: &mut Function, steps: Steps, settings: &Settings) -> Aim 
     let cfg = Cfg::new(&function.body);
     let loops = Loops::new(&cfg, &Dominators::new(&cfg));
     let (mut builder, mut scratch) = (Builder::new(function, &cfg), Scratch::default());
-    let budgets = has_roles(function).then(|| counts_by_block(function, &cfg, steps.register_limit));
+    let budgets =
+        is_warp_specialised(function).then(|| counts_by_block(function, &cfg, steps.register_limit));
     let (mut least, mut blocks, mut regions) = (0, Vec::new(), Vec::new());
     for &block in cfg.order() {
         let mut region = builder.build(block);

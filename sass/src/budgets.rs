@@ -1,4 +1,4 @@
-//! The parts of a kernel to which `USETMAXREG` gives their own number of general registers.
+//! Warp specialisation: the register budgets that `USETMAXREG` gives the parts of a kernel.
 
 use cranelift_entity::EntityRef;
 use ir::Block;
@@ -12,7 +12,7 @@ fn count_after(inst: &Inst) -> Option<u32> {
     Some(count.clamp(MIN_REGISTER_LIMIT, MAX_REGISTER_COUNT))
 }
 
-pub fn has_roles(function: &Function) -> bool {
+pub fn is_warp_specialised(function: &Function) -> bool {
     let mut insts = function.body.blocks.values().flat_map(|data| &data.insts);
     function.target.has_register_reallocation() && insts.any(|inst| inst.op == Op::USETMAXREG)
 }
