@@ -82,6 +82,9 @@ pub fn make_moves_real(function: &mut Function, _: &mut Notes, _: &Context<'_>) 
 
 /// Moves values to the uniform registers. [`confirm_uniform`] must follow.
 pub fn promote_uniform(function: &mut Function, notes: &mut Notes, context: &Context<'_>) {
+    if !context.settings.selection.uniform {
+        return;
+    }
     let Some(writers) = uniform::divergent_writes::find(function, &notes.facts) else { return };
     notes.promotion = match writers.is_empty() {
         true => Promotion::Safe,

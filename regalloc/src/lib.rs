@@ -122,15 +122,10 @@ pub struct Peak {
 pub enum Error {
     #[error("one instruction needs more {} registers than the limit allows", file.prefix())]
     OutOfRegisters { pos: Pos, file: File },
+    #[error("a uniform register would have to be written where the warp may be divergent")]
+    DivergentWrite(Pos),
     #[error(transparent)]
     Unsupported(#[from] Unsupported),
-}
-
-impl Error {
-    fn divergent_write(pos: Pos) -> Self {
-        Unsupported::new(pos, "a uniform register would have to be written where the warp may be divergent")
-            .into()
-    }
 }
 
 /// Allocates, and has [`check`] confirm the result if anything was spilled. A failure leaves the function as it was.

@@ -203,7 +203,7 @@ impl<'job> Backend<'job> {
             let allocation = Allocation { register_count, clobbers, ..Allocation::default() };
             Compiled { code, allocation, cost: Cost::default() }
         } else {
-            self.runner.compile(job, source, |_| true)?.expect("any cost is accepted")
+            self.runner.compile(job, &source, |_| true)?.expect("any cost is accepted")
         };
         let resources = Resources {
             name: declaration.name.clone(),

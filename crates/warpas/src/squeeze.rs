@@ -17,7 +17,7 @@ pub(crate) fn run(
     runner: &Runner,
     first: &Unit,
     cost: Cost,
-    source: ir::Function,
+    source: &ir::Function,
 ) -> Result<Option<Compiled>, Problem> {
     let Some((register_limit, gain)) = lower_step(first, cost) else { return Ok(None) };
     let mut settings = first.job.settings.clone();

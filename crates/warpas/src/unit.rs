@@ -81,12 +81,38 @@ pub(crate) struct Unit<'job> {
     notes: Option<isel::passes::Notes>,
     pub register_aim: Option<sched::Aim>,
     pub allocation: Option<Allocation>,
+    /// Allocation failed for want of uniform registers.
+    lacks_uniform: bool,
 }
 
 impl<'job> Unit<'job> {
     pub fn new(job: Job<'job>, source: ir::Function) -> Self {
         let machine = sass::Function::new(String::new(), job.target, source.kind);
-        Self { job, source: Some(source), machine, notes: None, register_aim: None, allocation: None }
+        Self {
+            job,
+            source: Some(source),
+            machine,
+            notes: None,
+            register_aim: None,
+            allocation: None,
+            lacks_uniform: false,
+        }
+    }
+
+    /// After a failure, settings that may avoid it. Uniform registers cannot be spilled where the warp is divergent,
+    /// and how many the callees leave is known only to the allocator.
+    pub fn safer_settings(&self) -> Option<Settings> {
+        const LEAST_USEFUL_LIMIT: u32 = 20;
+        let mut settings = self.job.settings.clone();
+        let selection = &mut settings.selection;
+        if !(self.lacks_uniform && selection.uniform) {
+            return None;
+        }
+        selection.uniform_pressure_limit /= 2;
+        selection.uniform_constant_pressure_limit /= 2;
+        selection.remat_uniform_pressure_limit /= 2;
+        selection.uniform = selection.uniform_pressure_limit >= LEAST_USEFUL_LIMIT;
+        Some(settings)
     }
 
     pub fn improve(&mut self, pass: isel::passes::Pass) {
@@ -121,7 +147,10 @@ pub(crate) fn allocate(unit: &mut Unit) -> Result<(), Problem> {
         settings: job.settings,
     };
     let allocate = if job.verifies { regalloc::allocate_checked } else { regalloc::allocate };
-    let allocation = allocate(&mut unit.machine, &request).map_err(|error| match error {
+    let outcome = allocate(&mut unit.machine, &request);
+    unit.lacks_uniform = matches!(outcome, Err(regalloc::Error::DivergentWrite(_)));
+    let allocation = outcome.map_err(|error| match error {
+        regalloc::Error::DivergentWrite(pos) => Problem::error(error.to_string()).at(pos),
         regalloc::Error::Unsupported(unsupported) => unsupported.into(),
         // XLA looks for the first three words.
         regalloc::Error::OutOfRegisters { pos, .. } => Problem::fatal(format!(

@@ -11,6 +11,8 @@ super::row::rows! {
         /// For how many instructions a predicate may be kept, so that a guard can replace a selection.
         guard_distance: usize = 4, 0..=64;
 
+        /// Move values that all lanes share to the uniform registers.
+        uniform: bool = true, false..=true;
         /// Values are promoted for speed only if no more uniform registers than this are then live.
         uniform_pressure_limit: u32 = 40, 0..=40;
         /// How many recent constants uniform instructions share, instead of loading them again.

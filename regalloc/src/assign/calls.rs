@@ -20,7 +20,7 @@ impl Walk<'_> {
         if !endangered[File::UniformPredicate].is_empty()
             || self.site.divergent && !endangered[File::Uniform].is_empty()
         {
-            return Err(Error::divergent_write(inst.pos));
+            return Err(Error::DivergentWrite(inst.pos));
         }
 
         // The return address is set last, so until then its register serves the files that cannot be stored.

@@ -278,7 +278,7 @@ impl Walk<'_> {
     /// The instructions of the copies, if they may be made at this site.
     fn realize(&mut self, copies: &ParallelCopy, spare: &RegSet) -> Result<Vec<Inst>, Error> {
         if self.site.divergent && copies.writes(File::is_uniform) {
-            return Err(Error::divergent_write(self.site.pos));
+            return Err(Error::DivergentWrite(self.site.pos));
         }
         if copies.writes(|file| file == File::Barrier) {
             return Err(Error::OutOfRegisters { pos: self.site.pos, file: File::Barrier });

@@ -266,7 +266,7 @@ impl Rewrite<'_> {
     fn block(&mut self, body: &mut Body<Inst>, block: Block) -> Result<(), Error> {
         let (data, residency) = (&mut body[block], self.residency.of(block));
         if data.divergent && self.file.is_uniform() && !residency.reloads.is_empty() {
-            return Err(Error::divergent_write(data.end_pos));
+            return Err(Error::DivergentWrite(data.end_pos));
         }
         self.name_entry(block, &data.params);
         let first_pos = data.insts.first().map_or(data.end_pos, |inst| inst.pos);
@@ -348,7 +348,7 @@ impl Rewrite<'_> {
             let block = block_on_edge(body, from, edge_index);
             let data = &mut body[block];
             if data.divergent && file.is_uniform() {
-                return Err(Error::divergent_write(data.end_pos));
+                return Err(Error::DivergentWrite(data.end_pos));
             }
             data.insts.extend(reloads.into_iter().map(|inst| inst.at(data.end_pos)));
         }

@@ -134,21 +134,24 @@ impl<'job> Runner<'job> {
     pub fn compile(
         &self,
         job: Job,
-        source: ir::Function,
+        source: &ir::Function,
         accepted: impl FnOnce(Cost) -> bool,
     ) -> Result<Option<Compiled>, Problem> {
         let searches = self.passes.iter().filter_map(|pass| match pass.run {
-            Run::Search { applies, run } if !self.is_in_search && applies(&job, &source) => {
-                Some((pass.name, run, source.clone()))
+            Run::Search { applies, run } if !self.is_in_search && applies(&job, source) => {
+                Some((pass.name, run))
             }
             _ => None,
         });
-        let searches: Vec<_> = searches.collect();
-        let mut unit = Unit::new(job, source);
-        self.on_machine(&mut unit)?;
+        let mut unit = Unit::new(job, source.clone());
+        if let Err(problem) = self.on_machine(&mut unit) {
+            // A search has the first compile to fall back on.
+            let settings = &unit.safer_settings().filter(|_| !self.is_in_search).ok_or(problem)?;
+            return self.compile(Job { settings, ..job }, source, accepted);
+        }
         let allocation = unit.allocation.take().expect("allocation is a required pass");
         let (name, cost) = (job.declaration.name.as_str(), Cost::of(&unit.machine, &allocation));
-        for (pass, search, source) in searches {
+        for (pass, search) in searches {
             let within = Self { is_in_search: true, ..*self };
             let better = self.timed(pass, || search(&within, &unit, cost, source))?;
             self.dump(pass, || match &better {

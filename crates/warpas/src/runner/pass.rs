@@ -34,7 +34,7 @@ pub(crate) enum Run {
     Section(fn(&mut Resolved) -> Result<(), Problem>),
 }
 
-type Search = fn(&Runner, &Unit, Cost, ir::Function) -> Result<Option<Compiled>, Problem>;
+type Search = fn(&Runner, &Unit, Cost, &ir::Function) -> Result<Option<Compiled>, Problem>;
 
 pub(crate) const fn required(name: &'static str, run: Run) -> Pass {
     Pass { name, is_optional: false, run }
