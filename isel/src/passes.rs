@@ -96,7 +96,13 @@ pub fn promote_uniform(function: &mut Function, notes: &mut Notes, context: &Con
 /// Frees registers where they are dear, by computing cheap values again.
 pub fn rematerialise(function: &mut Function, notes: &mut Notes, context: &Context<'_>) {
     let cfg = Cfg::new(&function.body);
-    let peaks = rematerialise::run(function, &cfg, notes.steps(context), context);
+    // A divergent write can hit a uniform value that only another path holds. That is confirmed for promoted ones alone.
+    let first_safe = match &notes.promotion {
+        Promotion::Safe => 0,
+        Promotion::Tentative { original, .. } => original.virtuals.count(),
+        Promotion::NotTried | Promotion::Undone => usize::MAX,
+    };
+    let peaks = rematerialise::run(function, &cfg, notes.steps(context), first_safe, context);
     notes.pressure = Some((cfg, peaks));
 }
 

@@ -22,7 +22,13 @@ pub(super) struct Candidates {
 }
 
 impl Candidates {
-    pub fn find(function: &Function, loops: &Loops, file: File, settings: &Selection) -> Self {
+    pub fn find(
+        function: &Function,
+        loops: &Loops,
+        file: File,
+        first_safe: usize,
+        settings: &Selection,
+    ) -> Self {
         let count = function.virtuals.count();
         let mut candidates = Self { file, all: Vec::new(), numbers: vec![0; count] };
         let mut uniforms = Uniforms {
@@ -36,7 +42,8 @@ impl Candidates {
                 if inst.defs().first().is_some_and(|def| def.file() == File::Uniform)
                     && loops.depth(home) == 0
                 {
-                    defs.for_each(|index| uniforms.states[index] = Uniform::Steady);
+                    defs.filter(|&index| index >= first_safe)
+                        .for_each(|index| uniforms.states[index] = Uniform::Steady);
                     continue;
                 }
                 // A predicate is too scarce to keep for this, so it is made again with its reader. A flag keeps

@@ -20,7 +20,14 @@ use candidates::Candidates;
 use plan::{Checkpoint, Plan};
 
 /// Returns the pressure, if that is still known.
-pub(crate) fn run(function: &mut Function, cfg: &Cfg, steps: Steps, context: &Context<'_>) -> Option<Peaks> {
+/// Uniform values that are numbered below `first_safe` live no longer than before.
+pub(crate) fn run(
+    function: &mut Function,
+    cfg: &Cfg,
+    steps: Steps,
+    first_safe: usize,
+    context: &Context<'_>,
+) -> Option<Peaks> {
     let (settings, mut loops) = (&context.settings.selection, None);
     let mut liveness = Liveness::new(&function.body, cfg, function.virtuals.count());
     let mut all_peaks = peaks(function, cfg, &liveness, context);
@@ -41,7 +48,7 @@ pub(crate) fn run(function: &mut Function, cfg: &Cfg, steps: Steps, context: &Co
             continue;
         }
         let loops = loops.get_or_insert_with(|| Loops::new(cfg, &Dominators::new(cfg)));
-        let candidates = Candidates::find(function, loops, file, settings);
+        let candidates = Candidates::find(function, loops, file, first_safe, settings);
         let mut plan = Plan::new(function, &candidates, loops, &liveness, own, idle, settings);
         let (checkpoint, goal) = if file == File::General && !has_budgets {
             descend(&mut plan, steps, peak, work(function, loops, settings))
