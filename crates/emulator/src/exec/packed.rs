@@ -23,7 +23,8 @@ impl Context<'_, '_> {
         } else if self.flagged(source, Flags::H1_H1) {
             values.map(|pair| (pair >> 16) * 0x1_0001)
         } else if self.flagged(source, Flags::H0_NH1) {
-            values.map(|pair| pair ^ 1 << 31)
+            // The name gives the high half first, as in `H1_H0`.
+            values.map(|pair| pair.rotate_left(16) ^ 1 << 15)
         } else if self.flagged(source, Flags::F32) {
             values.map(|bits| self.half_format().encode(widen(bits), Rounding::Zero) * 0x1_0001)
         } else {

@@ -191,3 +191,9 @@ fn a_kernel_of_255_registers_already_owns_256() {
     let settings = Settings { instruction_limit: 1000, ..Settings::default() };
     assert_eq!(launch_on(Target::Sm90a, listing, (256, 255), &settings).map(drop), Ok(()));
 }
+
+#[test]
+fn h0_nh1_exchanges_the_halves_and_negates_the_new_low_one() {
+    let body = "MOV R5, 0x3c003c00\nMOV R6, 0x42004000\nHFMA2 R4, R5, R6.H0_NH1, RZ";
+    assert_eq!(run_with(body, &Settings::default()), Ok(vec![0x4000_c200; 64]));
+}
