@@ -11,6 +11,15 @@ pub struct RegMask([u64; 4]);
 impl RegMask {
     pub const EMPTY: Self = Self([0; 4]);
 
+    /// The general registers among `regs`, without RZ.
+    #[inline]
+    pub fn general(regs: impl IntoIterator<Item = Reg>) -> Self {
+        let mut mask = Self::EMPTY;
+        let general = regs.into_iter().filter(|reg| reg.file() == File::General && !reg.is_constant());
+        general.for_each(|reg| mask.insert(reg.number()));
+        mask
+    }
+
     /// The `count` numbers from `first`.
     #[inline]
     pub fn run(first: u32, count: u32) -> Self {

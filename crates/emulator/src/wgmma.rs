@@ -1,6 +1,6 @@
 //! What a warp keeps of its `wgmma` instructions while they are in flight.
 
-use sass::{File, Reg, RegMask};
+use sass::RegMask;
 
 use crate::fault::{Exec, stop};
 use crate::float::Term;
@@ -21,16 +21,9 @@ pub struct SinceArrival {
     written: RegMask,
 }
 
-fn general(regs: &[Reg]) -> RegMask {
-    let mut mask = RegMask::EMPTY;
-    let general = regs.iter().filter(|reg| reg.file() == File::General && !reg.is_constant());
-    general.for_each(|reg| mask.insert(reg.number()));
-    mask
-}
-
 impl SinceArrival {
     pub fn note(&mut self, inst: &sass::Inst) -> Exec {
-        let (read, written) = (general(inst.uses()), general(inst.defs()));
+        let [read, written] = [inst.uses(), inst.defs()].map(|regs| RegMask::general(regs.iter().copied()));
         if inst.op == sass::Op::WARPGROUP_ARRIVE {
             *self = Self::default();
         } else if sass::latency::Class::of(inst, sass::Target::Sm90a) != sass::latency::Class::GroupMma {

@@ -63,18 +63,10 @@ impl Group {
         }
         let (written, read) = accesses(inst);
         // MMAs pass their accumulators on by themselves.
-        let used = if is_wgmma(inst) { general_mask(late_operands(inst)) } else { written | read };
+        let used = if is_wgmma(inst) { RegMask::general(late_operands(inst)) } else { written | read };
         let register = (used & self.accumulators | written & self.operands).first()?;
         Some(Cause { pos: inst.pos, register })
     }
-}
-
-fn general_mask(regs: impl IntoIterator<Item = Reg>) -> RegMask {
-    let mut mask = RegMask::EMPTY;
-    regs.into_iter()
-        .filter(|reg| reg.file() == File::General && !reg.is_constant())
-        .for_each(|reg| mask.insert(reg.number()));
-    mask
 }
 
 impl State {
@@ -114,7 +106,7 @@ impl State {
                     self.fence();
                 }
                 self.groups[0]
-                    .absorb(Group { accumulators: written, operands: general_mask(late_operands(inst)) });
+                    .absorb(Group { accumulators: written, operands: RegMask::general(late_operands(inst)) });
                 if inst.has(Mod::GSB0) {
                     self.groups.rotate_right(1);
                     let oldest = std::mem::take(&mut self.groups[0]);
@@ -141,9 +133,9 @@ impl State {
 fn accesses(inst: &Inst) -> (RegMask, RegMask) {
     let written = match inst.op {
         Op::CALL | Op::RET => RegMask::run(0, File::General.size()),
-        _ => general_mask(inst.defs().iter().copied()),
+        _ => RegMask::general(inst.defs().iter().copied()),
     };
-    (written, general_mask(inst.uses().iter().copied()))
+    (written, RegMask::general(inst.uses().iter().copied()))
 }
 
 /// Returns the waits that had to be added.

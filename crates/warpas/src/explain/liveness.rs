@@ -1,14 +1,10 @@
 //! How many general registers are in use after each instruction of finished code.
 
-use sass::{Code, File, Inst, Kind, Op, Reg, RegMask};
+use sass::{Code, Inst, Kind, Op, Reg, RegMask};
 use sass_encoders::INSTRUCTION_BYTES;
 
 fn general(regs: &[Reg]) -> RegMask {
-    let mut mask = RegMask::EMPTY;
-    let counted =
-        regs.iter().filter(|&&reg| reg.file() == File::General && !reg.is_constant() && reg != Reg::SP);
-    counted.for_each(|reg| mask.insert(reg.number()));
-    mask
+    RegMask::general(regs.iter().copied().filter(|&reg| reg != Reg::SP))
 }
 
 fn successors(code: &Code, place: usize) -> Vec<usize> {
