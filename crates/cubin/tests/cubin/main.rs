@@ -1,5 +1,7 @@
 //! Writing and reading are inverses, and the reader survives any damage.
 
+mod fatbins;
+
 use warpas_cubin::*;
 
 fn relocation(offset: u64, kind: RelocationKind, symbol: Symbol, addend: i64) -> Relocation {
