@@ -33,6 +33,12 @@ impl Assemblers {
     pub fn theirs(&self) -> Assembler {
         Assembler(self.ptxas.clone())
     }
+
+    /// Further versions of ptxas, which `WARPAS_OLDER_PTXAS` lists in the manner of `PATH`.
+    pub fn older(&self) -> Vec<Assembler> {
+        let paths = std::env::var_os("WARPAS_OLDER_PTXAS").unwrap_or_default();
+        std::env::split_paths(&paths).filter(|path| !path.as_os_str().is_empty()).map(Assembler).collect()
+    }
 }
 
 impl Assembler {

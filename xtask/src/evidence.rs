@@ -14,8 +14,6 @@ use sass::Target;
 use crate::assembler::{Assembler, Assemblers};
 use crate::cases::{Case, Selection, parse_target, ptx_of};
 
-const OLDER_PTXAS: &str = "WARPAS_OLDER_PTXAS";
-
 /// nvdisasm 13 says these of every cubin in the layout of ptxas 12.9, that assembler's own included.
 const OLD_LAYOUT_NOTICES: [&str; 2] =
     ["not supported yet, switching to Old format", "Dataflow analysis disabled due to previous warnings"];
@@ -40,9 +38,7 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments) -> Result<()> {
     let (cases, scratch, mut failures) = (arguments.selection.cases()?, tempfile::tempdir()?, 0);
     let folder = arguments.keep.as_deref().unwrap_or(scratch.path());
-    let older = std::env::var_os(OLDER_PTXAS).unwrap_or_default();
-    let older = std::env::split_paths(&older).filter(|path| !path.as_os_str().is_empty());
-    let older: Vec<_> = older.map(Assembler).collect();
+    let older = arguments.assemblers.older();
     older.iter().for_each(|ptxas| println!("also reading the cubins of {}", ptxas.path().display()));
     for &target in &arguments.target {
         let verdicts: Vec<_> =

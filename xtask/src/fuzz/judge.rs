@@ -1,6 +1,7 @@
 //! Decides whether warpas got a program right, and if results differ, whose fault that is.
 
 use std::fmt;
+use std::iter::once;
 
 use anyhow::{Result, ensure};
 use cubin::Cubin;
@@ -12,6 +13,8 @@ use crate::assembler::Assembler;
 use crate::gpu::{Gpu, Module};
 
 const INSTRUCTION_LIMIT: u64 = 2_000_000;
+/// Without the program's register limit, under which ptxas may give up.
+const UNOPTIMISED: [&str; 3] = ["-O0", "-maxrregcount=255", "--override-directive-values"];
 
 type Buffers = Vec<Vec<u8>>;
 
@@ -28,7 +31,7 @@ pub enum Kind {
     EmulatorWrong,
     /// There are no reference results, so the generator or the emulator is at fault.
     NoReference,
-    /// The optimised reference differs, crashes or stops the emulator, and at `-O0` it agrees with warpas.
+    /// The optimised reference differs, crashes or stops the emulator, and a ptxas at `-O0` agrees with warpas.
     ReferenceWrong,
 }
 
@@ -62,6 +65,8 @@ fn blame<T>(kind: Kind, result: Result<T, impl fmt::Display>) -> Result<T, Findi
 pub struct Judge<'gpu> {
     pub ours: Assembler,
     pub theirs: Assembler,
+    /// Asked where `theirs` differs even at `-O0`, since each version has faults of its own.
+    pub older: Vec<Assembler>,
     pub reference_is_ours: bool,
     pub target: Target,
     pub gpu: Option<&'gpu Gpu>,
@@ -125,7 +130,8 @@ impl Judge<'_> {
 
     /// The results of a program at `-O0`.
     fn unoptimised(&self, assembler: &Assembler, program: &Program) -> Option<Buffers> {
-        let code = self.build(assembler, std::slice::from_ref(program), &["-O0".into()]).ok()?.ok()?;
+        let options = UNOPTIMISED.map(String::from);
+        let code = self.build(assembler, std::slice::from_ref(program), &options).ok()?.ok()?;
         // In a cycle with two entries, ptxas may set a barrier that other lanes still need. Preemption allows that.
         code.run(program).ok().or_else(|| code.emulate(program, true).ok())
     }
@@ -173,7 +179,8 @@ impl Judge<'_> {
         let want = blame(Kind::NoReference, theirs.as_ref())
             .and_then(|theirs| blame(Kind::NoReference, theirs.run(program)));
         want.and_then(|want| blame(Kind::Wrong, launch.compare(&got, &want))).map_err(|finding| {
-            let vindicated = !self.reference_is_ours && self.unoptimised(&self.theirs, program) == Some(got);
+            let agrees = |ptxas| self.unoptimised(ptxas, program).is_some_and(|plain| plain == got);
+            let vindicated = !self.reference_is_ours && once(&self.theirs).chain(&self.older).any(agrees);
             Finding { kind: if vindicated { Kind::ReferenceWrong } else { finding.kind }, ..finding }
         })
     }

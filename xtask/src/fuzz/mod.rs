@@ -87,7 +87,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     for target in targets {
         let (ours, assemblers) = (arguments.assemblers.ours(), &arguments.assemblers);
         let theirs = if arguments.no_ptxas { assemblers.ours() } else { assemblers.theirs() };
-        let judge = Judge { ours, theirs, reference_is_ours: arguments.no_ptxas, target, gpu: gpu.as_ref() };
+        let (older, reference_is_ours) = (assemblers.older(), arguments.no_ptxas);
+        let judge = Judge { ours, theirs, older, reference_is_ours, target, gpu: gpu.as_ref() };
         failures += arguments.run_target(&judge)?;
     }
     ensure!(failures == 0, "{failures} programs failed");
@@ -137,7 +138,7 @@ impl Arguments {
         let (tried, failed) =
             (tried.into_inner(), findings.iter().filter(|(_, finding)| !blames_ptxas(finding)).count());
         println!(
-            "{target}: {tried} programs from seed {}, {failed} failed, {} settled by ptxas's -O0",
+            "{target}: {tried} programs from seed {}, {failed} failed, {} settled by a ptxas at -O0",
             self.seed,
             total - failed
         );
