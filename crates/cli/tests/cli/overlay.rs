@@ -73,6 +73,27 @@ fn triton_is_told_a_release_whose_strides_it_gets_right() {
 }
 
 #[test]
+fn a_toolkit_replaced_by_another_release_stops_the_overlay() {
+    for options in ["", "--pass-through=false"] {
+        let folder = with_toolkit();
+        folder.run(TOOLS, &format!("overlay new --toolkit cuda {options}")).exits(0);
+        let ptxas = folder.path("new/bin/ptxas");
+        for (release, time) in [("12.9", "200101010000"), ("12.4", "200101010000"), ("12.4", "203701010000")]
+        {
+            add_toolkit(&folder, "cuda", release);
+            shell(&folder, &format!("touch -t {time} cuda/bin/ptxas")).exits(0);
+            let outcome = folder.run(&ptxas, "-arch=sm_90 k.ptx");
+            match release {
+                "12.9" => outcome.said_nothing(),
+                _ => outcome.exits(255).says("run warpas-tools overlay again"),
+            };
+        }
+        folder.run(TOOLS, &format!("overlay new --toolkit cuda {options}")).exits(0);
+        folder.run(&ptxas, "--version").prints("release 12.4,");
+    }
+}
+
+#[test]
 fn only_unknown_architectures_pass_through() {
     let folder = with_toolkit();
     folder.run(TOOLS, "overlay new --toolkit cuda").exits(0);

@@ -97,7 +97,11 @@ impl Folder {
     }
 
     pub fn write(&self, name: &str, contents: &[u8]) -> Result<()> {
-        replace(&self.in_bin(name), contents, if name == name::PROFILE { 0o666 } else { 0o777 })
+        replace(
+            &self.in_bin(name),
+            contents,
+            if [name::PROFILE, name::STAMP].contains(&name) { 0o666 } else { 0o777 },
+        )
     }
 
     pub fn write_or_remove(&self, name: &str, contents: Option<String>) -> Result<()> {

@@ -46,7 +46,9 @@ mod name {
     pub const PROFILE: &str = "nvcc.profile";
     /// A link. nvcc finds its profile by the path that it is run under.
     pub const THEIR_NVCC: &str = "nvcc.toolkit";
-    pub const ALL: [&str; 6] = [PTXAS, WARPAS, PTXAS_FOR_TRITON, NVCC, PROFILE, THEIR_NVCC];
+    /// An empty file with the modification time of the toolkit's ptxas.
+    pub const STAMP: &str = "ptxas.stamp";
+    pub const ALL: [&str; 7] = [PTXAS, WARPAS, PTXAS_FOR_TRITON, NVCC, PROFILE, THEIR_NVCC, STAMP];
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -60,7 +62,8 @@ fn make(args: &Args) -> Result<String> {
     let warpas = env::current_exe()?.with_file_name("warpas");
     ensure!(warpas.is_file(), "{} is missing; it is installed together with warpas-tools", warpas.display());
     let toolkit = Toolkit::find(args.toolkit.as_deref(), !args.without_nvcc)?;
-    let release = toolkit.release()?;
+    let identity = toolkit.identify()?;
+    let release = identity.release;
     let missing = "the toolkit has no ptxas to pass other architectures to; give --pass-through=false";
     let theirs = args.pass_through.then(|| toolkit.ptxas.as_deref().context(missing)).transpose()?;
     let version = output_of(Command::new(&warpas).arg("--version"))?;
@@ -68,7 +71,11 @@ fn make(args: &Args) -> Result<String> {
 
     let folder = Folder::link(&args.directory, &toolkit)?;
     folder.write(name::WARPAS, &fs::read(&warpas)?)?;
-    let ptxas = |release| scripts::ptxas(build, &folder.in_bin(name::WARPAS), release, theirs);
+    folder.write(name::STAMP, &[])?;
+    let stamp = folder.in_bin(name::STAMP);
+    fs::File::open(&stamp)?.set_modified(identity.program.metadata()?.modified()?)?;
+    let guard = scripts::guard(&identity, &stamp)?;
+    let ptxas = |release| scripts::ptxas(build, &guard, &folder.in_bin(name::WARPAS), release, theirs);
     folder.write(name::PTXAS, ptxas(release)?.as_bytes())?;
     let for_triton = release_for_triton(release);
     folder.write_or_remove(name::PTXAS_FOR_TRITON, for_triton.map(ptxas).transpose()?)?;

@@ -8,6 +8,7 @@ use warpas_cli::LOG_VARIABLE;
 
 use super::name;
 use super::nvcc::Nvcc;
+use super::toolkit::Identity;
 
 /// Compiler caches tell compilers apart by the contents of their files. Were nvcc a plain link, sccache
 /// would answer with objects that NVIDIA's ptxas made; so each script names the build of warpas.
@@ -15,16 +16,37 @@ fn script(build: &str, release: CudaRelease, commands: &str) -> String {
     format!("#!/bin/sh\n# For {build}, over CUDA {release}\n{commands}")
 }
 
+/// Stops once the toolkit has been replaced by another release, whose PTX may mean something else. The stamp
+/// spares an unchanged toolkit the question.
+pub fn guard(identity: &Identity, stamp: &Path) -> Result<String> {
+    let [program, stamp, line] = [unicode(identity.program)?, unicode(stamp)?, &identity.line].map(quoted);
+    Ok(format!(
+        r#"if [ {program} -nt {stamp} ] || [ {program} -ot {stamp} ]; then
+    case $({program} --version 2>&1) in *{line}*) ;; *)
+        echo 'ptxas fatal   : The toolkit under this overlay has changed; run warpas-tools overlay again' >&2
+        exit 255
+    esac
+fi
+"#
+    ))
+}
+
 /// Picks the assembler by the architecture alone, never because warpas refused the PTX. It is no link, since
 /// clang follows a link to ptxas in order to find the toolkit around it.
-pub fn ptxas(build: &str, ours: &Path, release: CudaRelease, theirs: Option<&Path>) -> Result<String> {
+pub fn ptxas(
+    build: &str,
+    guard: &str,
+    ours: &Path,
+    release: CudaRelease,
+    theirs: Option<&Path>,
+) -> Result<String> {
     let ours = format!("exec {} --cuda-release={release} \"$@\"", quoted(unicode(ours)?));
-    let Some(theirs) = theirs else { return Ok(script(build, release, &(ours + "\n"))) };
+    let Some(theirs) = theirs else { return Ok(script(build, release, &format!("{guard}{ours}\n"))) };
     let theirs = quoted(unicode(theirs)?);
     let supported: Vec<_> = Target::ALL.iter().map(|target| target.name().replace("sm", "*")).collect();
     let supported = supported.join(" | ");
     let commands = format!(
-        r#"arch= previous=
+        r#"{guard}arch= previous=
 for word; do
     case $previous in -arch | --gpu-name) arch=$word ;; esac
     case $word in -arch=* | --gpu-name=*) arch=${{word#*=}} ;; esac

@@ -25,6 +25,14 @@ pub struct Toolkit {
     pub ptxas: Option<PathBuf>,
 }
 
+/// What one of the toolkit's programs says of its release.
+pub struct Identity<'a> {
+    pub program: &'a Path,
+    /// The line of `--version` that names it.
+    pub line: String,
+    pub release: CudaRelease,
+}
+
 impl Toolkit {
     pub fn find(given: Option<&Path>, wants_nvcc: bool) -> Result<Self> {
         let nvcc = match given {
@@ -89,12 +97,15 @@ impl Toolkit {
         read().map(Some).with_context(|| format!("cannot read {}", marker.display()))
     }
 
-    pub fn release(&self) -> Result<CudaRelease> {
+    pub fn identify(&self) -> Result<Identity<'_>> {
         let program = self.ptxas.as_ref().or(self.nvcc.as_ref().map(|nvcc| &nvcc.program));
         let program = program
             .with_context(|| format!("{} is not a CUDA toolkit: it has no ptxas", self.root.display()))?;
-        CudaRelease::from_version_text(&output_of(Command::new(program).arg("--version"))?)
-            .with_context(|| format!("warpas cannot stand in for {}", program.display()))
+        let text = output_of(Command::new(program).arg("--version"))?;
+        let release = CudaRelease::from_version_text(&text)
+            .with_context(|| format!("warpas cannot stand in for {}", program.display()))?;
+        let line = text.lines().find(|line| line.contains(" release ")).unwrap_or(text.trim());
+        Ok(Identity { program, line: line.into(), release })
     }
 }
 
