@@ -1,6 +1,6 @@
 //! sm_89: 8-bit floats. sm_90 keeps the conversions, but not the MMA.
 
-use sass::{Op, Target};
+use sass::Op;
 
 use super::ampere::{PACKED_B, PACKED_TYPE, RELU, SATFINITE};
 use crate::field::{Field, bit, bits};
@@ -9,22 +9,21 @@ use crate::forms::convert::MERGED_WORD;
 use crate::forms::tensor::*;
 use crate::modifiers::ModField;
 use crate::slot::*;
-use crate::targets::Targets;
+use crate::targets::{ADA, SINCE_ADA};
 
-const F2FP: Form = form(Op::F2FP, 0x03e).on(Targets::since(Target::Sm89));
+const F2FP: Form = form(Op::F2FP, 0x03e).on(SINCE_ADA);
 const UNUSED_A: Field = bits(24, 31);
 const EIGHT_BIT: ModField = one_of!(PACKED_TYPE; 4 E5M2, 5 E4M3);
 
-const QMMA: Form =
-    form(Op::QMMA, 0x27a).on(Targets::only(Target::Sm89)).fixed(B_IS_COLUMN_MAJOR, 1).slots(&[
-        SUM,
-        ROWS.flags(FlagFields::neg(72)),
-        COLUMNS.flags(FlagFields::neg(63)),
-        MATRIX_C,
-        ENABLED,
-        METADATA.reuse(125),
-        SELECTOR,
-    ]);
+const QMMA: Form = form(Op::QMMA, 0x27a).on(ADA).fixed(B_IS_COLUMN_MAJOR, 1).slots(&[
+    SUM,
+    ROWS.flags(FlagFields::neg(72)),
+    COLUMNS.flags(FlagFields::neg(63)),
+    MATRIX_C,
+    ENABLED,
+    METADATA.reuse(125),
+    SELECTOR,
+]);
 const SUM_TYPE: ModField = one_of!(bit(77); 0 F16, 1 F32);
 const A_TYPE: ModField = one_of!(bit(78); 0 E4M3, 1 E5M2);
 const B_TYPE: ModField = one_of!(bit(79); 0 E4M3, 1 E5M2);

@@ -1,6 +1,6 @@
 //! sm_90: memory barriers, bulk and tensor copies, and the warpgroup MMAs of sm_90a.
 
-use sass::{Mod, Op, Target};
+use sass::{Mod, Op};
 
 use super::ampere::BARRIER_ADDRESS;
 use crate::field::{Field, bit, bits};
@@ -9,7 +9,7 @@ use crate::forms::memory::{REDUCTION, WINDOW, WINDOW_LOAD, stored};
 use crate::forms::tensor::{ENABLED, MATRIX_COUNT, METADATA, SELECTOR};
 use crate::modifiers::{Choice, ModField};
 use crate::slot::*;
-use crate::targets::{HOPPER, Targets};
+use crate::targets::{HOPPER, WARPGROUP};
 use crate::width::Width;
 
 const fn hopper(op: Op, opcode: u64) -> Form {
@@ -87,8 +87,6 @@ pub const COPIES: &[Form] = [
     copy!(Op::UBLKPF, 0x13bc, &[always!(L2)], [in_brackets(0, 24, PAIR), uniform(1, 64)], 2),
 ]
 .as_flattened();
-
-const WARPGROUP: Targets = Targets::only(Target::Sm90a);
 
 /// The shapes of one depth, for every multiple of 8 columns, numbered from `first`.
 const fn all_shapes(depth: Mod, first: u8) -> [Choice; 32] {
