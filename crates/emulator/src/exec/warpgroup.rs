@@ -37,6 +37,8 @@ fn described(
     let width = [16, 128, 64, 32][(descriptor >> 62) as usize];
     let (negated, transposed) =
         (cx.has([Mod::NegA, Mod::NegB][factor]), cx.has([Mod::TransposeA, Mod::TransposeB][factor]));
+    // At -O0 ptxas commits an empty group with this one MMA, of the reserved first KiB, and drops the result.
+    let only_commits = cx.has(Mod::F16) && cx.step.dsts[0].words() == 2 && cx.predicate(3, true) == 0;
     let mut terms = Vec::new();
     for (line, inner) in lines.flat_map(|line| (0..line_bits / bits).map(move |inner| (line, inner))) {
         let byte = inner * bits / 8;
@@ -48,9 +50,8 @@ fn described(
             }
         };
         let address = cx.warp.rank as u64 * WINDOW_BYTES + swizzled(start + offset, width) as u64;
-        // At -O0 ptxas commits an empty group with an MMA of the reserved first KiB, and drops the result.
         let bytes = match start {
-            0 => &mut [0xff; 4][..bits.div_ceil(8)],
+            0 if only_commits => &mut [0xff; 4][..bits.div_ceil(8)],
             _ => cx.bytes(Space::Shared, address, bits.div_ceil(8), 0, false)?,
         };
         let packed = bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte));
