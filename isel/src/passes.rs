@@ -37,8 +37,9 @@ impl Notes {
         Self { facts, bounds, promotion: Promotion::NotTried, pressure: None }
     }
 
-    fn steps(&self, context: &Context<'_>) -> Steps {
-        Steps::new(context.target, context.register_limit, &self.bounds)
+    fn steps(&self, function: &Function, context: &Context<'_>) -> Steps {
+        let Context { register_limit, placement, settings, .. } = *context;
+        Steps::of(function, register_limit, &self.bounds, placement, &settings.scheduling)
     }
 }
 
@@ -102,7 +103,8 @@ pub fn rematerialise(function: &mut Function, notes: &mut Notes, context: &Conte
         Promotion::Tentative { original, .. } => original.virtuals.count(),
         Promotion::NotTried | Promotion::Undone => usize::MAX,
     };
-    let peaks = rematerialise::run(function, &cfg, notes.steps(context), first_safe, context);
+    let steps = notes.steps(function, context);
+    let peaks = rematerialise::run(function, &cfg, steps, first_safe, context);
     notes.pressure = Some((cfg, peaks));
 }
 
@@ -119,7 +121,8 @@ pub fn speculate(function: &mut Function, notes: &mut Notes, context: &Context<'
             let liveness = Liveness::new(&function.body, &cfg, function.virtuals.count());
             peaks(function, &cfg, &liveness, context)
         });
-        speculate::run(function, &cfg, &peaks, notes.steps(context), context);
+        let steps = notes.steps(function, context);
+        speculate::run(function, &cfg, &peaks, steps, context);
     }
 }
 

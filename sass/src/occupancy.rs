@@ -3,8 +3,9 @@
 //! A *count* is what a cubin declares: the highest register used plus 3, because the hardware takes two.
 
 use ir::LaunchBounds;
+use ir::settings::Scheduling;
 
-use crate::Target;
+use crate::{Family, Function, Inst, Op, Placement, Target};
 
 /// The registers in a count that code cannot use.
 pub const HIDDEN_REGISTERS: u32 = 2;
@@ -51,6 +52,12 @@ pub fn resident_blocks(target: Target, count: u32, threads: u32) -> u32 {
     (resident_warps(target, count) / threads.div_ceil(WARP_SIZE).max(1)).min(target.max_blocks_per_sm())
 }
 
+/// The blocks of this much shared memory that one SM has room for.
+pub fn blocks_by_shared_memory(target: Target, bytes: u32) -> u32 {
+    let taken = (bytes + target.shared_bytes_added_per_block()).next_multiple_of(target.shared_granule());
+    (target.shared_kib_per_sm() << 10).checked_div(taken).unwrap_or(u32::MAX)
+}
+
 /// The most threads that a block of the kernel has, if it says.
 pub fn block_threads(bounds: &LaunchBounds) -> Option<u32> {
     let extents = bounds.required_threads.or(bounds.max_threads)?;
@@ -89,11 +96,44 @@ pub struct Steps {
     pub register_limit: u32,
     /// The threads of a block, if the kernel states them.
     pub block_threads: Option<u32>,
+    /// The blocks that static shared memory leaves room for.
+    pub most_blocks: u32,
+    /// What further resident warps are worth: 1, or less where a launch is unlikely to use them.
+    pub worth: f32,
+}
+
+/// Whether it belongs to a pipeline of tiles, whose buffers usually limit the resident blocks.
+fn works_on_tiles(inst: &Inst) -> bool {
+    inst.op == Op::LDGSTS || inst.op.is(Family::BULK_COPY | Family::WARP_MMA | Family::WARPGROUP_MMA)
 }
 
 impl Steps {
-    pub fn new(target: Target, register_limit: u32, bounds: &LaunchBounds) -> Self {
-        Self { target, register_limit, block_threads: block_threads(bounds) }
+    /// For a function of whose launches nothing is known.
+    pub fn new(target: Target, register_limit: u32) -> Self {
+        Self { target, register_limit, block_threads: None, most_blocks: u32::MAX, worth: 1.0 }
+    }
+
+    pub fn of(
+        function: &Function,
+        register_limit: u32,
+        bounds: &LaunchBounds,
+        placement: &Placement,
+        settings: &Scheduling,
+    ) -> Self {
+        let mut steps =
+            Self { block_threads: block_threads(bounds), ..Self::new(function.target, register_limit) };
+        if settings.heeds_static_shared {
+            steps.most_blocks = blocks_by_shared_memory(function.target, placement.static_shared_bytes);
+        }
+        // As for ptxas, whoever sets a limit has said how many warps are enough.
+        if bounds.max_registers.is_some() || bounds.min_blocks_per_sm.is_some() {
+            steps.worth = settings.occupancy_worth_under_limit;
+        }
+        let mut insts = function.body.blocks.values().flat_map(|data| &data.insts);
+        if placement.has_dynamic_shared && insts.any(works_on_tiles) {
+            steps.worth = steps.worth.min(settings.occupancy_worth_with_tiles);
+        }
+        steps
     }
 
     /// The lowest step with room for `live` values.
@@ -114,15 +154,16 @@ impl Steps {
     pub fn resident_warps(self, count: u32) -> u32 {
         match self.block_threads {
             Some(threads) => {
-                resident_blocks(self.target, count, threads).max(1) * threads.div_ceil(WARP_SIZE).max(1)
+                let blocks = resident_blocks(self.target, count, threads).min(self.most_blocks);
+                blocks.max(1) * threads.div_ceil(WARP_SIZE).max(1)
             }
             None => resident_warps(self.target, count),
         }
     }
 
-    /// Roughly the share of the time that a kernel with this count waits for results.
+    /// Roughly the share of the time that a kernel with this count waits for results, and more warps would save.
     pub fn exposed_latency(self, count: u32) -> f32 {
-        LATENCY_OF_ONE_WARP / self.resident_warps(count) as f32
+        self.worth * LATENCY_OF_ONE_WARP / self.resident_warps(count) as f32
     }
 
     /// The step below `count`, if it has many more warps and so many `live` values might be brought into it.

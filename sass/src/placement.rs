@@ -20,4 +20,8 @@ pub struct Placement {
     pub param_base: u32,
     /// If set, a function pointer is the offset in this bank of the function's 64-bit place in the section.
     pub function_table: Option<u8>,
+    /// A kernel's static shared memory; 0 in an object, where the linker lays it out.
+    pub static_shared_bytes: u32,
+    /// The function names shared memory whose size the launch gives.
+    pub has_dynamic_shared: bool,
 }

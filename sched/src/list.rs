@@ -4,6 +4,9 @@
 //! deadline is its time in that order, or earlier if a successor's latency or a crowded pipe asks for it.
 //! In each cycle the available instruction with the earliest deadline issues. Deadlines keep independent
 //! chains close to their base order, where plain critical paths would start them all at once.
+//!
+//! Predicates are so few that the carry of an address, or the guard of a load, often cannot move up alone.
+//! It then moves together with its reader.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -36,6 +39,10 @@ pub trait Limit {
     /// If the move is not allowed, the frontier from which it is worth asking again.
     fn refuses(&mut self, step: Move) -> Option<u32>;
     fn commit(&mut self, step: Move);
+    /// The place of the one instruction that reads all the predicates which `node` defines.
+    fn sole_reader(&self, node: NodeId) -> Option<u32>;
+    /// Whether an instruction and that reader may move together, so that the predicates cross nothing.
+    fn allows_pair(&mut self, first: Move, reader: Move) -> bool;
     /// A deadline is near from this many cycles before it.
     fn notice(&self) -> i64;
 }
@@ -48,6 +55,14 @@ impl Limit for Unlimited {
     }
 
     fn commit(&mut self, _: Move) {}
+
+    fn sole_reader(&self, _: NodeId) -> Option<u32> {
+        None
+    }
+
+    fn allows_pair(&mut self, _: Move, _: Move) -> bool {
+        true
+    }
 
     fn notice(&self) -> i64 {
         0
@@ -62,8 +77,24 @@ struct Progress {
     due_from: u32,
     ready_at: u32,
     unscheduled_inputs: u32,
+    /// The instruction that would move together with this one, once this has its other inputs.
+    awaited_by: Option<NodeId>,
     feeds_load: bool,
     is_scheduled: bool,
+}
+
+enum Pair {
+    With(Move),
+    /// The reader has its other inputs at this time.
+    From(u32),
+    None,
+}
+
+/// If no limit could allow the move, the frontier from which one might.
+#[inline]
+fn held_until(graph: &Graph, Move { node, place, frontier, .. }: Move) -> Option<u32> {
+    let too_far = (place - frontier > MAX_HOIST).then(|| place - MAX_HOIST);
+    graph.nodes[node as usize].awaits_neighbour.then_some(place).or(too_far)
 }
 
 /// A heap of places in the base order, the one with the least key on top.
@@ -103,7 +134,8 @@ pub struct Timing {
 pub struct Scheduler {
     successors: Lists<(NodeId, u32)>,
     progress: Vec<Progress>,
-    /// By deadline, for each pipe; `filled` has a bit for each heap that is not empty.
+    /// By deadline, for each pipe; `filled` has a bit for each heap that is not empty. An instruction that moves
+    /// in a pair leaves entries behind in these heaps and the next two.
     available: [Heap; Pipe::COUNT],
     filled: u32,
     /// By the time at which their operands arrive.
@@ -123,6 +155,11 @@ impl Scheduler {
     ) -> Timing {
         let mut timing = self.prepare(graph, base, limit.notice());
         order.clear();
+        self.available
+            .iter_mut()
+            .chain([&mut self.waiting, &mut self.refused])
+            .for_each(|heap| heap.0.clear());
+        self.filled = 0;
         for &node in base {
             if self.progress[node as usize].unscheduled_inputs == 0 {
                 self.offer(graph, node);
@@ -146,30 +183,76 @@ impl Scheduler {
                 self.filled &= !(1 << pipe);
             }
             let node = base[place as usize];
-            let Progress { feeds_load, due_from, .. } = self.progress[node as usize];
-            let step = Move { node, place, frontier, feeds_load, due_from };
-            if place > frontier {
-                let too_far = (place - frontier > MAX_HOIST).then(|| place - MAX_HOIST);
-                let held = graph.nodes[node as usize].awaits_neighbour.then_some(place);
-                if let Some(retry) = held.or(too_far).or_else(|| limit.refuses(step)) {
-                    self.refused.push(retry.clamp(frontier + 1, place), place);
+            if self.progress[node as usize].is_scheduled {
+                continue;
+            }
+            let (step, mut reader) = (self.step(node, frontier), None);
+            if place > frontier
+                && let Some(retry) = held_until(graph, step).or_else(|| limit.refuses(step))
+            {
+                match self.pair(graph, base, limit, step, now) {
+                    Pair::With(second) => reader = Some(second),
+                    Pair::From(time) => self.waiting.push(time, place),
+                    Pair::None => self.refused.push(retry.clamp(frontier + 1, place), place),
+                }
+                if reader.is_none() {
                     continue;
                 }
             }
-            limit.commit(step);
-            order.push(node);
-            let info = graph.nodes[node as usize];
-            if info.pipe != Pipe::None {
-                pipes_free_at[pipe] = now + u32::from(info.busy);
+            for step in std::iter::once(step).chain(reader) {
+                limit.commit(step);
+                order.push(step.node);
+                let info = graph.nodes[step.node as usize];
+                // The order after allocation fills the gap within a pair.
+                let issued_at = now.max(self.progress[step.node as usize].ready_at);
+                if info.pipe != Pipe::None {
+                    pipes_free_at[info.pipe as usize] = now + u32::from(info.busy);
+                }
+                self.release_successors(graph, step.node, issued_at);
+                timing.cycles = timing.cycles.max(issued_at + u32::from(info.lead.max(1)));
+                now += u32::from(info.stall);
             }
-            self.release_successors(graph, node, now);
-            timing.cycles = timing.cycles.max(now + u32::from(info.lead.max(1)));
-            now += u32::from(info.stall);
             while base.get(frontier as usize).is_some_and(|&node| self.progress[node as usize].is_scheduled) {
                 frontier += 1;
             }
         }
         timing
+    }
+
+    #[inline]
+    fn step(&self, node: NodeId, frontier: u32) -> Move {
+        let Progress { place, feeds_load, due_from, .. } = self.progress[node as usize];
+        Move { node, place, frontier, feeds_load, due_from }
+    }
+
+    /// Whether a move that was refused can be made together with the reader of its predicates.
+    fn pair(
+        &mut self,
+        graph: &Graph,
+        base: &[NodeId],
+        limit: &mut impl Limit,
+        first: Move,
+        now: u32,
+    ) -> Pair {
+        let may_move = |step: &Move| step.feeds_load && held_until(graph, *step).is_none();
+        let place = may_move(&first).then(|| limit.sole_reader(first.node)).flatten();
+        let Some(reader) =
+            place.map(|place| self.step(base[place as usize], first.frontier)).filter(may_move)
+        else {
+            return Pair::None;
+        };
+        let edges = self.successors.get(first.node).iter().filter(|edge| edge.0 == reader.node).count();
+        let progress = &mut self.progress[reader.node as usize];
+        if progress.unscheduled_inputs as usize > edges {
+            progress.awaited_by = Some(first.node);
+            Pair::None
+        } else if progress.ready_at > now {
+            Pair::From(progress.ready_at)
+        } else if limit.allows_pair(first, reader) {
+            Pair::With(reader)
+        } else {
+            Pair::None
+        }
     }
 
     /// The pipe and the place of the most urgent instruction that can issue, or the next time to look.
@@ -207,10 +290,11 @@ impl Scheduler {
             let progress = &mut self.progress[next as usize];
             progress.ready_at = progress.ready_at.max(now + latency);
             progress.unscheduled_inputs -= 1;
+            let awaited_by = progress.awaited_by.take();
             match progress.unscheduled_inputs {
                 0 if progress.ready_at > now => self.waiting.push(progress.ready_at, progress.place),
                 0 => self.offer(graph, next),
-                _ => {}
+                _ => awaited_by.into_iter().for_each(|first| self.offer(graph, first)),
             }
         }
     }

@@ -176,6 +176,43 @@ impl Bounded<'_> {
     pub fn for_loads_alone(self) -> Self {
         Self { is_for_loads_alone: true, ..self }
     }
+
+    #[inline]
+    fn refuses_change(&mut self, change: Counts, step: Move) -> Option<u32> {
+        let Move { place, frontier, feeds_load, due_from, .. } = step;
+        let (distance, settings) = (place - frontier, self.settings);
+        for file in (0..FILES).filter(|&file| change[file] > 0) {
+            let due_from = if self.is_for_loads_alone {
+                place
+            } else {
+                due_from.max(place.saturating_sub(settings.plain_hoist_limit))
+            };
+            if !feeds_load && frontier < due_from {
+                return Some(due_from);
+            }
+            let reserve = match file {
+                GENERAL if distance > settings.short_move && feeds_load => settings.short_move_reserve,
+                GENERAL if distance > settings.short_move => {
+                    settings.short_move_reserve + self.profile.loads_to_come(frontier, settings.load_horizon)
+                }
+                _ => 0,
+            };
+            let most = self.limits[file] - reserve - change[file];
+            let crossed = &self.profile.live_after[file][frontier as usize..place as usize];
+            let is_full = |counts: &[i16]| i32::from(counts.iter().copied().fold(0, i16::max)) > most;
+            if self.profile.live_now[file] > most || crossed.chunks(CHUNK).any(is_full) {
+                self.has_run_out |= file == GENERAL;
+                self.has_delayed_load |= file == GENERAL && feeds_load;
+                // Backing off by a share of the distance bounds the number of attempts.
+                if crossed.len() > 4 * CHUNK {
+                    return Some(frontier + distance / 3);
+                }
+                let last_full = crossed.iter().rposition(|&count| i32::from(count) > most + reserve);
+                return Some(frontier + last_full.map_or(0, |offset| offset as u32 + 1).max(distance / 6));
+            }
+        }
+        None
+    }
 }
 
 impl Profile {
@@ -249,40 +286,31 @@ impl Limit for Bounded<'_> {
     }
 
     #[inline]
-    fn refuses(&mut self, Move { node, place, frontier, feeds_load, due_from }: Move) -> Option<u32> {
-        let change = self.values.change(node, &self.profile.readers);
-        let (distance, settings) = (place - frontier, self.settings);
-        for file in (0..FILES).filter(|&file| change[file] > 0) {
-            let due_from = if self.is_for_loads_alone {
-                place
-            } else {
-                due_from.max(place.saturating_sub(settings.plain_hoist_limit))
-            };
-            if !feeds_load && frontier < due_from {
-                return Some(due_from);
-            }
-            let reserve = match file {
-                GENERAL if distance > settings.short_move && feeds_load => settings.short_move_reserve,
-                GENERAL if distance > settings.short_move => {
-                    settings.short_move_reserve + self.profile.loads_to_come(frontier, settings.load_horizon)
-                }
-                _ => 0,
-            };
-            let most = self.limits[file] - reserve - change[file];
-            let crossed = &self.profile.live_after[file][frontier as usize..place as usize];
-            let is_full = |counts: &[i16]| i32::from(counts.iter().copied().fold(0, i16::max)) > most;
-            if self.profile.live_now[file] > most || crossed.chunks(CHUNK).any(is_full) {
-                self.has_run_out |= file == GENERAL;
-                self.has_delayed_load |= file == GENERAL && feeds_load;
-                // Backing off by a share of the distance bounds the number of attempts.
-                if crossed.len() > 4 * CHUNK {
-                    return Some(frontier + distance / 3);
-                }
-                let last_full = crossed.iter().rposition(|&count| i32::from(count) > most + reserve);
-                return Some(frontier + last_full.map_or(0, |offset| offset as u32 + 1).max(distance / 6));
-            }
-        }
-        None
+    fn refuses(&mut self, step: Move) -> Option<u32> {
+        self.refuses_change(self.values.change(step.node, &self.profile.readers), step)
+    }
+
+    fn sole_reader(&self, node: NodeId) -> Option<u32> {
+        let defs = self.values.defs(node).iter().map(|&id| (id, self.values.get(id)));
+        let mut readers = defs
+            .filter(|(_, value)| usize::from(value.file) == PREDICATE && value.is_used())
+            .map(|(id, value)| match *self.profile.reader_places.get(id) {
+                [place] if !value.is_live_out => Some(place),
+                _ => None,
+            });
+        let first = readers.next()?;
+        first.filter(|_| self.settings.moves_pairs && readers.all(|other| other == first))
+    }
+
+    fn allows_pair(&mut self, first: Move, reader: Move) -> bool {
+        let [early, late] = [first, reader].map(|step| self.values.change(step.node, &self.profile.readers));
+        let mut most: Counts =
+            std::array::from_fn(|file| early[file].max(late[file]).max(early[file] + late[file]));
+        // Between the two, the predicate that the limit holds back is free as well.
+        let room =
+            self.limits[PREDICATE].max(File::Predicate.size() as i32) - self.profile.live_now[PREDICATE];
+        most[PREDICATE] = early[PREDICATE] + late[PREDICATE];
+        early[PREDICATE] <= room && self.refuses_change(most, reader).is_none()
     }
 
     #[inline]

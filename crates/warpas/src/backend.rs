@@ -188,7 +188,7 @@ impl<'job> Backend<'job> {
             declaration,
             settings: self.settings.of(declaration),
             target: self.layout.target,
-            placement: &self.layout.placement(id, &source, &program.graph.uses[id]),
+            placement: &self.layout.placement(&program.module, id, &program.graph.uses[id]),
             register_limit: self.register_limits[id],
             relocatable: self.layout.relocatable,
             verifies: self.runner.debugging.verify_each,

@@ -33,7 +33,7 @@ pub(crate) fn run(
 
 /// The count to try, and the share of the time that it should save.
 fn lower_step(unit: &Unit, cost: Cost) -> Option<(u32, f32)> {
-    let (aim, steps) = (unit.register_aim?, unit.job.steps());
+    let (aim, steps) = (unit.register_aim?, unit.steps());
     let lower = steps.worth_reaching_from(cost.registers, aim.live_values)?;
     let gain = steps.exposed_latency(cost.registers) - steps.exposed_latency(lower);
     let was_declined = aim.count > lower && aim.live_values <= usable_registers(lower);

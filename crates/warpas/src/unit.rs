@@ -58,10 +58,6 @@ impl Cost {
 }
 
 impl Job<'_> {
-    pub fn steps(&self) -> Steps {
-        Steps::new(self.target, self.register_limit, &self.declaration.bounds)
-    }
-
     fn with_context<T>(&self, work: impl FnOnce(&isel::Context<'_>) -> T) -> T {
         let Self { module, placement, target, settings, register_limit, .. } = *self;
         let callee_registers = &|id| match (self.callee)(id) {
@@ -99,6 +95,11 @@ impl<'job> Unit<'job> {
         }
     }
 
+    pub fn steps(&self) -> Steps {
+        let Job { register_limit, declaration, placement, settings, .. } = self.job;
+        Steps::of(&self.machine, register_limit, &declaration.bounds, placement, &settings.scheduling)
+    }
+
     /// After a failure, settings that may avoid it. Uniform registers cannot be spilled where the warp is divergent,
     /// and how many the callees leave is known only to the allocator.
     pub fn safer_settings(&self) -> Option<Settings> {
@@ -130,7 +131,8 @@ pub(crate) fn select(unit: &mut Unit) -> Result<(), Problem> {
 
 pub(crate) fn order(unit: &mut Unit) -> Result<(), Problem> {
     if !unit.job.settings.serialize {
-        unit.register_aim = Some(sched::order(&mut unit.machine, unit.job.steps(), unit.job.settings));
+        let steps = unit.steps();
+        unit.register_aim = Some(sched::order(&mut unit.machine, steps, unit.job.settings));
     }
     Ok(())
 }

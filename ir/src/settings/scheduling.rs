@@ -4,6 +4,16 @@ super::row::rows! {
     scheduling: Scheduling {
         /// The share of latency that small grids, shared memory and barriers leave exposed at any occupancy.
         unhidden_share: f32 = 0.03, 0.0..=1.0;
+        /// The share of launches that are taken to be too small for registers to limit their resident warps.
+        small_launch_share: f32 = 0.2, 0.0..=1.0;
+        /// The resident warps of such a launch.
+        small_launch_warps: u32 = 8, 1..=64;
+        /// Aim at no more resident blocks than static shared memory leaves room for.
+        heeds_static_shared: bool = true, false..=true;
+        /// What occupancy is worth in a kernel that has a register limit or a least number of blocks.
+        occupancy_worth_under_limit: f32 = 0.25, 0.0..=1.0;
+        /// What it is worth in one that has dynamic shared memory, and MMAs or asynchronous copies.
+        occupancy_worth_with_tiles: f32 = 0.6, 0.0..=1.0;
         /// From this many resident warps on, losing some is a small risk.
         many_warps: u32 = 32, 0..=64;
         /// The share of the modelled time that more registers must save, if many warps remain.
@@ -12,6 +22,8 @@ super::row::rows! {
         gain_with_few_warps: f32 = 0.25, 0.0..=1.0;
         /// The most predicates that hoisting may make live at once.
         predicate_limit: i32 = 6, 1..=7, per_loop;
+        /// On the way to a load, a predicate that cannot move up alone moves together with its only reader.
+        moves_pairs: bool = true, false..=true, per_loop;
         /// The most uniform registers that hoisting may make live at once.
         uniform_limit: i32 = 52, 8..=52, per_loop;
         /// The most uniform predicates that hoisting may make live at once.

@@ -8,8 +8,8 @@ use crate::graph::NodeId;
 use crate::list::{Scheduler, Timing};
 use crate::pressure::{Counts, Profile};
 
-/// The most steps of occupancy that are tried.
-const MAX_STEPS: usize = 4;
+/// The search ends after this many steps of occupancy in a row that led nowhere.
+const PATIENCE: usize = 3;
 
 /// What the blocks of a function cost, each weighted by how often it runs.
 #[derive(Clone, Copy, Default)]
@@ -22,21 +22,37 @@ struct Cost {
 
 impl Cost {
     /// The modelled cycles for each warp: the latency is shared among the warps of a scheduler.
-    fn time(self, steps: Steps, count: u32, settings: &Scheduling) -> f32 {
+    fn time_among(self, warps: u32, steps: Steps, settings: &Scheduling) -> f32 {
         let schedulers = steps.target.partitions_per_sm() as f32;
-        let exposed =
-            self.latency * (schedulers / steps.resident_warps(count) as f32 + settings.unhidden_share);
+        let exposed = self.latency * (schedulers / warps as f32 + settings.unhidden_share);
         (self.throughput * self.throughput + exposed * exposed).sqrt()
+    }
+
+    /// A geometric mean over the launches that fill the machine, and those that leave few warps resident anyway.
+    fn time(self, steps: Steps, count: u32, settings: &Scheduling) -> f32 {
+        let warps = steps.resident_warps(count);
+        let [full, sparse] = [warps, warps.min(settings.small_launch_warps)]
+            .map(|warps| self.time_among(warps, steps, settings));
+        let full_share = steps.worth * (1.0 - settings.small_launch_share);
+        weighted_mean(full, sparse, full_share)
+    }
+}
+
+/// The geometric mean in which `first` has this share, to the nearest 1/256. Unlike `powf`, square roots are the
+/// same on every host.
+fn weighted_mean(first: f32, second: f32, share: f32) -> f32 {
+    const BITS: u32 = 8;
+    match (share * (1 << BITS) as f32).round() as u32 {
+        parts if parts >> BITS != 0 => first,
+        parts => (0..BITS)
+            .fold(second, |mean, bit| mean.sqrt() * [second, first][(parts >> bit & 1) as usize].sqrt()),
     }
 }
 
 /// The share of the time that a higher count must save. The fewer warps remain, the more a wrong model costs.
-fn least_gain(resident_warps: u32, settings: &Scheduling) -> f32 {
-    if resident_warps >= settings.many_warps {
-        settings.gain_with_many_warps
-    } else {
-        settings.gain_with_few_warps
-    }
+fn least_gain(steps: Steps, count: u32, settings: &Scheduling) -> f32 {
+    let has_many = steps.resident_warps(count) >= settings.many_warps;
+    steps.worth * if has_many { settings.gain_with_many_warps } else { settings.gain_with_few_warps }
 }
 
 /// The small files are kept a little below their sizes.
@@ -68,7 +84,8 @@ pub fn run(regions: &[Region], steps: Steps, least: u32, settings: &Scheduling) 
     let mut search = Search::default();
     let mut attempts = vec![Attempt::default(); regions.len()];
     let (mut count, mut best) = (steps.first(least), (f32::INFINITY, 0, Vec::new()));
-    for round in 1..=MAX_STEPS {
+    let (mut last_latency, mut vain_steps) = (f32::INFINITY, 0);
+    loop {
         let (mut cost, mut hoped_latency) = (Cost::default(), 0.0);
         for (region, attempt) in regions.iter().zip(&mut attempts) {
             if !attempt.is_final {
@@ -83,12 +100,14 @@ pub fn run(regions: &[Region], steps: Steps, least: u32, settings: &Scheduling) 
         }
         let (time, hope) = (cost.time(steps, count, settings), Cost { latency: hoped_latency, ..cost });
         let beats = |cost: Cost, count: u32, rival: f32| {
-            cost.time(steps, count, settings)
-                < rival * (1.0 - least_gain(steps.resident_warps(count), settings))
+            cost.time(steps, count, settings) < rival * (1.0 - least_gain(steps, count, settings))
         };
-        let is_better = round == 1 || beats(cost, count, best.0);
+        let is_better = best.0.is_infinite() || beats(cost, count, best.0);
+        let is_promising = cost.latency < last_latency * (1.0 - settings.gain_with_many_warps);
+        (last_latency, vain_steps) =
+            (cost.latency, if is_better || is_promising { 0 } else { vain_steps + 1 });
         let to_beat = if is_better { time } else { best.0 };
-        let next = steps.after(count).filter(|&next| round < MAX_STEPS && beats(hope, next, to_beat));
+        let next = steps.after(count).filter(|&next| vain_steps < PATIENCE && beats(hope, next, to_beat));
         if is_better {
             best =
                 (time, count, if next.is_some() { attempts.clone() } else { std::mem::take(&mut attempts) });

@@ -178,12 +178,7 @@ fn ordering_keeps_the_meaning_and_the_register_limit() {
         let mut function = generator.function;
         let (expected, before) = (run_blocks(&function), peak_pressure(&function.body[Block::ENTRY].insts));
         let target = function.target;
-        let count = order(
-            &mut function,
-            Steps { target, register_limit: 32, block_threads: None },
-            &Settings::default(),
-        )
-        .count;
+        let count = order(&mut function, Steps::new(target, 32), &Settings::default()).count;
         assert_eq!((run_blocks(&function), count), (expected, 32), "seed {seed}");
         assert!(peak_pressure(&function.body[Block::ENTRY].insts) <= before.max(29), "seed {seed}");
     }
@@ -209,9 +204,7 @@ fn loads_of_a_long_sum_fill_the_registers_and_no_more() {
     let mut function = generator.function;
     function.body[Block::ENTRY].insts = insts;
     let target = function.target;
-    let count =
-        order(&mut function, Steps { target, register_limit: 32, block_threads: None }, &Settings::default())
-            .count;
+    let count = order(&mut function, Steps::new(target, 32), &Settings::default()).count;
     let insts = &function.body[Block::ENTRY].insts;
     let loads_ahead =
         insts.iter().take_while(|inst| inst.op != Op::FADD).filter(|inst| inst.op == Op::LDG).count();

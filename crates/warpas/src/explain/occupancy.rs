@@ -2,8 +2,7 @@
 
 use std::fmt;
 
-use sass::Target;
-use sass::occupancy::{resident_warps, steps};
+use sass::occupancy::{blocks_by_shared_memory, resident_warps, steps};
 
 use super::Details;
 use crate::Resources;
@@ -25,12 +24,6 @@ enum Limiter {
     Registers(u32, u32),
     SharedMemory(u32),
     BlockSize,
-}
-
-/// The blocks of this much shared memory that a multiprocessor has room for.
-fn blocks_by_shared_memory(target: Target, bytes: u32) -> u32 {
-    let taken = (bytes + target.shared_bytes_added_per_block()).next_multiple_of(target.shared_granule());
-    (target.shared_kib_per_sm() << 10).checked_div(taken).unwrap_or(u32::MAX)
 }
 
 impl Occupancy {

@@ -194,11 +194,18 @@ impl Layout {
     }
 
     /// What instruction selection may know about the symbols that a function names.
-    pub fn placement(&self, id: FunctionId, function: &ir::Function, uses: &Uses) -> Placement {
-        let places =
-            named_symbols(uses).filter_map(|symbol| Some((symbol, self.place(id, symbol)?))).collect();
-        let function_table = (!self.relocatable).then_some(sass::abi::JUMP_TABLE_BANK);
-        Placement { places, param_base: self.target.param_bank().base(&function.signature), function_table }
+    pub fn placement(&self, module: &ir::Module, id: FunctionId, uses: &Uses) -> Placement {
+        Placement {
+            places: named_symbols(uses)
+                .filter_map(|symbol| Some((symbol, self.place(id, symbol)?)))
+                .collect(),
+            param_base: self.target.param_bank().base(&module.functions[id].signature),
+            function_table: (!self.relocatable).then_some(sass::abi::JUMP_TABLE_BANK),
+            static_shared_bytes: self.shared[id].static_bytes,
+            has_dynamic_shared: uses
+                .variables()
+                .any(|variable| module.variables[variable].is_dynamic_shared()),
+        }
     }
 
     pub fn place(&self, user: FunctionId, symbol: Symbol) -> Option<Place> {
