@@ -34,6 +34,7 @@ pub struct Ranges {
     dying: Vec<Reg>,
     dying_ends: Vec<u32>,
     block_demands: Vec<PerFile>,
+    live_in_counts: Vec<PerFile>,
     /// By how much the demand exceeds the limit at worst.
     excess: PerFile,
     /// The most general values that are live at once, and the first place where they are.
@@ -69,6 +70,7 @@ impl Ranges {
             dying: Vec::with_capacity(value_count),
             dying_ends: vec![0; point_count as usize + 1],
             block_demands: vec![PerFile::default(); body.blocks.len()],
+            live_in_counts: vec![PerFile::default(); body.blocks.len()],
             excess: PerFile::default(),
             pressure: 0,
             peak_place: (Block::ENTRY, 0),
@@ -77,21 +79,53 @@ impl Ranges {
 
         // Where the span that is being traced back ends; 0 for a value that is not live.
         let mut ends = vec![0; value_count];
+        let mut next = None;
         for &block in flow.order().iter().rev() {
-            let allowed = allowed_in(block);
-            ranges.trace_block(function, block, &File::ALL.map(|file| allowed[file].count()), &mut ends);
+            let (allowed, end) =
+                (allowed_in(block), ranges.start(block) + body[block].insts.len() as u32 + 1);
+            let live = ranges.trace_gap(block, next.replace(block), end, &mut ends);
+            ranges.trace_block(
+                function,
+                block,
+                live,
+                &File::ALL.map(|file| allowed[file].count()),
+                &mut ends,
+            );
         }
+        debug_assert_eq!(ranges.live_in_counts[0], PerFile::default(), "a value has no definition");
         ranges.spans.iter_mut().filter(|spans| spans.len() > 1).for_each(|spans| spans.reverse());
         ranges
     }
 
-    fn trace_block(&mut self, function: &Function, block: Block, limits: &PerFile, ends: &mut [u32]) {
-        let (data, start) = (&function.body[block], self.start(block));
-        let mut live = PerFile::default();
-        for value in self.liveness.live_out(block) {
-            ends[index(value)] = start + data.insts.len() as u32 + 1;
-            live[value.file() as usize] += 1;
+    /// Goes back from the start of `next` to the end of `block`, and returns how many values are live there.
+    /// Those that are live on both sides cost nothing.
+    fn trace_gap(&mut self, block: Block, next: Option<Block>, point: u32, ends: &mut [u32]) -> PerFile {
+        let mut live = next.map_or_else(PerFile::default, |next| self.live_in_counts[next.as_u32() as usize]);
+        let mut change = |value: Reg, is_live: bool| {
+            if is_live {
+                ends[index(value)] = point;
+                live[value.file() as usize] += 1;
+            } else {
+                prepend(&mut self.spans[index(value)], point, std::mem::take(&mut ends[index(value)]));
+                live[value.file() as usize] -= 1;
+            }
+        };
+        match next {
+            Some(next) => self.liveness.for_each_difference(block, next, change),
+            None => self.liveness.live_out(block).for_each(|value| change(value, true)),
         }
+        live
+    }
+
+    fn trace_block(
+        &mut self,
+        function: &Function,
+        block: Block,
+        mut live: PerFile,
+        limits: &PerFile,
+        ends: &mut [u32],
+    ) {
+        let (data, start) = (&function.body[block], self.start(block));
         let mut demand = live;
         for (at, inst) in data.insts.iter().enumerate().rev() {
             let point = start + 1 + at as u32;
@@ -121,9 +155,7 @@ impl Ranges {
         }
         self.define(&data.params, start, ends, &mut live, &mut demand, (block, 0));
         self.dying_ends[start as usize] = self.dying.len() as u32;
-        for value in self.liveness.live_in(block) {
-            prepend(&mut self.spans[index(value)], start, std::mem::take(&mut ends[index(value)]));
-        }
+        self.live_in_counts[block.as_u32() as usize] = live;
         self.block_demands[block.as_u32() as usize] = demand;
         self.excess =
             std::array::from_fn(|file| self.excess[file].max(demand[file].saturating_sub(limits[file])));
@@ -177,6 +209,10 @@ impl Ranges {
 
     pub fn excess(&self, file: File) -> u32 {
         self.excess[file as usize]
+    }
+
+    pub fn live_in_count(&self, block: Block, file: File) -> usize {
+        self.live_in_counts[block.as_u32() as usize][file as usize] as usize
     }
 
     pub fn block_demand(&self, block: Block, file: File) -> u32 {

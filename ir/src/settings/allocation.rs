@@ -20,6 +20,8 @@ super::row::rows! {
         constant_reach: usize = 48, 0..=1024;
         /// A step of occupancy is worth one copy for this many instructions.
         instructions_per_copy: u64 = 40, 1..=1000;
+        /// A function that has to save callee-saved registers takes others instead, up to this count.
+        count_before_saving: u32 = 64, 0..=255;
         /// The most registers beyond the tightest packing that go to avoiding false dependences.
         spread: u32 = 24, 0..=64;
         /// For how many instructions a register is left alone after a reader that takes its sources late.

@@ -106,6 +106,23 @@ impl<V: SsaValue> Liveness<V> {
         self.members(self.live_out.of(block))
     }
 
+    /// Visits the values that are live either out of `from` or into `to`, but not both, and tells if it is the former.
+    /// It takes a step for each 64 of the others.
+    pub fn for_each_difference(&self, from: Block, to: Block, mut visit: impl FnMut(V, bool)) {
+        let (leaving, entering) = (self.live_out.of(from), self.live_in.of(to));
+        for (ours, mut theirs, is_former) in [(leaving, entering, true), (entering, leaving, false)] {
+            for word in ours {
+                theirs = &theirs[theirs.iter().take_while(|other| other.index < word.index).count()..];
+                let shared =
+                    theirs.first().filter(|other| other.index == word.index).map_or(0, |other| other.bits);
+                let only = [Word { bits: word.bits & !shared, ..*word }];
+                self.members(&only)
+                    .take(only[0].bits.count_ones() as usize)
+                    .for_each(|value| visit(value, is_former));
+            }
+        }
+    }
+
     #[inline]
     pub fn is_live_in(&self, block: Block, value: V) -> bool {
         self.contains(self.live_in.of(block), value)

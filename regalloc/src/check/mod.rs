@@ -8,6 +8,8 @@
 mod machine;
 mod semantics;
 
+use std::borrow::Cow;
+
 use ir::Block;
 use ir::ssa::{Cfg, Terminator};
 use sass::occupancy::{HIDDEN_REGISTERS, MIN_REGISTER_LIMIT};
@@ -36,9 +38,11 @@ pub fn check(
     effort: Effort,
 ) -> Result<(), String> {
     // Allocation starts with the same cuts, which add blocks and change no meaning.
-    let mut before = before.clone();
-    crate::budgets::split_blocks(&mut before);
-    let before = &before;
+    let mut before = Cow::Borrowed(before);
+    if sass::budgets::is_warp_specialised(&before) {
+        crate::budgets::split_blocks(before.to_mut());
+    }
+    let before = &*before;
     check_form(before, after, request, allocation)?;
     let mut chooser = Chooser::new(before);
     let frame = Allocated::frame_address(after);

@@ -7,8 +7,10 @@ use std::hash::{Hash, Hasher};
 use ir::Pos;
 use rustc_hash::FxHasher;
 use sass::{Function, Inst, Kind, Mod, Op, OperandRef, Reg, SpecialReg, Src, Target, abi};
+use smallvec::{SmallVec, smallvec};
 
 pub type Token = u64;
+pub type Tokens = SmallVec<[Token; 8]>;
 
 /// A value that the original function leaves open, and all that is computed from it.
 pub const UNDEFINED: Token = 0xdead_dead_dead_dead;
@@ -88,7 +90,7 @@ impl Memory {
 
 pub struct Outcome {
     /// One for each definition, unless the guard is false.
-    pub results: Option<Vec<Token>>,
+    pub results: Option<Tokens>,
     pub event: Option<Event>,
 }
 
@@ -101,7 +103,7 @@ pub fn execute(
     strict: bool,
 ) -> Outcome {
     let operand_count = inst.uses().len() - inst.kept().len();
-    let inputs: Vec<Token> = inst.uses()[..operand_count].iter().map(|&reg| read(reg)).collect();
+    let inputs: Tokens = inst.uses()[..operand_count].iter().map(|&reg| read(reg)).collect();
     let guard = inst.guard().map(|guard| (read(guard.predicate), guard.negated));
     if let Some(slot) = memory.end_slot
         && inst.op == Op::STL
@@ -109,7 +111,10 @@ pub fn execute(
     {
         // The cell at the end holds the frame's address. What the end really is has to agree, like any effect.
         memory.stack.extend([(inputs[0].wrapping_add(slot.into()), DYNAMIC_END), (DYNAMIC_END, inputs[0])]);
-        return Outcome { results: Some(Vec::new()), event: Some(Event::new(inst.op, inst.pos, inputs)) };
+        return Outcome {
+            results: Some(Tokens::new()),
+            event: Some(Event::new(inst.op, inst.pos, inputs.into_vec())),
+        };
     }
     if guard.is_none()
         && let Some(results) = access_stack(inst, &inputs, memory)
@@ -134,16 +139,16 @@ pub fn execute(
             known_result(memory.target, inst, &inputs, lane).unwrap_or(mix(hasher.finish(), lane as u64))
         };
         if is_open {
-            return vec![UNDEFINED; inst.defs().len()];
+            return smallvec![UNDEFINED; inst.defs().len()];
         }
-        let mut results: Vec<_> = (0..inst.defs().len()).map(result).collect();
+        let mut results: Tokens = (0..inst.defs().len()).map(result).collect();
         memory.follow_bits(inst, &inputs, &mut results);
         results
     });
-    Outcome { results, event: has_effects.then(|| Event::new(inst.op, inst.pos, inputs)) }
+    Outcome { results, event: has_effects.then(|| Event::new(inst.op, inst.pos, inputs.into_vec())) }
 }
 
-fn access_stack(inst: &Inst, inputs: &[Token], memory: &mut Memory) -> Option<Vec<Token>> {
+fn access_stack(inst: &Inst, inputs: &[Token], memory: &mut Memory) -> Option<Tokens> {
     let is_plain = inst.mods.iter().all(|size| matches!(size, Mod::B64 | Mod::B128));
     if !matches!(inst.op, Op::LDL | Op::STL)
         || !is_plain
@@ -166,7 +171,7 @@ fn access_stack(inst: &Inst, inputs: &[Token], memory: &mut Memory) -> Option<Ve
     }
     let data = inputs[1..].iter().chain(std::iter::repeat(&0));
     memory.stack.extend(addresses.zip(data.map(|&token| if is_aligned { token } else { UNDEFINED })));
-    Some(Vec::new())
+    Some(Tokens::new())
 }
 
 fn known_result(target: Target, inst: &Inst, inputs: &[Token], lane: usize) -> Option<Token> {

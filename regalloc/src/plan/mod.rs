@@ -18,7 +18,7 @@ use sass::{File, Function, Op, Reg, RegMask, RegSet};
 
 use self::board::Board;
 use self::hints::Hints;
-use self::packing::{Member, Packing, Rest, Strategy, Task};
+use self::packing::{Member, Packing, Rest, Task};
 use crate::Request;
 use crate::convention::Convention;
 use crate::flow::Flow;
@@ -191,7 +191,11 @@ impl Planner<'_> {
         if self.convention.has_budgets() {
             return all;
         }
-        let count = step_ceiling(self.function.target, end.max(self.end_for_calls) + HIDDEN_REGISTERS);
+        let mut count = end.max(self.end_for_calls) + HIDDEN_REGISTERS;
+        if !self.convention.preserved.is_empty() {
+            count = count.max(self.request.settings.allocation.count_before_saving);
+        }
+        let count = step_ceiling(self.function.target, count);
         (count - HIDDEN_REGISTERS).min(all)
     }
 
@@ -221,12 +225,8 @@ impl Planner<'_> {
         let task = Task { members, sets: &self.sets.sets, hints: &self.hints, blank: &blank };
         let ceiling =
             if file == File::General { self.ceiling(self.ranges.pressure + 1) } else { blank.width() };
-        let mut packing = Packing::new(task, ceiling, Strategy::Widest);
+        let mut packing = Packing::tightest(task, ceiling);
         if packing.loss > 0 {
-            let other = Packing::new(task, ceiling, Strategy::Largest);
-            if other.loss < packing.loss {
-                packing = other;
-            }
             // Up to the goal, registers are cheaper than any copy.
             let (granted, tolerance) = (
                 self.granted(),

@@ -17,6 +17,8 @@ const MOST_EVICTED_LANES: u32 = 8;
 const EFFORT: (usize, usize) = (20_000, 40);
 /// It gives up when the effort divided by this has brought nothing.
 const PATIENCE: usize = 4;
+/// With more sets left over, negotiation is slow, and only the best first fit goes on to it.
+const MANY_HOMELESS: usize = 64;
 
 #[derive(Clone, Copy)]
 pub struct Member {
@@ -33,12 +35,15 @@ impl Member {
     }
 }
 
-/// The orders in which sets can be packed. Neither is always the tighter.
+/// The orders in which sets can be packed. None is always the tightest.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Strategy {
+enum Strategy {
     /// Wide sets first, and long ones in the bank that they prefer.
     Widest,
     Largest,
+    /// Wide sets first, each width in the order of the code. It wastes nothing where one width prevails and
+    /// no set has gaps, as in long straight-line code.
+    Earliest,
 }
 
 /// For how many instructions the registers of one instruction had best be left alone.
@@ -84,12 +89,38 @@ pub struct Packing {
 }
 
 impl Packing {
-    pub fn new(task: Task<'_>, ceiling: u32, strategy: Strategy) -> Self {
+    /// The best of the strategies.
+    pub fn tightest(task: Task<'_>, ceiling: u32) -> Self {
+        let mut best = Self::new(task, ceiling, Strategy::Widest);
+        let negotiates_each = best.homeless.len() <= MANY_HOMELESS;
+        if negotiates_each {
+            best.negotiate(task);
+        }
+        for strategy in [Strategy::Largest, Strategy::Earliest] {
+            if best.loss == 0 {
+                break;
+            }
+            let mut other = Self::new(task, ceiling, strategy);
+            if negotiates_each {
+                other.negotiate(task);
+            }
+            if other.loss < best.loss {
+                best = other;
+            }
+        }
+        if !negotiates_each {
+            best.negotiate(task);
+        }
+        best
+    }
+
+    fn new(task: Task<'_>, ceiling: u32, strategy: Strategy) -> Self {
         const MOST_AREA: u32 = (1 << 23) - 1;
         let key = |(at, member): (u32, &Member)| {
             let (width, area) = match strategy {
                 Strategy::Widest => (member.width, if member.is_long() { member.area } else { 0 }),
                 Strategy::Largest => (member.width.saturating_sub(4), member.area),
+                Strategy::Earliest => (member.width, 0),
             };
             let urgency =
                 width << 24 | u32::from(task.hints.fixed(member.id).is_some()) << 23 | area.min(MOST_AREA);
@@ -116,7 +147,7 @@ impl Packing {
                 packing.homeless.push(at);
             }
         }
-        packing.negotiate(task);
+        packing.loss = packing.present_loss(task);
         packing
     }
 

@@ -8,10 +8,10 @@ use ir::{Block, Settings};
 use sass::{File, Function, Inst, Op, Reg};
 use smallvec::SmallVec;
 
-use super::distances::{DEAD, DETOUR, Distances, FAR};
+use super::distances::{DEAD, DETOUR, Distances, FAR, MOST_LISTED};
 use super::remat::Rematerializable;
 use crate::flow::Flow;
-use crate::operands::{extra_demand, index, is_value, values};
+use crate::operands::{extra_demand, index, is_value, source_tuples, values};
 use crate::ranges::Ranges;
 use crate::warpgroup;
 
@@ -48,17 +48,25 @@ impl Residency {
     ) -> Self {
         let Policy { file, limit_in, may_store, sheds_at_calls } = policy;
         let value_count = function.virtuals.count();
+        let is_pinned = match file == File::General && function.target.has_warpgroup_mma() {
+            true => warpgroup::pinned_values(function, flow),
+            false => vec![false; value_count],
+        };
+        // A value that is not listed is evicted.
+        let most_listed = if may_store && !is_pinned.contains(&true) { MOST_LISTED } else { usize::MAX };
         let mut decision = Decision {
-            distances: Distances::new(function, flow, ranges, file),
+            distances: Distances::new(function, flow, ranges, file, most_listed),
             incoming: Incoming::new(&flow.cfg),
             done: Self { blocks: vec![BlockResidency::default(); function.body.blocks.len()] },
             resident: Vec::new(),
             places: vec![ABSENT; value_count],
             next_uses: vec![DEAD; value_count],
             was_evicted: vec![false; value_count],
-            is_pinned: match file == File::General && function.target.has_warpgroup_mma() {
-                true => warpgroup::pinned_values(function, flow),
-                false => vec![false; value_count],
+            is_pinned,
+            other_halves: if file == File::General && may_store {
+                other_halves(function)
+            } else {
+                Vec::new()
             },
             presence: vec![0; value_count],
             live_out: Vec::new(),
@@ -94,6 +102,20 @@ impl Residency {
     }
 }
 
+/// By value: the other member of a pair in which it is read.
+fn other_halves(function: &Function) -> Vec<Option<Reg>> {
+    let mut halves = vec![None; function.virtuals.count()];
+    for tuple in function.body.blocks.values().flat_map(|data| &data.insts).flat_map(source_tuples) {
+        if let [low, high] = *tuple.members
+            && is_value(low)
+            && is_value(high)
+        {
+            (halves[index(low)], halves[index(high)]) = (Some(high), Some(low));
+        }
+    }
+    halves
+}
+
 const ABSENT: u32 = u32::MAX;
 
 struct Decision<'a> {
@@ -115,9 +137,10 @@ struct Decision<'a> {
     next_uses: Vec<u32>,
     was_evicted: Vec<bool>,
     is_pinned: Vec<bool>,
+    other_halves: Vec<Option<Reg>>,
     /// While a block's entry is chosen: the weight of the ways in that have the value in a register.
     presence: Vec<u64>,
-    /// Of the present block, in this file.
+    /// Those that the present block has on entry or names, in this file.
     live_out: Vec<Reg>,
     defining_weights: Vec<u32>,
     /// For each operand of the block, last first: the use that follows it.
@@ -133,7 +156,7 @@ impl Decision<'_> {
         let mut on_entry = self.choose_entry(block);
         on_entry.sort_unstable();
         self.done.blocks[block.as_u32() as usize].on_entry = on_entry.clone();
-        self.find_next_uses(block);
+        self.find_next_uses(block, &on_entry);
         for value in on_entry {
             if self.next_uses[index(value)] != DEAD {
                 self.admit(value);
@@ -177,14 +200,21 @@ impl Decision<'_> {
         self.live_out.drain(..).for_each(|value| self.next_uses[index(value)] = DEAD);
     }
 
-    fn find_next_uses(&mut self, block: Block) {
+    fn find_next_uses(&mut self, block: Block, on_entry: &[Reg]) {
         let (data, file) = (&self.function.body[block], self.file);
-        self.live_out.extend(self.ranges.liveness.live_out(block).filter(|value| value.file() == file));
+        let is_ours = move |value: &&Reg| is_value(**value) && value.file() == file;
+        let operands = data.insts.iter().flat_map(|inst| inst.defs().iter().chain(inst.uses()));
+        let named = operands.chain(data.terminator.operands()).filter(is_ours).chain(on_entry);
+        self.live_out.extend(named.filter(|&&value| self.ranges.liveness.is_live_out(block, value)));
         self.live_out.iter().for_each(|&value| self.next_uses[index(value)] = FAR);
         let arrives =
             |target, value| self.flow.comes_before(block, target) || self.done.on_entry(target, value);
-        self.distances.lower_to_exit(self.function, self.flow, block, &mut self.next_uses, arrives);
-        let is_ours = move |value: &&Reg| is_value(**value) && value.file() == file;
+        self.distances.for_each_on_exit(self.function, self.flow, block, arrives, |value, distance| {
+            let next_use = &mut self.next_uses[index(value)];
+            if *next_use != DEAD {
+                *next_use = distance.min(*next_use);
+            }
+        });
         for &value in data.terminator.operands().iter().filter(is_ours) {
             self.next_uses[index(value)] = data.insts.len() as u32;
         }
@@ -238,7 +268,8 @@ impl Decision<'_> {
     }
 
     fn evict(&mut self, count: usize, operands: &[Reg], at: usize, weight: u32) {
-        for _ in 0..count {
+        let remaining = self.resident.len().saturating_sub(count);
+        while self.resident.len() > remaining {
             let mut best = (0, None);
             for &value in &self.resident {
                 let distance = u64::from(self.next_uses[index(value)].min(FAR)).saturating_sub(at as u64) + 1;
@@ -255,8 +286,19 @@ impl Decision<'_> {
                 }
             }
             let Some(victim) = best.1 else { return };
-            self.was_evicted[index(victim)] = true;
-            self.dismiss(victim);
+            // The register of half a pair is of no use to another pair, and costs an access of its own.
+            let is_alike = |&other: &Reg| {
+                self.next_uses[index(other)] == self.next_uses[index(victim)]
+                    && self.places[index(other)] != ABSENT
+                    && self.remat.has(other) == self.remat.has(victim)
+                    && !self.is_pinned[index(other)]
+                    && !operands.contains(&other)
+            };
+            let other_half = self.other_halves.get(index(victim)).copied().flatten().filter(is_alike);
+            for value in std::iter::once(victim).chain(other_half) {
+                self.was_evicted[index(value)] = true;
+                self.dismiss(value);
+            }
         }
     }
 
@@ -297,8 +339,8 @@ impl Decision<'_> {
         }
         let is_cycle = flow.cfg.predecessors(block).iter().any(|&from| !flow.comes_before(from, block));
         let mut candidates = self.candidates(block);
-        let (live_count, param_count) =
-            (candidates.len(), candidates.iter().filter(|it| it.is_param).count());
+        let param_count = candidates.iter().filter(|it| it.is_param).count();
+        let live_count = param_count + self.ranges.live_in_count(block, self.file);
         let mut room = self.limit;
         if is_cycle {
             candidates.retain(|candidate| candidate.is_present || candidate.distance < DETOUR);
