@@ -17,10 +17,14 @@ use crate::{
 
 /// Nothing more is inlined into a function of this size.
 const MAX_CALLER: usize = 100_000;
+/// Each level of a chain of calls is copied once for every level above it, so a chain is cut after this many.
+const MAX_DEPTH: usize = 64;
 
 #[derive(Clone, Copy)]
 struct Inlinable {
     size: usize,
+    /// The levels of calls that were inlined into it.
+    depth: usize,
     was_unoptimised: bool,
     /// Its call sites in device functions. One kernel may reach them all.
     nested_sites: usize,
@@ -44,7 +48,9 @@ impl Inlinable {
             true => settings.inline_unoptimised_growth_limit,
             false => settings.inline_growth_limit,
         };
-        self.size <= settings.inline_small_size || (self.size * (sites - 1) <= allowance && !is_cold)
+        let is_too_deep = caller == FunctionKind::Device && self.depth >= MAX_DEPTH;
+        self.size <= settings.inline_small_size
+            || (self.size * (sites - 1) <= allowance && !is_cold && !is_too_deep)
     }
 }
 
@@ -87,7 +93,7 @@ pub fn inline<'a>(
         for &node in &component {
             let id = FunctionId::new(node.index());
             let settings = settings_of(&module.functions[id]);
-            inline_callees(module, id, &inlinable, &settings.optimizer);
+            let depth = inline_callees(module, id, &inlinable, &settings.optimizer);
             let function = &mut module.functions[id];
             let stays_a_call = component.len() > 1
                 || graph.contains_edge(node, node)
@@ -107,22 +113,23 @@ pub fn inline<'a>(
                 let was_unoptimised =
                     had_slots && size * 3 < written_size * settings.optimizer.inline_unoptimised_thirds;
                 inlinable[id.index()] =
-                    Some(Inlinable { size, was_unoptimised, nested_sites: nested_sites[id.index()] });
+                    Some(Inlinable { size, depth, was_unoptimised, nested_sites: nested_sites[id.index()] });
             }
         }
     }
 }
 
+/// Returns how many levels of calls the function now holds.
 fn inline_callees(
     module: &mut Module,
     id: FunctionId,
     inlinable: &[Option<Inlinable>],
     settings: &Optimizer,
-) {
+) -> usize {
     let mut called = callees(&module.functions[id]);
     called.retain(|callee| inlinable[callee.index()].is_some());
     if called.is_empty() {
-        return;
+        return 0;
     }
     called.sort_unstable();
     let site_count = |callee| {
@@ -137,7 +144,7 @@ fn inline_callees(
         Default::default(),
     );
     let mut caller = std::mem::replace(&mut module.functions[id], placeholder);
-    let mut size = caller.insts().count();
+    let (mut size, mut depth) = (caller.insts().count(), 0);
     for block in caller.body.blocks.keys() {
         // From the end, so that each split moves only the instructions up to the next call.
         for position in (0..caller.body[block].insts.len()).rev() {
@@ -149,11 +156,12 @@ fn inline_callees(
                 && matches_signature(&caller, inst, &module.functions[callee])
             {
                 splice(&mut caller, block, position, &module.functions[callee]);
-                size += found.size;
+                (size, depth) = (size + found.size, depth.max(found.depth + 1));
             }
         }
     }
     module.functions[id] = caller;
+    depth
 }
 
 fn matches_signature(caller: &Function, call: &Inst, callee: &Function) -> bool {

@@ -80,12 +80,15 @@ fn parent_ranks(cfg: &Cfg) -> Vec<u32> {
     let mut parents = vec![UNKNOWN; cfg.order().len()];
     let Some(root) = parents.first_mut() else { return parents };
     *root = 0;
+    // The last visit that climbed from each block. A ladder of branches to one block then costs one climb, not one
+    // for each rung.
+    let (mut climbed_in, mut visit) = (vec![0u64; parents.len()], 0);
     let mut changed = true;
     while changed {
         changed = false;
         for (rank, &block) in cfg.order().iter().enumerate().skip(1) {
             let mut best = UNKNOWN;
-            // Latest first: a ladder of branches to one block then costs one climb, not one for each rung.
+            visit += 1;
             for &predecessor in cfg.predecessors(block).iter().rev() {
                 let mut other = cfg.rank(predecessor);
                 if parents[other as usize] == UNKNOWN {
@@ -94,12 +97,10 @@ fn parent_ranks(cfg: &Cfg) -> Vec<u32> {
                 if best == UNKNOWN {
                     best = other;
                 }
-                while best != other {
-                    if best > other {
-                        best = parents[best as usize];
-                    } else {
-                        other = parents[other as usize];
-                    }
+                while best != other && climbed_in[other as usize] != visit {
+                    let deeper = if best > other { &mut best } else { &mut other };
+                    climbed_in[*deeper as usize] = visit;
+                    *deeper = parents[*deeper as usize];
                 }
             }
             changed |= std::mem::replace(&mut parents[rank], best) != best;

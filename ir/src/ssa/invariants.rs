@@ -155,12 +155,12 @@ pub fn hoist_invariants<I: Instruction>(
 
 /// By block: how many branches lead to it that an iteration of its loops could also take the other way.
 fn conditions_above(cfg: &Cfg, dominators: &Dominators, loops: &Loops) -> Vec<u32> {
-    let mut conditions = vec![0; cfg.block_count()];
+    let (mut conditions, mut chooses) = (vec![0; cfg.block_count()], vec![false; cfg.block_count()]);
     for &block in cfg.order() {
+        let stays = |next: &&Block| loops.innermost(block).is_none_or(|id| loops.contains(id, **next));
+        chooses[block.index()] = cfg.successors(block).iter().filter(stays).count() > 1;
         let Some(parent) = dominators.parent(block) else { continue };
-        let stays = |next: Block| loops.innermost(parent).is_none_or(|id| loops.contains(id, next));
-        let ways = cfg.successors(parent).iter().filter(|&&next| stays(next)).count();
-        let is_choice = cfg.predecessors(block).len() == 1 && ways > 1;
+        let is_choice = cfg.predecessors(block).len() == 1 && chooses[parent.index()];
         conditions[block.index()] = conditions[parent.index()] + u32::from(is_choice);
     }
     conditions

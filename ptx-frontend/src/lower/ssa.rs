@@ -190,13 +190,23 @@ impl<'a> Placer<'a> {
             for (index, edge) in function.body[block].terminator.edges().iter().enumerate() {
                 incoming[at(edge.target)].push((block, index as u32));
             }
+        }
+        // A header in a block's frontier that dominates the block brings the headers around it along, so those are
+        // left out: a nest of loops would otherwise give each block all of them. Inner ones come first for that.
+        for &block in dominators.preorder().iter().rev() {
             for &predecessor in cfg.predecessors(block) {
                 let mut runner = Some(predecessor);
-                while let Some(below) = runner.filter(|_| runner != dominators.parent(block))
-                    && frontiers[at(below)].last() != Some(&block)
-                {
-                    frontiers[at(below)].push(block);
-                    runner = dominators.parent(below);
+                while let Some(below) = runner.filter(|_| runner != dominators.parent(block)) {
+                    runner = match frontiers[at(below)].last() {
+                        Some(&last) if last == block => break,
+                        Some(&header) if header != below && dominators.dominates(header, below) => {
+                            Some(header)
+                        }
+                        _ => {
+                            frontiers[at(below)].push(block);
+                            dominators.parent(below)
+                        }
+                    };
                 }
             }
         }

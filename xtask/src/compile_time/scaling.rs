@@ -21,11 +21,17 @@ const RUNS: u32 = 3;
 /// A name, the smaller size, and the module of a size.
 type Dimension = (&'static str, usize, fn(usize) -> String);
 
-const DIMENSIONS: [Dimension; 4] = [
+const DIMENSIONS: [Dimension; 10] = [
     ("kernels", 100, |count| (0..count).map(|index| kernel(index, 0, &repeat(10, step))).collect()),
     ("block length", 1000, |count| kernel(0, 0, &repeat(count, step))),
     ("blocks", 300, |count| kernel(0, 0, &repeat(count, branch))),
     ("live values", 400, |count| kernel(0, count, &live_across_a_loop(count))),
+    ("live doubles", 1000, |count| kernel(0, 0, &rolling_doubles(count))),
+    ("blocks by live values", 500, |count| kernel(0, count / 4, &live_across_branches(count))),
+    ("else-ifs", 1000, |count| kernel(0, 0, &(repeat(count, else_if) + "JOIN:\n"))),
+    ("cases", 1000, |count| kernel(0, 0, &interpreter(count))),
+    ("loop depth", 50, |count| kernel(0, count, &nest(count))),
+    ("call depth", 200, call_chain),
 ];
 
 pub fn run(arguments: &Arguments) -> Result<()> {
@@ -44,7 +50,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         let (small, large) = (measure(size)?, measure(size * 10)?);
         let (time, memory) = (large.seconds / small.seconds, large.megabytes / small.megabytes);
         println!(
-            "{name:12} {size:5} -> {:5}: time x{time:4.1} ({:.0} ms), memory x{memory:4.1}",
+            "{name:21} {size:5} -> {:5}: time x{time:4.1} ({:.0} ms), memory x{memory:4.1}",
             size * 10,
             large.seconds * 1e3
         );
@@ -86,4 +92,65 @@ fn live_across_a_loop(count: usize) -> String {
         repeat(count, |index| format!("mad.lo.u32 %v{index}, %v{index}, %sum, %v{};\n", (index + 1) % count));
     let stores = repeat(count, |index| format!("st.global.u32 [%base+{}], %v{index};\n", index * 128));
     format!("{loads}LOOP:\n{updates}setp.ne.u32 %p, %v0, 0;\n@%p bra LOOP;\n{stores}")
+}
+
+/// Straight-line code in which each of 150 doubles in turn is replaced: more than the registers hold.
+fn rolling_doubles(count: usize) -> String {
+    const LIVE: usize = 150;
+    let loads = repeat(LIVE, |index| format!("ld.global.f64 %d{index}, [%base+{}];\n", index * 256));
+    let updates = repeat(count, |index| {
+        let [own, near, far] = [index, index + LIVE - 1, index * 37 + 11].map(|index| index % LIVE);
+        format!("fma.rn.f64 %d{own}, %d{near}, %d{far}, %d{own};\n")
+    });
+    let stores = repeat(LIVE, |index| format!("st.global.f64 [%base+{}], %d{index};\n", index * 256));
+    format!(".reg .f64 %d<{LIVE}>;\n{loads}{updates}{stores}")
+}
+
+/// Both the blocks and the values that live across all of them grow.
+fn live_across_branches(count: usize) -> String {
+    let live = count / 4;
+    let loads = repeat(live, |index| format!("ld.global.u32 %v{index}, [%base+{}];\n", index * 128));
+    let branches =
+        repeat(count, |index| format!("{}add.u32 %sum, %sum, %v{};\n", branch(index), index * 37 % live));
+    let stores = repeat(live, |index| format!("st.global.u32 [%base+{}], %v{index};\n", index * 128));
+    loads + &branches + &stores
+}
+
+fn else_if(index: usize) -> String {
+    format!("setp.ne.u32 %p, %sum, {index};\n@%p bra ELSE{index};\n{}bra JOIN;\nELSE{index}:\n", step(index))
+}
+
+/// A loop around an indexed branch.
+fn interpreter(count: usize) -> String {
+    let labels: Vec<_> = (0..count).map(|index| format!("CASE{index}")).collect();
+    let cases =
+        repeat(count, |index| format!("CASE{index}:\nmad.lo.u32 %sum, %sum, %sum, {index};\nbra NEXT;\n"));
+    format!(
+        "TABLE: .branchtargets {};\nNEXT:\nld.global.u32 %x, [%base];\nadd.u64 %base, %base, 128;\n\
+         setp.ge.u32 %p, %x, {count};\n@%p bra DONE;\nbrx.idx %x, TABLE;\n{cases}DONE:\n",
+        labels.join(", ")
+    )
+}
+
+fn nest(depth: usize) -> String {
+    let heads = repeat(depth, |level| format!("ld.global.u32 %v{level}, [%base];\nLEVEL{level}:\n"));
+    let tails = repeat(depth, |inner| {
+        let level = depth - 1 - inner;
+        format!(
+            "{}sub.u32 %v{level}, %v{level}, 1;\nsetp.ne.u32 %p, %v{level}, 0;\n@%p bra LEVEL{level};\n",
+            step(level)
+        )
+    });
+    heads + &tails
+}
+
+fn call_chain(depth: usize) -> String {
+    let functions = repeat(depth, |level| {
+        let call =
+            level.checked_sub(1).map_or(String::new(), |callee| format!("call (y), f{callee}, (y);\n"));
+        format!(
+            ".func (.reg .b32 y) f{level}(.reg .b32 x) {{\nmad.lo.u32 y, x, x, {level};\n{call}xor.b32 y, y, x;\nret;\n}}\n"
+        )
+    });
+    functions + &kernel(0, 0, &format!("call (%sum), f{}, (%sum);\n", depth - 1))
 }
