@@ -158,3 +158,26 @@ fn job_slots_go_back_to_make() {
     let left = shell(&Folder::new(), script).said_nothing().text();
     assert!(["ab.\n", "ba.\n"].contains(&&*left), "{left}");
 }
+
+#[test]
+fn the_json_report_has_the_figures_or_the_errors() {
+    let folder = Folder::new();
+    let report = || serde_json::from_slice::<serde_json::Value>(&folder.read("r.json")).unwrap();
+    let said = folder.assemble("k.ptx -v --report-json r.json").stderr;
+    let kernel = &report()["functions"][0];
+    assert_eq!(kernel["name"], "k");
+    assert!(said.contains(&format!("Used {} registers", kernel["registers"])), "{said}");
+
+    folder.write("bad.ptx", ".version 8.0\n.target sm_75\n.address_size 64\n.entry k() { rett; }");
+    for target in ["sm_75", "compute_75"] {
+        folder.write("r.json", "");
+        assert_eq!(folder.assemble(&format!("bad.ptx -arch={target} --report-json r.json")).code, Some(255));
+        let place = serde_json::json!({"file": "bad.ptx", "line": 4, "column": 14});
+        assert_eq!(report()["diagnostics"][0]["location"], place);
+        assert!(report().get("functions").is_none());
+    }
+
+    let source = folder.read("k.ptx");
+    assert_eq!(folder.assemble("k.ptx --report-json k.ptx").code, Some(255));
+    assert_eq!(folder.read("k.ptx"), source);
+}

@@ -4,6 +4,7 @@ mod arguments;
 mod files;
 mod heap;
 mod jobs;
+mod json;
 mod messages;
 mod records;
 mod request;
@@ -58,7 +59,9 @@ fn run(messages: &mut Messages) -> Result<(), Fatal> {
     let sources: Vec<_> = inputs.iter().map(|(name, text)| Source::new(name, text)).collect();
 
     let Some(output) = &request.output else {
-        return report(warpas::internal::check(&sources, &request.options).as_deref(), messages);
+        let outcome = warpas::internal::check(&sources, &request.options);
+        write_json(&request, || json::checked(outcome.as_deref()))?;
+        return report(outcome.as_deref(), messages);
     };
     let slots = arguments.has("jobserver").then(|| jobs::borrow_slots(&mut request.options.threads));
     let assembly = assemble(&sources, &request, messages);
@@ -81,8 +84,15 @@ fn assemble(sources: &[Source], request: &Request, messages: &mut Messages) -> R
     let assembly = watcher
         .during(|| warpas::internal::assemble(sources, &request.options, &request.debugging, &watcher));
     let watched = watcher.finish();
+    write_json(request, || {
+        assembly.as_ref().map_or_else(|error| json::checked(Err(error)), json::assembled)
+    })?;
     report(assembly.as_ref().map(|assembly| &*assembly.warnings), messages)?;
     watched.and(assembly.map_err(|_| Fatal::aborted()))
+}
+
+fn write_json(request: &Request, text: impl Fn() -> String) -> Result<(), Fatal> {
+    request.json_report.iter().try_for_each(|path| files::write_output(path, text().as_bytes()))
 }
 
 /// Writes the reports that were asked for.

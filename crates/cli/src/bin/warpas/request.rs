@@ -19,6 +19,7 @@ pub struct Request {
     pub time_trace: Option<TimeTrace>,
     pub prints_explanation: bool,
     pub explanation_page: Option<PathBuf>,
+    pub json_report: Option<PathBuf>,
 }
 
 impl Request {
@@ -54,8 +55,13 @@ impl Request {
             legacy_barriers: arguments.has("legacy-bar-warp-wide-behavior"),
         };
         let output = arguments.all("output-file").last().map_or("elf.o".into(), PathBuf::from);
-        if explanation_page.as_ref().is_some_and(|page| *page == output || arguments.inputs.contains(page)) {
+        let json_report = arguments.all("report-json").last().map(PathBuf::from);
+        let is_taken = |path: &PathBuf| *path == output || arguments.inputs.contains(path);
+        if explanation_page.as_ref().is_some_and(is_taken) {
             return Err(Fatal::new("The page of 'explain-html' needs a file of its own"));
+        }
+        if json_report.as_ref().is_some_and(|path| is_taken(path) || json_report == explanation_page) {
+            return Err(Fatal::new("The report of 'report-json' needs a file of its own"));
         }
         let (process, after) =
             (arguments.parsed("use-trace-pid", number)?, arguments.text("ftrace-phase-after"));
@@ -68,6 +74,7 @@ impl Request {
             output: (!is_virtual).then_some(output),
             prints_explanation,
             explanation_page,
+            json_report,
         })
     }
 }

@@ -93,6 +93,7 @@ pub const OPTIONS: &[Spec] = &[
     spec(Extra, "cuda-release", "", Value("X.Y[.Z]"), "Stand in for the ptxas of this toolkit, not of the newest"),
     spec(Extra, "explain", "", Nothing, "Print the reasons for the registers, spills and stalls"),
     spec(Extra, "explain-html", "", Value("FILE"), "Write them as a page, beside the PTX and the SASS"),
+    spec(Extra, "report-json", "", Value("FILE"), "Write the diagnostics and the figures of -v as JSON"),
     spec(Extra, "dump-after", "", List("PASS|all"), "Print each function after these passes"),
     spec(Extra, "skip", "", List("PASS"), "Leave out these optional passes"),
     spec(Extra, "set", "", List("[FUNCTION[@LINE]:]NAME=VALUE"), "Change a setting, for all functions, for one, or for the loop on a line"),
