@@ -18,6 +18,6 @@ def compile_and_run(platform, inputs):
 
 random = np.random.default_rng(0)
 inputs = [random.standard_normal(shape, dtype=np.float32) for shape in [(256,), (64, 256)]]
-for ours, theirs in zip(compile_and_run("gpu", inputs), compile_and_run("cpu", inputs)):
+for ours, theirs in zip(compile_and_run("gpu", inputs), compile_and_run("cpu", inputs), strict=True):
     np.testing.assert_allclose(ours, theirs, atol=1e-5, rtol=1e-3)
 print("right")

@@ -37,7 +37,8 @@ def tune():
     tuned = triton.autotune(configs, key=["size"])(product)
     tuned[lambda config: (size // config["TILE"],) * 2](left, right, out, size)
     torch.cuda.synchronize()
-    print(f"{time.perf_counter() - start:.2f} s for {len(spent)} kernels, {sum(spent):.2f} s of it assembling")
+    total = time.perf_counter() - start
+    print(f"{total:.2f} s for {len(spent)} kernels, {sum(spent):.2f} s of it assembling")
 
 
 if __name__ == "__main__":
