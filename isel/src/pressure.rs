@@ -21,12 +21,13 @@ pub(crate) fn peaks(
     context: &Context<'_>,
 ) -> Peaks {
     let mut peaks = vec![[0; 2]; cfg.block_count()];
-    let mut live_in_block = vec![None; function.virtuals.count()];
+    let mut marks = vec![None; function.virtuals.count()];
+    let files = File::ALL.map(|file| liveness.subset(|value| value.file() == file));
     let delays = delays(function, cfg, liveness);
     for &block in cfg.order() {
         let insts = &function.body[block].insts;
-        let mut live = Live { block, marks: &mut live_in_block, counts: [0; File::ALL.len()] };
-        liveness.live_out(block).for_each(|value| live.set(value, true));
+        let counts = files.each_ref().map(|file| liveness.count_live_out(block, file));
+        let mut live = Live { block, liveness, marks: &mut marks, counts };
         let mut peak = [live.counts[0], live.counts[1]];
         for (place, inst) in insts.iter().enumerate().rev() {
             inst.defs().iter().for_each(|&def| live.set(def, false));
@@ -107,22 +108,26 @@ fn delays(function: &Function, cfg: &Cfg, liveness: &Liveness<Reg>) -> Vec<Delay
 /// The live values at one point of a block.
 struct Live<'a> {
     block: Block,
-    /// By value: the block in which it is live.
-    marks: &'a mut [Option<Block>],
+    liveness: &'a Liveness<Reg>,
+    /// By value: the last block that named it, and whether it is live there. Any other is as at the block's end.
+    marks: &'a mut [Option<(Block, bool)>],
     counts: [u32; File::ALL.len()],
 }
 
 impl Live<'_> {
     #[inline]
     fn contains(&self, value: Reg) -> bool {
-        value.index().is_none_or(|index| self.marks[index] == Some(self.block))
+        value.index().is_none_or(|index| match self.marks[index] {
+            Some((block, is_live)) if block == self.block => is_live,
+            _ => self.liveness.is_live_out(self.block, value),
+        })
     }
 
     #[inline]
     fn set(&mut self, value: Reg, is_live: bool) {
         let Some(index) = value.index() else { return };
-        let was_live =
-            std::mem::replace(&mut self.marks[index], is_live.then_some(self.block)) == Some(self.block);
+        let was_live = self.contains(value);
+        self.marks[index] = Some((self.block, is_live));
         let count = &mut self.counts[value.file() as usize];
         *count = *count + u32::from(is_live) - u32::from(was_live);
     }

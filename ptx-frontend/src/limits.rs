@@ -4,6 +4,8 @@
 pub const SOURCE_BYTES: usize = 2 << 30;
 /// Depth of `{`, `(` and `[`, taken together.
 pub const NESTING: u32 = 1000;
+/// Depth of loops within loops. Each level keeps values live through all the levels inside it.
+pub const LOOP_DEPTH: u32 = 1000;
 /// Bytes of initial data in one variable.
 pub const INITIALISED_BYTES: u64 = 1 << 30;
 /// Bytes in one parameter.

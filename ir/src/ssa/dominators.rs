@@ -4,6 +4,8 @@ use cranelift_entity::EntityRef;
 
 use super::{Block, Cfg};
 
+const UNKNOWN: u32 = u32::MAX;
+
 #[derive(Clone, Debug)]
 pub struct Dominators {
     parents: Vec<Option<Block>>,
@@ -14,8 +16,25 @@ pub struct Dominators {
 
 impl Dominators {
     pub fn new(cfg: &Cfg) -> Self {
+        let mut parent_ranks = vec![UNKNOWN; cfg.order().len()];
+        parent_ranks.iter_mut().take(1).for_each(|root| *root = 0);
+        refine(cfg, &mut parent_ranks);
+        // The first round saw no edge that goes back, and one to a dominator changes nothing.
+        let tree = Self::from_parents(cfg, &parent_ranks);
+        let is_harmless = |&block: &Block| {
+            let mut back =
+                cfg.predecessors(block).iter().rev().take_while(|&&from| cfg.rank(from) >= cfg.rank(block));
+            back.all(|&from| tree.dominates(block, from))
+        };
+        if cfg.order().iter().all(is_harmless) {
+            return tree;
+        }
+        while refine(cfg, &mut parent_ranks) {}
+        Self::from_parents(cfg, &parent_ranks)
+    }
+
+    fn from_parents(cfg: &Cfg, parent_ranks: &[u32]) -> Self {
         let order = cfg.order();
-        let parent_ranks = parent_ranks(cfg);
         let mut sizes = vec![1u32; order.len()];
         for rank in (1..order.len()).rev() {
             sizes[parent_ranks[rank] as usize] += sizes[rank];
@@ -75,36 +94,70 @@ impl Dominators {
     }
 }
 
-fn parent_ranks(cfg: &Cfg) -> Vec<u32> {
-    const UNKNOWN: u32 = u32::MAX;
-    let mut parents = vec![UNKNOWN; cfg.order().len()];
-    let Some(root) = parents.first_mut() else { return parents };
-    *root = 0;
-    // The last visit that climbed from each block. A ladder of branches to one block then costs one climb, not one
-    // for each rung.
-    let (mut climbed_in, mut visit) = (vec![0u64; parents.len()], 0);
-    let mut changed = true;
-    while changed {
-        changed = false;
-        for (rank, &block) in cfg.order().iter().enumerate().skip(1) {
-            let mut best = UNKNOWN;
-            visit += 1;
-            for &predecessor in cfg.predecessors(block).iter().rev() {
-                let mut other = cfg.rank(predecessor);
-                if parents[other as usize] == UNKNOWN {
-                    continue;
-                }
-                if best == UNKNOWN {
-                    best = other;
-                }
-                while best != other && climbed_in[other as usize] != visit {
-                    let deeper = if best > other { &mut best } else { &mut other };
-                    climbed_in[*deeper as usize] = visit;
-                    *deeper = parents[*deeper as usize];
-                }
+/// One round over the immediate dominators, by rank. Returns whether any changed.
+fn refine(cfg: &Cfg, parents: &mut [u32]) -> bool {
+    // The last block for which each was climbed from. A ladder of branches to one block then costs one climb, not
+    // one for each rung.
+    let mut climbed_for = vec![0; parents.len()];
+    let mut changed = false;
+    for (rank, &block) in (0u32..).zip(cfg.order()).skip(1) {
+        let mut best = UNKNOWN;
+        for &predecessor in cfg.predecessors(block) {
+            let mut other = cfg.rank(predecessor);
+            if parents[other as usize] == UNKNOWN {
+                continue;
             }
-            changed |= std::mem::replace(&mut parents[rank], best) != best;
+            if best == UNKNOWN {
+                best = other;
+            }
+            while best != other && climbed_for[other as usize] != rank {
+                let deeper = if best > other { &mut best } else { &mut other };
+                climbed_for[*deeper as usize] = rank;
+                *deeper = parents[*deeper as usize];
+            }
+        }
+        changed |= std::mem::replace(&mut parents[rank as usize], best) != best;
+    }
+    changed
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ssa::{BlockData, Body, Edge, SsaValue, Terminator};
+    use crate::{Inst, Pos, Value};
+
+    /// Whether a path from the entry reaches `goal` without passing through `avoided`.
+    fn bypasses(cfg: &Cfg, avoided: Block, goal: Block) -> bool {
+        let (mut seen, mut pending) = (vec![avoided], vec![Block::ENTRY]);
+        while let Some(block) = pending.pop() {
+            if !seen.contains(&block) {
+                seen.push(block);
+                pending.extend(cfg.successors(block));
+            }
+        }
+        seen[1..].contains(&goal)
+    }
+
+    #[test]
+    fn a_dominator_cannot_be_bypassed() {
+        for seed in 0..2000 {
+            let (mut random, mut body) = (fastrand::Rng::with_seed(seed), Body::<Inst>::default());
+            let count = random.usize(2..14);
+            for from in 0..count {
+                // Mostly forward, so that many graphs are reducible.
+                let first = if random.u8(..4) == 0 { 1 } else { (from + 1).min(count - 1) };
+                let edges = (0..random.u8(1..4)).map(|_| Edge::to(Block::new(random.usize(first..count))));
+                body.blocks
+                    .push(BlockData::new(Terminator::Switch(Value::from_index(0), edges.collect()), Pos(0)));
+            }
+            let cfg = Cfg::new(&body);
+            let dominators = Dominators::new(&cfg);
+            for (&above, &block) in
+                cfg.order().iter().flat_map(|above| cfg.order().iter().map(move |it| (above, it)))
+            {
+                assert_eq!(dominators.dominates(above, block), !bypasses(&cfg, above, block), "seed {seed}");
+            }
         }
     }
-    parents
 }

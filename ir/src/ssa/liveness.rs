@@ -32,6 +32,15 @@ impl Sets {
     }
 }
 
+/// Some of the values that leave their block, which [`Liveness`] can count 64 at a time.
+pub struct Subset(Vec<u64>);
+
+impl Subset {
+    fn count_in(&self, words: &[Word]) -> u32 {
+        words.iter().map(|word| (word.bits & self.0[word.index as usize]).count_ones()).sum()
+    }
+}
+
 /// A snapshot: reordering instructions inside their blocks leaves it true.
 #[derive(Clone, Debug)]
 pub struct Liveness<V> {
@@ -106,6 +115,21 @@ impl<V: SsaValue> Liveness<V> {
         self.members(self.live_out.of(block))
     }
 
+    pub fn subset(&self, is_member: impl Fn(V) -> bool) -> Subset {
+        let word = |values: &[V]| {
+            values.iter().rev().fold(0, |bits, &value| bits << 1 | u64::from(is_member(value)))
+        };
+        Subset(self.values.chunks(64).map(word).collect())
+    }
+
+    pub fn count_live_in(&self, block: Block, subset: &Subset) -> u32 {
+        subset.count_in(self.live_in.of(block))
+    }
+
+    pub fn count_live_out(&self, block: Block, subset: &Subset) -> u32 {
+        subset.count_in(self.live_out.of(block))
+    }
+
     /// Visits the values that are live either out of `from` or into `to`, but not both, and tells if it is the former.
     /// It takes a step for each 64 of the others.
     pub fn for_each_difference(&self, from: Block, to: Block, mut visit: impl FnMut(V, bool)) {
@@ -115,10 +139,8 @@ impl<V: SsaValue> Liveness<V> {
                 theirs = &theirs[theirs.iter().take_while(|other| other.index < word.index).count()..];
                 let shared =
                     theirs.first().filter(|other| other.index == word.index).map_or(0, |other| other.bits);
-                let only = [Word { bits: word.bits & !shared, ..*word }];
-                self.members(&only)
-                    .take(only[0].bits.count_ones() as usize)
-                    .for_each(|value| visit(value, is_former));
+                let current = Word { bits: word.bits & !shared, ..*word };
+                Members { current, ..self.members(&[]) }.for_each(|value| visit(value, is_former));
             }
         }
     }

@@ -20,7 +20,7 @@ pub use clean_up::clean_up_control_flow;
 pub use dead_code::remove_dead_code;
 pub use dominators::Dominators;
 pub use invariants::{hoist_invariants, loop_effects};
-pub use liveness::Liveness;
+pub use liveness::{Liveness, Subset};
 pub use loops::{Loop, LoopId, Loops};
 pub use numbering::number_values;
 pub use params::{Incoming, remove_redundant_params, retain_params};

@@ -4,8 +4,9 @@ use super::Lowerer;
 use super::names::{Binding, Scoped};
 use crate::diagnostic::{Checked, Problem, Span};
 use crate::isa::Type;
+use crate::limits::LOOP_DEPTH;
 use crate::syntax::tree::{Operand, OperandKind, Statement};
-use ir::ssa::{BlockData, Body, Cfg, Edge, Terminator};
+use ir::ssa::{BlockData, Body, Cfg, Dominators, Edge, Loops, Terminator};
 use ir::{Block, Function, Value};
 use rustc_hash::FxHashSet;
 
@@ -175,6 +176,20 @@ impl Lowerer<'_, '_> {
         Ok(())
     }
 
+    fn check_loop_depth(&self, cfg: &Cfg, dominators: &Dominators) -> Checked {
+        if cfg.order().len() <= LOOP_DEPTH as usize {
+            return Ok(());
+        }
+        let loops = Loops::new(cfg, dominators);
+        let Some(deep) = loops.loops.values().find(|data| data.depth == LOOP_DEPTH + 1) else {
+            return Ok(());
+        };
+        let data = &self.function.body[deep.header];
+        let start = data.insts.first().map_or(data.end_pos, |inst| inst.pos).0
+            - self.translator.pos(Span::default()).0;
+        Err(Problem::error(Span::new(start, start), format!("Loops nest more than {LOOP_DEPTH} deep")))
+    }
+
     pub(super) fn finish_body(mut self) -> Function {
         let terminator = self.return_terminator();
         self.end_path(terminator);
@@ -182,7 +197,12 @@ impl Lowerer<'_, '_> {
             return self.function;
         }
         let cfg = Cfg::new(&self.function.body);
-        self.registers.connect(&mut self.function, &cfg);
+        let dominators = Dominators::new(&cfg);
+        let outcome = self.check_loop_depth(&cfg, &dominators);
+        if self.translator.report.check(outcome).is_none() {
+            return self.function;
+        }
+        self.registers.connect(&mut self.function, &cfg, &dominators);
         self.begun.retain(|&block| cfg.is_reachable(block));
         let mut numbers = vec![Block::ENTRY; cfg.block_count()];
         for (number, block) in self.begun.iter().enumerate() {

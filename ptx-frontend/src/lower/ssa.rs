@@ -93,10 +93,9 @@ impl Registers {
     }
 
     /// Leaves the reachable blocks in SSA form. The others are left as they were.
-    pub fn connect(&self, function: &mut Function, cfg: &Cfg) {
-        let dominators = Dominators::new(cfg);
+    pub fn connect(&self, function: &mut Function, cfg: &Cfg, dominators: &Dominators) {
         let mut replacements: Vec<Value> = (0..function.values.count()).map(Value::from_index).collect();
-        let mut placer = Placer::new(function, cfg, &dominators);
+        let mut placer = Placer::new(function, cfg, dominators);
         let mut writes = Vec::new();
         for state in self.states.iter().filter(|state| state.last_read != NONE) {
             writes.clear();

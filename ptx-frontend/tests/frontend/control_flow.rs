@@ -1,6 +1,6 @@
 //! SSA construction on random graphs, irreducible ones among them, against a direct run on registers.
 
-use crate::{kernel, module};
+use crate::{HEADER, kernel, module, try_module};
 use ir::ssa::{SsaValue, Terminator};
 use ir::{Op, Value};
 use std::fmt::Write;
@@ -138,4 +138,20 @@ fn a_long_chain_of_blocks_needs_no_deep_stack() {
         "setp.eq.b64 %p0, %rd0, 0; mov.b32 %r0, 0;\n{links}st.global.u32 [%rd0], %r0;"
     )));
     assert_eq!(module.functions.values().next().unwrap().body.blocks.len(), 40_001);
+}
+
+#[test]
+fn loops_may_nest_a_thousand_deep() {
+    let nest = |depth: usize| {
+        let heads: String = (0..depth).map(|level| format!("L{level}: add.u32 %r0, %r0, 1;\n")).collect();
+        let tails: String = (0..depth).rev().map(|level| format!("@%p0 bra L{level};\n")).collect();
+        format!("{HEADER}{}", kernel(&format!("setp.eq.b64 %p0, %rd0, 0; mov.b32 %r0, 0;\n{heads}{tails}")))
+    };
+    let module = try_module(&[&nest(1000)]).unwrap();
+    let blocks = &module.functions.values().next().unwrap().body.blocks;
+    assert_eq!(blocks.values().map(|block| block.params.len()).sum::<usize>(), 1000);
+    let source = nest(1001);
+    let found = &try_module(&[&source]).unwrap_err()[0];
+    assert_eq!(found.message, "Loops nest more than 1000 deep");
+    assert!(source.lines().nth(found.line as usize - 1).unwrap().starts_with("L1000:"));
 }

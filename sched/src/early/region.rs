@@ -1,7 +1,7 @@
 //! The graph and the values of one block in SSA form.
 
 use ir::settings::Scheduling;
-use ir::ssa::{Block, Cfg, Liveness, SsaValue, Terminator};
+use ir::ssa::{Block, Cfg, Liveness, SsaValue, Subset, Terminator};
 use sass::latency::{Class, Latencies, Pipe, Read};
 use sass::{Family, File, Function, Inst, Op, Reg, Src};
 
@@ -32,6 +32,8 @@ pub struct Region {
 pub struct Builder<'a> {
     function: &'a Function,
     liveness: Liveness<Reg>,
+    /// The values of each file.
+    files: [Subset; File::ALL.len()],
     latencies: Latencies,
     ordering: Ordering,
     wgmmas: Wgmmas,
@@ -41,9 +43,11 @@ pub struct Builder<'a> {
 
 impl<'a> Builder<'a> {
     pub fn new(function: &'a Function, cfg: &Cfg) -> Self {
+        let liveness = Liveness::new(&function.body, cfg, function.virtuals.count());
         Self {
             function,
-            liveness: Liveness::new(&function.body, cfg, function.virtuals.count()),
+            files: File::ALL.map(|file| liveness.subset(|value| value.file() == file)),
+            liveness,
             latencies: Latencies::new(function.target),
             ordering: Ordering::default(),
             wgmmas: Wgmmas::new(function, cfg),
@@ -71,7 +75,9 @@ impl<'a> Builder<'a> {
             .iter()
             .copied()
             .filter(|&param| known(param).is_some() || self.liveness.is_live_out(block, param));
-        for reg in self.liveness.live_in(block).chain(params).filter(|reg| reg.file() != File::Barrier) {
+        region.values.live_in =
+            std::array::from_fn(|file| self.liveness.count_live_in(block, &self.files[file]) as i32);
+        for reg in params.filter(|reg| reg.file() != File::Barrier) {
             region.values.live_in[reg.file() as usize] += 1;
         }
         let def_of = |reg: Reg| known(reg).and_then(|id| region.values.get(id).def);

@@ -1,5 +1,7 @@
 //! Properties of the code that decide its speed on the GPU.
 
+mod registers;
+
 use sass::{Inst, Op};
 
 use crate::support::{Folder, HEADER, body, instructions};

@@ -1,0 +1,116 @@
+//! What registers are spent on: loads in flight, occupancy, and spills and copies where they run out.
+
+use sass::{Inst, Op};
+
+use super::{count, repeated};
+use crate::support::{Folder, HEADER, body, instructions};
+
+const START: &str = ".reg .b64 %w<40>; .reg .pred %p<8>; .reg .f64 %d<150>;
+    mov.u32 %r0, %tid.x; mad.wide.u32 %a, %r0, 1024, %a;";
+
+fn compile(options: &str, ptx: &str) -> (u32, Vec<Inst>) {
+    let ptx = HEADER.replace("sm_75", "sm_90") + ptx;
+    let cubin = Folder::new().compile(&ptx, &format!("-arch=sm_90 --verify-each {options}"));
+    (cubin.functions[0].registers, instructions(&cubin))
+}
+
+fn kernel(directives: &str, code: &str) -> String {
+    body("k", directives, &format!("{START}\n{code}"))
+}
+
+/// The most loads that issue with no arithmetic on their results in between.
+fn loads_in_flight(insts: &[Inst]) -> usize {
+    insts.split(|inst| inst.op == Op::FFMA).map(|run| count(run, Op::LDG)).max().unwrap_or(0)
+}
+
+/// Twelve wide loads, each with enough arithmetic to hide much of the next, if many warps are resident.
+fn stream() -> String {
+    let arithmetic =
+        repeated(0..24, |index| format!("fma.rn.f32 %r{0}, %r{0}, %r{0}, %f{1};", 1 + index % 8, index % 4));
+    let load = |index| format!("ld.global.v4.f32 {{%f0, %f1, %f2, %f3}}, [%a+{}]; {arithmetic}", 512 * index);
+    let results = |line: &str| repeated(0..8, |index| line.replace('#', &(index + 1).to_string()));
+    results("add.u32 %r#, %r0, #;") + &repeated(0..12, load) + &results("st.global.u32 [%a+#00], %r#;")
+}
+
+#[test]
+fn registers_go_to_loads_where_more_warps_are_of_no_use() {
+    let (usual, usual_insts) = compile("", &kernel(".maxntid 128", &stream()));
+    let tile = "mov.u32 %r9, tile; cp.async.cg.shared.global [%r9], [%a], 16;";
+    for ptx in [
+        kernel(".maxntid 128 .minnctapersm 1", &stream()),
+        kernel(".maxnreg 128", &stream()),
+        kernel(".maxntid 128", &format!(".shared .align 16 .b8 tile[40000]; {} {tile}", stream())),
+        ".extern .shared .align 16 .b8 tile[];".to_owned() + &kernel("", &(stream() + tile)),
+    ] {
+        let (registers, insts) = compile("", &ptx);
+        assert!(registers > usual, "{registers} against {usual}");
+        assert!(
+            loads_in_flight(&insts) > loads_in_flight(&usual_insts).max(9),
+            "{}",
+            loads_in_flight(&insts)
+        );
+    }
+}
+
+#[test]
+fn the_carry_of_an_address_rises_with_one_predicate_free() {
+    let tests =
+        repeated(0..6, |index| format!("ld.volatile.global.u32 %r1, [%a]; setp.lt.u32 %p{index}, %r1, 9;"));
+    let loads = repeated(0..8, |_| {
+        "add.u64 %w0, %w0, %w1; ld.global.f32 %f0, [%w0]; fma.rn.f32 %f1, %f1, %f1, %f0;".into()
+    });
+    let stores = repeated(0..6, |index| format!("@%p{index} st.global.f32 [%a+{}], %f1;", 64 * index));
+    let code = format!(
+        "ld.global.v2.u64 {{%w0, %w1}}, [%a]; mov.b32 %f1, %r0; {tests}
+        again: .pragma \"nounroll\"; {loads} {stores} setp.ne.f32 %p6, %f1, 0.0; @%p6 bra again;"
+    );
+    let in_loop = |options| {
+        let (_, insts) = compile(options, &kernel("", &code));
+        let start = insts.iter().rposition(|inst| inst.op == Op::ISETP).unwrap();
+        let last_load = insts.iter().rposition(|inst| inst.op == Op::LDG).unwrap();
+        count(&insts[start..last_load], Op::FFMA)
+    };
+    assert_eq!(in_loop(""), 0);
+    assert!(in_loop("--set scheduling.moves-pairs=false") > 0);
+}
+
+#[test]
+fn doubles_that_spill_stay_in_their_pairs() {
+    let loads = repeated(0..150, |index| format!("ld.global.f64 %d{index}, [%a+{}];", 256 * index));
+    let updates = repeated(0..3000, |index| {
+        let [own, near, far] = [index, index + 149, index * index / 7].map(|index| index % 150);
+        format!("fma.rn.f64 %d{own}, %d{near}, %d{far}, %d{own};")
+    });
+    let stores = repeated(0..150, |index| format!("st.global.f64 [%a+{}], %d{index};", 256 * index));
+    let (_, insts) = compile("", &kernel("", &(loads + &updates + &stores)));
+    assert!(count(&insts, Op::STL) > 0);
+    let moves = count(&insts, Op::MOV) + count(&insts, Op::IMAD);
+    assert!(moves < 30, "{moves}");
+}
+
+#[test]
+fn a_leaf_in_an_object_takes_more_registers_instead_of_saving_any() {
+    let loads = repeated(0..24, |index| format!("ld.volatile.global.u32 %r{index}, [a];"));
+    let stores = repeated(0..24, |index| format!("st.volatile.global.u32 [a], %r{index};"));
+    let ptx = format!(".visible .func leaf(.reg .b64 a) {{ .reg .b32 %r<24>; {loads} {stores} ret; }}");
+    let (registers, insts) = compile("-c", &ptx);
+    assert_eq!(count(&insts, Op::STL), 0);
+    assert!(registers <= 64, "{registers}");
+    assert!(count(&compile("-c -maxrregcount=32", &ptx).1, Op::STL) > 0);
+}
+
+#[test]
+fn a_deep_chain_of_calls_is_cut_into_a_few_functions() {
+    let chain = |depth: usize| {
+        let functions = repeated(0..depth, |level| {
+            let call =
+                level.checked_sub(1).map_or(String::new(), |callee| format!("call (y), f{callee}, (y);"));
+            format!(
+                ".func (.reg .b32 y) f{level}(.reg .b32 x) {{ mad.lo.u32 y, x, x, {level}; {call} xor.b32 y, y, x; ret; }}"
+            )
+        });
+        let code = format!("call (%r0), f{}, (%r0); st.global.u32 [%a], %r0;", depth - 1);
+        count(&compile("", &(functions + &kernel("", &code))).1, Op::CALL)
+    };
+    assert_eq!([60, 300].map(chain), [0, 4]);
+}
