@@ -102,6 +102,8 @@ pub struct Access {
     pub prefetch: u8,
     /// The last argument is a `B64` cache policy.
     pub has_policy: bool,
+    /// An atomic that many lanes of a warp are likely to run. If they name one address, one may act for all.
+    pub aggregates: bool,
     pub offset: i32,
 }
 
@@ -118,6 +120,7 @@ impl Access {
             invariant: false,
             prefetch: 0,
             has_policy: false,
+            aggregates: false,
             offset,
         }
     }

@@ -86,6 +86,15 @@ pub enum Op {
         b: Sign,
         high: bool,
     },
+    /// `Add`, `Min` and `Max` of each 16-bit half. `B32` only, and only for a target that has them.
+    AddHalves,
+    MinHalves(Sign),
+    MaxHalves(Sign),
+    /// `(a, b, addend)`: the absolute difference of each byte or, if it `sums`, the total of them and `addend`.
+    ByteDifferences {
+        sign: Sign,
+        sums: bool,
+    },
 
     /// The three logic operations also take predicates. Complement is `Xor` with all ones.
     And,
@@ -309,6 +318,18 @@ pub enum ReduceOp {
     And,
     Or,
     Xor,
+}
+
+impl ReduceOp {
+    /// The value that changes no other.
+    pub fn identity(self) -> u32 {
+        match self {
+            Self::Add(_) | Self::Max(Sign::Unsigned) | Self::Or | Self::Xor => 0,
+            Self::Min(Sign::Unsigned) | Self::And => u32::MAX,
+            Self::Min(Sign::Signed) => i32::MAX as u32,
+            Self::Max(Sign::Signed) => i32::MIN as u32,
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -72,6 +72,8 @@ fn is_well_typed(function: &Function, inst: &Inst, results: &[Type], args: &[Typ
         Op::Dot4(..) | Op::Dot2 { .. } | Op::Logic3(_) | Op::Funnel { .. } | Op::Permute => {
             is(&[B32], &[B32; 3])
         }
+        Op::AddHalves | Op::MinHalves(_) | Op::MaxHalves(_) => is(&[B32], &[B32; 2]),
+        Op::ByteDifferences { .. } => is(&[B32], &[B32; 3]),
         Op::And | Op::Or | Op::Xor => is(&[any], &[any; 2]),
         Op::Shl | Op::Shr(_) => is(&[integer], &[integer, B32]),
         Op::ExtractBits(_) => is(&[integer], &[integer, B32, B32]),

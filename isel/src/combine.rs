@@ -4,7 +4,7 @@
 
 use ir::settings::Selection;
 use ir::ssa::{SsaValue, use_counts};
-use sass::{Flags, Function, Guard, Inst, Mod, Op, Operand, OperandRef, Reg, Src};
+use sass::{Flags, Function, Guard, Inst, Kind, Mod, Op, Operand, OperandRef, Reg, Src};
 use smallvec::SmallVec;
 
 use crate::lut;
@@ -42,6 +42,10 @@ pub(crate) fn combine(function: &mut Function, facts: &Facts, settings: &Selecti
 
 fn is_zero(operand: OperandRef<'_>) -> bool {
     operand.reg() == Some(Reg::RZ)
+}
+
+fn is_plain_sum(inst: &Inst) -> bool {
+    inst.op == Op::IADD3 && inst.mods.is_empty() && inst.dst_count() == 1
 }
 
 impl Combiner<'_> {
@@ -108,6 +112,7 @@ impl Combiner<'_> {
             Op::PLOP3 => {
                 self.merge_comparison(insts, inst).or_else(|| self.merge_logic(insts, inst, Reg::PT))
             }
+            Op::VIMNMX => self.merge_floor(insts, inst).or_else(|| self.merge_extremes(insts, inst)),
             // Uniform instructions take no guard.
             Op::SEL | Op::FSEL if !self.facts.is_uniform(inst.defs()[0]) => self.merge_selection(insts, inst),
             _ => None,
@@ -141,13 +146,12 @@ impl Combiner<'_> {
 
     /// `(a + b) + c`.
     fn merge_sums(&self, insts: &[Inst], outer: &Inst) -> Merge {
-        let is_plain = |inst: &Inst| inst.op == Op::IADD3 && inst.mods.is_empty() && inst.dst_count() == 1;
-        if !is_plain(outer) || !outer.srcs().any(is_zero) {
+        if !is_plain_sum(outer) || !outer.srcs().any(is_zero) {
             return None;
         }
         (0..3).find_map(|index| {
             let (inner, position) =
-                self.feeder(insts, outer.src(index)).filter(|(inner, _)| is_plain(inner))?;
+                self.feeder(insts, outer.src(index)).filter(|(inner, _)| is_plain_sum(inner))?;
             let sign = outer.src(index).flags;
             let others = outer.srcs().enumerate().filter(|&(other, _)| other != index).map(|(_, term)| term);
             let mut terms: SmallVec<[Operand; 5]> = SmallVec::new();
@@ -174,6 +178,57 @@ impl Combiner<'_> {
             place_one(&mut sum);
             separate_negations(&mut sum);
             Some((sum, position))
+        })
+    }
+
+    /// `max(x, 0)` is a modifier of any signed minimum or maximum `x`.
+    fn merge_floor(&self, insts: &[Inst], outer: &Inst) -> Merge {
+        let is_signed = matches!(outer.mods[..], [] | [Mod::S16x2]);
+        let value = (0..2).find(|&index| is_zero(outer.src(1 - index)))?;
+        let (inner, position) = self.feeder(insts, outer.src(value))?;
+        let is_extreme =
+            matches!(inner.op, Op::VIMNMX | Op::VIMNMX3 | Op::VIADDMNMX) && inner.mods == outer.mods;
+        (is_extreme && is_signed && outer.src(Src::Condition).flags.contains(Flags::NOT)).then(|| {
+            let mut floored = inner.clone().with_mods([Mod::RELU]);
+            floored.defs_mut()[0] = outer.defs()[0];
+            (floored, position)
+        })
+    }
+
+    /// `min(min(a, b), c)` and `min(a + b, c)`, and the same with `max`.
+    fn merge_extremes(&self, insts: &[Inst], outer: &Inst) -> Merge {
+        let direction = Some(outer.src(Src::Condition)).filter(|_| !outer.has(Mod::RELU))?;
+        let on_halves = outer.has(Mod::S16x2) || outer.has(Mod::U16x2);
+        (0..2).find_map(|index| {
+            let (inner, position) = self.feeder(insts, outer.src(index))?;
+            let is_sum = if on_halves { inner.op == Op::VIADD } else { is_plain_sum(inner) };
+            let is_alike =
+                inner.op == Op::VIMNMX && inner.src(Src::Condition) == direction && inner.mods == outer.mods;
+            let (op, mut sources): (_, SmallVec<[_; 4]>) = match () {
+                _ if is_alike => (Op::VIMNMX3, inner.srcs().take(2).collect()),
+                // A uniform sum is better left to the uniform registers.
+                _ if is_sum && !self.facts.is_uniform(inner.defs()[0]) => {
+                    (Op::VIADDMNMX, inner.srcs().filter(|&term| !is_zero(term)).collect())
+                }
+                _ => return None,
+            };
+            // Two registers now have to last until here, in place of one.
+            let is_near = self.position - position <= self.settings.extreme_distance;
+            if sources.len() != 2 || !(is_near || sources.iter().any(|source| source.imm().is_some())) {
+                return None;
+            }
+            sources.push(outer.src(1 - index));
+            // Only the second place takes a negation or an immediate, but for the bound of a sum.
+            let is_odd = |source: OperandRef<'_>| is_special(source) || !source.flags.is_empty();
+            if let Some(odd) = (0..2 + usize::from(is_alike)).find(|&place| is_odd(sources[place])) {
+                sources.swap(odd, 1);
+            }
+            let fits = !is_odd(sources[0])
+                && (!is_odd(sources[2]) || (is_sum && !is_odd(sources[1])))
+                && sources.iter().all(|source| matches!(source.kind, Kind::Reg | Kind::Imm(_)));
+            let sources: SmallVec<[_; 4]> =
+                sources.iter().chain([&direction]).map(|source| source.owned()).collect();
+            fits.then(|| (build(op, &outer.mods, &[outer.dst(0).owned()], &sources), position))
         })
     }
 
@@ -260,7 +315,7 @@ impl Combiner<'_> {
             let is_simple = matches!(
                 inner.op,
                 IADD3 | IMAD | LEA | LOP3 | SHF | PRMT | FADD | FMUL | FFMA | IMNMX | VIMNMX | FMNMX
-            );
+            ) || matches!(inner.op, VIMNMX3 | VIADDMNMX);
             // An old value from another block may be needed again in the next iteration.
             let dies_here = self.uses[old.index()?] == self.passed_uses[old.index()?] + 1
                 && (own_uses > 0 || self.positions[old.index()?] != NOWHERE);

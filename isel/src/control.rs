@@ -110,6 +110,33 @@ impl Selector<'_> {
         (self.piece, self.lanes) = (next, lanes);
     }
 
+    /// A branch that all active lanes take the same way, so the warp stays as it is. Each arm emits its code
+    /// and gives as many words as the other.
+    pub(crate) fn choose_together(
+        &mut self,
+        predicate: Word,
+        if_true: impl FnOnce(&mut Self) -> Vec<Word>,
+        if_false: impl FnOnce(&mut Self) -> Vec<Word>,
+    ) -> Vec<Word> {
+        let [taken, other, join] = [(); 3].map(|()| self.new_piece());
+        let tested = self.virtual_reg(predicate);
+        self.end_piece(Terminator::Branch(tested, [taken, other].map(Edge::to)));
+        self.piece = taken;
+        let words = if_true(self);
+        self.jump_with(join, &words);
+        self.piece = other;
+        let words = if_false(self);
+        self.jump_with(join, &words);
+        self.piece = join;
+        self.out.body[join].params = words.iter().map(|_| self.fresh(File::General)).collect();
+        self.out.body[join].params.iter().map(|&param| param.into()).collect()
+    }
+
+    fn jump_with(&mut self, target: Block, words: &[Word]) {
+        let args = words.iter().map(|&word| self.own_reg(word)).collect();
+        self.end_piece(Terminator::Jump(Edge { target, args }));
+    }
+
     pub(crate) fn end_piece(&mut self, terminator: Terminator<Reg>) {
         let data = &mut self.out.body[self.piece];
         (data.insts, data.terminator, data.end_pos) = (std::mem::take(&mut self.insts), terminator, self.pos);

@@ -54,7 +54,9 @@ pub fn select(
     context: &Context<'_>,
 ) -> Result<(sass::Function, passes::Notes), Unsupported> {
     expand_matrices(&mut function, context.target);
-    let convergence = expand::settle(&mut function, context.target);
+    // Only an object has no table of its functions.
+    let is_open = context.placement.function_table.is_none();
+    let convergence = expand::settle(&mut function, context.target, is_open);
     let (mut selected, facts) = Selector::new(context, &function, &convergence).select_body()?;
     remove_dead_code(&mut selected.body, selected.virtuals.count());
     Ok((selected, passes::Notes::new(facts, function.bounds)))

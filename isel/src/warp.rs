@@ -160,6 +160,12 @@ impl Selector<'_> {
 
     /// Only for a converged warp and a full mask; [`crate::expand`] makes shuffles of the rest.
     pub(crate) fn reduce(&mut self, inst: &ir::Inst, op: ReduceOp) {
+        let total = self.reduce_active_lanes(self.word(inst.args()[0]), op);
+        self.define(inst.results()[0], total);
+    }
+
+    /// It writes a uniform register, so no other path of the warp may be running.
+    pub(crate) fn reduce_active_lanes(&mut self, word: Word, op: ReduceOp) -> Word {
         let mods: &[Mod] = match op {
             ReduceOp::Add(_) => &[Mod::SUM],
             ReduceOp::Min(Sign::Unsigned) => &[Mod::MIN],
@@ -171,8 +177,7 @@ impl Selector<'_> {
             ReduceOp::Xor => &[Mod::XOR],
         };
         let total = self.fresh(File::Uniform);
-        self.op(Op::REDUX, mods, &srcs![total], srcs![self.word(inst.args()[0])]);
-        let result = self.compute(Op::MOV, &[], srcs![total]);
-        self.define(inst.results()[0], result);
+        self.op(Op::REDUX, mods, &srcs![total], srcs![word]);
+        self.compute(Op::MOV, &[], srcs![total]).into()
     }
 }

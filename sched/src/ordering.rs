@@ -154,6 +154,8 @@ impl Ordering {
         }
         match inst.op {
             Op::WARPSYNC | Op::YIELD => self.lanes.raise(graph, node),
+            // While it waits, another path of the warp may write the uniform registers.
+            Op::SYNCS_PHASECHK if inst.has(Mod::TRYWAIT) => self.lanes.raise(graph, node),
             _ if is_uniform || effects.contains(Effects::CONVERGENT) => self.lanes.hold(graph, node),
             _ => {}
         }

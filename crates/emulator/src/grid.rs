@@ -59,7 +59,7 @@ impl Resident {
         for rank in 0..device.cluster.iter().product::<u32>() {
             let within = coordinates(rank.into(), device.cluster);
             let id = [0, 1, 2].map(|axis| cluster_id[axis] * device.cluster[axis] + within[axis]);
-            let shared = garbage(device.shared_bytes as usize, &mut device.random);
+            let shared = garbage(device.shared_bytes.next_multiple_of(16) as usize, &mut device.random);
             let live_warps = threads.div_ceil(32);
             blocks.push(Block {
                 id,

@@ -9,7 +9,7 @@ pub(super) enum Spread {
     Uniform,
     /// The index of the thread, or of its warp.
     Index,
-    /// A predicate that singles out a few threads of the block, and so is uniform in most warps.
+    /// A predicate that singles out the first threads of the block, and so is uniform in most warps.
     Selects,
     Varies,
 }
@@ -49,9 +49,16 @@ impl Divergence {
             _ if inst.uses().iter().all(|&value| self.of(value) == Spread::Uniform) => Spread::Uniform,
             Op::Shr(_) if matches!(with_constant(), Some((Spread::Index, _))) => Spread::Index,
             Op::Compare(_) if matches!(with_constant(), Some((Spread::Index, ..=32))) => Spread::Selects,
+            // As in a tree of sums, whose steps leave ever fewer warps at work.
+            Op::Compare(_) if with_constant().is_none() && self.compares_index(inst) => Spread::Selects,
             Op::Xor if matches!(with_constant(), Some((Spread::Selects, _))) => Spread::Selects,
             _ => Spread::Varies,
         }
+    }
+
+    fn compares_index(&self, inst: &Inst) -> bool {
+        let spreads = inst.operands().map(|value| self.of(value));
+        matches!(spreads, [Spread::Index, Spread::Uniform] | [Spread::Uniform, Spread::Index])
     }
 
     fn set(&mut self, value: Value, spread: Spread) {

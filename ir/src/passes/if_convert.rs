@@ -5,6 +5,7 @@
 //! with the first, as `a && b` does. Convergent instructions, fences and cold blocks never move.
 
 use cranelift_entity::EntityRef;
+use rustc_hash::FxHashSet;
 
 use super::cost::{cost, registers};
 use super::divergence::{Divergence, Spread};
@@ -14,6 +15,8 @@ use crate::{Block, Effects, Function, Inst, Op, Pos, Settings, Space, Type, Valu
 
 /// Some instructions cost nothing, but a block with this many for each that it may cost is not even weighed.
 const MAX_INSTS_PER_COST: usize = 6;
+/// How many instructions around a branch are searched for other loads.
+const MAX_LOAD_DISTANCE: usize = 64;
 
 struct Converter<'a> {
     function: &'a mut Function,
@@ -69,7 +72,7 @@ impl Converter<'_> {
             };
             (is_guardable && !effects.contains(Effects::CONVERGENT)).then(|| Weight {
                 cost: weight.cost + cost(inst, &self.function.values),
-                loads: weight.loads || matches!(inst.op, Op::Load(access) if is_distant(access.space)),
+                loads: weight.loads || is_distant_load(inst),
             })
         })
     }
@@ -77,6 +80,30 @@ impl Converter<'_> {
     fn is_long(&self, block: Block) -> bool {
         self.function.body[block].insts.len()
             > MAX_INSTS_PER_COST * self.settings.if_conversion_limit as usize
+    }
+
+    /// Whether a load between these blocks could be in flight beside another. Unless one follows, it cannot
+    /// be if its condition waits for a load of its own, or if a barrier follows and no load goes before.
+    fn may_overlap_loads(&self, head: Block, join: Block, tested: Value) -> bool {
+        let body = &self.function.body;
+        let is_fence = |inst: &&Inst| inst.effects().contains(Effects::FENCE);
+        let before =
+            || body[head].insts.iter().rev().take(MAX_LOAD_DISTANCE).take_while(|inst| !is_fence(inst));
+        let mut after = body[join].insts.iter().take(MAX_LOAD_DISTANCE);
+        let next = after.find(|inst| is_fence(inst) || is_distant_load(inst));
+        if next.is_some_and(is_distant_load) {
+            return true;
+        }
+        let mut needed = FxHashSet::from_iter([tested]);
+        for inst in before() {
+            if inst.results().iter().any(|result| needed.contains(result)) {
+                if is_distant_load(inst) {
+                    return false;
+                }
+                needed.extend(inst.uses());
+            }
+        }
+        next.is_none() || before().any(is_distant_load)
     }
 
     fn select_cost(&self, edges: [&Edge<Value>; 2]) -> u32 {
@@ -103,7 +130,9 @@ impl Converter<'_> {
         let join = first.2.target;
         // Loads that leave their branches can overlap, which is worth some wasted instructions.
         let settings = &self.settings;
-        let percent = if first.1.loads || second.1.loads { settings.if_conversion_load_percent } else { 100 };
+        let overlaps = (first.1.loads && second.1.loads)
+            || ((first.1.loads || second.1.loads) && self.may_overlap_loads(head, join, *tested));
+        let percent = if overlaps { settings.if_conversion_load_percent } else { 100 };
         let limit = settings.if_conversion_limit * percent / 100;
         // A branch that diverges runs both arms anyway, and has to reconverge.
         let (longer, both) = (first.1.cost.max(second.1.cost), first.1.cost + second.1.cost);
@@ -238,8 +267,8 @@ impl Converter<'_> {
     }
 }
 
-fn is_distant(space: Space) -> bool {
-    matches!(space, Space::Global | Space::Generic | Space::Local)
+fn is_distant_load(inst: &Inst) -> bool {
+    matches!(inst.op, Op::Load(access) if matches!(access.space, Space::Global | Space::Generic | Space::Local))
 }
 
 /// The predicate that holds where a branch takes this edge.

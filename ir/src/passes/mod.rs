@@ -163,11 +163,9 @@ pub fn convert_branches(function: &mut Function, context: &Context) {
     }
 }
 
-/// Lets one lane do the atomic additions of a warp that all go to one address.
-pub fn aggregate_atomics(function: &mut Function, context: &Context) {
-    if atomics::run(function) {
-        simplify(function, context);
-    }
+/// Marks the atomics that one lane should do for its warp, if selection finds that they go to one address.
+pub fn aggregate_atomics(function: &mut Function, _: &Context) {
+    atomics::run(function);
 }
 
 /// Moves out of loops what does not change in them.

@@ -10,11 +10,17 @@ super::row::rows! {
         cache_policy_limit: usize = 4, 0..=4;
         /// For how many instructions a predicate may be kept, so that a guard can replace a selection.
         guard_distance: usize = 4, 0..=64;
+        /// Over how many instructions a minimum or maximum takes in a sum, or another of its kind.
+        extreme_distance: usize = 8, 0..=1000;
 
         /// Move values that all lanes share to the uniform registers.
         uniform: bool = true, false..=true;
         /// Values are promoted for speed only if no more uniform registers than this are then live.
         uniform_pressure_limit: u32 = 40, 0..=40;
+        /// A block needs so many loads of constants before those at uniform addresses all become `ULDC`.
+        uniform_load_count: usize = 3, 1..=1000;
+        /// It also needs more than one such load for every so many instructions.
+        uniform_load_spacing: usize = 10, 0..=1000;
         /// How many recent constants uniform instructions share, instead of loading them again.
         uniform_shared_constants: usize = 6, 0..=6;
         /// The constants of loops stay in uniform registers while no more of those than this are live.
@@ -22,6 +28,10 @@ super::row::rows! {
         /// Among those constants, a use in a loop counts as 2 to this power uses outside it.
         uniform_constant_loop_weight: u32 = 3, 0..=4;
 
+        /// The predicates that rematerialisation frees in a loop with many loads, so that they can overlap.
+        remat_predicate_reserve: u32 = 2, 0..=4;
+        /// So many global loads in a block are many.
+        remat_many_loads: usize = 8, 1..=1000;
         /// The most instructions that rematerialising one value may add to a block.
         remat_instruction_limit: usize = 6, 0..=16;
         /// An operand is kept live for rematerialisation from this many shares on: 2 for a result, 3 for a pair.

@@ -101,7 +101,8 @@ spelled_enums! {
     ReduceOp: Add(sign), Min(sign), Max(sign), And, Or, Xor;
     Symbol: Function(id), Variable(id);
     Op: Copy, Undefined, Add, Sub, Mul, MulHigh(sign), MulWide(sign), Div(sign), Rem(sign), Min(sign),
-        Max(sign), Abs, AddCarry, Dot4(left, right), Dot2 { a, b, high }, And, Or, Xor, Logic3(table), Shl,
+        Max(sign), Abs, AddCarry, Dot4(left, right), Dot2 { a, b, high }, AddHalves, MinHalves(sign),
+        MaxHalves(sign), ByteDifferences { sign, sums }, And, Or, Xor, Logic3(table), Shl,
         Shr(sign), Funnel { left, wrap }, Permute, ExtractBits(sign), InsertBits, PopCount, FindHighBit(sign),
         ReverseBits, SignExtend(bits), Widen(sign), Low, High, Pack, Compare(cond), Select, Float(op, mode),
         FloatCompare(cond, mode), Convert(conversion), Address(symbol), SlotAddress(slot), ToGeneric(space),
@@ -209,7 +210,12 @@ impl Spelled for Access {
         write_unless(self.scope, plain.scope, out);
         write_unless(self.cache, plain.cache, out);
         write_unless(self.eviction, plain.eviction, out);
-        let switches = [(self.signed, "signed"), (self.invariant, "invariant"), (self.has_policy, "policy")];
+        let switches = [
+            (self.signed, "signed"),
+            (self.invariant, "invariant"),
+            (self.has_policy, "policy"),
+            (self.aggregates, "aggregates"),
+        ];
         out.extend(switches.iter().filter(|(set, _)| *set).map(|(_, word)| word.to_string()));
         out.extend((self.prefetch != 0).then(|| format!("prefetch={}", self.prefetch)));
         out.extend((self.offset != 0).then(|| format!("offset={}", self.offset)));
@@ -225,6 +231,7 @@ impl Spelled for Access {
             signed: take(words, "signed"),
             invariant: take(words, "invariant"),
             has_policy: take(words, "policy"),
+            aggregates: take(words, "aggregates"),
             prefetch: take_number(words, "prefetch=").unwrap_or(0),
             offset: take_number(words, "offset=").unwrap_or(0),
             ..plain

@@ -1,7 +1,7 @@
 //! Instructions whose operands must be in uniform registers, although each lane may give its own.
 //!
 //! They run in a loop over the lanes that the guard lets through. All active lanes go round it together,
-//! so it does not make the warp diverge.
+//! so it does not make the warp diverge. No loop is needed where at most one lane can run the instruction.
 
 use ir::Value;
 use ir::ssa::{Edge, Terminator};
@@ -11,9 +11,6 @@ use crate::lut::{A, B};
 use crate::operands::{build, srcs};
 use crate::selector::{Selector, guard_of};
 use crate::word::Word;
-
-/// How many `and`s deep a guard is searched for an election.
-const MAX_DEPTH: u32 = 4;
 
 /// How often the instruction has to take effect.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -58,15 +55,14 @@ impl Selector<'_> {
     ) {
         let enabled = original.guard().map_or(Word::TRUE, |guard| self.word(guard));
         let all_uniform = operands.iter().copied().flatten().all(|operand| operand.is_uniform);
-        if all_uniform
-            && (effect == Effect::PerLane || (effect == Effect::Idempotent && enabled == Word::TRUE))
-        {
-            let tuples = self.transfer(operands, None);
-            return make(tuples).into_iter().for_each(|inst| self.emit_under_guard(inst, original));
-        }
-        let is_one_lane = original.guard().is_some_and(|guard| self.holds_in_one_lane(guard, MAX_DEPTH));
-        if all_uniform && (effect == Effect::Idempotent || is_one_lane) {
-            let (tuples, any) = (self.transfer(operands, None), self.fresh(File::UniformPredicate));
+        let is_alone = self.block_has_one_lane();
+        let is_one_lane = is_alone || original.guard().is_some_and(|guard| self.holds_in_one_lane(guard));
+        if is_one_lane || (all_uniform && effect != Effect::Counted) {
+            let tuples = self.transfer(operands, (!is_alone).then(|| guard_of(enabled)));
+            if effect == Effect::PerLane || enabled == Word::TRUE {
+                return make(tuples).into_iter().for_each(|inst| self.emit_under_guard(inst, original));
+            }
+            let any = self.fresh(File::UniformPredicate);
             self.op(Op::VOTEU, &[Mod::ANY], &srcs![Operand::ABSENT, any], srcs![enabled]);
             for mut inst in make(tuples) {
                 // A fence is no uniform instruction, and does no harm where it is not needed.
@@ -116,18 +112,6 @@ impl Selector<'_> {
             differs = self.test(Op::ISETP, &[Mod::NE, Mod::OR], srcs![operand.word, chosen, differs]).into();
         }
         self.ballot(differs)
-    }
-
-    /// Whether the predicate implies that its lane was elected from the whole warp.
-    fn holds_in_one_lane(&self, predicate: Value, depth: u32) -> bool {
-        self.def(predicate).is_some_and(|def| match def.op {
-            ir::Op::Intrinsic(id, _) => {
-                self.source.intrinsics[id].op == ir::IntrinsicOp::Elect
-                    && self.word(def.args()[0]) == Word::Imm(u32::MAX)
-            }
-            ir::Op::And if depth > 0 => def.args().iter().any(|&arg| self.holds_in_one_lane(arg, depth - 1)),
-            _ => false,
-        })
     }
 
     fn branch_if_any(&mut self, lanes: Word, taken: Edge<Reg>, otherwise: ir::Block) -> Terminator<Reg> {

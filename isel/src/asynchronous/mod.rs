@@ -5,6 +5,7 @@ mod bulk;
 mod cluster;
 mod copy;
 mod each_lane;
+mod one_lane;
 
 use ir::intrinsic::Fence;
 use ir::{Order, Scope, Space};

@@ -8,13 +8,14 @@ mod escapes;
 mod joins;
 mod lanes;
 mod masks;
+mod progress;
 mod regions;
 mod shape;
 mod values;
 mod warp_ops;
 
 use cranelift_entity::EntityRef;
-use ir::ssa::{Cfg, Dominators, Loops};
+use ir::ssa::{Cfg, Dominators, Loops, Terminator};
 use ir::{Block, Function};
 
 pub(crate) use lanes::Lanes;
@@ -22,6 +23,9 @@ pub(crate) use masks::Tiles;
 pub(crate) use regions::Region;
 pub(crate) use shape::simplify_loops;
 pub(crate) use warp_ops::{Kind, WarpOp, warp_op};
+
+/// How many dominators are searched for the conditions of a block.
+const MAX_CONDITION_DEPTH: usize = 256;
 
 /// The analyses of a function whose loops are as [`simplify_loops`] leaves them.
 pub(crate) struct Graph {
@@ -43,17 +47,17 @@ impl Graph {
 pub(crate) struct Convergence {
     graph: Graph,
     pub regions: Vec<Region>,
-    /// The loop headers that must let other paths of the warp run.
+    /// The blocks that must let other paths of the warp run.
     yields: Vec<bool>,
     proof: lanes::Proof,
 }
 
 impl Convergence {
     /// `graph` is what [`simplify_loops`] returned for the function. The lanes of an operation all reach the
-    /// same instruction, unless its kind is among `scattered`.
-    pub fn new(function: &Function, graph: Graph, scattered: &[Kind]) -> Self {
+    /// same instruction, unless its kind is among `scattered`. In an object, `is_open`, callees may be foreign.
+    pub fn new(function: &Function, graph: Graph, scattered: &[Kind], is_open: bool) -> Self {
         let joins = joins::Joins::new(function, &graph);
-        let yields = regions::waiting_loops(function, &graph);
+        let yields = progress::yielding_blocks(function, &graph, is_open);
         let regions = regions::place(function, &graph, &joins, &yields);
         let proof = lanes::prove(function, &graph, &joins, &regions, scattered);
         Self { graph, regions, yields, proof }
@@ -75,6 +79,18 @@ impl Convergence {
     /// Whether all lanes that run the definition together get the same value.
     pub fn is_uniform(&self, value: ir::Value) -> bool {
         !self.proof.value_varies(value)
+    }
+
+    /// The predicates that a lane has branched on if it is in `block`, nearest first, each with its value.
+    pub fn conditions(&self, function: &Function, block: Block) -> impl Iterator<Item = (ir::Value, bool)> {
+        let above = std::iter::successors(Some(block), |&block| self.graph.dominators.parent(block));
+        above.take(MAX_CONDITION_DEPTH).filter_map(|block| {
+            let &[from] = self.graph.cfg.predecessors(block) else { return None };
+            let Terminator::Branch(tested, [taken, other]) = &function.body[from].terminator else {
+                return None;
+            };
+            (taken.target != other.target).then_some((*tested, taken.target == block))
+        })
     }
 
     pub fn must_yield(&self, block: Block) -> bool {

@@ -6,7 +6,7 @@
 use cranelift_entity::EntityRef;
 use ir::intrinsic::Mbarrier;
 use ir::ssa::{Instruction, LoopId, SsaValue};
-use ir::{Block, Function, FunctionKind, IntrinsicOp, Op, Order, Value};
+use ir::{Block, Function, FunctionKind, IntrinsicOp, Op, Value};
 
 use smallvec::SmallVec;
 
@@ -35,27 +35,6 @@ pub(crate) struct Region {
     pub(super) may_gather_all: bool,
     /// The blocks with an operation that waits for other lanes, unless the warp is converged there.
     pub(super) waiting_blocks: Vec<Block>,
-}
-
-/// The headers of loops that may wait for another lane: they read what others write while they run.
-pub(super) fn waiting_loops(function: &Function, graph: &Graph) -> Vec<bool> {
-    let polls = |inst: &ir::Inst| match inst.op {
-        Op::Load(access) => access.order != Order::Weak || access.cache == ir::CacheOp::Cv,
-        Op::Atomic(..) => !inst.results().is_empty(),
-        Op::Intrinsic(id, _) => function.intrinsics[id].op.tests_phase(),
-        Op::Call(_) | Op::Fence(..) => true,
-        _ => false,
-    };
-    let mut headers = vec![false; graph.cfg.block_count()];
-    let may_cycle = |block: Block| graph.loops.innermost(block).is_some() || !graph.loops.is_reducible();
-    for &block in graph.loops.order().iter().filter(|&&block| may_cycle(block) && !function.body[block].cold)
-    {
-        if function.body[block].insts.iter().any(polls) {
-            let header = graph.loops.innermost(block).map_or(block, |id| graph.loops.loops[id].header);
-            headers[header.index()] = true;
-        }
-    }
-    headers
 }
 
 pub(super) fn place(function: &Function, graph: &Graph, joins: &Joins, yields: &[bool]) -> Vec<Region> {

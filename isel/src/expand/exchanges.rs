@@ -49,7 +49,7 @@ pub fn share_exchanges(module: &mut Module, target: Target, relocatable: bool) {
         module.functions.iter_mut().zip(sites).filter(|(_, sites)| !sites.is_empty())
     {
         let may_hold = |kind: Kind| relocatable || holders.get(&kind) != Some(&Some(id));
-        let around = Surroundings { may_hold: &may_hold, may_wait: &may_wait };
+        let around = Surroundings { may_hold: &may_hold, may_wait: &may_wait, is_open: relocatable };
         let sites = meetings::find(function, sites, &around, target);
         if !sites.is_empty() {
             guard_sites(function, &sites, &mut points);

@@ -20,6 +20,8 @@ pub(super) struct Surroundings<'a> {
     pub may_hold: &'a dyn Fn(Kind) -> bool,
     /// Whether a call may reach an operation that is not aligned.
     pub may_wait: &'a dyn Fn(&CallSite) -> bool,
+    /// The module is an object, so some are not known at all.
+    pub is_open: bool,
 }
 
 /// An operation that is not aligned.
@@ -73,7 +75,7 @@ pub(super) fn find(
     // A kind that has a pair no longer ends zones, which may then hold more pairs.
     let mut scattered = Vec::new();
     loop {
-        let convergence = analyse(function, target, &scattered);
+        let convergence = analyse(function, target, &scattered, around.is_open);
         let found = paired_in_zones(function, &convergence, around);
         let known = scattered.len();
         for site in &found {

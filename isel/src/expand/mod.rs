@@ -15,18 +15,18 @@ pub(crate) use builder::{Builder, rewrite};
 pub use exchanges::share_exchanges;
 
 /// Expands what needs it, and returns the analysis of the result.
-pub(crate) fn settle(function: &mut Function, target: Target) -> Convergence {
+pub(crate) fn settle(function: &mut Function, target: Target, is_open: bool) -> Convergence {
     let reduces = function.insts().any(|inst| matches!(inst.op, Op::Reduce(_)));
     loop {
-        let convergence = analyse(function, target, &[]);
+        let convergence = analyse(function, target, &[], is_open);
         if !(reduces && reductions::expand_reductions(function, &convergence)) {
             return convergence;
         }
     }
 }
 
-/// Leaves the reductions, which [`share_exchanges`] must see. For `scattered`, see [`Convergence::new`].
-fn analyse(function: &mut Function, target: Target, scattered: &[Kind]) -> Convergence {
+/// Leaves the reductions, which [`share_exchanges`] must see. For `scattered` and `is_open`, see [`Convergence::new`].
+fn analyse(function: &mut Function, target: Target, scattered: &[Kind], is_open: bool) -> Convergence {
     unguard_textures(function);
     rewrite(
         function,
@@ -34,7 +34,7 @@ fn analyse(function: &mut Function, target: Target, scattered: &[Kind]) -> Conve
         |builder, inst| atomics::expand(builder, inst, target),
     );
     let graph = simplify_loops(function);
-    Convergence::new(function, graph, scattered)
+    Convergence::new(function, graph, scattered, is_open)
 }
 
 /// Turns the guards of texture and surface instructions into branches: most take several machine instructions.

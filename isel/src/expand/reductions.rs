@@ -27,17 +27,17 @@ pub(crate) fn expand_reductions(function: &mut Function, convergence: &Convergen
 
 pub(super) fn by_shuffles(builder: &mut Builder<'_>, inst: &Inst) -> Vec<Value> {
     let (Op::Reduce(reduction), &[value, mask]) = (inst.op, inst.args()) else { return Vec::new() };
-    let (op, identity) = match reduction {
-        ReduceOp::Add(_) => (Op::Add, 0),
-        ReduceOp::Min(sign) => (Op::Min(sign), if sign == Sign::Signed { i32::MAX as u32 } else { u32::MAX }),
-        ReduceOp::Max(sign) => (Op::Max(sign), if sign == Sign::Signed { i32::MIN as u32 } else { 0 }),
-        ReduceOp::And => (Op::And, u32::MAX),
-        ReduceOp::Or => (Op::Or, 0),
-        ReduceOp::Xor => (Op::Xor, 0),
+    let op = match reduction {
+        ReduceOp::Add(_) => Op::Add,
+        ReduceOp::Min(sign) => Op::Min(sign),
+        ReduceOp::Max(sign) => Op::Max(sign),
+        ReduceOp::And => Op::And,
+        ReduceOp::Or => Op::Or,
+        ReduceOp::Xor => Op::Xor,
     };
     let yes = builder.constant(Type::Pred, 1);
     let present = builder.op(Op::Vote(VoteMode::Ballot), Type::B32, &[yes, mask]);
-    let (identity, one, last_lane) = (builder.word(identity), builder.word(1), builder.word(31));
+    let (identity, one, last_lane) = (builder.word(reduction.identity()), builder.word(1), builder.word(31));
     let mut carried = builder.repeat(vec![identity, present], |builder, carried| {
         let (total, remaining) = (carried[0], carried[1]);
         let lane = builder.op(Op::FindHighBit(Sign::Unsigned), Type::B32, &[remaining]);

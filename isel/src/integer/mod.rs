@@ -6,6 +6,7 @@ mod bytes;
 mod compare;
 mod logic;
 mod multiply;
+mod packed;
 mod shift;
 
 use ir::{Op, Sign, Type};
@@ -47,11 +48,14 @@ impl Selector<'_> {
             Op::Min(sign) | Op::Max(sign) => {
                 self.extreme(args[0], args[1], sign, matches!(inst.op, Op::Min(_)))
             }
+            Op::AddHalves | Op::MinHalves(_) | Op::MaxHalves(_) => narrow(self.on_halves(inst)),
+            Op::ByteDifferences { sign, sums } => narrow(self.byte_differences(inst.operands(), sign, sums)),
             Op::Abs => self.absolute(args[0]),
             Op::And => self.bitwise(A & B, args),
             Op::Or => self.bitwise(A | B, args),
             Op::Xor => self.bitwise(A ^ B, args),
             Op::Logic3(table) => self.bitwise(table, args),
+            Op::Shl | Op::Shr(_) if !wide && let Some(word) = self.as_wrapping_shift(inst) => narrow(word),
             Op::Shl if wide => self.shift_left_64(self.words(args[0]), self.word(args[1])),
             Op::Shl => narrow(self.shift_left(self.word(args[0]), self.word(args[1]))),
             Op::Shr(sign) if wide => self.shift_right_64(self.words(args[0]), self.word(args[1]), sign),

@@ -59,7 +59,7 @@ impl Selector<'_> {
         self.multiply_wide(a, b, [Word::ZERO; 2], sign)[1]
     }
 
-    pub(super) fn multiply_64(&mut self, a: [Word; 2], b: [Word; 2], addend: [Word; 2]) -> [Word; 2] {
+    pub(crate) fn multiply_64(&mut self, a: [Word; 2], b: [Word; 2], addend: [Word; 2]) -> [Word; 2] {
         let [low, high] = match (a[0], b[0]) {
             (Word::ZERO, _) | (_, Word::ZERO) => addend,
             _ => self.multiply_wide(a[0], b[0], addend, Sign::Unsigned),

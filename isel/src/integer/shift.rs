@@ -31,6 +31,24 @@ impl Selector<'_> {
         }
     }
 
+    /// A shift of a word by `amount & 31`, which `SHF` can mask for itself.
+    pub(super) fn as_wrapping_shift(&mut self, inst: &ir::Inst) -> Option<Word> {
+        let [value, amount] = inst.operands();
+        let is_mask = |def: &&ir::Inst| def.op == ir::Op::And && self.bits(def.args()[1]) == Some(31);
+        let (value, amount) =
+            (self.word(value), self.word(self.fusable_def(amount).filter(is_mask)?.args()[0]));
+        let (mods, sources): (&[Mod], _) = match inst.op {
+            ir::Op::Shr(Sign::Signed) => {
+                (&[Mod::R, Mod::W, Mod::S32, Mod::HI], srcs![Reg::RZ, amount, value])
+            }
+            ir::Op::Shr(Sign::Unsigned) => {
+                (&[Mod::R, Mod::W, Mod::U32, Mod::HI], srcs![Reg::RZ, amount, value])
+            }
+            _ => (&[Mod::L, Mod::W, Mod::U32], srcs![value, amount, Reg::RZ]),
+        };
+        Some(self.compute(Op::SHF, mods, sources).into())
+    }
+
     pub(super) fn shift_left_64(&mut self, [low, high]: [Word; 2], amount: Word) -> [Word; 2] {
         let high = match amount {
             Word::ZERO => high,

@@ -1,41 +1,67 @@
 //! The atomics that the hardware has. [`crate::expand`] has turned the others into loops.
 
 use ir::{Access, AtomicOp, FloatFormat, Sign, Space};
-use sass::{Mod, Mods, Op, Operand, Reg};
+use sass::{Inst, Mod, Mods, Op, Operand, Reg};
 
 use super::{data_of, size_mod};
 use crate::operands::{build, srcs};
 use crate::selector::{Selected, Selector};
 use crate::word::Word;
 
+pub(super) struct Atomic<'a> {
+    pub inst: &'a ir::Inst,
+    pub op: AtomicOp,
+    pub access: &'a Access,
+    mods: Mods,
+    /// Something uses the old value.
+    pub returns: bool,
+}
+
 impl Selector<'_> {
     pub(crate) fn atomic(&mut self, inst: &ir::Inst, op: AtomicOp, access: &Access) -> Selected {
-        let operation =
+        let mods =
             operation_mods(op, access.size).ok_or_else(|| self.unsupported(format_args!("atomic {op:?}")))?;
-        let words = self.all_words(data_of(inst, access));
         let returns = inst.results().iter().any(|&result| self.is_used(result));
-        let old = self.define_fresh(inst.results());
-        let old: Operand = if returns { old.as_slice().into() } else { Reg::RZ.into() };
-        let counts = op == AtomicOp::Add
-            && words[..] == [Word::Imm(1)]
+        let atomic = Atomic { inst, op, access, mods, returns };
+        let counts = access.space == Space::Shared
+            && op == AtomicOp::Add
+            && self.all_words(data_of(inst, access))[..] == [Word::Imm(1)]
             && !returns
             && self.target.has_counting_atomics();
+        self.release(inst, access.order, access.scope);
+        if counts {
+            self.count_lanes(&atomic);
+        } else if !(access.aggregates && self.aggregate(&atomic)) {
+            self.atomic_in_each_lane(&atomic);
+        }
+        self.acquire(inst, access.order, access.scope);
+        Ok(())
+    }
+
+    /// Adds the number of lanes that name each address, in one step.
+    fn count_lanes(&mut self, &Atomic { inst, access, .. }: &Atomic<'_>) {
+        let [base, _, offset] = self.address(inst.args()[0], access.offset, access.space);
+        let mods = [Mod::POPC, Mod::INC, Mod::B32];
+        self.emit_under_guard(build(Op::ATOMS, &mods, &srcs![Reg::RZ], &srcs![base, Reg::URZ, offset]), inst);
+    }
+
+    pub(super) fn atomic_in_each_lane(&mut self, atomic: &Atomic<'_>) {
+        let (inst, words) = (atomic.inst, self.all_words(data_of(atomic.inst, atomic.access)));
+        let old = self.define_fresh(inst.results());
+        let built = self.build_atomic(atomic, &words, &old);
+        if atomic.returns {
+            self.emit_guarded(built, inst);
+        } else {
+            self.emit_under_guard(built, inst);
+        }
+    }
+
+    /// The instruction with these words as its data, and no guard. It writes `old` if the result is used.
+    pub(super) fn build_atomic(&mut self, atomic: &Atomic<'_>, words: &[Word], old: &[Reg]) -> Inst {
+        let &Atomic { inst, op, access, mods: ref operation, returns } = atomic;
+        let old: Operand = if returns { old.into() } else { Reg::RZ.into() };
         let mut atomic = if access.space == Space::Shared {
-            let [base, uniform_base, offset] = self.address(inst.args()[0], access.offset, access.space);
-            if counts {
-                // Adds the number of lanes that name each address, in one step.
-                let atomic = build(
-                    Op::ATOMS,
-                    &[Mod::POPC, Mod::INC, Mod::B32],
-                    &srcs![Reg::RZ],
-                    &srcs![base, Reg::URZ, offset],
-                );
-                self.release(inst, access.order, access.scope);
-                self.emit_under_guard(atomic, inst);
-                self.acquire(inst, access.order, access.scope);
-                return Ok(());
-            }
-            build(Op::ATOMS, &operation, &[old], &[base, uniform_base, offset])
+            build(Op::ATOMS, operation, &[old], &self.address(inst.args()[0], access.offset, access.space))
         } else {
             let order = [Mod::STRONG, self.scope_mod(access.scope)];
             let mods: Mods = [Mod::E].iter().chain(operation.iter()).chain(&order).copied().collect();
@@ -56,14 +82,7 @@ impl Selector<'_> {
         for operand in words.chunks(usize::from(access.size).div_ceil(4)) {
             atomic.push_src(self.data_operand(operand).borrowed());
         }
-        self.release(inst, access.order, access.scope);
-        if returns {
-            self.emit_guarded(atomic, inst);
-        } else {
-            self.emit_under_guard(atomic, inst);
-        }
-        self.acquire(inst, access.order, access.scope);
-        Ok(())
+        atomic
     }
 
     /// `(address, expected, new) -> stored`. It may fail for no reason, and is cheaper under contention.

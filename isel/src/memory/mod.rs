@@ -1,6 +1,7 @@
 //! Loads, stores, atomics and fences.
 
 mod address;
+mod aggregate;
 mod atomic;
 mod constant;
 mod hints;

@@ -8,6 +8,7 @@ mod candidates;
 mod plan;
 mod rewrite;
 
+use cranelift_entity::EntityRef;
 use ir::settings::Selection;
 use ir::ssa::{Cfg, Dominators, Liveness, Loops, remove_dead_code};
 use sass::budgets::{counts_by_block, is_warp_specialised};
@@ -43,6 +44,13 @@ pub(crate) fn run(
                 *peak = (*peak + idle).saturating_sub(usable_registers(count));
             }
         }
+        if file == File::Predicate && cfg.has_cycle() {
+            for &block in
+                cfg.order().iter().filter(|&&block| repeats_many_loads(function, cfg, block, settings))
+            {
+                own[block.index()] += settings.remat_predicate_reserve;
+            }
+        }
         let peak = own.iter().copied().max().unwrap_or(0);
         if peak <= idle {
             continue;
@@ -66,6 +74,14 @@ pub(crate) fn run(
         all_peaks = peaks(function, cfg, &liveness, context);
     }
     Some(all_peaks)
+}
+
+/// Whether the block is a loop whose loads the scheduler will want to start together. Each takes a predicate
+/// for the carry of its address or for a test of its value, and with only one to go round they run in turn.
+fn repeats_many_loads(function: &Function, cfg: &Cfg, block: ir::Block, settings: &Selection) -> bool {
+    let loads = function.body[block].insts.iter().filter(|inst| inst.op == Op::LDG && inst.guard().is_none());
+    let repeats = |&next: &ir::Block| next == block || cfg.successors(next) == [block];
+    cfg.successors(block).iter().any(repeats) && loads.count() >= settings.remat_many_loads
 }
 
 /// Returns the best point of the plan, and the pressure there.

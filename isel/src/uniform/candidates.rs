@@ -87,6 +87,8 @@ pub(super) fn find(function: &Function, facts: &Facts, cfg: &Cfg) -> Levels {
                     }
                     _ => Level::No,
                 };
+                // ptxas is not seen to index a `ULDC` by what an `R2UR` has brought.
+                let level = if inst.op == Op::LDC && level != Level::Native { Level::No } else { level };
                 for (def, index) in inst.defs().iter().filter_map(|&def| Some((def, def.index()?))) {
                     homes[index] = block;
                     if !def.file().is_uniform() {

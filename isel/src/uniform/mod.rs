@@ -13,7 +13,7 @@ mod rewrite;
 use cranelift_entity::EntityRef;
 use ir::settings::Selection;
 use ir::ssa::{Cfg, Dominators, Loops, Pressure, SsaValue};
-use sass::{File, Function, Inst, Kind, Op, Reg, SpecialReg, Src};
+use sass::{File, Function, Inst, Kind, Mod, Op, Reg, SpecialReg, Src};
 
 use crate::convergence::Lanes;
 pub(crate) use constants::load_constants;
@@ -44,7 +44,10 @@ pub(crate) fn promote(function: &mut Function, facts: &Facts, settings: &Selecti
     let loops = Loops::new(&cfg, &Dominators::new(&cfg));
     let levels = candidates::find(function, facts, &cfg);
     addresses::fold_uniform_terms(function, facts, &levels);
-    for goal in [Goal::AllThatPays, Goal::OnlyRequired] {
+    let crowded: Vec<bool> =
+        function.body.blocks.values().map(|data| is_crowded(&data.insts, settings)).collect();
+    let first = crowded.contains(&true).then_some(Goal::AlsoLoadsIn(&crowded));
+    for goal in first.into_iter().chain([Goal::AllThatPays, Goal::OnlyRequired]) {
         let plan = Plan::new(function, &levels, &cfg, &loops, goal);
         if plan.is_empty() {
             return;
@@ -61,6 +64,12 @@ pub(crate) fn promote(function: &mut Function, facts: &Facts, settings: &Selecti
     }
 }
 
+/// Whether a block has so many `LDC`s that their rate, which is far below that of `ULDC`, sets its speed.
+fn is_crowded(insts: &[Inst], settings: &Selection) -> bool {
+    let loads = insts.iter().filter(|inst| inst.op == Op::LDC).count();
+    loads >= settings.uniform_load_count && loads * settings.uniform_load_spacing > insts.len()
+}
+
 /// The uniform operation that does what `inst` does.
 fn uniform_op(inst: &Inst) -> Option<Op> {
     const BLOCK_WIDE: [SpecialReg; 4] =
@@ -70,6 +79,7 @@ fn uniform_op(inst: &Inst) -> Option<Op> {
     }
     Some(match (inst.op, inst.src(0).kind) {
         (Op::MOV, Kind::Const { .. }) => Op::ULDC,
+        (Op::LDC, _) if inst.mods.iter().all(|&size| size == Mod::B64) => Op::ULDC,
         (Op::MOV, Kind::Imm(_) | Kind::Reg) => Op::UMOV,
         (Op::S2R, Kind::Special(special)) if BLOCK_WIDE.contains(&special) => Op::S2UR,
         (Op::SEL, _) => Op::USEL,
@@ -102,6 +112,8 @@ fn uniform_source(inst: &Inst, is_available: impl Fn(Reg) -> bool) -> Option<usi
             | SHF
             | IMNMX
             | VIMNMX
+            | VIMNMX3
+            | VIADDMNMX
             | FADD
             | FMUL
             | FFMA

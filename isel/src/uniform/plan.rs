@@ -4,6 +4,7 @@
 //! take it as a uniform operand. One that is also needed in a general register is copied there.
 
 use bitflags::bitflags;
+use cranelift_entity::EntityRef;
 use ir::Block;
 use ir::ssa::{Cfg, Loops, SsaValue};
 use sass::{File, Function, Inst, Op, Reg, Role};
@@ -12,7 +13,9 @@ use super::candidates::{Level, Levels};
 use super::uniform_source;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Goal {
+pub(super) enum Goal<'a> {
+    /// In these blocks, loads of constants too, even if their results have to be copied.
+    AlsoLoadsIn(&'a [bool]),
     AllThatPays,
     OnlyRequired,
 }
@@ -35,7 +38,7 @@ pub(super) struct Plan<'a> {
     pub levels: &'a Levels,
     wants: Vec<Wants>,
     homes: Vec<Block>,
-    goal: Goal,
+    goal: Goal<'a>,
 }
 
 /// Whether a general register in this position has to be replaced by its uniform copy.
@@ -47,7 +50,7 @@ pub(super) fn requires_uniform(inst: &Inst, index: usize, levels: &Levels) -> bo
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(function: &Function, levels: &'a Levels, cfg: &Cfg, loops: &Loops, goal: Goal) -> Self {
+    pub fn new(function: &Function, levels: &'a Levels, cfg: &Cfg, loops: &Loops, goal: Goal<'a>) -> Self {
         let count = function.virtuals.count();
         let mut plan =
             Self { levels, wants: vec![Wants::empty(); count], homes: vec![Block::ENTRY; count], goal };
@@ -94,7 +97,7 @@ impl<'a> Plan<'a> {
     fn is_wanted(&self, regs: &[Reg]) -> bool {
         let wants: Wants = regs.iter().map(|&reg| self.wants(reg)).collect();
         let pays =
-            self.goal == Goal::AllThatPays && wants.contains(Wants::PAYS) && !wants.contains(Wants::GENERAL);
+            self.goal != Goal::OnlyRequired && wants.contains(Wants::PAYS) && !wants.contains(Wants::GENERAL);
         pays || wants.intersects(Wants::UNIFORM | Wants::PROMOTED)
     }
 
@@ -132,7 +135,13 @@ impl<'a> Plan<'a> {
             .filter(|def| def.is_virtual() && !def.file().is_uniform())
             .map(|&def| self.levels.of(def))
             .min();
-        if level >= Some(Level::Derived) && self.is_wanted(inst.defs()) {
+        // A vector sum could read only one of two loaded values where it is.
+        let is_load_or_sum =
+            inst.op == Op::LDC || (inst.op == Op::IADD3 && inst.uses().iter().all(|reg| reg.is_virtual()));
+        let is_forced = level == Some(Level::Native)
+            && is_load_or_sum
+            && matches!(self.goal, Goal::AlsoLoadsIn(blocks) if blocks[block.index()]);
+        if is_forced || (level >= Some(Level::Derived) && self.is_wanted(inst.defs())) {
             inst.defs().iter().for_each(|&def| self.add(def, Wants::PROMOTED));
             inst.uses().iter().for_each(|&reg| self.add(reg, Wants::UNIFORM));
             return;

@@ -221,3 +221,69 @@ fn lanes_that_never_return_hold_back_those_that_would_restore_the_barriers() {
     let left = blocks().flat_map(|data| &data.insts).find(|inst| inst.op == Op::BREAK).unwrap();
     assert_eq!((last.insts[0].op, last.insts[0].uses()), (Op::BSYNC, left.uses()));
 }
+
+#[test]
+fn only_a_loop_that_can_spin_yields() {
+    let yields = |body: &str, test: &str| {
+        let text =
+            format!("mov.u32 %d, 0; AGAIN: {body} add.u32 %d, %d, 1; {test} @%p bra AGAIN; END: {SHUFFLE}");
+        count(&select(Target::Sm89, &text)[..1], Op::YIELD)
+    };
+    let (poll, counts) = ("ld.volatile.global.u32 %e, [%P];", "setp.lt.u32 %p, %d, %a;");
+    assert_eq!(yields(poll, counts), 0);
+    let spins = [
+        "setp.lt.u32 %p, %d, %e;".into(),
+        format!("add.u32 %d, %d, %e; {counts}"),
+        format!("setp.ne.u32 %q, %e, 0; @%q bra END; {counts}"),
+        format!("setp.ne.u32 %q, %e, 0; @%q bra AGAIN; {counts}"),
+        format!("st.global.u32 [%P+4], %e; ld.global.u32 %d, [%P+4]; {counts}"),
+    ];
+    for test in spins {
+        assert_eq!(yields(&format!("{poll} add.u32 %e, %e, %a;"), &test), 1, "{test}");
+    }
+    let inner =
+        format!("mov.u32 %b, 0; INNER: {poll} add.u32 %b, %b, 1; setp.lt.u32 %q, %b, %a; @%q bra INNER;");
+    assert_eq!([yields(&inner, counts), yields(&inner, "setp.ne.u32 %p, %e, %a;")], [0, 1]);
+}
+
+#[test]
+fn a_function_that_polls_yields_for_its_caller() {
+    let yields = |order: &str| {
+        let body = format!(
+            "call f; ret; }} .func f() {{ .reg .b32 %t; mov.u32 %t, 0; ld{order}.shared.u32 %t, [%t]; st.shared.u32 [%t], 1;"
+        );
+        select(Target::Sm89, &body)
+            .iter()
+            .map(|function| count(std::slice::from_ref(function), Op::YIELD))
+            .sum::<usize>()
+    };
+    assert_eq!([".volatile", ""].map(yields), [1, 0]);
+}
+
+#[test]
+fn a_copy_by_one_lane_needs_no_loop_over_lanes() {
+    let has_loop = |bounds: &str, test: &str| {
+        let copy = "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%b], [%P], 16, [%c];";
+        [format!("{test} @%p {copy}"), format!("{test} @!%p bra END; {copy} END:")].map(|body| {
+            ir::ssa::Cfg::new(&crate::select_with(Target::Sm90, bounds, &body)[0].body).has_cycle()
+        })
+    };
+    let first = "setp.eq.u32 %p, %a, 0;";
+    assert_eq!(has_loop("", "elect.sync _|%q, -1; setp.lt.and.u32 %p, %a, 32, %q;"), [false; 2]);
+    assert_eq!(has_loop("", "mov.u32 %d, %laneid; setp.eq.u32 %p, %d, 3;"), [false; 2]);
+    assert_eq!(has_loop(".reqntid 128", first), [false; 2]);
+    assert_eq!([has_loop("", first), has_loop(".reqntid 16, 8", first)], [[true; 2]; 2]);
+    assert_eq!(has_loop("", "elect.sync _|%q, -1; not.pred %p, %q;"), [true; 2]);
+    assert_eq!(has_loop("", "elect.sync _|%p, %b;"), [true; 2]);
+}
+
+#[test]
+fn a_call_in_a_counted_loop_does_not_make_it_yield() {
+    let yields = |test: &str| {
+        let body = format!(
+            "mov.u32 %d, 0; AGAIN: call f; add.u32 %d, %d, 1; ld.global.u32 %e, [%P]; {test} @%p bra AGAIN; ret; }} .func f() {{"
+        );
+        count(&select(Target::Sm89, &body), Op::YIELD)
+    };
+    assert_eq!(["setp.lt.u32 %p, %d, %a;", "setp.lt.u32 %p, %e, %a;"].map(yields), [0, 1]);
+}

@@ -24,9 +24,13 @@ fn select_with(target: Target, bounds: &str, body: &str) -> Vec<sass::Function> 
     );
     let options = ptx_frontend::Options::new(target.sm(), target == Target::Sm90a);
     let mut module = ptx_frontend::translate(&[&text], &options).unwrap().module;
+    let (settings, hardware) = (ir::Settings::default(), sass::occupancy::hardware(target));
+    let context =
+        ir::passes::Context { variables: &module.variables, settings: &settings, hardware: &hardware };
+    let defined = module.functions.values_mut().filter(|function| function.is_defined());
+    defined.for_each(|function| ir::passes::aggregate_atomics(function, &context));
     isel::share_exchanges(&mut module, target, false);
     let placement = sass::Placement { param_base: target.param_base(), ..Default::default() };
-    let settings = ir::Settings::default();
     let context = isel::Context {
         module: &module,
         placement: &placement,

@@ -111,3 +111,54 @@ fn the_order_of_modifiers_does_not_change_the_instruction() {
         select(Target::Sm80, "tex.v4.s32.s32.1d {%b, %c, %d, %e}, [%P, {%a}]; st.global.b32 [%P], %b;");
     assert_eq!((count(&fetch, Op::TLD), count(&fetch, Op::TEX)), (1, 0));
 }
+
+#[test]
+fn minima_and_maxima_are_fused() {
+    assert_snapshot!(listing(&select(
+        Target::Sm90,
+        "min.u32 %d, %a, 9; min.u32 %d, %d, %b; st.global.u32 [%P], %d;
+         sub.s32 %d, %a, %b; max.relu.s32 %d, %d, %c; st.global.u32 [%P+4], %d;
+         max.s32 %d, %a, %b; min.s32 %d, %d, %c; st.global.u32 [%P+8], %d;
+         min.s32 %d, %b, %c; min.u32 %d, %d, %a; st.global.u32 [%P+12], %d;
+         add.s16x2 %d, %a, %b; min.s16x2 %d, %d, %c; st.global.u32 [%P+16], %d;
+         add.s32 %d, %a, %c; min.u16x2 %d, %d, %b; st.global.u32 [%P+20], %d;
+         vabsdiff4.u32.u32.u32.add %d, %a, %b, %c; st.global.u32 [%P+24], %d;
+         and.b32 %e, %b, 31; shr.s32 %d, %a, %e; st.global.u32 [%P+28], %d;"
+    )));
+}
+
+#[test]
+fn constants_at_a_uniform_address_are_loaded_once_for_the_warp() {
+    let indexed_loads = |index: &str| {
+        let loads =
+            [0, 16, 32].map(|at| format!("ld.const.u32 %d, [{index}+{at}]; st.global.u32 [%P+{at}], %d;"));
+        let functions = select(Target::Sm89, &loads.concat());
+        let insts = || functions[0].body.blocks.values().flat_map(|data| &data.insts);
+        [Op::ULDC, Op::LDC].map(|op| insts().filter(|inst| inst.op == op && !inst.uses().is_empty()).count())
+    };
+    assert_eq!([indexed_loads("%n"), indexed_loads("%a")], [[3, 0], [0, 3]]);
+}
+
+#[test]
+fn one_lane_does_the_atomics_of_a_warp_at_one_address() {
+    let exchanges = |target, body: &str| {
+        let functions = select(target, body);
+        [Op::REDUX, Op::SHFL, Op::POPC].map(|op| count(&functions, op))
+    };
+    let (sum, used) = ("red.global.add.u32 [%P], %a;", "st.global.u32 [%P+4], %d;");
+    assert_eq!([exchanges(Target::Sm80, sum), exchanges(Target::Sm75, sum)], [[1, 0, 0], [0, 5, 0]]);
+    let in_one_arm =
+        format!("setp.lt.u32 %p, %b, %a; @%p bra L; {sum} bra END; L: st.global.u32 [%P+4], %a; END:");
+    assert_eq!(exchanges(Target::Sm80, &in_one_arm), [0, 5, 0]);
+    assert_eq!(exchanges(Target::Sm80, &format!("atom.shared.add.u32 %d, [%n], %a; {used}")), [0, 6, 0]);
+    assert_eq!(exchanges(Target::Sm80, &format!("atom.global.add.u32 %d, [%P], %n; {used}")), [0, 1, 2]);
+    for left_alone in [
+        "red.shared.add.u32 [%b], %a;".into(),
+        "red.release.gpu.global.add.u32 [%P], %a;".into(),
+        "red.global.add.f32 [%P], %a;".into(),
+        format!("atom.global.max.u32 %d, [%P], %a; {used}"),
+        format!("setp.eq.u32 %p, %a, 0; @%p {sum}"),
+    ] {
+        assert_eq!(exchanges(Target::Sm80, &left_alone), [0; 3], "{left_alone}");
+    }
+}

@@ -19,16 +19,27 @@ impl Lowerer<'_, '_> {
             Action::Min => Op::Min(ty.sign()),
             _ => Op::Max(ty.sign()),
         };
-        let result = if let Type::Halves(sign) = ty {
-            let [low, high] = [0, 1].map(|half| {
-                let [left, right] = [left, right].map(|pair| self.element(&[pair], half, 16));
-                self.scalar_binary(op, form, Type::integer(sign, 16), left, right)
-            });
-            self.pack(&[low, high], 16)[0]
-        } else {
-            self.scalar_binary(op, form, ty, left, right)
+        let result = match ty {
+            Type::Halves(sign) => self.binary_on_halves(op, form, sign, left, right),
+            _ => self.scalar_binary(op, form, ty, left, right),
         };
         self.write(destination, ty, result)
+    }
+
+    /// PTX has these only for targets that do both halves at once.
+    fn binary_on_halves(&mut self, op: Op, form: &Form, sign: Sign, left: Value, right: Value) -> Value {
+        let op = match op {
+            Op::Add => Op::AddHalves,
+            Op::Min(_) => Op::MinHalves(sign),
+            Op::Max(_) => Op::MaxHalves(sign),
+            _ => unreachable!("PTX has no {op:?} of halves"),
+        };
+        let result = self.binary(op, left, right);
+        if form.flags.contains(FloatFlags::RELU) {
+            self.binary_with(Op::MaxHalves(Sign::Signed), result, 0)
+        } else {
+            result
+        }
     }
 
     fn scalar_binary(&mut self, op: Op, form: &Form, ty: Type, left: Value, right: Value) -> Value {

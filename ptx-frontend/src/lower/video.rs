@@ -215,6 +215,13 @@ impl Lowerer<'_, '_> {
         }
         let words = [self.read(&left.operand, Type::B32)?, self.read(&right.operand, Type::B32)?];
         let third = self.read(&third.operand, Type::B32)?;
+        let is_plain = left_sign == right_sign && all.iter().all(|operand| operand.selector.is_none());
+        if form.opcode() == "vabsdiff4" && is_plain && !(form.saturates() && sign == Signed) {
+            let sums = form.has("add");
+            let args = [words[0], words[1], if sums { third } else { self.word(0) }];
+            let result = self.emit(Op::ByteDifferences { sign: left_sign, sums }, B32, &args);
+            return self.write(&destination.operand, Type::B32, result);
+        }
         let (mut sum, mut merged) = (third, Values::new());
         for lane in 0..lanes {
             if destination.selector.as_ref().is_some_and(|mask| !mask.parts.contains(&lane)) {

@@ -173,6 +173,7 @@ describe! {
     has_warpsync_all: bool = [N, N, N, N, Y, Y];
     /// Otherwise ptxas only ever asks a converged warp whether any lane holds.
     votes_in_every_mode: bool = [N, Y, Y, Y, Y, Y];
+    has_redux: bool = [N, Y, Y, Y, Y, Y];
     /// A waiting `BAR` carries `.DEFER_BLOCKING`.
     barriers_defer_blocking: bool = [N, Y, Y, Y, Y, Y];
     /// So does that of a `barrier.sync` without `.aligned`.

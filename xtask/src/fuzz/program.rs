@@ -127,7 +127,7 @@ impl Program {
                 zeros(8 * threads * self.results),
                 buffer(input()),
                 zeros(SLICE_BYTES * threads),
-                zeros(32),
+                zeros(64),
             ],
             ..Launch::default()
         }

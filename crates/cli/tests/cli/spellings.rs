@@ -175,3 +175,12 @@ fn a_video_instruction_merges_the_low_half_of_its_result() {
         vadd.u32.u32.u32 %r3.h1, %r0, %r1, %r2; st.global.u32 [%a], %r3;";
     check(MODERN, "", code, &[0x1235_bbbb]);
 }
+
+#[test]
+fn the_last_three_words_of_shared_memory_can_be_read_at_once() {
+    let code = ".shared .align 16 .u32 three[3]; mov.u32 %r0, %tid.x; mov.u32 %r1, three; mad.lo.u32 %r1, %r0, 4, %r1;
+                add.u32 %r0, %r0, 5; st.shared.u32 [%r1], %r0; st.shared.u32 [three+8], 7; bar.sync 0;
+                ld.shared.u32 %r2, [three]; ld.shared.u32 %r3, [three+4]; ld.shared.u32 %r4, [three+8];
+                st.global.v4.u32 [%a], {%r2, %r3, %r4, %r4};";
+    check(MODERN, "", code, &[5, 6, 7]);
+}

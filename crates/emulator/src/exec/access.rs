@@ -99,17 +99,28 @@ impl Context<'_, '_> {
         }
         let (space, address) = if space == Space::Generic { self.resolve(address) } else { (space, address) };
         match space {
-            Space::Shared | Space::Cluster => self.shared_bytes(space, address, size, lane),
+            Space::Shared | Space::Cluster => self.shared_bytes(space, address, size, lane, write),
             Space::Local => self.local_bytes(address, size, lane),
             _ => self.device.memory.bytes(address, size, write).or_else(|message| stop_lane(lane, message)),
         }
     }
 
     #[inline]
-    fn shared_bytes(&mut self, space: Space, address: u64, size: usize, lane: usize) -> Exec<&mut [u8]> {
+    fn shared_bytes(
+        &mut self,
+        space: Space,
+        address: u64,
+        size: usize,
+        lane: usize,
+        write: bool,
+    ) -> Exec<&mut [u8]> {
         let (rank, start) = ((address / WINDOW_BYTES) as usize, (address % WINDOW_BYTES) as usize);
         let reserved = self.device.shared_start as usize;
-        let reachable = start >= reserved && (space == Space::Cluster || rank == self.warp.rank);
+        // ptxas reads three words with one load of four, even if they are the last three.
+        let needed = if size == 16 && !write { 12 } else { size };
+        let reachable = start >= reserved
+            && start + needed <= self.device.shared_bytes as usize
+            && (space == Space::Cluster || rank == self.warp.rank);
         let block = self.cluster.blocks.get_mut(rank).filter(|_| reachable);
         match block.and_then(|block| block.shared.get_mut(start..start + size)) {
             Some(bytes) => Ok(bytes),

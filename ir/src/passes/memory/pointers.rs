@@ -1,7 +1,7 @@
 //! For each value that may be an address: its remainder modulo 16, and the object that it points into.
 
 use crate::passes::Context;
-use crate::ssa::{Cfg, Incoming, SsaValue};
+use crate::ssa::{Cfg, Incoming, Instruction, SsaValue};
 use crate::{Function, Inst, Linkage, Op, SlotId, Space, Symbol, Value, Values, VariableId};
 
 /// After this many sweeps nothing is assumed of the parameters of blocks.
@@ -59,6 +59,9 @@ const UNKNOWN: Pointer = Pointer { known: 0, low_bits: 0, object: Object::Plain 
 
 pub(super) struct Pointers(Vec<Option<Pointer>>);
 
+/// What was known of a value before an access showed more.
+pub(super) struct Earlier(usize, Pointer);
+
 impl Pointers {
     pub fn new(function: &Function, cfg: &Cfg, context: &Context) -> Self {
         let incoming = Incoming::new(cfg);
@@ -93,6 +96,29 @@ impl Pointers {
             }
         }
         found
+    }
+
+    /// Takes the alignment of the bases of these accesses as known: a misaligned access has no meaning. It holds
+    /// only where they are sure to run, so it returns what [`Self::forget`] needs.
+    pub fn learn(&mut self, insts: &[Inst]) -> Vec<Earlier> {
+        let mut earlier = Vec::new();
+        // A call may never return.
+        for inst in insts.iter().take_while(|inst| !inst.is_call()).filter(|inst| inst.guard().is_none()) {
+            if let Some(access) = inst.op.access()
+                && let Some(index) = inst.args()[0].index()
+                && let Some(Some(pointer)) = self.0.get_mut(index)
+                && access.size.ilog2() > pointer.known.into()
+            {
+                earlier.push(Earlier(index, *pointer));
+                *pointer =
+                    Pointer::new(access.size.ilog2(), access.offset.wrapping_neg() as u8, pointer.object);
+            }
+        }
+        earlier
+    }
+
+    pub fn forget(&mut self, earlier: Vec<Earlier>) {
+        earlier.into_iter().rev().for_each(|Earlier(index, pointer)| self.0[index] = Some(pointer));
     }
 
     pub fn object(&self, value: Value) -> Object {

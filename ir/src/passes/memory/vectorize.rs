@@ -1,12 +1,13 @@
 //! Merges neighbouring accesses of known alignment into wider ones, and narrows loads that are partly unused.
 //!
-//! Merged loads take the place of the first of them, and merged stores that of the last.
+//! Merged loads take the place of the first of them, and merged stores that of the last. Alignment is known from
+//! declarations and arithmetic, and from a wider access through the same base.
 
 use rustc_hash::FxHashSet;
 
 use super::{Location, Pointers, is_plain};
 use crate::passes::Context;
-use crate::ssa::{Cfg, Instruction, SsaValue, use_counts};
+use crate::ssa::{Cfg, Dominators, Instruction, SsaValue, use_counts};
 use crate::{Access, Effects, Function, Inst, Op, Sign, Space, Type, Value, Values};
 
 /// The most groups that are open at once.
@@ -47,9 +48,16 @@ pub(in crate::passes) fn merge(function: &mut Function, context: &Context) -> bo
     }
     let mut merged_parts = false;
     let cfg = Cfg::new(&function.body);
-    let pointers = Pointers::new(function, &cfg, context);
-    for &block in cfg.order() {
+    let mut pointers = Pointers::new(function, &cfg, context);
+    let dominators = Dominators::new(&cfg);
+    // The blocks above the current one, and what their accesses have shown.
+    let mut scopes = Vec::new();
+    for &block in dominators.preorder() {
+        while let Some((_, earlier)) = scopes.pop_if(|(above, _)| !dominators.dominates(*above, block)) {
+            pointers.forget(earlier);
+        }
         let insts = &mut function.body[block].insts;
+        scopes.push((block, pointers.learn(insts)));
         let mut replacements = Vec::new();
         for mut group in groups(
             insts,
@@ -60,12 +68,23 @@ pub(in crate::passes) fn merge(function: &mut Function, context: &Context) -> bo
         ) {
             group.members.sort_by_key(|(place, _)| place.access.offset);
             let is_parts = group.members[0].0.access.size < 4;
-            let sizes: &[i32] = if is_parts { &[4] } else { &[16, 8] };
+            let widest = if is_parts { 4 } else { 16 };
+            let may_skip =
+                !is_parts && matches!(group.kind, Op::Load(access) if access.space == Space::Shared);
             let mut rest = &group.members[..];
             while !rest.is_empty() {
-                let count = sizes.iter().find_map(|&size| run_of(rest, size, &pointers, &function.values));
-                if let Some(members) = count.map(|count| &rest[..count]) {
-                    let parts: Vec<&Inst> = members.iter().map(|&(_, position)| &insts[position]).collect();
+                let run = |size| run_of(rest, size, &pointers, &function.values).map(|count| (count, None));
+                let found = run(widest)
+                    .or_else(|| run_with_hole(rest, &pointers, &function.values).filter(|_| may_skip))
+                    .or_else(|| run(8).filter(|_| !is_parts));
+                let count = found.map(|(count, _)| count);
+                if let Some((count, hole)) = found {
+                    let members = &rest[..count];
+                    let mut parts: Vec<&Inst> =
+                        members.iter().map(|&(_, position)| &insts[position]).collect();
+                    let filler = hole.map(|offset| unused_load(parts[0], offset, &mut function.values));
+                    parts.extend(&filler);
+                    parts.sort_by_key(|part| part.op.access().map(|access| access.offset));
                     let mut fused =
                         if is_parts { fuse_parts } else { fuse_words }(&parts, &mut function.values);
                     let mut positions: Vec<usize> = members.iter().map(|&(_, position)| position).collect();
@@ -176,6 +195,32 @@ fn run_of(members: &[(Location, usize)], size: i32, pointers: &Pointers, values:
         && end - first.access.offset == size
         && pointers.is_aligned(first.base, first.access.offset, size, values))
     .then_some(count)
+}
+
+/// How many of the first members fill all but one word of an aligned 16 bytes, and the offset of that word.
+/// In shared memory it is there to be read, and one access costs less than two.
+fn run_with_hole(
+    members: &[(Location, usize)],
+    pointers: &Pointers,
+    values: &Values,
+) -> Option<(usize, Option<i32>)> {
+    let first = members[0].0;
+    let mut starts = [0, 4].into_iter().filter_map(|skipped| first.access.offset.checked_sub(skipped));
+    let start = starts.find(|&start| pointers.is_aligned(first.base, start, 16, values))?;
+    let window = start..start.checked_add(16)?;
+    let inside = &members[..members.iter().take_while(|(place, _)| place.bytes().end <= window.end).count()];
+    let bytes: usize = inside.iter().map(|(place, _)| place.bytes().len()).sum();
+    let mut holes =
+        window.step_by(4).filter(|word| !inside.iter().any(|(place, _)| place.bytes().contains(word)));
+    let hole = holes.next().filter(|_| bytes == 12 && holes.next().is_none())?;
+    Some((inside.len(), Some(hole)))
+}
+
+/// A load like `other` of one word that nothing reads.
+fn unused_load(other: &Inst, offset: i32, values: &mut Values) -> Inst {
+    let mut load = widened(other, 4, &[values.fresh(Type::B32)], &[values.constant(Type::B32, 0)]);
+    load.op.access_mut().into_iter().for_each(|access| access.offset = offset);
+    load
 }
 
 /// An access like `first`, of `size` bytes, that moves `data`.

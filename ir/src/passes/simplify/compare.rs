@@ -152,6 +152,9 @@ impl Simplifier<'_> {
             let tested = if negated { self.not(tested) } else { tested };
             return Some(self.binary(op, tested, other));
         }
+        if let Some(joined) = self.join_selects(tested, [if_true, if_false]) {
+            return Some(joined);
+        }
         if let Some((base, first)) = self.as_with_constant(Op::Add, if_true)
             && let Some((_, second)) =
                 self.as_with_constant(Op::Add, if_false).filter(|found| found.0 == base)
@@ -177,6 +180,22 @@ impl Simplifier<'_> {
             Cond::Lt(sign) | Cond::Le(sign) => Some(self.binary(Op::Min(sign), left, right)),
             Cond::Gt(sign) | Cond::Ge(sign) => Some(self.binary(Op::Max(sign), left, right)),
         }
+    }
+
+    /// `p ? (q ? a : b) : b` is `p && q ? a : b`, and the comparison behind `q` can do the `and` for nothing.
+    fn join_selects(&mut self, outer: Value, arms: [Value; 2]) -> Option<Value> {
+        let (side, inner, inner_side, chosen) = (0..2).find_map(|side| {
+            let (Op::Select, [inner, if_true, if_false]) = self.def(arms[side]) else { return None };
+            let shared = [if_true, if_false].iter().position(|&arm| arm == arms[1 - side])?;
+            // A predicate that others read would stay live beside the new one.
+            let is_own =
+                self.is_used_once(arms[side]) && self.is_defined_here(arms[side]) && self.is_used_once(inner);
+            is_own.then_some((side, inner, 1 - shared, [if_false, if_true][shared]))
+        })?;
+        let [outer, inner] = [(outer, side), (inner, inner_side)]
+            .map(|(tested, side)| if side == 0 { tested } else { self.not(tested) });
+        let both = self.binary(Op::And, outer, inner);
+        Some(self.build(Op::Select, self.ty(chosen), &[both, chosen, arms[1 - side]]))
     }
 
     /// Applies an operation to both constants of a select, if its other operands are constants too.

@@ -169,6 +169,10 @@ impl Simplifier<'_> {
         value.index().is_some_and(|index| self.usage[index].count <= 1)
     }
 
+    fn is_defined_here(&self, value: Value) -> bool {
+        value.index().is_some_and(|index| self.nodes[index].block == self.block)
+    }
+
     /// What stands for the value in the current block.
     #[inline]
     fn resolve(&mut self, value: Value) -> Value {
