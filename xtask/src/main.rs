@@ -12,21 +12,19 @@ mod evidence;
 mod exhaustive;
 mod fuzz;
 mod golden;
-mod gpu;
 mod index;
 mod integration;
 mod mutate_code;
 mod mutate_inputs;
 mod objects;
 mod package;
-mod replay;
 mod resources;
-mod statistics;
 mod sweep;
 
 use std::process::ExitCode;
 
 use clap::Parser;
+use harness::{gpu, statistics};
 
 #[derive(Parser)]
 enum Task {
@@ -40,15 +38,13 @@ enum Task {
     Emulate(emulate::Arguments),
     /// Decodes, checks, runs and compares both assemblers' cubins of a folder of launch files
     Evidence(evidence::Arguments),
-    /// Runs a folder of launch files on the GPU, and times them beside ptxas
-    Replay(replay::Arguments),
     /// Runs a folder of launch files on the GPU under each register limit
     Sweep(sweep::Arguments),
     /// Times generated loops on the GPU, and compares their cycles with the model's
     Cycles(cycles::Arguments),
     /// Measures CPU time and peak memory beside ptxas, over a folder of PTX
     CompileTime(compile_time::Arguments),
-    /// Makes a table and a chart of what `replay` or `compile-time` printed
+    /// Makes a table and a chart of what `compile-time` printed
     Chart(chart::Arguments),
     /// Compares spills and occupancy with ptxas's, over a folder of PTX
     Resources(resources::Arguments),
@@ -78,7 +74,6 @@ fn main() -> ExitCode {
         Task::MutateCode(arguments) => mutate_code::run(&arguments),
         Task::MutateInputs(arguments) => mutate_inputs::run(&arguments),
         Task::Emulate(arguments) => emulate::run(&arguments),
-        Task::Replay(arguments) => replay::run(&arguments),
         Task::Sweep(arguments) => sweep::run(&arguments),
         Task::CompileTime(arguments) => compile_time::run(&arguments),
         Task::Cycles(arguments) => cycles::run(&arguments),

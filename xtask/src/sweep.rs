@@ -10,8 +10,7 @@ use sass::Target;
 
 use crate::assembler::Assemblers;
 use crate::cases::{Case, Selection, ptx_of};
-use crate::gpu::Gpu;
-use crate::replay::{CHECKED_RUNS, target_for};
+use crate::gpu::{CHECKED_RUNS, Gpu};
 
 /// For benchmarks without `wgmma`, whose large buffers make each run slow.
 const FEW_LIMITS: [u32; 4] = [24, 32, 64, 128];
@@ -60,7 +59,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 impl Arguments {
     fn sweep(&self, gpu: &Gpu, case: &Case) -> Result<Option<Tally>> {
         let launch = Launch::read(&case.path)?;
-        let Some(target) = target_for(&launch, gpu.target()?) else { return Ok(None) };
+        let Some(target) = launch.target_on(gpu.target()?) else { return Ok(None) };
         let ptx = ptx_of(&launch)?;
         let limits: Vec<u32> = match launch.is_benchmark && target != Target::Sm90a {
             true => FEW_LIMITS.into(),

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use cubin::{Cubin, Data, Function, Home, RelocationKind, Symbol};
 use sass::{Inst, Target};
 
+use crate::launch::Buffer;
 use crate::memory::{self, Banks, GlobalMemory, SYSTEM_CALLS};
 use crate::{AccessCost, Executed, Launch, Outcome, Settings};
 
@@ -96,24 +97,68 @@ impl<'a> Device<'a> {
             access_costs: vec![AccessCost::default(); instructions],
             buffers: Vec::new(),
         };
-        for (index, buffer) in launch.buffers.iter().enumerate() {
-            let address = device.memory.allocate(format!("buffer {index}"), buffer.initial.clone(), true);
-            device.buffers.push(address);
-        }
+        device.allocate_buffers();
         let image = device.link(cubin)?;
         Ok((device, image))
     }
 
     /// `inst_at` gives the instruction with an index.
     pub fn finish(mut self, inst_at: impl Fn(u32) -> Option<Inst>) -> Outcome {
-        let mut take = |&base: &u64| self.memory.contents(base).map(std::mem::take).unwrap_or_default();
-        let buffers = self.buffers.iter().map(&mut take).collect();
+        let take = |(buffer, &address): (&Buffer, &u64)| {
+            let results = self.memory.bytes(address, buffer.initial.len(), false);
+            let mut results = results.map_or_else(|_| Vec::new(), |bytes| bytes.to_vec());
+            buffer.unresolve(&mut results, &self.buffers);
+            results
+        };
+        let buffers = self.launch.buffers.iter().zip(&self.buffers).map(take).collect();
         let executed = |(index, &count): (usize, &u64)| {
             let inst = (count > 0).then(|| inst_at(index as u32))??;
             Some(Executed { offset: index as u32 * 16, inst, count, accesses: self.access_costs[index] })
         };
         let profile = self.counts.iter().enumerate().filter_map(executed).collect();
         Outcome { buffers, printed: self.printed, profile, cycles: self.cycles }
+    }
+
+    fn allocate_buffers(&mut self) {
+        for buffers in self.launch.allocations() {
+            let first = self.buffers.len();
+            let name = match buffers.len() {
+                1 => format!("buffer {first}"),
+                count => format!("the allocation of buffers {first} to {}", first + count - 1),
+            };
+            let sizes = buffers.iter().map(|buffer| buffer.initial.len());
+            let mut address = self.memory.allocate(name, vec![0; sizes.clone().sum()], true);
+            for size in sizes {
+                self.buffers.push(address);
+                address += size as u64;
+            }
+        }
+    }
+
+    /// A variable that the assembler dropped stays an allocation, which the code cannot name.
+    fn place_variables(&mut self, homes: &Homes) -> Result<(), String> {
+        let variables: BTreeMap<_, _> =
+            homes.cubin.variables.iter().enumerate().map(|(index, each)| (&each.name, index)).collect();
+        for (buffer, address) in self.launch.buffers.iter().zip(&mut self.buffers) {
+            let Some(&index) = buffer.variable.as_ref().and_then(|name| variables.get(name)) else {
+                continue;
+            };
+            let cubin::Variable { name, size, .. } = &homes.cubin.variables[index];
+            if *size != buffer.initial.len() as u64 {
+                return Err(format!("the variable `{name}` has {size} bytes, not {}", buffer.initial.len()));
+            }
+            let home = homes.address(Symbol::Variable(index), true);
+            *address = home.ok_or_else(|| format!("`{name}` is not a .global or .const variable"))?;
+        }
+        Ok(())
+    }
+
+    fn fill_buffers(&mut self) -> Result<(), String> {
+        for (buffer, &address) in self.launch.buffers.iter().zip(&self.buffers) {
+            let contents = buffer.resolved(&self.buffers);
+            self.memory.bytes(address, contents.len(), false)?.copy_from_slice(&contents);
+        }
+        Ok(())
     }
 
     fn link(&mut self, cubin: &Cubin) -> Result<Image, String> {
@@ -135,6 +180,7 @@ impl<'a> Device<'a> {
             initialized: place("the initialised variables", cubin.initialized_globals.bytes.len(), true),
             zeroed: place("the zeroed variables", zeroed_bytes as usize, true),
         };
+        self.place_variables(&homes)?;
         let parameter_base = match self.kernel.parameter_base {
             0 => self.target.param_base(),
             base => base,
@@ -156,6 +202,8 @@ impl<'a> Device<'a> {
         {
             self.memory.contents(base).into_iter().for_each(|contents| contents.clone_from(bytes));
         }
+        self.fill_buffers()?;
+        let constants = self.memory.contents(homes.constants).cloned().unwrap_or_default();
         let tables = homes.relocated(&self.kernel.tables)?;
         let banks = Banks([bank0, Vec::new(), tables, constants, homes.relocated(&cubin.addresses)?]);
         let code = code_sections(cubin, self.kernel).map(|(_, function)| homes.relocated(&function.code));

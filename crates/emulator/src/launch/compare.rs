@@ -9,6 +9,8 @@ const SCALE_SAMPLE: usize = 1 << 20;
 pub enum Comparison {
     #[default]
     Exact,
+    /// Of unknown type, as in a recording. It is exact, unless a tool looks further into a difference.
+    Auto,
     /// Not compared.
     Scratch,
     /// `|got - want| <= tolerance * (|want| + scale)`, where `scale` is the median nonzero `|want|`.
@@ -20,7 +22,7 @@ impl Comparison {
         let (element, tolerance) = match self {
             _ if got == want => return Ok(()),
             Self::Scratch => return Ok(()),
-            Self::Exact => (shown_as, None),
+            Self::Exact | Self::Auto => (shown_as, None),
             Self::Within { element, tolerance } => (element, Some(tolerance)),
         };
         let count = want.len().div_ceil(element.size());

@@ -9,9 +9,11 @@ use serde_json::Value;
 
 use super::{Buffer, Comparison, Element, Launch, Parameter, Pointer};
 
+/// The newest version of the format. A file that states none has version 1.
+pub const VERSION: u32 = 2;
 const MAX_FILE_BYTES: u64 = 256 << 20;
 /// Of all buffers together.
-const MAX_BUFFER_BYTES: u64 = 2 << 30;
+pub const MAX_BUFFER_BYTES: u64 = 2 << 30;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{}: {problem}", path.display())]
@@ -20,9 +22,17 @@ pub struct LaunchError {
     problem: String,
 }
 
+/// Read first, since a later version may have any other fields.
+#[derive(Deserialize)]
+struct Versioned {
+    version: Option<u32>,
+}
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct LaunchFile {
+    #[serde(rename = "version")]
+    _version: Option<u32>,
     kind: Option<Kind>,
     ptx: Option<PathBuf>,
     entry: String,
@@ -36,6 +46,8 @@ struct LaunchFile {
     shared_bytes: u32,
     #[serde(default)]
     stack_bytes: u32,
+    max_registers: Option<u32>,
+    fmad: Option<bool>,
     #[serde(default)]
     params: Vec<Value>,
     #[serde(default)]
@@ -69,6 +81,11 @@ struct BufferFile {
     expect: Option<Value>,
     compare: Option<String>,
     tolerance: Option<f64>,
+    variable: Option<String>,
+    #[serde(default)]
+    adjoins: bool,
+    #[serde(default)]
+    pointers: Vec<Pointer>,
 }
 
 #[derive(Deserialize)]
@@ -88,45 +105,77 @@ struct Random {
 
 impl Launch {
     pub fn read(path: &Path) -> Result<Self, LaunchError> {
+        Self::read_with(path, Self::parse)
+    }
+
+    /// All but the parameters and the buffers, which may be large.
+    pub fn read_outline(path: &Path) -> Result<Self, LaunchError> {
+        Self::read_with(path, |json, folder| {
+            LaunchFile { params: Vec::new(), buffers: Vec::new(), ..LaunchFile::parse(json)? }.build(folder)
+        })
+    }
+
+    fn read_with(path: &Path, parse: fn(&[u8], &Path) -> Result<Self, String>) -> Result<Self, LaunchError> {
         let read = || {
             let text = read_at_most(path, MAX_FILE_BYTES + 1).map_err(|error| error.to_string())?;
             if text.len() as u64 > MAX_FILE_BYTES {
                 return Err(format!("a launch file has at most {MAX_FILE_BYTES} bytes"));
             }
-            Self::parse(&text, path.parent().unwrap_or(Path::new("")))
+            parse(&text, path.parent().unwrap_or(Path::new("")))
         };
         read().map_err(|problem| LaunchError { path: path.into(), problem })
     }
 
     /// The names of files in `json` are relative to `folder`.
     pub fn parse(json: &[u8], folder: &Path) -> Result<Self, String> {
+        LaunchFile::parse(json)?.build(folder)
+    }
+}
+
+impl LaunchFile {
+    fn parse(json: &[u8]) -> Result<Self, String> {
         let (json, _, is_malformed) = encoding_rs::UTF_8.decode(json);
         if is_malformed {
             return Err("the text is neither UTF-8 nor UTF-16 with a byte order mark".into());
         }
-        let file: LaunchFile = serde_json::from_str(&json).map_err(|error| describe(&error, &json))?;
-        let mut room = MAX_BUFFER_BYTES;
-        let buffers = file.buffers.iter().enumerate().map(|(index, buffer)| {
-            buffer.build(folder, &mut room).map_err(|problem| format!("buffer {index}: {problem}"))
+        if let Ok(Versioned { version: Some(version) }) = serde_json::from_str(&json)
+            && !(1..=VERSION).contains(&version)
+        {
+            return Err(format!("it has version {version}, and this release reads 1 to {VERSION}"));
+        }
+        serde_json::from_str(&json).map_err(|error| describe(&error, &json))
+    }
+
+    fn build(self, folder: &Path) -> Result<Launch, String> {
+        let (mut room, count) = (MAX_BUFFER_BYTES, self.buffers.len());
+        let buffers = self.buffers.iter().enumerate().map(|(index, buffer)| {
+            let follows_allocation = self.buffers[..index].last().is_some_and(|last| last.variable.is_none());
+            let built = match buffer.adjoins && !(follows_allocation && buffer.variable.is_none()) {
+                true => Err("`adjoins` needs a buffer before it, and neither may be a variable".into()),
+                false => buffer.build(folder, count, &mut room),
+            };
+            built.map_err(|problem| format!("buffer {index}: {problem}"))
         });
-        let parameters = file.params.iter().enumerate().map(|(index, value)| {
-            parameter(value, file.buffers.len()).map_err(|problem| format!("parameter {index}: {problem}"))
+        let parameters = self.params.iter().enumerate().map(|(index, value)| {
+            parameter(value, count).map_err(|problem| format!("parameter {index}: {problem}"))
         });
         let target = |name: &str| sass::Target::from_name(name).ok_or(format!("unknown target `{name}`"));
-        Ok(Self {
-            ptx: file.ptx.map(|name| folder.join(name)),
-            target: file.target.as_deref().map(target).transpose()?,
-            is_benchmark: file.kind == Some(Kind::Bench),
-            grid: shape("grid", &file.grid)?,
-            block: shape("block", &file.block)?,
-            cluster: file.cluster.map(|value| shape("cluster", &value)).transpose()?,
-            cooperative: file.cooperative,
-            shared_bytes: file.shared_bytes,
-            stack_bytes: file.stack_bytes,
+        Ok(Launch {
+            ptx: self.ptx.map(|name| folder.join(name)),
+            target: self.target.as_deref().map(target).transpose()?,
+            is_benchmark: self.kind == Some(Kind::Bench),
+            grid: shape("grid", &self.grid)?,
+            block: shape("block", &self.block)?,
+            cluster: self.cluster.map(|value| shape("cluster", &value)).transpose()?,
+            cooperative: self.cooperative,
+            shared_bytes: self.shared_bytes,
+            stack_bytes: self.stack_bytes,
+            max_registers: self.max_registers,
+            is_unfused: self.fmad == Some(false),
             parameters: parameters.collect::<Result<_, _>>()?,
             buffers: buffers.collect::<Result<_, _>>()?,
-            entry: file.entry,
-            prints: file.prints,
+            entry: self.entry,
+            prints: self.prints,
         })
     }
 }
@@ -176,14 +225,19 @@ fn parameter(value: &Value, buffer_count: usize) -> Result<Parameter, String> {
             .ok_or(r#"expected a form such as {"f32": 1.5}, {"buffer": 0} or {"hex": "00ff"}"#)?;
         Parameter { bytes: listed(element, values)?, pointers: Vec::new() }
     };
-    for pointer in &parameter.pointers {
+    check_pointers(&parameter.pointers, parameter.bytes.len(), buffer_count)?;
+    Ok(parameter)
+}
+
+fn check_pointers(pointers: &[Pointer], size: usize, buffer_count: usize) -> Result<(), String> {
+    for pointer in pointers {
         if pointer.buffer >= buffer_count {
             return Err(format!("there is no buffer {}", pointer.buffer));
-        } else if pointer.at.saturating_add(8) > parameter.bytes.len() {
+        } else if pointer.at.saturating_add(8) > size {
             return Err(format!("a pointer at byte {} does not fit", pointer.at));
         }
     }
-    Ok(parameter)
+    Ok(())
 }
 
 /// The bytes of one value, or of a list of them.
@@ -196,13 +250,14 @@ fn listed(element: Element, values: &Value) -> Result<Vec<u8>, String> {
 }
 
 impl BufferFile {
-    fn build(&self, folder: &Path, room: &mut u64) -> Result<Buffer, String> {
+    fn build(&self, folder: &Path, buffer_count: usize, room: &mut u64) -> Result<Buffer, String> {
         let longest_list = [&self.init, &self.expect].into_iter().flatten().filter_map(Value::as_array);
         let count = self.count.or(longest_list.map(|list| list.len() as u64).max());
         let size = self.bytes.or(count.map(|count| count.saturating_mul(self.element.size() as u64)));
         let size = size.ok_or("give its size as `count` or `bytes`")?;
         *room =
             room.checked_sub(size).ok_or(format!("buffers have at most {MAX_BUFFER_BYTES} bytes in all"))?;
+        check_pointers(&self.pointers, size as usize, buffer_count)?;
         let contents = |value: &Value| self.contents(value, size as usize, folder);
         let tolerance = self.tolerance.unwrap_or(0.0);
         let comparison = match self.compare.as_deref() {
@@ -211,10 +266,13 @@ impl BufferFile {
             }
             None if self.tolerance.is_some() => return Err("a tolerance needs a float type".into()),
             None | Some("exact") => Comparison::Exact,
+            Some("auto") => Comparison::Auto,
             Some("scratch") => Comparison::Scratch,
             Some(name) => match Element::from_name(name).filter(|element| element.is_float()) {
                 Some(element) => Comparison::Within { element, tolerance },
-                None => return Err(format!("`compare` is exact, scratch or a float type, not `{name}`")),
+                None => {
+                    return Err(format!("`compare` is exact, auto, scratch or a float type, not `{name}`"));
+                }
             },
         };
         Ok(Buffer {
@@ -222,6 +280,9 @@ impl BufferFile {
             expected: self.expect.as_ref().map(contents).transpose()?,
             comparison,
             element: self.element,
+            variable: self.variable.clone(),
+            adjoins: self.adjoins,
+            pointers: self.pointers.clone(),
         })
     }
 

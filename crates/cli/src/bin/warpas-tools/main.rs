@@ -1,11 +1,13 @@
 //! `warpas-tools`: one subcommand per module, each with an `Args` and a `run`.
 
 mod check;
+mod compare;
 mod diff;
 mod disasm;
 mod files;
 #[cfg(unix)]
 mod overlay;
+mod programs;
 mod run;
 
 use std::io::Write;
@@ -28,6 +30,10 @@ struct CommandLine {
 enum Tool {
     /// Find missing stalls and waits, misaligned tuples and registers above the declared count
     Check(check::Args),
+    /// Run launch files on the GPU with warpas's code and with ptxas's, and compare results and time
+    Compare(compare::Args),
+    #[command(name = compare::worker::SUBCOMMAND, hide = true)]
+    CompareWorker,
     /// Compare the interfaces and the code of two cubins
     Diff(diff::Args),
     /// Run a kernel on the CPU and compare its results with those of a launch file
@@ -45,6 +51,8 @@ fn main() -> ExitCode {
     let outcome = match CommandLine::try_parse() {
         Ok(command_line) => match command_line.tool {
             Tool::Check(args) => check::run(args),
+            Tool::Compare(args) => compare::run(args),
+            Tool::CompareWorker => compare::worker::run(),
             Tool::Diff(args) => diff::run(args),
             Tool::Run(args) => run::run(args),
             #[cfg(unix)]

@@ -2,10 +2,13 @@
 
 #![allow(unsafe_code)]
 
+mod memory;
+mod stage;
 pub mod tensor_maps;
 pub mod textures;
 
 use std::ffi::{CString, c_void};
+use std::io::Write;
 use std::sync::mpsc::RecvTimeoutError;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -13,9 +16,18 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use cudarc::driver::{CudaContext, result, sys};
 use emulator::Launch;
+use emulator::launch::Buffer;
 
-use crate::assembler::SIGNATURE;
+use self::memory::Memory;
+pub use self::stage::{Contender, Stage, Stopwatch};
+use crate::assembler::is_from_warpas;
 
+/// The process ends with this code if a kernel outlasts [`Gpu::patience`].
+pub const EXIT_ON_HANG: i32 = 124;
+/// A missing wait does not show on every run.
+pub const CHECKED_RUNS: usize = 3;
+/// A larger cluster has to be asked for.
+const PORTABLE_CLUSTER_BLOCKS: u32 = 8;
 /// How long a kernel may run, unless a task sets another limit.
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -32,8 +44,6 @@ pub struct Module<'gpu> {
     gpu: &'gpu Gpu,
     is_ours: bool,
 }
-
-struct Allocation(sys::CUdeviceptr);
 
 impl Gpu {
     pub fn open() -> Result<Self> {
@@ -64,49 +74,12 @@ impl Gpu {
         self.context.synchronize().is_ok()
     }
 
-    /// The microseconds that each module takes, for each of `rounds` rounds, always from fresh buffers.
-    pub fn time_in_turns(
-        &self,
-        modules: [&Module; 2],
-        launch: &Launch,
-        rounds: usize,
-    ) -> Result<Vec<[f64; 2]>> {
-        /// Restoring the buffers this often keeps the GPU busy, which hides the latency of the launch.
-        const COPIES: usize = 8;
-        let upload = || {
-            launch.buffers.iter().map(|buffer| Allocation::of(&buffer.initial)).collect::<Result<Vec<_>>>()
-        };
-        let (working, pristine, stream) = (upload()?, upload()?, self.context.default_stream());
-        let addresses: Vec<u64> = working.iter().map(Allocation::address).collect();
-        let event = || self.context.new_event(Some(sys::CUevent_flags::CU_EVENT_DEFAULT));
-        let (start, end) = (event()?, event()?);
-        let time = |module: &Module| -> Result<f64> {
-            let pairs = addresses.iter().zip(&pristine).zip(&launch.buffers);
-            for ((&target, source), buffer) in pairs.cycle().take(COPIES * addresses.len()) {
-                // SAFETY: both allocations were made from this buffer.
-                unsafe {
-                    result::memcpy_dtod_async(
-                        target,
-                        source.address(),
-                        buffer.initial.len(),
-                        stream.cu_stream(),
-                    )?
-                };
-            }
-            start.record(&stream)?;
-            module.launch(launch, &addresses)?;
-            end.record(&stream)?;
-            Ok(f64::from(start.elapsed_ms(&end)?) * 1000.0)
-        };
-        (0..rounds).map(|_| Ok([time(modules[0])?, time(modules[1])?])).collect()
-    }
-
     pub fn load(&self, cubin: &[u8]) -> Result<Module<'_>> {
         self.context.bind_to_thread()?;
         ensure!(cubin.starts_with(b"\x7fELF"), "not a cubin");
         // SAFETY: the driver reads an ELF image, whose headers give its size.
         let handle = unsafe { result::module::load_data(cubin.as_ptr().cast()) };
-        let is_ours = cubin.windows(SIGNATURE.len()).any(|bytes| bytes == SIGNATURE);
+        let is_ours = is_from_warpas(cubin);
         Ok(Module { handle: handle.context("the driver refuses the cubin")?, gpu: self, is_ours })
     }
 }
@@ -114,19 +87,36 @@ impl Gpu {
 impl Module<'_> {
     /// The buffers after the launch.
     pub fn run(&self, launch: &Launch) -> Result<Vec<Vec<u8>>> {
-        let allocations = launch.buffers.iter().map(|buffer| Allocation::of(&buffer.initial));
-        let allocations = allocations.collect::<Result<Vec<_>>>()?;
-        let addresses: Vec<u64> = allocations.iter().map(Allocation::address).collect();
-        self.run_to_end(launch, &addresses)?;
-        allocations
-            .iter()
-            .zip(&launch.buffers)
-            .map(|(memory, buffer)| memory.read(buffer.initial.len()))
-            .collect()
+        let memory = Memory::new(launch)?;
+        let addresses = self.addresses(launch, &memory)?;
+        memory::fill(launch, &addresses)?;
+        self.watched(launch, || self.launch(launch, &addresses))?;
+        let mut results = Vec::new();
+        memory::read(launch, &addresses, &mut results)?;
+        Ok(results)
     }
 
-    /// Only the end of the process stops a kernel, and every other call of the driver would wait behind it.
-    fn run_to_end(&self, launch: &Launch, addresses: &[u64]) -> Result<()> {
+    /// Where the buffers are for this module. A variable that its assembler dropped stays in `memory`.
+    fn addresses(&self, launch: &Launch, memory: &Memory) -> Result<Vec<u64>> {
+        let place = |(buffer, &allocated): (&Buffer, &u64)| {
+            let Some(name) = &buffer.variable else { return Ok(allocated) };
+            let (symbol, mut address, mut size) = (CString::new(name.as_str())?, 0, 0);
+            // SAFETY: the module is loaded, and the driver writes only the two results.
+            match unsafe { sys::cuModuleGetGlobal_v2(&mut address, &mut size, self.handle, symbol.as_ptr()) }
+            {
+                sys::CUresult::CUDA_ERROR_NOT_FOUND => return Ok(allocated),
+                outcome => outcome.result()?,
+            }
+            let given = buffer.initial.len();
+            ensure!(size == given, "the variable `{name}` has {size} bytes, not {given}");
+            Ok(address)
+        };
+        launch.buffers.iter().zip(&memory.addresses).map(place).collect()
+    }
+
+    /// Waits for what `start` starts. Only the end of the process stops a kernel, and every other call of the
+    /// driver would wait behind it.
+    fn watched(&self, launch: &Launch, start: impl FnOnce() -> Result<()>) -> Result<()> {
         let _turn = self.gpu.turn.lock();
         let (finished, watched) = std::sync::mpsc::channel::<()>();
         let (patience, whose) =
@@ -134,13 +124,17 @@ impl Module<'_> {
         std::thread::scope(|scope| {
             scope.spawn(move || {
                 if watched.recv_timeout(patience) == Err(RecvTimeoutError::Timeout) {
-                    eprintln!("xtask: {whose} {} still runs on the GPU after {patience:?}", launch.entry);
+                    let entry = &launch.entry;
+                    let _ = writeln!(
+                        std::io::stderr(),
+                        "{whose} {entry} still runs on the GPU after {patience:?}"
+                    );
                     // SAFETY: ends the process without the driver's handlers, which would wait for the kernel.
-                    unsafe { libc::_exit(1) }
+                    unsafe { libc::_exit(EXIT_ON_HANG) }
                 }
             });
             let _finished = finished;
-            self.launch(launch, addresses)?;
+            start()?;
             result::ctx::synchronize().context("the kernel failed")
         })
     }
@@ -164,6 +158,11 @@ impl Module<'_> {
             result::function::set_function_attribute(function, limit, launch.shared_bytes as i32)?;
             let mut attributes = Vec::new();
             if let Some([x, y, z]) = launch.cluster {
+                if x.saturating_mul(y).saturating_mul(z) > PORTABLE_CLUSTER_BLOCKS {
+                    let large =
+                        sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED;
+                    result::function::set_function_attribute(function, large, 1)?;
+                }
                 let mut value: sys::CUlaunchAttributeValue = std::mem::zeroed();
                 (value.clusterDim.x, value.clusterDim.y, value.clusterDim.z) = (x, y, z);
                 attributes.push(sys::CUlaunchAttribute {
@@ -204,37 +203,5 @@ impl Drop for Module<'_> {
     fn drop(&mut self) {
         // SAFETY: nothing uses the handle afterwards. After a kernel's fault this fails, like every call.
         let _ = unsafe { result::module::unload(self.handle) };
-    }
-}
-
-impl Allocation {
-    fn of(bytes: &[u8]) -> Result<Self> {
-        // SAFETY: the allocation is as large as what is copied into it.
-        unsafe {
-            let allocation = Self(result::malloc_sync(bytes.len().max(1) + Self::ALIGN as usize)?);
-            result::memcpy_htod_sync(allocation.address(), bytes)?;
-            Ok(allocation)
-        }
-    }
-
-    /// Launch files promise their buffers this alignment.
-    const ALIGN: u64 = 1024;
-
-    fn address(&self) -> u64 {
-        self.0.next_multiple_of(Self::ALIGN)
-    }
-
-    fn read(&self, length: usize) -> Result<Vec<u8>> {
-        let mut bytes = vec![0; length];
-        // SAFETY: `length` is that of the bytes that the allocation was made from.
-        unsafe { result::memcpy_dtoh_sync(&mut bytes, self.address())? };
-        Ok(bytes)
-    }
-}
-
-impl Drop for Allocation {
-    fn drop(&mut self) {
-        // SAFETY: nothing uses the address afterwards.
-        let _ = unsafe { result::free_sync(self.0) };
     }
 }

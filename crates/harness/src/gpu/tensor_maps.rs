@@ -3,12 +3,12 @@
 use anyhow::Result;
 use cudarc::driver::sys;
 
-use super::Allocation;
+use super::memory::Allocation;
 
 /// A map of `u32` elements whose box is four pixels of eight channels. Its first eight bytes are for the caller
 /// to replace with the tensor's address.
 pub fn im2col(sizes: &[u64], strides: &[u64]) -> Result<Vec<u8>> {
-    let (placeholder, corner, steps) = (Allocation::of(&[])?, [0; 3], [1; 5]);
+    let (placeholder, corner, steps) = (Allocation::new(0)?, [0; 3], [1; 5]);
     let mut map = sys::CUtensorMap { opaque: [0; 16] };
     // SAFETY: the driver writes only the map, and each list is as long as the rank needs.
     unsafe {

@@ -1,0 +1,21 @@
+//! The programs that the tools run.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+pub fn warpas_beside() -> Result<PathBuf> {
+    let warpas = std::env::current_exe()?.with_file_name(format!("warpas{}", std::env::consts::EXE_SUFFIX));
+    ensure!(warpas.is_file(), "{} is missing; it is installed together with warpas-tools", warpas.display());
+    Ok(warpas)
+}
+
+/// What a program printed on both streams, if it succeeded.
+pub fn output_of(command: &mut Command) -> Result<String> {
+    let program = command.get_program().display().to_string();
+    let output = command.output().with_context(|| format!("cannot run {program}"))?;
+    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    ensure!(output.status.success(), "{program} failed ({}):\n{}", output.status, text.trim_end());
+    Ok(text)
+}
