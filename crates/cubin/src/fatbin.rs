@@ -70,6 +70,8 @@ pub struct Entry<'file> {
     pub is_arch_specific: bool,
     /// Which fat binary of the file holds it, from 0. nvcc makes one for each source file.
     pub module: usize,
+    /// The options for ptxas that go with PTX, such as `--fmad false`.
+    pub options: &'file str,
     payload: Payload<'file>,
     /// Its part of the unpacked payload, if it is one of a group.
     part: Option<Range<usize>>,
@@ -161,7 +163,7 @@ fn field<const N: usize>(bytes: &[u8], offset: usize) -> Result<[u8; N], Error> 
 #[derive(Clone, Copy)]
 struct Header<'file>(&'file [u8]);
 
-impl Header<'_> {
+impl<'file> Header<'file> {
     const SIZE: usize = 0x04;
     const PAYLOAD_SIZE: usize = 0x08;
     const PACKED_SIZE: usize = 0x10;
@@ -183,6 +185,12 @@ impl Header<'_> {
 
     fn long(self, offset: usize) -> Result<u64, Error> {
         field(self.0, offset).map(u64::from_le_bytes)
+    }
+
+    fn options(self) -> Option<&'file str> {
+        let at = self.word(Self::EXTENSION).ok().filter(|&at| at > 0)?;
+        let text = self.0.get(self.word(at).ok()?..)?.get(..self.word(at + 4).ok()?)?;
+        str::from_utf8(text).ok()
     }
 
     /// Where the payload lies: after the header, or for a member in the unpacked payload of its group.
@@ -265,7 +273,7 @@ impl<'file> Found<'file> {
 
     fn push(
         &mut self,
-        header: Header,
+        header: Header<'file>,
         payload: Payload<'file>,
         part: Option<Range<usize>>,
     ) -> Result<(), Error> {
@@ -276,7 +284,8 @@ impl<'file> Found<'file> {
         };
         let is_arch_specific = header.long(Header::FLAGS)? & FLAG_ARCH_SPECIFIC != 0;
         let sm = header.word(Header::SM)? as u32;
-        self.entries.push(Entry { kind, sm, is_arch_specific, module: self.modules, payload, part });
+        let (module, options) = (self.modules, header.options().unwrap_or_default());
+        self.entries.push(Entry { kind, sm, is_arch_specific, module, options, payload, part });
         Ok(())
     }
 }

@@ -8,6 +8,8 @@ mod files;
 #[cfg(unix)]
 mod overlay;
 mod programs;
+#[cfg(target_os = "linux")]
+mod record;
 mod run;
 
 use std::io::Write;
@@ -36,6 +38,9 @@ enum Tool {
     CompareWorker,
     /// Compare the interfaces and the code of two cubins
     Diff(diff::Args),
+    /// Run a CUDA program, and write launch files for its kernels
+    #[cfg(target_os = "linux")]
+    Record(record::Args),
     /// Run a kernel on the CPU and compare its results with those of a launch file
     Run(run::Args),
     /// Make a CUDA toolkit of links, with warpas as its ptxas
@@ -54,6 +59,8 @@ fn main() -> ExitCode {
             Tool::Compare(args) => compare::run(args),
             Tool::CompareWorker => compare::worker::run(),
             Tool::Diff(args) => diff::run(args),
+            #[cfg(target_os = "linux")]
+            Tool::Record(args) => record::run(args),
             Tool::Run(args) => run::run(args),
             #[cfg(unix)]
             Tool::Overlay(args) => overlay::run(args),
