@@ -17,6 +17,7 @@ mod late;
 mod layout;
 mod lazy;
 mod list;
+mod listing;
 mod ordering;
 mod padding;
 pub mod passes;
@@ -33,6 +34,7 @@ use sass::{Code, Function};
 
 pub use crate::cycles::{LoopCost, loop_costs};
 pub use crate::early::{Aim, order};
+pub use crate::listing::{Line, fill_controls};
 
 /// Runs all of [`passes`], for code that was written by hand and so has been through no other pass.
 pub fn finish(function: Function, settings: &Settings) -> Code {

@@ -6,7 +6,7 @@ use cranelift_entity::EntityRef;
 use ir::Pos;
 use ir::ssa::{Block, Terminator};
 use sass::latency::{Class, Latencies, Queue};
-use sass::{Code, Function, Guard, Inst, Kind, Mod, Op, Operand, Reference, Reg};
+use sass::{Code, Function, Guard, Inst, Kind, Mod, Op, Operand, Reference, Reg, Target};
 use smallvec::SmallVec;
 
 use crate::access::Accesses;
@@ -74,6 +74,13 @@ impl Program {
         Self { latencies, insts, classes, accesses, spans, starts, jump_tables }
     }
 
+    /// Code whose branches are instructions already. It has no blocks, so [`Self::into_code`] is not for it.
+    pub fn of_spans(target: Target, insts: Vec<Inst>, spans: Vec<Span>) -> Self {
+        let (latencies, accesses) = (Latencies::new(target), Accesses::new(&insts));
+        let classes = insts.iter().map(|inst| latencies.class(inst)).collect();
+        Self { latencies, insts, classes, accesses, spans, starts: Vec::new(), jump_tables: Vec::new() }
+    }
+
     #[inline]
     pub fn queue(&self, place: usize) -> Option<Queue> {
         self.latencies.queue(self.insts[place].op)
@@ -134,14 +141,14 @@ fn label_of(inst: &Inst) -> Option<(usize, Block)> {
     })
 }
 
-fn set_stall(inst: &mut Inst, gap: u32, yields: bool) {
+pub fn set_stall(inst: &mut Inst, gap: u32, yields: bool) {
     // With the yield flag, a stall of 0 is the longest: it is what ptxas gives `ERRBAR`.
     let longest = inst.op == Op::ERRBAR;
     inst.control.stall = if longest { 0 } else { gap.min(MAX_STALL) as u8 };
     inst.control.yields = yields || longest || gap > MAX_STALL_WITHOUT_YIELD;
 }
 
-fn push_nops(insts: &mut Vec<Inst>, mut cycles: u32, pos: Pos) {
+pub fn push_nops(insts: &mut Vec<Inst>, mut cycles: u32, pos: Pos) {
     while cycles > 0 {
         let mut nop = Inst::new(Op::NOP).at(pos);
         set_stall(&mut nop, cycles, true);

@@ -6,7 +6,7 @@
 
 use ir::Settings;
 use sass::latency::{Class, MAX_DISTANCE, Pipe, Read};
-use sass::{File, Op};
+use sass::{File, Inst, Op};
 
 use crate::access::Cell;
 use crate::gaps::Gaps;
@@ -124,8 +124,9 @@ impl History<'_> {
 }
 
 pub fn compute(program: &Program, settings: &Settings) -> Gaps {
-    let least = |(inst, &class)| {
-        if settings.serialize { MAX_STALL } else { program.latencies.least_stall(inst, class) }
+    let least = |(inst, &class): (&Inst, _)| {
+        let asked = if settings.serialize { MAX_STALL } else { inst.control.stall.into() };
+        asked.max(program.latencies.least_stall(inst, class))
     };
     let mut gaps = Gaps {
         after: program.insts.iter().zip(&program.classes).map(least).collect(),

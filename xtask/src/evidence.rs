@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use cubin::Cubin;
 use emulator::Launch;
 use rayon::prelude::*;
 use sass::Target;
@@ -58,13 +59,14 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     Ok(())
 }
 
-/// Fails unless the program succeeds and has no complaint.
-fn call(program: &Path, words: &[&str], files: &[&OsStr]) -> Result<()> {
+/// Gives what the program prints. Fails unless it succeeds and has no complaint.
+fn call(program: &Path, words: &[&str], files: &[&OsStr]) -> Result<String> {
     let output = Command::new(program).args(words).args(files).output();
     let output = output.with_context(|| format!("cannot run {}", program.display()))?;
     let (errors, out) = (String::from_utf8_lossy(&output.stderr), String::from_utf8_lossy(&output.stdout));
     let complaints: Vec<_> = errors
         .lines()
+        .filter(|line| !line.contains(": note: "))
         .filter(|line| !OLD_LAYOUT_NOTICES.iter().any(|notice| line.ends_with(notice)))
         .collect();
     let excerpt: Vec<_> = complaints.iter().copied().chain(out.lines()).take(4).collect();
@@ -74,7 +76,28 @@ fn call(program: &Path, words: &[&str], files: &[&OsStr]) -> Result<()> {
         words.join(" "),
         excerpt.join("\n  ")
     );
-    Ok(())
+    Ok(out.into_owned())
+}
+
+/// Through `disasm --editable` and `asm` the cubin must keep its bits and its interface. Without its control
+/// fields it must get ones that pass the checker, and still `run`.
+fn round_trip(tools: &Path, cubin: &Path, run: impl Fn(&Path) -> Result<()>) -> Result<()> {
+    let scratch = tempfile::tempdir()?;
+    let [text, again] = ["text.sass", "again.cubin"].map(|name| scratch.path().join(name));
+    let assemble = |options: &[&str]| {
+        std::fs::write(
+            &text,
+            call(tools, &[&["disasm", "--editable"], options].concat(), &[cubin.as_ref()])?,
+        )?;
+        call(tools, &["asm", "-o"], &[again.as_ref(), text.as_ref()])
+    };
+    let code = |path: &Path| -> Result<Vec<_>> {
+        Ok(Cubin::read(&std::fs::read(path)?)?.functions.into_iter().map(|it| it.code.bytes).collect())
+    };
+    assemble(&[])?;
+    ensure!(code(cubin)? == code(&again)?, "asm gives other bits");
+    call(tools, &["diff"], &[cubin.as_ref(), again.as_ref()]).context("after asm")?;
+    assemble(&["--no-control"]).and_then(|_| run(&again)).context("without control fields")
 }
 
 /// Lowers the `.version` if the assembler lacks it. Gives nothing if the PTX needs the newer one.
@@ -105,9 +128,14 @@ impl Arguments {
             std::fs::write(&path, cubin)?;
             call(&tools, &["disasm", "--verify", "--quiet"], &[path.as_ref()])?;
             call(&tools, &["check"], &[path.as_ref()])?;
-            if !launch.is_benchmark {
-                call(&tools, run, &[case.path.as_ref(), "--cubin".as_ref(), path.as_ref()])?;
-            }
+            let run = |cubin: &Path| match launch.is_benchmark {
+                true => Ok(()),
+                false => {
+                    call(&tools, run, &[case.path.as_ref(), "--cubin".as_ref(), cubin.as_ref()]).map(drop)
+                }
+            };
+            run(&path)?;
+            round_trip(&tools, &path, run)?;
             Ok(path)
         };
         let checked_cubin = |assembler: Assembler, name: &str, run: &[&str]| {
@@ -127,7 +155,7 @@ impl Arguments {
             let compare = || match assemble_with_older(ptxas, &ptx, target)? {
                 Some(cubin) => {
                     let theirs = check(cubin, &format!("older{number}"), &["run"])?;
-                    call(&tools, &["diff"], &[ours.as_ref(), theirs.as_ref()])
+                    call(&tools, &["diff"], &[ours.as_ref(), theirs.as_ref()]).map(drop)
                 }
                 None => {
                     println!("not checked: {target} {} is too new for {program}", case.name);

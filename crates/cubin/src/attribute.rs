@@ -19,7 +19,10 @@ pub mod id {
     pub const MAX_STACK_SIZE: u8 = 0x23;
     pub const COOPERATIVE_OFFSETS: u8 = 0x28;
     pub const COOPERATIVE_MASKS: u8 = 0x29;
+    /// Pairs of a code offset and a register.
+    pub const NARROW_ATOMICS: u8 = 0x2e;
     pub const REGISTER_COUNT: u8 = 0x2f;
+    pub const WARP_WIDE_OFFSETS: u8 = 0x31;
     pub const INDIRECT_BRANCHES: u8 = 0x34;
     pub const AMPERE_WORKAROUND: u8 = 0x35;
     pub const WORKAROUNDS: u8 = 0x36;
@@ -29,7 +32,11 @@ pub mod id {
     pub const CLUSTER_SHAPE: u8 = 0x3d;
     pub const EXPLICIT_CLUSTER: u8 = 0x3e;
     pub const MAX_CLUSTER_RANK: u8 = 0x3f;
+    /// A code offset, and two words on its registers.
+    pub const INSTRUCTION_REGISTERS: u8 = 0x40;
     pub const USES_RESERVED_SHARED: u8 = 0x41;
+    /// Pairs of the offset of a load and a mask of its bytes.
+    pub const UNUSED_LOAD_BYTES: u8 = 0x44;
     pub const LARGE_PARAMETER: u8 = 0x45;
     pub const SYSTEM_CALL_OFFSETS: u8 = 0x46;
     pub const BARRIER_COUNT: u8 = 0x4c;
@@ -40,6 +47,9 @@ pub mod id {
     pub const BLOCKS_ARE_CLUSTERS: u8 = 0x5b;
     /// Only ptxas 13 writes it.
     pub const ISA_VERSION: u8 = 0x5f;
+    /// The offsets of bulk copies with `.ignore_oob`.
+    pub const CLIPPED_COPY_OFFSETS: u8 = 0x65;
+    pub const SOURCE_LANGUAGE: u8 = 0x66;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,6 +64,13 @@ pub enum AttributeValue {
     Byte(u8),
     Half(u16),
     Words(Vec<u32>),
+}
+
+impl Attribute {
+    /// Its payload, if it has one.
+    pub fn words(&self) -> &[u32] {
+        if let AttributeValue::Words(words) = &self.value { words } else { &[] }
+    }
 }
 
 const FORMAT_FLAG: u8 = 1;

@@ -5,11 +5,13 @@
 mod attribute;
 pub mod fatbin;
 mod format;
+pub mod frames;
 mod model;
 mod read;
+pub mod stock;
 mod write;
 
 pub use attribute::{Attribute, AttributeValue, id as attribute_id};
 pub use model::*;
-pub use read::ReadError;
+pub use read::{Omission, ReadError};
 pub use write::WriteError;

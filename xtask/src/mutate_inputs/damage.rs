@@ -27,7 +27,7 @@ const EDGE_NUMBERS: &[&str] = &[
     "18446744073709551615",
 ];
 
-const PTX_WORDS: &[&str] = &[
+pub const PTX_WORDS: &[&str] = &[
     "_",
     "{",
     "}",
@@ -70,7 +70,41 @@ const PTX_WORDS: &[&str] = &[
     ".extern",
 ];
 
-const JSON_WORDS: &[&str] =
+pub const SASS_WORDS: &[&str] = &[
+    "RZ",
+    "R254",
+    "URZ",
+    "PT",
+    "!",
+    "-",
+    "|",
+    "[",
+    "]",
+    ",",
+    ";",
+    ":",
+    "=",
+    "\n",
+    ".start",
+    ".L1",
+    ".reuse",
+    ".64",
+    "\n.code\n",
+    "\n.tables\n",
+    "\n.fixed\n",
+    "\n.pin 0x40\n",
+    "\n.subroutine f\n",
+    "\n.raw 0x1\n",
+    "\nNOP\n",
+    "\nLEPC R20\n",
+    "\n.function f\n",
+    "\n.padding 0\n",
+    " ; targets ",
+    " ; system_call",
+    " object",
+];
+
+pub const JSON_WORDS: &[&str] =
     &["null", "true", "[]", "{}", "\"\"", "\".\"", "1e308", "-0.5", "[[1]]", "\"f16\""];
 
 fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
@@ -104,7 +138,8 @@ fn kind(token: &str) -> &str {
     }
 }
 
-pub fn text(original: &str, is_ptx: bool, random: &mut Rng) -> Vec<u8> {
+/// `words` are of the text's language.
+pub fn text(original: &str, words: &[&'static str], random: &mut Rng) -> Vec<u8> {
     let mut lines: Vec<&str> = original.lines().filter(|line| !line.trim().is_empty()).collect();
     for _ in 0..random.usize(..3) {
         let [from, to] = [(); 2].map(|()| random.usize(..lines.len()));
@@ -124,7 +159,7 @@ pub fn text(original: &str, is_ptx: bool, random: &mut Rng) -> Vec<u8> {
         damaged[at] = match random.u8(..16) {
             0 => "",
             1 => all[pick(random, &places)],
-            2 | 3 => pick(random, if is_ptx { PTX_WORDS } else { JSON_WORDS }),
+            2 | 3 => pick(random, words),
             4..=9 if matches!(kind(all[at]).as_bytes(), [b'0' | b'%', ..]) => pick(random, EDGE_NUMBERS),
             _ => (0..200)
                 .map(|_| all[pick(random, &places)])

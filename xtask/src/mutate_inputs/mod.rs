@@ -23,6 +23,9 @@ use crate::cases::{Case, Selection, ptx_of};
 
 /// Larger files make the runs slow, and hold little that small ones do not.
 const LARGEST_SEED: usize = 100_000;
+/// In each of the ways that nvcc packs its output.
+const FAT_BINARIES: [&str; 3] = ["fill.o", "lz4.fatbin", "grouped.fatbin"];
+const FAT_BINARY_FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../crates/cubin/tests/cubin/fatbins");
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -30,7 +33,7 @@ pub struct Arguments {
     selection: Selection,
     #[command(flatten)]
     assemblers: Assemblers,
-    #[arg(long, value_delimiter = ',', default_value = "ptx,cubin,launch")]
+    #[arg(long, value_delimiter = ',', default_value = "ptx,cubin,launch,sass,fatbin")]
     input: Vec<Input>,
     /// For each kind of input
     #[arg(long, default_value_t = 10)]
@@ -50,6 +53,9 @@ enum Input {
     Ptx,
     Cubin,
     Launch,
+    /// What `disasm --editable` prints.
+    Sass,
+    Fatbin,
 }
 
 /// A launch that works.
@@ -57,6 +63,8 @@ struct Seed {
     target: Target,
     ptx: String,
     cubin: Vec<u8>,
+    /// With control fields, and without.
+    editable: [String; 2],
     /// With absolute paths, so that it can be moved.
     launch: String,
 }
@@ -88,10 +96,20 @@ impl Arguments {
         let mut json = serde_json::from_slice(&std::fs::read(&case.path)?)?;
         make_paths_absolute(&mut json, std::path::absolute(&case.path)?.parent().context("no folder")?);
         let launch = serde_json::to_string_pretty(&json)?;
-        Ok(self.assemblers.ours().assemble(&ptx, target, &[])?.ok().map(|cubin| Seed {
+        let Ok(cubin) = self.assemblers.ours().assemble(&ptx, target, &[])? else { return Ok(None) };
+        let file = tempfile::NamedTempFile::new()?;
+        std::fs::write(&file, &cubin)?;
+        let editable = |options: &[&str]| -> Result<String> {
+            let mut tools = Command::new(self.assemblers.ours().path().with_file_name("warpas-tools"));
+            let output = tools.args(["disasm", "--editable"]).args(options).arg(file.path()).output()?;
+            ensure!(output.status.success(), "{}: {}", case.name, String::from_utf8_lossy(&output.stderr));
+            Ok(String::from_utf8(output.stdout)?)
+        };
+        Ok(Some(Seed {
             target,
             ptx,
             cubin,
+            editable: [editable(&[])?, editable(&["--no-control"])?],
             launch,
         }))
     }
@@ -123,14 +141,15 @@ impl Arguments {
                     "-o",
                     "output",
                 ]);
-                ("input.ptx", damage::text(&seed.ptx, true, random))
+                ("input.ptx", damage::text(&seed.ptx, damage::PTX_WORDS, random))
             }
             Input::Cubin => {
                 std::fs::write(folder.join("input.json"), &seed.launch)?;
                 std::fs::write(folder.join("good.cubin"), &seed.cubin)?;
-                let tools: [&[&str]; 4] = [
+                let tools: [&[&str]; 5] = [
                     &["check", "input.cubin"],
                     &["disasm", "--verify", "input.cubin"],
+                    &["disasm", "--editable", "input.cubin"],
                     &["diff", "input.cubin", "good.cubin"],
                     &emulate,
                 ];
@@ -140,7 +159,21 @@ impl Arguments {
             Input::Launch => {
                 std::fs::write(folder.join("input.cubin"), &seed.cubin)?;
                 command.args(emulate);
-                ("input.json", damage::text(&seed.launch, false, random))
+                ("input.json", damage::text(&seed.launch, damage::JSON_WORDS, random))
+            }
+            Input::Sass => {
+                command.args(["asm", "input.sass", "-o", "output"]);
+                command.args(random.bool().then_some("--allow-hazards"));
+                ("input.sass", damage::text(&seed.editable[random.usize(..2)], damage::SASS_WORDS, random))
+            }
+            Input::Fatbin => {
+                let good =
+                    Path::new(FAT_BINARY_FOLDER).join(FAT_BINARIES[random.usize(..FAT_BINARIES.len())]);
+                match random.bool() {
+                    true => command.args(["disasm", "input.fatbin"]),
+                    false => command.args(["diff", "input.fatbin"]).arg(&good),
+                };
+                ("input.fatbin", damage::bytes(&std::fs::read(good)?, random))
             }
         };
         std::fs::write(folder.join(name), &damaged)?;
@@ -181,7 +214,7 @@ impl Arguments {
                     .chars()
                     .take(70)
                     .collect()),
-                (Some(255), ..) if output.exists() => Err("fails and leaves an output file".into()),
+                (Some(1 | 255), ..) if output.exists() => Err("fails and leaves an output file".into()),
                 (Some(255), ..) if printed.is_empty() => Err("fails without a message".into()),
                 (Some(code @ (0 | 1 | 255)), ..) => Ok(code),
                 _ => Err(format!("ends with {status}")),

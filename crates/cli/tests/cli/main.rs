@@ -3,7 +3,9 @@
 mod acceptance;
 mod clusters;
 mod diff;
+mod editing;
 mod explain;
+mod fatbins;
 mod inputs;
 mod lines;
 mod objects;

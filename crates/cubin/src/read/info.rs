@@ -3,7 +3,7 @@
 use object::LittleEndian as LE;
 use object::read::elf::SectionHeader;
 
-use super::{ReadError, Reader, Role, Section, damaged};
+use super::{Omission, ReadError, Reader, Role, Section, damaged};
 use crate::attribute::{self, id};
 use crate::{Attribute, AttributeValue, Function, IndirectBranch, Parameter, PointeeSpace, Symbol};
 
@@ -19,10 +19,12 @@ impl Reader<'_> {
 
     /// The module's own section holds pairs of a function and a figure.
     fn read_resource(&mut self, attribute: &Attribute) -> Result<(), ReadError> {
-        let AttributeValue::Words(words) = &attribute.value else { return Ok(()) };
         let (id::REGISTER_COUNT | id::FRAME_SIZE | id::MIN_STACK_SIZE, &[symbol, value]) =
-            (attribute.id, words.as_slice())
+            (attribute.id, attribute.words())
         else {
+            if attribute.id != id::MAX_STACK_SIZE {
+                self.omitted.insert(Omission::ModuleAttribute(attribute.id));
+            }
             return Ok(());
         };
         let symbol = self.symbol(symbol)?;
@@ -43,10 +45,7 @@ impl Reader<'_> {
         let mut function = std::mem::take(&mut self.cubin.functions[index]);
         let mut parameters = Vec::new();
         for attribute in attributes {
-            let words = match &attribute.value {
-                AttributeValue::Words(words) => words.as_slice(),
-                _ => &[],
-            };
+            let words = attribute.words();
             match (attribute.id, words) {
                 (id::EXTERNS, _) => {
                     for &symbol in words {

@@ -2,6 +2,8 @@
 
 mod info;
 
+use std::collections::BTreeSet;
+
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64, SectionHeader64};
 use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym, SymbolTable};
@@ -31,6 +33,20 @@ fn damaged(what: impl Into<String>) -> ReadError {
     ReadError::Damaged(what.into())
 }
 
+/// Something in a file that the model has no place for, and that writing does not bring back.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Omission {
+    Section(String),
+    ModuleAttribute(u8),
+    /// Those of full debug information, which refer to local labels and stack slots.
+    DebugRelocations,
+    /// Relocations with no symbol, which let the linker exchange one instruction for another.
+    InstructionExchanges,
+}
+
+/// Sections that only mark the layout of ptxas 13, or that the writer makes by itself.
+const LAYOUT_SECTIONS: [&[u8]; 4] = [b".note.nv.", b".nv.compat", b".nv.rel.action", b".nv.shared.reserved."];
+
 type Header = FileHeader64<LE>;
 type Section = SectionHeader64<LE>;
 
@@ -56,11 +72,16 @@ struct Reader<'file> {
     /// turn a small file into a huge model.
     budget: usize,
     cubin: Cubin,
+    omitted: BTreeSet<Omission>,
 }
 
 impl Cubin {
     /// Reads the output of warpas, ptxas 12 or 13, or nvlink.
     pub fn read(file: &[u8]) -> Result<Self, ReadError> {
+        Self::read_with_omissions(file).map(|(cubin, _)| cubin)
+    }
+
+    pub fn read_with_omissions(file: &[u8]) -> Result<(Self, BTreeSet<Omission>), ReadError> {
         if !file.starts_with(&elf::ELFMAG) {
             return Err(ReadError::NotCubin("it is not an ELF file"));
         }
@@ -78,16 +99,19 @@ impl Cubin {
             symbols: Vec::new(),
             budget: file.len().saturating_mul(16),
             cubin: Cubin::new(target, ptx_target, header.e_type(LE) == elf::ET_REL),
+            omitted: BTreeSet::new(),
         };
         reader.read_code()?;
         reader.read_data()?;
         reader.read_symbols()?;
-        for section in sections.iter() {
+        for (index, section) in sections.enumerate() {
             match section.sh_type(LE) {
                 elf::SHT_REL | elf::SHT_RELA => reader.read_relocations(section)?,
                 section_type::INFO => reader.read_info(section)?,
                 section_type::CALL_GRAPH => reader.read_call_graph(section)?,
                 section_type::PROTOTYPE => reader.read_prototypes(section)?,
+                elf::SHT_NULL | elf::SHT_STRTAB | elf::SHT_SYMTAB | elf::SHT_SYMTAB_SHNDX => {}
+                _ if matches!(reader.roles[index.0], Role::Ignored) => reader.omit_section(section)?,
                 _ => {}
             }
         }
@@ -96,7 +120,7 @@ impl Cubin {
                 data.relocations.sort_by_key(|relocation| relocation.offset);
             }
         }
-        Ok(reader.cubin)
+        Ok((reader.cubin, reader.omitted))
     }
 }
 
@@ -166,6 +190,15 @@ impl<'file> Reader<'file> {
             Role::Home(Home::Bank0(function)) => Some(&mut cubin.functions[function].bank0),
             Role::Home(_) | Role::Ignored => None,
         }
+    }
+
+    fn omit_section(&mut self, section: &Section) -> Result<(), ReadError> {
+        let name = self.sections.section_name(LE, section)?;
+        if !LAYOUT_SECTIONS.iter().any(|known| name.starts_with(known)) {
+            let name = self.text(name)?;
+            self.omitted.insert(Omission::Section(name));
+        }
+        Ok(())
     }
 
     fn read_code(&mut self) -> Result<(), ReadError> {
@@ -295,10 +328,14 @@ impl<'file> Reader<'file> {
             let addend = entry.get(2).map_or(0, |word| i64::from_le_bytes(*word));
             let symbol = match (self.symbol((info >> 32) as u32), role) {
                 (Ok(symbol), _) => symbol,
-                // Full debug information refers to local labels and stack slots, which the model lacks.
-                (Err(_), Role::Debug(_)) => continue,
-                // With no symbol, it lets the linker exchange an instruction for another.
-                (Err(_), _) if info >> 32 == 0 => continue,
+                (Err(_), Role::Debug(_)) => {
+                    self.omitted.insert(Omission::DebugRelocations);
+                    continue;
+                }
+                (Err(_), _) if info >> 32 == 0 => {
+                    self.omitted.insert(Omission::InstructionExchanges);
+                    continue;
+                }
                 (Err(error), _) => return Err(error),
             };
             if offset >= size {

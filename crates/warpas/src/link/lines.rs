@@ -6,6 +6,7 @@
 
 use std::hash::Hasher;
 
+use cubin::frames::push_unsigned;
 use cubin::{Data, DebugSection, Relocation, RelocationKind, Symbol};
 use ir::{DebugInfo, Inlined, Pos};
 use rustc_hash::FxHashMap;
@@ -230,15 +231,6 @@ fn push_row(out: &mut Vec<u8>, advance: u32, previous: Row, row: Row) {
 
 fn push_string(out: &mut Vec<u8>, text: &str) {
     out.extend(text.bytes().map(|byte| if byte == 0 { b'?' } else { byte }).chain([0]));
-}
-
-/// LEB128.
-pub(super) fn push_unsigned(out: &mut Vec<u8>, mut value: u32) {
-    while value >= 0x80 {
-        out.push(value as u8 | 0x80);
-        value >>= 7;
-    }
-    out.push(value as u8);
 }
 
 fn push_signed(out: &mut Vec<u8>, mut value: i64) {

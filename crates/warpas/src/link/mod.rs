@@ -1,11 +1,9 @@
 //! Linking: from the finished code of each function to a cubin.
 
 mod data;
-mod frames;
 mod lines;
 mod prototypes;
 mod section;
-mod stock;
 
 use cubin::{Cubin, Home, Launch, Parameter, PointeeSpace, Relocation, RelocationKind, Subroutine};
 use ir::{FunctionId, FunctionKind, Opaque, Space, Symbol};
@@ -67,7 +65,7 @@ impl Linker<'_> {
             prototypes::add_call_graph(self, &owners, &mut symbols, &mut cubin);
             self.add_aliases(&mut symbols, &mut cubin);
         }
-        cubin.debug_sections.push(frames::section(&cubin));
+        cubin.debug_sections.push(cubin::frames::section(&cubin));
         if let Some(sources) = self.line_sources.filter(|_| !positions.is_empty()) {
             let tables = lines::sections(sources, &self.module.debug, &positions, layout.relocatable);
             cubin.debug_sections.extend(tables);

@@ -3,6 +3,7 @@
 //! Needs finished code for all of them. Resolves each symbolic operand or leaves a relocation for it, lays
 //! out bank 2, encodes, and has the result checked for hazards.
 
+use cubin::stock::{pad, take_stock};
 use cubin::{IndirectBranch, RelocationKind, Subroutine};
 use ir::{FunctionId, Space, Symbol};
 use rustc_hash::FxHashMap;
@@ -11,7 +12,6 @@ use sass::{Code, Inst, Kind, Op, Operand, Place, Reference, Role};
 
 use super::WORD_BYTES;
 use super::lines::Positions;
-use super::stock::take_stock;
 use crate::diagnostic::Problem;
 use crate::layout::Layout;
 
@@ -315,17 +315,6 @@ impl Resolver<'_> {
         };
         (kind, Referent::Symbol(symbol), 0)
     }
-}
-
-/// Instruction fetch runs ahead, so the code ends as ptxas ends it: a branch to itself, then NOPs.
-fn pad(insts: &mut Vec<Inst>, target: sass::Target) {
-    let pos = insts.last().map_or_else(ir::Pos::default, |last| last.pos);
-    let control = sass::Control { yields: true, ..sass::Control::default() };
-    let mut trap = Inst::new(Op::BRA).with_src(Kind::Code(insts.len() as u32 * WORD_BYTES)).at(pos);
-    let mut nop = Inst::new(Op::NOP).at(pos);
-    (trap.control, nop.control) = (control, control);
-    insts.push(trap);
-    insts.resize(insts.len().next_multiple_of(8) + target.trailing_nops(), nop);
 }
 
 impl Resolved {

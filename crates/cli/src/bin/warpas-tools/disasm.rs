@@ -4,15 +4,25 @@ use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use cubin::{Cubin, Function};
 use sass::Target;
 use sass_encoders::INSTRUCTION_BYTES;
 
+use crate::modules::{Choice, Module};
+
 #[derive(clap::Args)]
 pub struct Args {
-    #[arg(value_name = "FILE.cubin")]
-    cubin: PathBuf,
+    /// A cubin, or a fat binary, host object, library or program that holds some
+    file: PathBuf,
+    #[command(flatten)]
+    choice: Choice,
+    /// Print the whole module as text that `asm` takes; with --function, the module that has it
+    #[arg(long, conflicts_with_all = ["verify", "hex"])]
+    editable: bool,
+    /// Leave out the control fields, so that `asm` computes them
+    #[arg(long, requires = "editable")]
+    no_control: bool,
     /// Encode each word again, and exit with 1 if one is unknown or any bit differs
     #[arg(long)]
     verify: bool,
@@ -28,26 +38,46 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let cubin = crate::files::read_cubin(&args.cubin)?;
     let is_wanted = |function: &&Function| args.function.as_ref().is_none_or(|name| *name == function.name);
-    let functions: Vec<&Function> = cubin.functions.iter().filter(is_wanted).collect();
-    if let Some(name) = args.function.as_ref().filter(|_| functions.is_empty()) {
-        bail!("{} has no function named {name}", args.cubin.display());
+    let mut out = BufWriter::new(warpas_cli::stdout());
+    let (mut is_found, mut is_sound, mut to_edit) = (false, true, None::<Module>);
+    args.choice.for_each(&args.file, |module| {
+        let functions: Vec<&Function> = module.cubin.functions.iter().filter(is_wanted).collect();
+        // Every program has a module of the runtime's with nothing in it.
+        if functions.is_empty() && (args.function.is_some() || args.editable && module.number.is_some()) {
+            return Ok(());
+        }
+        is_found = true;
+        if args.editable {
+            let second = module.label();
+            return to_edit.replace(module).map_or(Ok(()), |first| {
+                let (file, first) = (args.file.display(), first.label());
+                bail!("{file} has several cubins ({first}; {second}): choose one with --arch, --module or --function")
+            });
+        } else if !args.quiet {
+            writeln!(out, "// {}", module.label())?;
+            functions.iter().try_for_each(|function| list(&mut out, &module.cubin, function, args.hex))?;
+            out.flush()?;
+        }
+        for fault in functions.iter().filter(|_| args.verify).flat_map(|it| faults(module.cubin.target, it)) {
+            writeln!(warpas_cli::stderr(), "{}: {fault}", module.place(&args.file))?;
+            is_sound = false;
+        }
+        Ok(())
+    })?;
+    if !is_found {
+        let named = args.function.map_or(String::new(), |name| format!(" named {name}"));
+        bail!("{} has no function{named}", args.file.display());
     }
-    if !args.quiet {
-        let mut out = BufWriter::new(warpas_cli::stdout());
-        writeln!(out, "// {}", cubin.target)?;
-        functions.iter().try_for_each(|function| list(&mut out, &cubin, function, args.hex))?;
+    if let Some(module) = to_edit {
+        let place = module.place(&args.file);
+        let printed = editable::print(module.cubin, &module.omitted).with_context(|| place.clone())?;
+        printed.notes.iter().try_for_each(|note| writeln!(warpas_cli::stderr(), "{place}: note: {note}"))?;
+        let text = if args.no_control { editable::without_controls(&printed.text) } else { printed.text };
+        out.write_all(text.as_bytes())?;
         out.flush()?;
     }
-    if !args.verify {
-        return Ok(ExitCode::SUCCESS);
-    }
-    let faults: Vec<String> = functions.iter().flat_map(|function| faults(cubin.target, function)).collect();
-    faults
-        .iter()
-        .try_for_each(|fault| writeln!(warpas_cli::stderr(), "{}: {fault}", args.cubin.display()))?;
-    Ok(if faults.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if is_sound { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 fn placed_words(function: &Function) -> impl Iterator<Item = (u32, u128)> + '_ {

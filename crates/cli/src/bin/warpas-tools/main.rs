@@ -1,10 +1,12 @@
 //! `warpas-tools`: one subcommand per module, each with an `Args` and a `run`.
 
+mod asm;
 mod check;
 mod compare;
 mod diff;
 mod disasm;
 mod files;
+mod modules;
 #[cfg(unix)]
 mod overlay;
 mod programs;
@@ -30,6 +32,8 @@ struct CommandLine {
 
 #[derive(Subcommand)]
 enum Tool {
+    /// Make a cubin from what `disasm --editable` prints
+    Asm(asm::Args),
     /// Find missing stalls and waits, misaligned tuples and registers above the declared count
     Check(check::Args),
     /// Run launch files on the GPU with warpas's code and with ptxas's, and compare results and time
@@ -55,6 +59,7 @@ const COULD_NOT_RUN: u8 = 255;
 fn main() -> ExitCode {
     let outcome = match CommandLine::try_parse() {
         Ok(command_line) => match command_line.tool {
+            Tool::Asm(args) => asm::run(args),
             Tool::Check(args) => check::run(args),
             Tool::Compare(args) => compare::run(args),
             Tool::CompareWorker => compare::worker::run(),

@@ -8,21 +8,24 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
-use cubin::Cubin;
+use anyhow::{Result, ensure};
+use cubin::{Binding, Cubin};
 use emulator::Launch;
 use serde::Serialize;
 
 use self::code::{Comparison, Summary};
 use self::interface::Difference;
-use crate::files::read_cubin;
+use crate::modules::{Choice, Module};
 
 /// Exits with 1 if the interfaces differ: kernels, parameters, shared memory, launch attributes, and
 /// variables with their initial data. Different code, registers or stack are shown, but are no difference.
 #[derive(clap::Args)]
 pub struct Args {
+    /// A cubin, or a fat binary, host object, library or program that holds some
     ours: PathBuf,
     theirs: PathBuf,
+    #[command(flatten)]
+    choice: Choice,
     /// Run this launch file on both in the emulator, and also exit with 1 if the results differ
     #[arg(long, value_name = "FILE")]
     launch: Option<PathBuf>,
@@ -35,8 +38,19 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
+struct Reports {
+    equal: bool,
+    modules: Vec<Report>,
+    /// The cubins that the other file has no match for.
+    unmatched: Vec<String>,
+}
+
+#[derive(Serialize)]
 struct Report {
-    /// Whether the exit code is 0.
+    /// Where the two cubins are, if either is part of a larger file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    places: Option<[String; 2]>,
+    /// Whether these two leave the exit code at 0.
     equal: bool,
     interface: Vec<Difference>,
     functions: Vec<Comparison>,
@@ -53,20 +67,74 @@ struct Runs {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let (ours, theirs) = (read_cubin(&args.ours)?, read_cubin(&args.theirs)?);
-    let interface = interface::compare(&ours, &theirs);
-    let functions = code::compare(&ours, &theirs, args.listing);
+    let (ours, theirs) = (args.choice.all(&args.ours)?, args.choice.all(&args.theirs)?);
     let launch = args.launch.as_deref().map(Launch::read).transpose()?;
-    let launch = launch.map(|launch| run_both(&launch, [&ours, &theirs]));
-    let equal = interface.is_empty() && launch.as_ref().is_none_or(|runs| runs.difference.is_none());
-    let report = Report { equal, interface, functions, launch };
+    let are_bare = [&ours, &theirs].map(|modules| modules[0].number.is_none());
+    let (pairs, alone) = pair(&ours, &theirs);
+    // A bare cubin is compared with its match, and the rest of the other file does not count.
+    let sides = alone.iter().zip([&args.ours, &args.theirs]).zip([are_bare[1], are_bare[0]]);
+    let unmatched = sides.filter(|(_, ignored)| !ignored);
+    let unmatched: Vec<_> =
+        unmatched.flat_map(|((side, path), _)| side.iter().map(|it| it.place(path))).collect();
+    let compare = |&[ours, theirs]: &[&Module; 2]| {
+        let places = (are_bare != [true; 2]).then(|| [ours.place(&args.ours), theirs.place(&args.theirs)]);
+        let (ours, theirs) = (&ours.cubin, &theirs.cubin);
+        let launch =
+            launch.as_ref().filter(|launch| pairs.len() == 1 || ours.kernel(&launch.entry).is_some());
+        let (interface, launch) =
+            (interface::compare(ours, theirs), launch.map(|it| run_both(it, [ours, theirs])));
+        let equal = interface.is_empty() && launch.as_ref().is_none_or(|runs| runs.difference.is_none());
+        Report { places, equal, interface, functions: code::compare(ours, theirs, args.listing), launch }
+    };
+    let modules: Vec<Report> = pairs.iter().map(compare).collect();
+    if let Some(launch) = &launch {
+        ensure!(
+            modules.iter().any(|it| it.launch.is_some()),
+            "no pair of cubins has the kernel {}",
+            launch.entry
+        );
+    }
+    let reports =
+        Reports { equal: unmatched.is_empty() && modules.iter().all(|it| it.equal), modules, unmatched };
     let mut out = io::BufWriter::new(warpas_cli::stdout());
-    match args.json {
-        true => writeln!(out, "{}", serde_json::to_string_pretty(&report)?)?,
-        false => print(&mut out, &report)?,
+    if args.json && are_bare == [true; 2] {
+        writeln!(out, "{}", serde_json::to_string_pretty(&reports.modules[0])?)?;
+    } else if args.json {
+        writeln!(out, "{}", serde_json::to_string_pretty(&reports)?)?;
+    } else {
+        reports.modules.iter().try_for_each(|report| print(&mut out, report))?;
+        reports
+            .unmatched
+            .iter()
+            .try_for_each(|place| writeln!(out, "The other file has no match for {place}."))?;
     }
     out.flush()?;
-    Ok(if report.equal { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if reports.equal { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// The pairs, and what is left of each side. Two cubins match if they have one target and share a name, or have none.
+fn pair<'a>(ours: &'a [Module], theirs: &'a [Module]) -> (Vec<[&'a Module; 2]>, [Vec<&'a Module>; 2]) {
+    if let ([ours], [theirs]) = (ours, theirs) {
+        return (vec![[ours, theirs]], Default::default());
+    }
+    let names = |module: &'a Module| -> BTreeSet<&str> {
+        let functions =
+            module.cubin.functions.iter().filter(|it| it.is_kernel || it.binding == Binding::Global);
+        functions.map(|function| function.name.as_str()).collect()
+    };
+    let mut left: Vec<_> = theirs.iter().map(|module| (module, names(module))).collect();
+    let (mut pairs, mut alone) = (Vec::new(), Vec::new());
+    for module in ours {
+        let own = names(module);
+        let find = |fits: &dyn Fn(&BTreeSet<&str>) -> bool| {
+            left.iter().position(|(other, names)| other.cubin.target == module.cubin.target && fits(names))
+        };
+        match find(&|names| *names == own).or_else(|| find(&|names| !names.is_disjoint(&own))) {
+            Some(place) => pairs.push([module, left.remove(place).0]),
+            None => alone.push(module),
+        }
+    }
+    (pairs, [alone, left.into_iter().map(|(module, _)| module).collect()])
 }
 
 fn run_both(launch: &Launch, cubins: [&Cubin; 2]) -> Runs {
@@ -94,6 +162,9 @@ fn run_both(launch: &Launch, cubins: [&Cubin; 2]) -> Runs {
 }
 
 fn print(out: &mut impl Write, report: &Report) -> io::Result<()> {
+    if let Some([ours, theirs]) = &report.places {
+        writeln!(out, "== {ours} and {theirs}")?;
+    }
     for function in &report.functions {
         print_function(out, function)?;
     }

@@ -3,9 +3,7 @@
 //! It is 64-bit DWARF 3. A kernel has no caller, so there is nothing to restore. Device functions are not
 //! described, and a debugger cannot unwind out of them.
 
-use cubin::{Cubin, Data, DebugSection, Relocation, RelocationKind, Symbol};
-
-use super::lines::push_unsigned;
+use crate::{Cubin, Data, DebugSection, Relocation, RelocationKind, Symbol};
 
 /// DWARF's number for R0; the other registers follow it.
 const GENERAL_REGISTERS: u32 = 0x0500_0000;
@@ -18,7 +16,7 @@ const DEFINE_FRAME_ADDRESS: u8 = 0x0c;
 const ENTRY_HEADER_BYTES: u64 = 12;
 
 /// To be the first of the cubin's debug sections.
-pub(super) fn section(cubin: &Cubin) -> DebugSection {
+pub fn section(cubin: &Cubin) -> DebugSection {
     let mut data = Data::default();
     for (index, kernel) in cubin.functions.iter().enumerate().filter(|(_, function)| function.is_kernel) {
         let common = data.bytes.len() as u64;
@@ -73,4 +71,13 @@ fn push_entry(out: &mut Vec<u8>, contents: &[u8]) {
     out.extend(u32::MAX.to_le_bytes());
     out.extend(length.to_le_bytes());
     out.extend(contents.iter().copied().chain(std::iter::repeat(0)).take(length as usize));
+}
+
+/// LEB128.
+pub fn push_unsigned(out: &mut Vec<u8>, mut value: u32) {
+    while value >= 0x80 {
+        out.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    out.push(value as u8);
 }

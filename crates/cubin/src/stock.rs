@@ -1,21 +1,18 @@
-//! Reads off the finished code what the driver is told about it, so that the two cannot disagree.
+//! Reads off the finished code what the driver is told about it, so that the two cannot disagree, and ends it.
 
-use cubin::{Attribute, AttributeValue, attribute_id};
 use sass::occupancy::HIDDEN_REGISTERS;
 use sass::{File, Inst, Kind, Mod, Op, Reg, SpecialReg, Src, Target};
 
-use super::WORD_BYTES;
+use crate::{Attribute, AttributeValue, Function, attribute_id};
+
+const WORD_BYTES: u32 = 16;
 
 /// What ptxas gives as the number of `mbarrier` objects when they are initialised in a loop.
 const UNKNOWN_COUNT: u16 = u16::MAX;
 /// An attribute holds less than 64 KiB.
 const RECORDS_PER_ATTRIBUTE: usize = 4_000;
 
-pub(super) fn take_stock(
-    insts: &[Inst],
-    (target, relocatable): (Target, bool),
-    function: &mut cubin::Function,
-) {
+pub fn take_stock(insts: &[Inst], (target, relocatable): (Target, bool), function: &mut Function) {
     let (mut highest, mut sparse_units, mut mbarriers) = (Reg::SP.number(), 0, Vec::new());
     for (inst, offset) in insts.iter().zip((0..).step_by(WORD_BYTES as usize)) {
         for reg in inst.defs().iter().chain(inst.uses()) {
@@ -65,4 +62,15 @@ fn sparse_unit(op: Op) -> u16 {
 fn mbarrier_initialisation(inst: &Inst, offset: u32) -> [u32; 4] {
     let uniform_base = inst.src(Src::UniformBase).reg().unwrap_or(Reg::URZ).number();
     [offset, Reg::RZ.number(), inst.offset().map_or(0, |offset| offset as u32), uniform_base << 16 | 1 << 8]
+}
+
+/// Instruction fetch runs ahead, so the code ends as ptxas ends it: a branch to itself, then NOPs.
+pub fn pad(insts: &mut Vec<Inst>, target: Target) {
+    let pos = insts.last().map(|last| last.pos).unwrap_or_default();
+    let control = sass::Control { yields: true, ..sass::Control::default() };
+    let mut trap = Inst::new(Op::BRA).with_src(Kind::Code(insts.len() as u32 * WORD_BYTES)).at(pos);
+    let mut nop = Inst::new(Op::NOP).at(pos);
+    (trap.control, nop.control) = (control, control);
+    insts.push(trap);
+    insts.resize(insts.len().next_multiple_of(8) + target.trailing_nops(), nop);
 }
