@@ -62,11 +62,16 @@ fn sort_subroutines(cubin: &mut Cubin) {
         function.subroutines = sorted.into_iter().map(|(subroutine, _)| subroutine).collect();
         new_indices.push(indices);
     }
-    let Cubin { functions, constants, addresses, initialized_globals, debug_sections, call_graph: graph, .. } = cubin;
+    let Cubin {
+        functions, constants, addresses, initialized_globals, debug_sections, call_graph: graph, ..
+    } = cubin;
     let data = functions.iter_mut().flat_map(|it| [&mut it.code, &mut it.tables, &mut it.bank0]);
-    let data = data.chain([constants, addresses, initialized_globals]).chain(debug_sections.iter_mut().map(|it| &mut it.data));
+    let data = data
+        .chain([constants, addresses, initialized_globals])
+        .chain(debug_sections.iter_mut().map(|it| &mut it.data));
     let edges = graph.calls.iter_mut().chain(&mut graph.address_uses).flat_map(|(from, to)| [from, to]);
-    let typed = [&mut graph.address_taken, &mut graph.indirect_calls, &mut graph.prototypes].into_iter().flatten();
+    let typed =
+        [&mut graph.address_taken, &mut graph.indirect_calls, &mut graph.prototypes].into_iter().flatten();
     let relocated = data.flat_map(|data| &mut data.relocations).map(|relocation| &mut relocation.symbol);
     for symbol in relocated.chain(edges).chain(typed.map(|(symbol, _)| symbol)) {
         if let Symbol::Subroutine { function, index } = symbol {

@@ -56,3 +56,9 @@ pub fn ptx_of(launch: &Launch) -> Result<String> {
     let path: &Path = launch.ptx.as_ref().context("the launch file names no PTX")?;
     std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
 }
+
+/// The architecture in a module's `.target`.
+pub fn target_of(ptx: &str) -> Option<&str> {
+    let directive = ptx.lines().find_map(|line| line.trim_start().strip_prefix(".target"))?;
+    directive.trim_start().split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_').next()
+}

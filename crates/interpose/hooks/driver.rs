@@ -1,8 +1,8 @@
 //! Calls the real driver.
 
-use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::ffi::{CString, c_int};
+
+use crate::loader;
 
 /// A `CUresult`.
 pub type Status = c_int;
@@ -11,53 +11,11 @@ pub type Handle = usize;
 
 pub const SUCCESS: Status = 0;
 pub const NOT_FOUND: Status = 500;
-const RTLD_LAZY: c_int = 1;
-
-/// A `Dl_info`.
-#[repr(C)]
-struct Place {
-    file: *const c_char,
-    rest: [usize; 3],
-}
-
-unsafe extern "C" {
-    fn dlopen(path: *const c_char, flags: c_int) -> *mut c_void;
-    fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void;
-    fn dladdr(address: *const c_void, place: *mut Place) -> c_int;
-}
-
-/// A file in the folder of this library. The program may have cleared its environment.
-pub fn beside(name: &str) -> Option<PathBuf> {
-    let mut place = Place { file: std::ptr::null(), rest: [0; 3] };
-    // SAFETY: for an address in this library, the loader gives a name that lasts as long as the library.
-    let own = unsafe { (dladdr(beside as _, &mut place) != 0).then(|| CStr::from_ptr(place.file))? };
-    Some(Path::new(OsStr::from_bytes(own.to_bytes())).with_file_name(name))
-}
-
-/// Opens the driver as the hooks are loaded, since a process may outlive their folder.
-#[used]
-#[unsafe(link_section = ".init_array")]
-static OPEN_AT_START: extern "C" fn() = {
-    extern "C" fn open() {
-        library();
-    }
-    open
-};
-
-fn library() -> Option<usize> {
-    static LIBRARY: std::sync::OnceLock<Option<usize>> = std::sync::OnceLock::new();
-    *LIBRARY.get_or_init(|| {
-        let path = CString::new(beside(crate::protocol::DRIVER)?.as_os_str().as_bytes()).ok()?;
-        // SAFETY: the driver is loaded already.
-        Some(unsafe { dlopen(path.as_ptr(), RTLD_LAZY) } as usize).filter(|&library| library != 0)
-    })
-}
+const COMPUTE_CAPABILITY: [c_int; 2] = [75, 76];
 
 /// The address of one of the driver's functions.
 pub fn function(name: &str) -> Option<usize> {
-    let name = CString::new(name).ok()?;
-    // SAFETY: the library stays open.
-    Some(unsafe { dlsym(library()? as _, name.as_ptr()) } as usize).filter(|&address| address != 0)
+    loader::symbol(loader::loaded(c"libcuda.so.1")?, &CString::new(name).ok()?)
 }
 
 /// Calls a function of the driver, with each value as the type after its arrow.
@@ -77,4 +35,23 @@ pub(crate) use call;
 
 pub fn check(status: Status, doing: &str) -> Result<(), String> {
     if status == SUCCESS { Ok(()) } else { Err(format!("the driver gave error {status} when {doing}")) }
+}
+
+/// 90 for compute capability 9.0.
+pub fn sm_of(device: c_int) -> Result<u32, String> {
+    let mut capability: [c_int; 2] = [0; 2];
+    for (number, attribute) in capability.iter_mut().zip(COMPUTE_CAPABILITY) {
+        // SAFETY: the driver writes only the result.
+        let status =
+            unsafe { call!(cuDeviceGetAttribute(number => *mut c_int, attribute => _, device => _)) };
+        check(status, "asked about the device")?;
+    }
+    Ok((10 * capability[0] + capability[1]) as u32)
+}
+
+pub fn current_sm() -> Result<u32, String> {
+    let mut device: c_int = 0;
+    // SAFETY: the driver writes only the result.
+    check(unsafe { call!(cuCtxGetDevice(&raw mut device => _)) }, "asked for the device")?;
+    sm_of(device)
 }

@@ -2,9 +2,8 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
-use std::ffi::{CStr, OsStr, c_char, c_void};
+use std::ffi::{CStr, c_char, c_void};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::os::unix::ffi::OsStrExt;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use crate::driver::{Handle, SUCCESS, call};
@@ -51,20 +50,18 @@ fn registry() -> MutexGuard<'static, Registry> {
 
 impl Source {
     /// Copies the image, unless the program has promised that it `stays` for as long as it is loaded.
-    pub unsafe fn from_memory(start: *const c_void, stays: bool) -> Option<Self> {
+    pub unsafe fn from_memory(start: *const c_void, stays: bool) -> Self {
         // SAFETY: the driver has taken the image.
         let (bytes, is_linked) = unsafe { crate::image::bytes_at(start) };
-        Some(Self {
+        Self {
             bytes: if stays { bytes.into() } else { bytes.to_vec().into() },
             is_linked,
             hash: OnceLock::new(),
-        })
+        }
     }
 
-    pub unsafe fn from_file(path: *const c_char) -> Option<Self> {
-        // SAFETY: the driver has read the name.
-        let bytes = std::fs::read(OsStr::from_bytes(unsafe { CStr::from_ptr(path) }.to_bytes())).ok()?;
-        Some(Self { bytes: bytes.into(), is_linked: false, hash: OnceLock::new() })
+    pub fn from_file(bytes: Vec<u8>) -> Self {
+        Self { bytes: bytes.into(), is_linked: false, hash: OnceLock::new() }
     }
 
     /// The same in every process.

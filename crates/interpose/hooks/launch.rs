@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 use crate::Pointers;
 use crate::driver::{self, Handle, SUCCESS, Status, call, check};
 use crate::kernels::{self, Kernel, Owner};
-use crate::protocol::{self, Context, Event, Extent, Interest, Launch, Request, Shape};
+use crate::protocol::{Context, Event, Extent, Interest, Launch, Request, Shape};
+use crate::tool::Tool;
 use crate::wire::Wire;
 
 /// Work ahead of a launch may wait for one that the program has yet to make.
@@ -25,7 +26,6 @@ const LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION: c_int = 4;
 const LAUNCH_PARAM_BUFFER_POINTER: usize = 1;
 const LAUNCH_PARAM_BUFFER_SIZE: usize = 2;
 const LIMIT_STACK_SIZE: c_int = 0;
-const COMPUTE_CAPABILITY: [c_int; 2] = [75, 76];
 const POINTER_RANGE_START: c_int = 11;
 const POINTER_RANGE_SIZE: c_int = 12;
 
@@ -75,16 +75,9 @@ pub fn stream(given: Handle, per_thread: bool) -> Handle {
     if given == 0 && per_thread { STREAM_PER_THREAD } else { given }
 }
 
-/// Each event has a connection of its own, which threads and forks cannot confuse.
-fn connect(event: &Event) -> io::Result<BufReader<UnixStream>> {
-    let tool = UnixStream::connect(driver::beside(protocol::SOCKET).ok_or(io::ErrorKind::NotFound)?)?;
-    event.send(&tool)?;
-    Ok(BufReader::new(tool))
-}
-
 pub fn announce_graph() {
     static FIRST: Once = Once::new();
-    FIRST.call_once(|| drop(connect(&Event::Graph).and_then(|mut tool| Request::get(&mut tool))));
+    FIRST.call_once(|| drop(Tool::tell(&Event::Graph).and_then(|mut tool| Request::get(&mut tool.0))));
 }
 
 pub unsafe fn announce(function: Handle, shape: Shape, stream: Handle, arguments: Arguments) {
@@ -100,7 +93,7 @@ pub unsafe fn announce(function: Handle, shape: Shape, stream: Handle, arguments
     // SAFETY: takes the address of a mode, and leaves the earlier one there.
     let mut exchange_mode = || unsafe { call!(cuThreadExchangeStreamCaptureMode(&raw mut mode => _)) };
     exchange_mode();
-    let interest = connect(&Event::Launch(launch)).and_then(|tool| pending.answer(tool));
+    let interest = Tool::tell(&Event::Launch(launch)).and_then(|tool| pending.answer(tool.0));
     exchange_mode();
     kernel.narrow(interest.unwrap_or(Interest::None), shape);
 }
@@ -141,7 +134,7 @@ impl Pending<'_> {
 
     fn synchronize(&self) -> Result<Context, String> {
         let start = Instant::now();
-        let (mut device, mut capability, mut stack): (c_int, [c_int; 2], usize) = (0, [0; 2], 0);
+        let mut stack: usize = 0;
         // SAFETY: the driver writes only the results, which have the types that it documents.
         unsafe {
             loop {
@@ -151,19 +144,12 @@ impl Pending<'_> {
                     status => break check(status, "waiting for the work ahead of it")?,
                 }
             }
-            check(call!(cuCtxGetDevice(&raw mut device => _)), "asked for the device")?;
-            for (number, attribute) in capability.iter_mut().zip(COMPUTE_CAPABILITY) {
-                check(
-                    call!(cuDeviceGetAttribute(number => *mut c_int, attribute => _, device => _)),
-                    "asked about the device",
-                )?;
-            }
             check(
                 call!(cuCtxGetLimit(&raw mut stack => _, LIMIT_STACK_SIZE => _)),
                 "asked for the stack's size",
             )?;
         }
-        Ok(Context { sm: (10 * capability[0] + capability[1]) as u32, stack_bytes: stack as u32 })
+        Ok(Context { sm: driver::current_sm()?, stack_bytes: stack as u32 })
     }
 
     fn parameters(&self, layout: &[Extent]) -> Result<Vec<Vec<u8>>, String> {

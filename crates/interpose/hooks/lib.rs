@@ -1,7 +1,7 @@
-//! The library that stands in front of the CUDA driver in a recorded program.
+//! The library that is preloaded into a program, in front of the CUDA driver, NVRTC and ptxas.
 //!
-//! It exports the functions that load code and launch it, and hands out the same through `cuGetProcAddress`, by
-//! which the CUDA runtime finds them. Each forwards to the driver. `build.rs` compiles it with no crate but `std`.
+//! It exports the driver's functions that load code and launch it, and hands out the same through `dlsym` and
+//! `cuGetProcAddress`. Each forwards to the driver. `build.rs` compiles it with no crate but `std`.
 
 #![cfg(target_os = "linux")]
 #![allow(unsafe_code, non_snake_case, clippy::too_many_arguments)]
@@ -11,20 +11,24 @@ mod driver;
 mod image;
 mod kernels;
 mod launch;
+mod load;
+mod loader;
+mod nvrtc;
 #[path = "../src/protocol.rs"]
 mod protocol;
+mod ptxas;
+mod tool;
 #[path = "../src/wire.rs"]
 mod wire;
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 
 use driver::{Handle, SUCCESS, Status, call};
-use kernels::{Owner, Source};
+use kernels::Owner;
 use launch::{Arguments, Configuration};
-use protocol::Shape;
+use load::{Options, Origin};
+use protocol::{Role, Shape};
 
-/// `CU_LIBRARY_BINARY_IS_PRESERVED`
-const IMAGE_IS_PRESERVED: c_int = 1;
 /// `CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM`
 const WANTS_STREAM_PER_THREAD: u64 = 2;
 /// The hooks have the signatures of this version of the driver's interface.
@@ -33,7 +37,8 @@ const INTERFACE: c_int = 12000;
 type Pointers = *mut *mut c_void;
 
 /// Defines the exported functions. A row has a name, or two for the default stream of the process and that of the
-/// thread, and says what to do before the call or after one that succeeded.
+/// thread. It says what to do `before` the call or `after` one that succeeded, both only for a recording, or
+/// `around` it.
 macro_rules! hooks {
     ($($name:ident $arguments:tt $(| $twin:ident as $flag:ident)? $when:ident $body:block)*) => {
         $(hooks!(@row $name $($twin $flag)?, $arguments $when $body);)*
@@ -55,8 +60,18 @@ macro_rules! hooks {
         unsafe extern "C" fn $name($($argument: $type),*) -> Status {
             // SAFETY: the program passes what the driver's function of this name takes.
             unsafe {
-                $body;
+                if tool::role() == Role::Record $body
                 call!($name($($argument => $type),*))
+            }
+        }
+    };
+    (@around $name:ident ($($argument:ident: $type:ty),*) $body:block) => {
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name($($argument: $type),*) -> Status {
+            // SAFETY: the program passes what the driver's function of this name takes.
+            unsafe {
+                let around: &dyn Fn(&dyn Fn() -> Status) -> Status = &$body;
+                around(&|| call!($name($($argument => $type),*)))
             }
         }
     };
@@ -66,7 +81,7 @@ macro_rules! hooks {
             // SAFETY: the driver has accepted the arguments, and has written its results.
             unsafe {
                 let status = call!($name($($argument => $type),*));
-                if status == SUCCESS $body
+                if status == SUCCESS && tool::role() == Role::Record $body
                 status
             }
         }
@@ -75,30 +90,37 @@ macro_rules! hooks {
 
 hooks! {
     cuGetProcAddress(name: *const c_char, found: Pointers, version: c_int, flags: u64)
-    after { redirect(name, found, version, flags) }
+    around { |original| redirect(original(), name, found, version, flags) }
     cuGetProcAddress_v2(name: *const c_char, found: Pointers, version: c_int, flags: u64, outcome: *mut c_int)
-    after { redirect(name, found, version, flags) }
+    around { |original| redirect(original(), name, found, version, flags) }
 
     cuModuleLoad(module: *mut Handle, path: *const c_char)
-    after { kernels::loaded(Owner::Module(*module), Source::from_file(path)) }
+    around { |original| load::module(module, Origin::File(path), Options::NONE, original) }
     cuModuleLoadData(module: *mut Handle, image: *const c_void)
-    after { kernels::loaded(Owner::Module(*module), Source::from_memory(image, false)) }
+    around { |original| load::module(module, Origin::Memory(image), Options::NONE, original) }
     cuModuleLoadFatBinary(module: *mut Handle, image: *const c_void)
-    after { kernels::loaded(Owner::Module(*module), Source::from_memory(image, false)) }
+    around { |original| load::module(module, Origin::Memory(image), Options::NONE, original) }
     cuModuleLoadDataEx(module: *mut Handle, image: *const c_void, count: u32, options: *mut c_int, values: Pointers)
-    after { kernels::loaded(Owner::Module(*module), Source::from_memory(image, false)) }
+    around { |original| load::module(module, Origin::Memory(image), Options(count, options, values), original) }
     cuLibraryLoadFromFile(
         library: *mut Handle, path: *const c_char, jit_options: *mut c_int, jit_values: Pointers, jit_count: u32,
         options: *mut c_int, values: Pointers, count: u32
     )
-    after { kernels::loaded(Owner::Library(*library), Source::from_file(path)) }
+    around {
+        |original| {
+            let options = [Options(jit_count, jit_options, jit_values), Options(count, options, values)];
+            load::library(library, Origin::File(path), options, original)
+        }
+    }
     cuLibraryLoadData(
         library: *mut Handle, image: *const c_void, jit_options: *mut c_int, jit_values: Pointers, jit_count: u32,
         options: *mut c_int, values: Pointers, count: u32
     )
-    after {
-        let stays = (0..count as usize).any(|at| *options.add(at) == IMAGE_IS_PRESERVED && !(*values.add(at)).is_null());
-        kernels::loaded(Owner::Library(*library), Source::from_memory(image, stays))
+    around {
+        |original| {
+            let options = [Options(jit_count, jit_options, jit_values), Options(count, options, values)];
+            load::library(library, Origin::Memory(image), options, original)
+        }
     }
     cuModuleUnload(module: Handle) before { kernels::unloaded(Owner::Module(module)) }
     cuLibraryUnload(library: Handle) before { kernels::unloaded(Owner::Library(library)) }
@@ -145,7 +167,16 @@ hooks! {
 }
 
 /// Puts the hook in place of a function that the driver has handed out, unless that has a later signature.
-unsafe fn redirect(name: *const c_char, found: Pointers, version: c_int, flags: u64) {
+unsafe fn redirect(
+    status: Status,
+    name: *const c_char,
+    found: Pointers,
+    version: c_int,
+    flags: u64,
+) -> Status {
+    if status != SUCCESS {
+        return status;
+    }
     // SAFETY: the driver has read the name and written the address.
     let (text, given) = unsafe { (CStr::from_ptr(name).to_str().unwrap_or_default(), &mut *found) };
     let per_thread = || hook_named(&format!("{text}_ptsz")).filter(|_| flags & WANTS_STREAM_PER_THREAD != 0);
@@ -153,7 +184,7 @@ unsafe fn redirect(name: *const c_char, found: Pointers, version: c_int, flags: 
         "cuGetProcAddress" if version >= INTERFACE => hook_named("cuGetProcAddress_v2"),
         _ => hook_named(text).map(|plain| per_thread().unwrap_or(plain)),
     };
-    let Some(hook) = hook.filter(|_| !given.is_null()) else { return };
+    let Some(hook) = hook.filter(|_| !given.is_null()) else { return status };
     let mut known = *given;
     if version > INTERFACE {
         // SAFETY: these are the arguments of that function.
@@ -164,4 +195,5 @@ unsafe fn redirect(name: *const c_char, found: Pointers, version: c_int, flags: 
     if known == *given {
         *given = hook;
     }
+    status
 }

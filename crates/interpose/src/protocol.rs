@@ -2,15 +2,94 @@
 
 use crate::wire::{Wire, message};
 
-/// The files beside the hooks: where the tool listens, and a link to the real driver.
+/// Where the tool listens, beside the hooks.
 pub const SOCKET: &str = "socket";
-pub const DRIVER: &str = "driver";
+
+/// What the hooks are there for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Record,
+    Assemble,
+}
+
+impl Role {
+    /// The hooks know their role by the name of their file.
+    pub fn library(self) -> &'static str {
+        match self {
+            Self::Record => "record.so",
+            Self::Assemble => "assemble.so",
+        }
+    }
+}
+
+/// What warpas gives, or none if NVIDIA's tools are to do the work, or the message with which the call fails.
+pub type Route<T> = Result<Option<T>, String>;
 
 message! {
     enum Event {
         Launch(launch: Launch),
         /// The first launch of a graph in a process.
         Graph,
+        /// Routed to a [`StandIn`], whose [`Outcome`] is routed to an exit code.
+        Ptxas(invocation: Invocation),
+        /// Routed to the options that give PTX, which is routed to a cubin.
+        Nvrtc(compilation: Compilation),
+        /// Routed to a cubin. The driver's status for that is routed to a zero if it stands.
+        Load(load: Load),
+        /// The driver is given a cubin that warpas did not make.
+        ForeignCubin,
+    }
+}
+
+message! {
+    /// NVIDIA's ptxas has been started.
+    struct Invocation {
+        program: Vec<u8>,
+        arguments: Vec<Vec<u8>>,
+    }
+}
+
+message! {
+    struct StandIn {
+        /// The program and its arguments.
+        words: Vec<Vec<u8>>,
+        /// To print after its output.
+        trailer: String,
+    }
+}
+
+message! {
+    struct Outcome {
+        code: u32,
+        messages: Vec<u8>,
+    }
+}
+
+message! {
+    struct Compilation {
+        /// That of NVRTC, such as `13.0`.
+        release: String,
+        options: Vec<Vec<u8>>,
+    }
+}
+
+message! {
+    /// The driver is given code that it would have to assemble.
+    struct Load {
+        image: Image,
+        /// The compute capability of each GPU that it is for: 90 for 9.0.
+        devices: Vec<u32>,
+        /// That of the driver.
+        release: String,
+        options: Vec<JitOption>,
+    }
+}
+
+message! {
+    /// A `CUjit_option`.
+    struct JitOption {
+        name: u32,
+        value: u32,
     }
 }
 

@@ -1,6 +1,6 @@
 //! Starts a command with the hooks, and serves the processes that call.
 
-use std::ffi::{CStr, CString, OsStr};
+use std::ffi::OsStr;
 use std::fs::Permissions;
 use std::io::{self, BufReader};
 use std::os::unix::ffi::OsStrExt;
@@ -12,42 +12,40 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context as _, Result, ensure};
 
-use crate::protocol::{self, Context, Event, Extent, Image, Interest, Request};
+use crate::child;
+use crate::protocol::{self, Context, Event, Extent, Image, Request, Role};
 use crate::wire::Wire;
-use crate::{child, front};
 
 const HOOKS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/hooks.so"));
-/// The names by which programs ask for the driver; the first is its own.
-const DRIVER_NAMES: [&str; 2] = ["libcuda.so.1", "libcuda.so"];
 
 /// A process that waits at an event.
 pub struct Program(BufReader<UnixStream>);
 
-/// Runs `command` to its end. `handle` gets one event at a time.
+/// Runs `command` to its end. Each event is handled on a thread of its own.
 pub fn run(
     command: &mut Command,
-    mut handle: impl FnMut(Event, &mut Program) -> Interest + Send,
+    role: Role,
+    handle: impl Fn(Event, &mut Program) + Sync,
 ) -> Result<ExitStatus> {
     let private = Permissions::from_mode(0o700);
     let folder = tempfile::Builder::new().prefix("warpas").permissions(private).tempdir();
     let folder = folder.context("cannot make a temporary folder")?;
     let root = std::path::absolute(folder.path())?;
-    let (mut preload, socket) = (install(&root)?, root.join(protocol::SOCKET));
-    preload.splice(..0, std::env::var_os("LD_PRELOAD").filter(|earlier| !earlier.is_empty()));
-    command.env("LD_PRELOAD", preload.join(OsStr::new(":")));
+    let (hooks, socket) = (install(&root, role)?, root.join(protocol::SOCKET));
+    append(command, "LD_PRELOAD", hooks.as_os_str());
+    // AddressSanitizer ends a program in which another library comes first.
+    append(command, "ASAN_OPTIONS", "verify_asan_link_order=0".as_ref());
     let listener =
         UnixListener::bind(&socket).with_context(|| format!("cannot listen at {}", socket.display()))?;
-    let has_ended = AtomicBool::new(false);
+    let (has_ended, handle) = (&AtomicBool::new(false), &handle);
     let status = std::thread::scope(|scope| {
-        scope.spawn(|| {
-            // Once this thread has ended, a process that outlives the command is turned away, not kept waiting.
-            let listener = listener;
+        // Once this thread has ended, a process that outlives the command is turned away, not kept waiting.
+        scope.spawn(move || {
             for stream in listener.incoming().take_while(|_| !has_ended.load(Ordering::SeqCst)).flatten() {
-                let mut program = Program(BufReader::new(stream));
-                if let Ok(event) = Event::get(&mut program.0) {
-                    let interest = handle(event, &mut program);
-                    let _ = Request::Resume(interest).send(program.0.get_ref());
-                }
+                scope.spawn(move || {
+                    let mut program = Program(BufReader::new(stream));
+                    program.receive().map(|event| handle(event, &mut program))
+                });
             }
         });
         let status = child::run(command);
@@ -58,35 +56,40 @@ pub fn run(
     status.with_context(|| format!("cannot run {}", command.get_program().display()))
 }
 
-/// Writes the libraries, and gives those to preload.
-fn install(folder: &Path) -> Result<Vec<std::ffi::OsString>> {
+fn append(command: &mut Command, variable: &str, value: &OsStr) {
+    let earlier = std::env::var_os(variable).filter(|earlier| !earlier.is_empty());
+    command
+        .env(variable, Vec::from_iter(earlier.as_deref().into_iter().chain([value])).join(OsStr::new(":")));
+}
+
+fn install(folder: &Path, role: Role) -> Result<PathBuf> {
     ensure!(
         !folder.as_os_str().as_bytes().iter().any(|byte| b" :$".contains(byte)),
         "LD_PRELOAD cannot name {}; set TMPDIR to a path with no space, colon or dollar sign",
         folder.display()
     );
-    let write = |name: &str, bytes: &[u8]| {
-        let path = folder.join(name);
-        std::fs::write(&path, bytes).with_context(|| format!("cannot write {}", path.display()))?;
-        anyhow::Ok(path)
-    };
-    let (driver, hooks) = (driver_path()?, write("hooks.so", HOOKS)?);
-    std::os::unix::fs::symlink(&driver, folder.join(protocol::DRIVER))?;
-    let front = |name| Ok(write(name, &front::library(name, &[&hooks, &driver], HOOKS)?)?.into());
-    DRIVER_NAMES.into_iter().map(front).collect()
+    let path = folder.join(role.library());
+    std::fs::write(&path, HOOKS).with_context(|| format!("cannot write {}", path.display()))?;
+    // The loader would only warn, and run the command without the hooks.
+    let trial = Command::new(std::env::current_exe()?).arg("--version").env("LD_PRELOAD", &path).output()?;
+    ensure!(
+        trial.status.success() && trial.stderr.is_empty(),
+        "cannot load {}; set TMPDIR to a folder that may hold programs\n{}",
+        path.display(),
+        String::from_utf8_lossy(&trial.stderr).trim_end()
+    );
+    Ok(path)
 }
 
-/// Where the loader finds the driver.
-#[allow(unsafe_code)]
-fn driver_path() -> Result<PathBuf> {
-    let name = CString::new(DRIVER_NAMES[0])?;
-    // SAFETY: loads NVIDIA's library, if there is one, and keeps it loaded, so that its name stays valid.
-    unsafe {
-        let (driver, mut place) = (libc::dlopen(name.as_ptr(), libc::RTLD_LAZY), std::mem::zeroed());
-        let is_found =
-            !driver.is_null() && libc::dladdr(libc::dlsym(driver, c"cuInit".as_ptr()), &mut place) != 0;
-        ensure!(is_found, "this needs a GPU, and there is no CUDA driver");
-        Ok(std::path::absolute(OsStr::from_bytes(CStr::from_ptr(place.dli_fname).to_bytes()))?)
+impl Program {
+    /// A process that has ended meanwhile needs no answer.
+    pub fn answer(&mut self, answer: &impl Wire) {
+        let _ = answer.send(self.0.get_ref());
+    }
+
+    /// `None` if the process has nothing more to say.
+    pub fn receive<T: Wire>(&mut self) -> Option<T> {
+        T::get(&mut self.0).ok()
     }
 }
 

@@ -1,4 +1,4 @@
-//! For the tests of `record` and `compare`: the part of the CUDA driver that they and the test programs call,
+//! For the tests of the tools that need a GPU: the part of the CUDA driver that they and the test programs call,
 //! with the emulator as an sm_90 GPU. A library is a module, and there is one stream.
 
 #![cfg(target_os = "linux")]
@@ -60,8 +60,10 @@ exports! {
     }
     cuGetErrorName | cuGetErrorString: (error: c_int, text: *mut *const c_char) { *text = c"the emulator stopped".as_ptr() }
     cuDeviceGet | cuCtxGetDevice: (device: *mut c_int) { *device = 0 }
+    cuDriverGetVersion: (version: *mut c_int) { *version = 13000 }
     cuDeviceGetName: (name: *mut c_char) { name.copy_from(NAME.as_ptr(), NAME.count_bytes() + 1) }
-    cuDeviceGetAttribute: (value: *mut c_int, attribute: c_int) {
+    cuDeviceGetAttribute: (value: *mut c_int, attribute: c_int, device: c_int) {
+        (device == 0).then_some(()).ok_or(INVALID_VALUE)?;
         *value = if attribute == COMPUTE_CAPABILITY_MAJOR { 9 } else { 0 }
     }
     cuDevicePrimaryCtxRetain | cuCtxGetCurrent: (context: *mut usize) { *context = 1 }
@@ -98,7 +100,7 @@ exports! {
     cuModuleLoad: (module: *mut usize, path: *const c_char) {
         *module = gpu.load(&std::fs::read(text(path)?).or(Err(NOT_FOUND))?)?
     }
-    cuModuleLoadData | cuLibraryLoadData: (module: *mut usize, image: *const c_void) {
+    cuModuleLoadData | cuModuleLoadDataEx | cuLibraryLoadData: (module: *mut usize, image: *const c_void) {
         *module = gpu.load(interpose::image::bytes_at(image).0)?
     }
     cuModuleGetFunction | cuLibraryGetKernel: (function: *mut usize, module: usize, name: *const c_char) {

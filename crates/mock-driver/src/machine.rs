@@ -158,7 +158,7 @@ impl Machine {
                 self.allocations.values_mut().zip(outcome.buffers).for_each(|(bytes, after)| *bytes = after);
             }
             Err(fault) if !fault.is_in_kernel() => return Err(INVALID_VALUE),
-            Err(fault) if fault.to_string().contains(&ENDLESS.to_string()) => self.hangs = true,
+            Err(fault) if fault.message.starts_with("still running") => self.hangs = true,
             Err(_) => self.fault = Some(ILLEGAL_ADDRESS),
         }
         Ok(())

@@ -124,7 +124,7 @@ fn refine(cfg: &Cfg, parents: &mut [u32]) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ssa::{BlockData, Body, Edge, SsaValue, Terminator};
+    use crate::ssa::{BlockData, Body, Edge, Terminator};
     use crate::{Inst, Pos, Value};
 
     /// Whether a path from the entry reaches `goal` without passing through `avoided`.

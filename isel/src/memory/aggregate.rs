@@ -37,7 +37,10 @@ impl Selector<'_> {
             return false;
         };
         let (adds, is_common) = (atomic.op == AtomicOp::Add, self.convergence.is_uniform(operand));
-        if !self.convergence.is_uniform(address) || (atomic.returns && !adds) {
+        if !self.convergence.is_uniform(address)
+            || (atomic.returns && !adds)
+            || (is_common && op == ReduceOp::Xor)
+        {
             return false;
         }
         let enabled = atomic.inst.guard().map_or(Word::TRUE, |guard| self.word(guard));
@@ -49,7 +52,7 @@ impl Selector<'_> {
             _ if is_common && atomic.returns => self.if_any_lane(atomic, enabled, |this, lanes| {
                 this.add_for_each_lane(atomic, enabled, lanes, &words)
             }),
-            _ if is_common && op != ReduceOp::Xor => {
+            _ if is_common => {
                 let lanes = self.ballot(enabled);
                 let total = if adds { self.times_lanes(&words, lanes, &[]) } else { words.to_vec() };
                 self.apply_in_first_lane(atomic, enabled, lanes, &total)

@@ -233,8 +233,8 @@ fn a_function_saves_no_register_that_it_can_do_without() {
         builder.end(Terminator::Return(Vec::new()), Block::ENTRY);
         allocated(&builder.function, 255, true).1.spill_store_bytes
     };
-    // Only the return address has to outlive a call.
-    assert_eq!([None, Some(CONVENTIONAL), Some(EXTERNAL)].map(saved_bytes), [0, 8, 8]);
+    // Only the return address has to outlive a call, and the driver's functions leave registers for it.
+    assert_eq!([None, Some(CONVENTIONAL), Some(EXTERNAL)].map(saved_bytes), [0, 8, 0]);
 }
 
 #[test]

@@ -34,7 +34,7 @@ const SUM_LAUNCH: &str = r#"{"entry": "sum", "grid": 1, "block": 1, "params": [{
 const CALLS: &str = "
 .extern .func (.param .b32 r) vprintf(.param .b64 format, .param .b64 values);
 .global .b8 greeting[3] = {104, 105, 0};
-.func (.param .b32 r) triple(.param .b32 x) .pragma \"noinline\";
+.func (.param .b32 r) triple(.param .b32 x)
 { .reg .b32 %x; ld.param.b32 %x, [x]; mul.lo.u32 %x, %x, 3; st.param.b32 [r], %x; ret; }
 .func (.param .b32 r) square(.param .b32 x)
 { .reg .b32 %x; ld.param.b32 %x, [x]; mul.lo.u32 %x, %x, %x; st.param.b32 [r], %x; ret; }
@@ -88,8 +88,8 @@ fn replaced(text: &str, old: &str, new: &str) -> String {
 }
 
 fn with_nops(text: &str) -> String {
-    text.replace("\n    [", "\n    NOP\n    [")
-        .replace("\n    NOP\n    [B------:R-:W-:-:S01] LEPC", "\n    LEPC")
+    let is_free = |line: &str| line.starts_with("    [") && !line.contains("LEPC");
+    text.lines().map(|line| format!("{}{line}\n", if is_free(line) { "    NOP\n" } else { "" })).collect()
 }
 
 #[test]

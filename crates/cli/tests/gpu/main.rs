@@ -1,8 +1,9 @@
-//! `record` and `compare`, end to end, on a mock driver whose GPU is the emulator.
+//! The tools that need a GPU, end to end, on a mock driver whose GPU is the emulator.
 
 #![cfg(target_os = "linux")]
 
 mod compare;
+mod exec;
 mod record;
 #[allow(dead_code)]
 #[path = "../cli/support.rs"]
@@ -22,6 +23,17 @@ fn folder_with_driver() -> Folder {
     for name in ["driver/libcuda.so", "driver/libcuda.so.1"] {
         std::os::unix::fs::symlink(&mock, folder.path(name)).unwrap();
     }
+    folder
+}
+
+const SCALED: &str = "scale 1555 2555 35 45\n";
+
+/// Has `./program`, and `kernels.ptx` for it.
+fn folder_with_program() -> Folder {
+    let folder = folder_with_driver();
+    folder.write("program.c", include_str!("program.c"));
+    folder.write("kernels.ptx", include_str!("kernels.ptx"));
+    folder.run("cc", "-std=gnu11 program.c -o program -Ldriver -l:libcuda.so.1 -ldl").exits(0);
     folder
 }
 

@@ -2,19 +2,8 @@
 
 use serde_json::json;
 
-use crate::folder_with_driver;
 use crate::support::{Folder, Outcome, TOOLS, WARPAS, nvidia};
-
-const SCALED: &str = "scale 1555 2555 35 45\n";
-
-/// Has `./program`, and `kernels.ptx` for it.
-fn folder() -> Folder {
-    let folder = folder_with_driver();
-    folder.write("program.c", include_str!("program.c"));
-    folder.write("kernels.ptx", include_str!("kernels.ptx"));
-    folder.run("cc", "-std=gnu11 program.c -o program -Ldriver -l:libcuda.so.1 -ldl").exits(0);
-    folder
-}
+use crate::{SCALED, folder_with_program};
 
 fn launches(folder: &Folder, name: &str) -> Vec<String> {
     let names =
@@ -57,7 +46,7 @@ fn records_everything(folder: &Folder, arguments: &str) {
 
 #[test]
 fn ptx_is_recorded_with_its_variables_and_pointers() {
-    let folder = folder();
+    let folder = folder_with_program();
     records_everything(&folder, "linked kernels.ptx");
     let buffers = folder.json("out/scale.json")["buffers"].take();
     let variables: Vec<_> =
@@ -74,7 +63,7 @@ fn ptx_is_recorded_with_its_variables_and_pointers() {
 #[test]
 fn a_cubin_gives_its_ptx_only_with_line_tables() {
     for assembler in [Some(WARPAS.into()), nvidia("ptxas")].into_iter().flatten() {
-        let folder = folder();
+        let folder = folder_with_program();
         folder.run(&assembler, "-arch=sm_90 -lineinfo kernels.ptx -o lines.cubin").exits(0);
         records_everything(&folder, "opened lines.cubin");
         folder.run(&assembler, "-arch=sm_90 kernels.ptx -o plain.cubin").exits(0);
@@ -88,7 +77,7 @@ fn a_cubin_gives_its_ptx_only_with_line_tables() {
 
 #[test]
 fn a_fat_binary_gives_its_compressed_ptx_and_options() {
-    let (folder, Some(nvcc)) = (folder(), nvidia("nvcc")) else { return };
+    let (folder, Some(nvcc)) = (folder_with_program(), nvidia("nvcc")) else { return };
     let options = "-arch=sm_90 -Xfatbin=-compress-all -maxrregcount=40 -fmad=false";
     folder.run(&nvcc, &format!("-fatbin {options} kernels.ptx -o both.fatbin")).exits(0);
     assert!(!folder.read("both.fatbin").windows(17).any(|text| text == b".address_size 64\n"));
@@ -103,7 +92,7 @@ fn a_fat_binary_gives_its_compressed_ptx_and_options() {
 
 #[test]
 fn options_pick_launches_and_bound_the_size() {
-    let folder = folder();
+    let folder = folder_with_program();
     let record =
         |options| folder.tools(&format!("record {options} -- ./program linked kernels.ptx")).prints(SCALED);
     record("-o shapes --only sca,walk --skip walk --shapes 5")
@@ -121,7 +110,7 @@ fn options_pick_launches_and_bound_the_size() {
 
 #[test]
 fn the_command_may_be_a_script_and_decides_the_exit_code() {
-    let folder = folder();
+    let folder = folder_with_program();
     folder.script("twice", "./program linked kernels.ptx & ./program opened kernels.ptx; wait; exit 7");
     folder.tools("record -o out -- ./twice").exits(7).says("recorded 3 launches");
     folder.script("ended", "./program linked kernels.ptx; kill -TERM $PPID; exec sleep 100");

@@ -5,6 +5,8 @@ mod check;
 mod compare;
 mod diff;
 mod disasm;
+#[cfg(target_os = "linux")]
+mod exec;
 mod files;
 mod modules;
 #[cfg(unix)]
@@ -13,6 +15,8 @@ mod programs;
 #[cfg(target_os = "linux")]
 mod record;
 mod run;
+#[cfg(target_os = "linux")]
+mod sizes;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -42,6 +46,9 @@ enum Tool {
     CompareWorker,
     /// Compare the interfaces and the code of two cubins
     Diff(diff::Args),
+    /// Run a build or a program with warpas in place of ptxas, of NVRTC's assembler and of the driver's
+    #[cfg(target_os = "linux")]
+    Exec(exec::Args),
     /// Run a CUDA program, and write launch files for its kernels
     #[cfg(target_os = "linux")]
     Record(record::Args),
@@ -64,6 +71,8 @@ fn main() -> ExitCode {
             Tool::Compare(args) => compare::run(args),
             Tool::CompareWorker => compare::worker::run(),
             Tool::Diff(args) => diff::run(args),
+            #[cfg(target_os = "linux")]
+            Tool::Exec(args) => exec::run(args),
             #[cfg(target_os = "linux")]
             Tool::Record(args) => record::run(args),
             Tool::Run(args) => run::run(args),

@@ -96,3 +96,14 @@ fn summary(entries: &[fatbin::Entry]) -> String {
     let kinds: BTreeSet<_> = entries.iter().map(describe).collect();
     format!("{}, in modules 0 to {}", Vec::from_iter(kinds).join(", "), last.module)
 }
+
+/// What a GPU of compute capability `sm` could take of a fat binary, the newest first.
+#[cfg(target_os = "linux")]
+pub fn entries_for(bytes: &[u8], sm: u32) -> Result<Vec<fatbin::Entry<'_>>, String> {
+    let mut entries = fatbin::entries(bytes).map_err(|error| format!("its code cannot be read ({error})"))?;
+    entries.retain(|entry| entry.sm == sm || (entry.sm < sm && !entry.is_arch_specific));
+    entries.sort_by_key(|entry| {
+        std::cmp::Reverse((entry.sm, entry.is_arch_specific, entry.kind == fatbin::Kind::Ptx))
+    });
+    Ok(entries)
+}

@@ -5,6 +5,11 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
+/// Left to itself, XLA assembles in its own process with NVIDIA's libraries.
+#[cfg(unix)]
+pub const XLA_STARTS_PTXAS: &str =
+    "--xla_gpu_enable_libnvptxcompiler=false --xla_gpu_enable_libnvjitlink=false";
+
 pub fn warpas_beside() -> Result<PathBuf> {
     let warpas = std::env::current_exe()?.with_file_name(format!("warpas{}", std::env::consts::EXE_SUFFIX));
     ensure!(warpas.is_file(), "{} is missing; it is installed together with warpas-tools", warpas.display());

@@ -1,7 +1,5 @@
 //! Measures differences in a buffer of unknown type: which words differ, and how far if they are floats.
 
-use harness::statistics::median;
-
 const WORD: usize = 4;
 /// The elements from which the typical magnitude of a buffer is taken.
 const SCALE_SAMPLE: usize = 1 << 16;
@@ -83,7 +81,11 @@ impl Float {
     fn scale(self, initial: &[u8], want: &[u8]) -> f64 {
         let written = self.elements(want).zip(self.elements(initial)).filter(|(new, old)| new != old);
         let numbers = written.take(SCALE_SAMPLE).filter(|&(bits, _)| !self.is_subnormal(bits));
-        median(numbers.map(|(bits, _)| (self.decode)(bits).abs()).filter(|it| it.is_normal())).unwrap_or(0.0)
+        let mut sizes: Vec<_> =
+            numbers.map(|(bits, _)| (self.decode)(bits).abs()).filter(|it| it.is_normal()).collect();
+        sizes.sort_unstable_by(f64::total_cmp);
+        // The lower of two: read as the wrong type, some are huge.
+        sizes.get(sizes.len().saturating_sub(1) / 2).copied().unwrap_or(0.0)
     }
 
     /// The largest `|got - want| / (|want| + scale)`, if all differences could come from rounding.
@@ -147,7 +149,7 @@ impl<'a> Noise<'a> {
         }
         let mut numeric = self.views.iter().filter_map(|view| Some((view, view.own_error?))).peekable();
         if numeric.peek().is_some() {
-            return numeric.any(|(view, own)| {
+            return numeric.all(|(view, own)| {
                 view.float.error(got, self.want, view.scale).is_some_and(|error| error <= ERROR_MARGIN * own)
             });
         }

@@ -8,15 +8,16 @@ mod proof;
 mod scripts;
 mod toolkit;
 
+use std::fs;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
-use std::{env, fs};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use warpas::CudaRelease;
 
 use self::folder::Folder;
 use self::toolkit::Toolkit;
+use crate::programs::{output_of, warpas_beside};
 
 /// Proves the overlay with a test compile, then prints shell commands that point nvcc, clang, Triton and XLA
 /// at it: eval "$(warpas-tools overlay DIR)"
@@ -59,8 +60,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 fn make(args: &Args) -> Result<String> {
-    let warpas = env::current_exe()?.with_file_name("warpas");
-    ensure!(warpas.is_file(), "{} is missing; it is installed together with warpas-tools", warpas.display());
+    let warpas = warpas_beside()?;
     let toolkit = Toolkit::find(args.toolkit.as_deref(), !args.without_nvcc)?;
     let identity = toolkit.identify()?;
     let release = identity.release;
@@ -104,13 +104,4 @@ fn release_for_triton(release: CudaRelease) -> Option<CudaRelease> {
 
 fn note(text: &str) -> Result<()> {
     Ok(warpas_cli::stderr().put(&format!("{text}\n"))?)
-}
-
-/// What a program printed on both streams, if it succeeded.
-fn output_of(command: &mut Command) -> Result<String> {
-    let program = command.get_program().display().to_string();
-    let output = command.output().with_context(|| format!("cannot run {program}"))?;
-    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    ensure!(output.status.success(), "{program} failed ({}):\n{}", output.status, text.trim_end());
-    Ok(text)
 }

@@ -9,6 +9,7 @@ use warpas_cli::LOG_VARIABLE;
 use super::name;
 use super::nvcc::Nvcc;
 use super::toolkit::Identity;
+use crate::programs::XLA_STARTS_PTXAS;
 
 /// Compiler caches tell compilers apart by the contents of their files. Were nvcc a plain link, sccache
 /// would answer with objects that NVIDIA's ptxas made; so each script names the build of warpas.
@@ -85,10 +86,7 @@ pub fn variables(overlay: &Path, has_nvcc: bool, for_triton: &str) -> Result<Str
     let root = unicode(overlay)?;
     let [nvcc, ptxas] = [name::NVCC, for_triton].map(|name| quoted(&format!("{root}/bin/{name}")));
     let bin = quoted(&format!("{root}/bin"));
-    // Left to itself, XLA assembles in its own process with NVIDIA's libraries.
-    let xla = quoted(&format!(
-        "--xla_gpu_cuda_data_dir=\"{root}\" --xla_gpu_enable_libnvptxcompiler=false --xla_gpu_enable_libnvjitlink=false"
-    ));
+    let xla = quoted(&format!("--xla_gpu_cuda_data_dir=\"{root}\" {XLA_STARTS_PTXAS}"));
     let root = quoted(root);
     let nvcc = if has_nvcc { format!("export NVCC={nvcc} CUDACXX={nvcc}\n") } else { String::new() };
     Ok(format!(

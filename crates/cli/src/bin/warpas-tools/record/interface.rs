@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use cubin::{Cubin, Function, Home, Relocation, RelocationKind, Symbol};
 use interpose::protocol::Extent;
-use sass::{Src, Target};
+use sass::{Mod, Op, Src, Target};
 use warpas::{Options, Severity};
 
 use super::source::Source;
@@ -49,32 +49,19 @@ impl Interface {
         })?;
         let cubin = Cubin::read(&assembly.cubin).map_err(|error| error.to_string())?;
         let kernel = cubin.kernel(entry).ok_or("its PTX lacks it")?;
-        if takes_handles(cubin.target, kernel) {
+        let insts = || kernel.words().filter_map(|word| sass_encoders::decode(cubin.target, word, 0).ok());
+        if insts().any(|inst| inst.op.position_of(Src::Handle).is_some()) {
             return Err("it uses textures or surfaces".into());
-        } else if !cubin.call_graph.indirect_calls.is_empty() {
+        } else if insts().any(|inst| inst.op == Op::CALL && inst.has(Mod::REL) && !inst.uses().is_empty()) {
             return Err("it calls through function pointers, whose values depend on the assembler".into());
         }
         let extent = |each: &cubin::Parameter| Extent { start: each.offset.into(), size: each.size.into() };
         Ok(Self {
-            oldest_target: oldest_target(&source.ptx),
+            oldest_target: harness::cases::target_of(&source.ptx).and_then(Target::from_name),
             parameters: kernel.parameters.iter().map(extent).collect(),
             variables: variables(&cubin, kernel),
         })
     }
-}
-
-fn oldest_target(ptx: &str) -> Option<Target> {
-    let directive = ptx.lines().find_map(|line| line.trim_start().strip_prefix(".target"))?;
-    let name = directive
-        .trim_start()
-        .split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_')
-        .next()?;
-    Target::from_name(name)
-}
-
-fn takes_handles(target: Target, kernel: &Function) -> bool {
-    let mut insts = kernel.words().filter_map(|word| sass_encoders::decode(target, word, 0).ok());
-    insts.any(|inst| inst.op.position_of(Src::Handle).is_some())
 }
 
 /// A variable that starts with the address of code, or an offset in a bank, is left to the loader.

@@ -7,15 +7,17 @@ mod snapshot;
 mod source;
 
 use std::ffi::OsString;
-use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
+use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Result, ensure};
 use emulator::launch::MAX_BUFFER_BYTES;
+use interpose::protocol::{Request, Role};
 
 use self::folder::Folder;
 use self::recorder::Recorder;
+use crate::sizes::parse_size;
 
 /// The exit code is the command's if that fails, and else 1 if no launch was recorded.
 #[derive(clap::Args)]
@@ -53,28 +55,22 @@ struct Choice {
     max_size: u64,
 }
 
-fn parse_size(text: &str) -> Result<u64, &'static str> {
-    let units = [('K', 10), ('M', 20), ('G', 30)];
-    let unit = units
-        .iter()
-        .find_map(|&(unit, bits)| Some((text.strip_suffix([unit, unit.to_ascii_lowercase()])?, bits)));
-    let (digits, bits) = unit.unwrap_or((text, 0));
-    let size = digits.parse::<u64>().ok().and_then(|number| number.checked_mul(1 << bits));
-    size.ok_or("give a whole number of bytes, which may end in K, M or G")
-}
-
 pub fn run(args: Args) -> Result<ExitCode> {
     ensure!(args.choice.max_launch_size <= MAX_BUFFER_BYTES, "the buffers of a launch file hold at most 2G");
-    let mut recorder = Recorder::new(&args.choice, Folder::create(&args.output, args.choice.max_size)?);
+    let recorder =
+        Mutex::new(Recorder::new(&args.choice, Folder::create(&args.output, args.choice.max_size)?));
     let mut command = Command::new(&args.command[0]);
     // Triton loads cubins, which hold their PTX only together with line tables.
     command.args(&args.command[1..]).env("TRITON_DISABLE_LINE_INFO", "0");
-    let status = interpose::run(&mut command, |event, program| recorder.handle(event, program))?;
+    let status = interpose::run(&mut command, Role::Record, |event, program| {
+        let interest = recorder.lock().unwrap_or_else(PoisonError::into_inner).handle(event, program);
+        program.answer(&Request::Resume(interest));
+    })?;
+    let recorder = recorder.into_inner().unwrap_or_else(PoisonError::into_inner);
     warpas_cli::stderr().put(&recorder.summary())?;
     let recorded = recorder.finish()?;
-    // As a shell reports a signal.
-    Ok(match status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)) {
+    Ok(match interpose::exit_code(status) {
         0 if recorded == 0 => ExitCode::FAILURE,
-        code => ExitCode::from(code as u8),
+        code => code.into(),
     })
 }

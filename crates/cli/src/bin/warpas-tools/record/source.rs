@@ -4,6 +4,8 @@ use cubin::Cubin;
 use cubin::fatbin::{self, Entry, Kind};
 use interpose::protocol::Image;
 
+use crate::modules::entries_for;
+
 /// Under `-lineinfo` a cubin holds the lines of its PTX here, each ended by a zero, without the debug directives.
 const PTX_SECTION: &str = ".nv_debug_ptx_txt";
 
@@ -45,10 +47,7 @@ impl Source {
 
     /// The code for the newest target that the GPU takes, as the driver would choose.
     fn in_fat_binary(bytes: &[u8], sm: u32) -> Result<Self, String> {
-        let mut entries =
-            fatbin::entries(bytes).map_err(|error| format!("its code cannot be read ({error})"))?;
-        entries.retain(|entry| entry.sm == sm || (entry.sm < sm && !entry.is_arch_specific));
-        entries.sort_by_key(|entry| (entry.sm, entry.is_arch_specific, entry.kind == Kind::Ptx));
+        let entries = entries_for(bytes, sm)?;
         let source = |entry: &Entry| match entry.kind {
             Kind::Ptx => Some(Self::text(&entry.contents().ok()?).with_options(entry.options)),
             Kind::Cubin if entry.sm / 10 == sm / 10 => Self::in_cubin(&entry.contents().ok()?),
@@ -56,7 +55,7 @@ impl Source {
         };
         let missing =
             || format!("its fat binary has no PTX for this GPU, which nvcc -arch=sm_{sm} would add");
-        entries.iter().rev().find_map(source).ok_or_else(missing)
+        entries.iter().find_map(source).ok_or_else(missing)
     }
 
     fn with_options(self, options: &str) -> Self {
