@@ -6,10 +6,10 @@
 use ir::ssa::Terminator;
 use ir::{Block, Extent, FunctionKind, Pos};
 use sass::occupancy::HIDDEN_REGISTERS;
-use sass::{File, Function, Inst, Op, Operand, Reg, RegMask, RegSet, Regs, Src, Target, abi};
+use sass::{File, Function, Inst, Op, Operand, Reg, RegMask, RegSet, Regs, Src, abi};
 
 use crate::convention::{Convention, INCOMING_BIAS, OLD_STACK_POINTER};
-use crate::{Allocation, Request, Spill, emit};
+use crate::{Allocation, Request, Spill, descriptor, emit};
 
 /// Neither an argument, a result nor callee-saved.
 const TEMPORARY: Reg = Reg::physical(File::General, 3);
@@ -65,11 +65,6 @@ pub fn stack_saves(regs: &RegSet, start: u32) -> (Vec<Save>, u32) {
     (saves.collect(), end)
 }
 
-pub fn load_descriptor(target: Target) -> Option<Inst> {
-    let descriptor = Operand::constant(0, target.descriptor_offset()? as i32);
-    Some(emit::load_constant(&emit::pair(File::Uniform, abi::DESCRIPTOR), descriptor))
-}
-
 pub fn finish(
     function: &mut Function,
     convention: &Convention,
@@ -104,6 +99,9 @@ pub fn finish(
             saved[File::UniformPredicate] = RegMask::EMPTY;
             allocation.register_count =
                 allocation.register_count.max(saved[File::General].end() + HIDDEN_REGISTERS);
+        }
+        if convention.pins_descriptor && request.meets_foreign_code {
+            descriptor::reload_after_pauses(function);
         }
         let prologue = device_frame(function, convention, &saved, allocation);
         prologue
@@ -186,6 +184,6 @@ fn device_frame(
     let mut prologue: Vec<Inst> = old_stack_pointer.map(|old| emit::copy(old, Reg::SP)).into_iter().collect();
     prologue.extend(open_frame(bytes, convention.realigns_stack.then_some(function.frame_align)));
     prologue.extend(saves.iter().flat_map(|save| save.store(TEMPORARY)));
-    prologue.extend(load_descriptor(function.target).filter(|_| convention.pins_descriptor));
+    prologue.extend(descriptor::load(function.target).filter(|_| convention.pins_descriptor));
     prologue
 }

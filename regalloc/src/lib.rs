@@ -16,6 +16,7 @@ mod banks;
 mod budgets;
 mod check;
 mod convention;
+mod descriptor;
 mod emit;
 mod fit;
 mod flow;
@@ -58,6 +59,8 @@ pub struct Request<'a> {
     pub goal: Option<u32>,
     /// Calls and returns use absolute addresses, as in an object file.
     pub relocatable: bool,
+    /// Another path of the warp may be in code that is not ours: another object's, or the driver's.
+    pub meets_foreign_code: bool,
     /// Some caller will not know [`Allocation::clobbers`], so callee-saved registers must be saved.
     pub keeps_convention: bool,
     /// Fill in [`Allocation::peak`].

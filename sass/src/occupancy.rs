@@ -54,8 +54,46 @@ pub fn resident_blocks(target: Target, count: u32, threads: u32) -> u32 {
 
 /// The blocks of this much shared memory that one SM has room for.
 pub fn blocks_by_shared_memory(target: Target, bytes: u32) -> u32 {
-    let taken = (bytes + target.shared_bytes_added_per_block()).next_multiple_of(target.shared_granule());
+    let taken = (bytes.min(1 << 30) + target.shared_bytes_added_per_block())
+        .next_multiple_of(target.shared_granule());
     (target.shared_kib_per_sm() << 10).checked_div(taken).unwrap_or(u32::MAX)
+}
+
+/// What one block takes of an SM.
+#[derive(Clone, Copy, Debug)]
+pub struct Demand {
+    pub threads: u32,
+    pub registers: u32,
+    /// Static and dynamic.
+    pub shared_bytes: u32,
+    pub barriers: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Limiter {
+    BlockSize,
+    SharedMemory,
+    Barriers,
+    Registers,
+}
+
+impl Demand {
+    /// The resident blocks as the driver counts them, and the first resource that allows no more.
+    pub fn blocks(self, target: Target) -> (u32, Limiter) {
+        let warps = self.threads.div_ceil(WARP_SIZE).max(1);
+        let by_size = target.max_blocks_per_sm().min(target.max_warps_per_sm() / warps);
+        let by_shared = blocks_by_shared_memory(target, self.shared_bytes);
+        let by_barriers = target.barriers_per_sm().checked_div(self.barriers).unwrap_or(u32::MAX);
+        let by_registers = resident_blocks(target, self.registers, self.threads);
+        (by_size, Limiter::BlockSize)
+            .min((by_shared, Limiter::SharedMemory))
+            .min((by_barriers, Limiter::Barriers))
+            .min((by_registers, Limiter::Registers))
+    }
+
+    pub fn warps(self, target: Target) -> u32 {
+        self.blocks(target).0 * self.threads.div_ceil(WARP_SIZE)
+    }
 }
 
 /// The most threads that a block of the kernel has, if it says.
@@ -94,6 +132,8 @@ pub struct Steps {
     pub target: Target,
     /// The largest count that the cubin may declare.
     pub register_limit: u32,
+    /// No lower count is worth anything.
+    pub least_count: u32,
     /// The threads of a block, if the kernel states them.
     pub block_threads: Option<u32>,
     /// The blocks that static shared memory leaves room for.
@@ -110,7 +150,14 @@ fn works_on_tiles(inst: &Inst) -> bool {
 impl Steps {
     /// For a function of whose launches nothing is known.
     pub fn new(target: Target, register_limit: u32) -> Self {
-        Self { target, register_limit, block_threads: None, most_blocks: u32::MAX, worth: 1.0 }
+        Self {
+            target,
+            register_limit,
+            least_count: 0,
+            block_threads: None,
+            most_blocks: u32::MAX,
+            worth: 1.0,
+        }
     }
 
     pub fn of(
@@ -122,6 +169,7 @@ impl Steps {
     ) -> Self {
         let mut steps =
             Self { block_threads: block_threads(bounds), ..Self::new(function.target, register_limit) };
+        steps.least_count = settings.register_target;
         if settings.heeds_static_shared {
             steps.most_blocks = blocks_by_shared_memory(function.target, placement.static_shared_bytes);
         }
@@ -173,6 +221,7 @@ impl Steps {
     }
 
     fn ceiling(self, count: u32) -> u32 {
+        let count = count.max(self.least_count);
         count_for_warps(self.target, self.resident_warps(count)).max(count).min(self.register_limit)
     }
 }

@@ -1,9 +1,10 @@
 //! Orders each block again after allocation, around the copies and reloads that allocation added.
 
 use ir::Settings;
+use ir::settings::Move;
 use ir::ssa::{Block, Terminator};
 use sass::latency::{Latencies, Read};
-use sass::{File, Function, Inst, Reg};
+use sass::{File, Function, Inst, Reg, Target};
 
 use crate::access::{Cell, for_each_read, for_each_write};
 use crate::graph::{Graph, NodeId, permute};
@@ -33,14 +34,7 @@ struct Builder {
 }
 
 pub fn reorder(function: &mut Function, blocks: &[Block], settings: &Settings) {
-    let mut builder = Builder {
-        latencies: Latencies::new(function.target),
-        graph: Graph::default(),
-        ordering: Ordering::default(),
-        cells: [UNTOUCHED; Cell::COUNT],
-        touched: Vec::new(),
-        reads: Vec::new(),
-    };
+    let mut builder = Builder::new(function.target);
     let (mut scheduler, mut base, mut order) = (Scheduler::default(), Vec::new(), Vec::new());
     for &block in blocks {
         let data = &mut function.body[block];
@@ -59,7 +53,39 @@ pub fn reorder(function: &mut Function, blocks: &[Block], settings: &Settings) {
     }
 }
 
+/// Does nothing if there is no such instruction.
+pub fn make_move(function: &mut Function, blocks: &[Block], Move { from, by }: Move) {
+    let mut from = from as usize;
+    for (rank, &block) in blocks.iter().enumerate() {
+        let data = &mut function.body[block];
+        let count = data.insts.len();
+        if from >= count {
+            let falls = matches!(&data.terminator, Terminator::Jump(edge) if Some(&edge.target) == blocks.get(rank + 1));
+            from = (from - count).saturating_sub((!falls).into());
+            continue;
+        }
+        let mut builder = Builder::new(function.target);
+        builder.build(&data.insts, &data.terminator);
+        let edges = builder.graph.edges.iter().map(|edge| (edge.from as usize, edge.to as usize));
+        let earliest = edges.clone().filter(|edge| edge.1 == from).map(|edge| edge.0 + 1).max().unwrap_or(0);
+        let latest = edges.filter(|edge| edge.0 == from).map(|edge| edge.1).min().unwrap_or(count) - 1;
+        let inst = data.insts.remove(from);
+        return data.insts.insert(from.saturating_add_signed(by as isize).clamp(earliest, latest), inst);
+    }
+}
+
 impl Builder {
+    fn new(target: Target) -> Self {
+        Self {
+            latencies: Latencies::new(target),
+            graph: Graph::default(),
+            ordering: Ordering::default(),
+            cells: [UNTOUCHED; Cell::COUNT],
+            touched: Vec::new(),
+            reads: Vec::new(),
+        }
+    }
+
     fn build(&mut self, insts: &[Inst], terminator: &Terminator<Reg>) {
         self.graph.clear();
         self.ordering.clear();

@@ -99,6 +99,8 @@ pub struct Ordering {
 }
 
 /// Whether no instruction at all may cross it.
+const DESCRIPTOR: Reg = Reg::physical(sass::File::Uniform, sass::abi::DESCRIPTOR);
+
 fn is_full_barrier(inst: &Inst, class: Class) -> bool {
     match class {
         Class::Control => !matches!(
@@ -157,6 +159,8 @@ impl Ordering {
             // While it waits, another path of the warp may write the uniform registers.
             Op::SYNCS_PHASECHK if inst.has(Mod::TRYWAIT) => self.lanes.raise(graph, node),
             _ if is_uniform || effects.contains(Effects::CONVERGENT) => self.lanes.hold(graph, node),
+            // Foreign code on another path may put something else there.
+            _ if inst.uses().contains(&DESCRIPTOR) => self.lanes.hold(graph, node),
             _ => {}
         }
         match inst.op {

@@ -1,6 +1,6 @@
 //! The passes from an allocated function to code, in the order in which they run.
 //!
-//! Only [`reorder`] and [`mark_reuse`] are optional.
+//! Only [`reorder`], [`make_moves`] and [`mark_reuse`] are optional.
 
 use ir::{Block, Settings};
 use sass::{Code, Function, Inst, Reference, Target};
@@ -71,6 +71,13 @@ pub fn lay_out(schedule: &mut Schedule, settings: &Settings) {
 pub fn reorder(schedule: &mut Schedule, settings: &Settings) {
     if !settings.serialize {
         late::reorder(schedule.function.as_mut().expect(IN_ORDER), &schedule.order, settings);
+    }
+}
+
+/// Moves the single instructions that a profile names.
+pub fn make_moves(schedule: &mut Schedule, settings: &Settings) {
+    for &each in settings.moves.iter().filter(|_| !settings.serialize) {
+        late::make_move(schedule.function.as_mut().expect(IN_ORDER), &schedule.order, each);
     }
 }
 

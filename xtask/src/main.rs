@@ -17,6 +17,7 @@ mod integration;
 mod mutate_code;
 mod mutate_inputs;
 mod objects;
+mod occupancy;
 mod package;
 mod resources;
 mod sweep;
@@ -40,6 +41,8 @@ enum Task {
     Evidence(evidence::Arguments),
     /// Runs a folder of launch files on the GPU under each register limit
     Sweep(sweep::Arguments),
+    /// Holds the occupancy of --explain against the driver's
+    Occupancy(occupancy::Arguments),
     /// Times generated loops on the GPU, and compares their cycles with the model's
     Cycles(cycles::Arguments),
     /// Measures CPU time and peak memory beside ptxas, over a folder of PTX
@@ -74,6 +77,7 @@ fn main() -> ExitCode {
         Task::MutateCode(arguments) => mutate_code::run(&arguments),
         Task::MutateInputs(arguments) => mutate_inputs::run(&arguments),
         Task::Emulate(arguments) => emulate::run(&arguments),
+        Task::Occupancy(arguments) => occupancy::run(&arguments),
         Task::Sweep(arguments) => sweep::run(&arguments),
         Task::CompileTime(arguments) => compile_time::run(&arguments),
         Task::Cycles(arguments) => cycles::run(&arguments),

@@ -1,9 +1,13 @@
 //! Internal to warpas, with no stable interface: what the two programs share.
 
+pub mod table;
+
 use std::io::{self, ErrorKind, Write};
 
 /// The variable that names the log of what warpas assembled and what an overlay passed on.
 pub const LOG_VARIABLE: &str = "WARPAS_LOG";
+/// The variable that names a profile, where no option does.
+pub const PROFILE_VARIABLE: &str = "WARPAS_PROFILE";
 
 /// A stream for people. A reader that has seen enough, such as `head`, stops neither the work nor the exit
 /// code that tells how it went; any other failure to write is an error.

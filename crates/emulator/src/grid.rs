@@ -24,7 +24,9 @@ struct Resident {
 
 pub fn run(device: &mut Device, program: &Program) -> Result<(), Fault> {
     let counts = [0, 1, 2].map(|axis| device.launch.grid[axis] / device.cluster[axis]);
-    let mut pending = (0..counts.iter().map(|&count| u64::from(count)).product()).peekable();
+    let clusters =
+        if device.settings.samples { 1 } else { counts.iter().map(|&count| u64::from(count)).product() };
+    let mut pending = (0..clusters).peekable();
     let mut residents: Vec<Resident> = Vec::new();
     let mut capacity = if device.launch.cooperative { usize::MAX } else { USUAL_RESIDENTS };
     let mut last_change = 0;

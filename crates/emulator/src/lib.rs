@@ -39,6 +39,8 @@ pub struct Settings {
     pub trace: Option<Trace>,
     /// Measures how well each global and shared access uses the memory system.
     pub measure_accesses: bool,
+    /// Runs only the first cluster, and ends at the instruction limit with no fault: enough for a profile.
+    pub samples: bool,
     /// Fills in [`Outcome::cycles`].
     pub model_cycles: bool,
 }
@@ -51,6 +53,7 @@ impl Default for Settings {
             instruction_limit: 200_000_000,
             trace: None,
             measure_accesses: false,
+            samples: false,
             model_cycles: false,
         }
     }
@@ -112,7 +115,9 @@ impl Outcome {
 pub fn run(cubin: &cubin::Cubin, launch: &Launch, settings: &Settings) -> Result<Outcome, Fault> {
     let (mut device, image) = device::Device::load(cubin, launch, settings).map_err(Fault::from)?;
     let program = exec::Program::new(image);
-    if let Err(mut fault) = grid::run(&mut device, &program) {
+    if let Err(mut fault) = grid::run(&mut device, &program)
+        && !(settings.samples && device.issued > settings.instruction_limit)
+    {
         fault.printed = std::mem::take(&mut device.printed);
         return Err(fault);
     }

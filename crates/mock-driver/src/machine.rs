@@ -1,4 +1,4 @@
-//! The state of the mock's one GPU. A launch runs at once, and takes a time in proportion to its instructions.
+//! The state of the mock's one GPU. A launch runs at once, and takes a time in proportion to its modelled cycles.
 
 use std::collections::BTreeMap;
 
@@ -21,7 +21,7 @@ const FIRST_ADDRESS: u64 = 0x7f00_0000_0000;
 const ALIGNMENT: u64 = 512;
 /// A kernel that runs more instructions than this never ends.
 const ENDLESS: u64 = 1_000_000;
-const MILLISECONDS_PER_INSTRUCTION: f32 = 1e-5;
+const MILLISECONDS_PER_CYCLE: f32 = 1e-5;
 
 #[derive(Default)]
 pub struct Machine {
@@ -30,7 +30,7 @@ pub struct Machine {
     /// A handle is an index plus one.
     modules: Vec<Module>,
     functions: Vec<(usize, String)>,
-    /// Both in instructions.
+    /// Both in cycles.
     pub events: Vec<u64>,
     pub clock: u64,
     /// A fault, which every later call repeats.
@@ -45,8 +45,8 @@ struct Module {
     variables: BTreeMap<u64, String>,
 }
 
-pub fn milliseconds(instructions: u64) -> f32 {
-    instructions as f32 * MILLISECONDS_PER_INSTRUCTION
+pub fn milliseconds(cycles: u64) -> f32 {
+    cycles as f32 * MILLISECONDS_PER_CYCLE
 }
 
 fn cubin_of(image: &[u8]) -> Option<Cubin> {
@@ -150,11 +150,16 @@ impl Machine {
         });
         let launch = Launch { entry, parameters, buffers: buffers.collect(), ..shape };
         // Each launch interleaves its warps differently.
-        let settings = Settings { seed: self.clock, instruction_limit: ENDLESS, ..Settings::default() };
+        let settings = Settings {
+            seed: self.clock,
+            instruction_limit: ENDLESS,
+            model_cycles: true,
+            ..Settings::default()
+        };
         match emulator::run(cubin, &launch, &settings) {
             Ok(outcome) => {
                 print!("{}", outcome.printed);
-                self.clock += outcome.instructions();
+                self.clock += outcome.cycles;
                 self.allocations.values_mut().zip(outcome.buffers).for_each(|(bytes, after)| *bytes = after);
             }
             Err(fault) if !fault.is_in_kernel() => return Err(INVALID_VALUE),

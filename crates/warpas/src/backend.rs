@@ -17,8 +17,9 @@ use crate::bounds::Limits;
 use crate::diagnostic::{Failed, Log, Problem};
 use crate::layout::Layout;
 use crate::link::{self, Linked};
+use crate::profile::Digest;
 use crate::program::{Program, take_definition};
-use crate::report::Details;
+use crate::report::{Details, Identity};
 use crate::runner::{Runner, guarded};
 use crate::settings::ModuleSettings;
 use crate::unit::{Compiled, Cost, Job};
@@ -40,6 +41,8 @@ pub(crate) struct Backend<'job> {
     layout: &'job Layout,
     register_limits: SecondaryMap<FunctionId, u32>,
     keeps_convention: SecondaryMap<FunctionId, bool>,
+    /// Whether a warp that runs the function may also run code that is not ours.
+    meets_foreign_code: SecondaryMap<FunctionId, bool>,
     /// In a whole program, the finished device functions.
     callees: BTreeMap<FunctionId, Finished>,
     /// The stack that a call of each of those needs.
@@ -61,10 +64,15 @@ impl<'job> Backend<'job> {
         let graph = &program.graph;
         // A device function is compiled once, so it obeys the tightest of its kernels.
         let mut register_limits = SecondaryMap::with_default(limits.functions);
+        let mut meets_foreign_code = SecondaryMap::with_default(layout.relocatable);
         for &(kernel, limit) in &limits.kernels {
             let budget = crate::register_budgets::lowest_budget(&program.module.functions[kernel]);
             let for_callees = budget.map_or(limit, |budget| budget.clamp(MIN_REGISTER_LIMIT, limit));
-            for callee in graph.reachable([kernel]) {
+            let tree = graph.reachable([kernel]);
+            let is_driver = |&callee: &FunctionId| !program.module.functions[callee].is_defined();
+            let calls_driver = tree.iter().any(|&member| graph.uses[member].callees.iter().any(is_driver));
+            for callee in tree {
+                meets_foreign_code[callee] |= calls_driver;
                 register_limits[callee] = for_callees.min(register_limits[callee]);
             }
             register_limits[kernel] = limit;
@@ -82,6 +90,7 @@ impl<'job> Backend<'job> {
             layout,
             register_limits,
             keeps_convention,
+            meets_foreign_code,
             callees,
             depths,
             clobbers,
@@ -183,21 +192,30 @@ impl<'job> Backend<'job> {
         let start = Instant::now();
         let declaration = &program.module.functions[id];
         crate::conventions::check(&source, self.register_limits[id])?;
+        let (settings, is_kernel) = (self.settings.of(declaration), declaration.kind == FunctionKind::Kernel);
+        let register_limit = match settings.scheduling.register_target {
+            // `setmaxnreg` shares out exactly the registers of the launch.
+            target @ 1.. if is_kernel && crate::register_budgets::lowest_budget(&source).is_none() => {
+                target.max(MIN_REGISTER_LIMIT).min(self.register_limits[id])
+            }
+            _ => self.register_limits[id],
+        };
         let job = Job {
             module: &program.module,
             declaration,
-            settings: self.settings.of(declaration),
+            settings,
             target: self.layout.target,
             placement: &self.layout.placement(&program.module, id, &program.graph.uses[id]),
-            register_limit: self.register_limits[id],
+            register_limit,
             relocatable: self.layout.relocatable,
+            meets_foreign_code: self.meets_foreign_code[id],
             verifies: self.runner.debugging.verify_each,
             explains: self.runner.debugging.explain,
             keeps_convention: self.keeps_convention[id],
             callee: &|callee| self.callee(program, id, callee),
             callee_registers: self.callee_registers(program, id),
         };
-        let Compiled { code, allocation, .. } = if source.is_collective {
+        let Compiled { code, allocation, cost } = if source.is_collective {
             let code = crate::routines::collectives::compile(&source, self.layout.target)?;
             let (register_count, clobbers) = (MIN_REGISTER_LIMIT, sass::abi::caller_saved());
             let allocation = Allocation { register_count, clobbers, ..Allocation::default() };
@@ -207,7 +225,7 @@ impl<'job> Backend<'job> {
         };
         let resources = Resources {
             name: declaration.name.clone(),
-            is_kernel: declaration.kind == FunctionKind::Kernel,
+            is_kernel,
             registers: allocation.register_count,
             frame_bytes: allocation.frame_bytes,
             spill_store_bytes: allocation.spill_store_bytes,
@@ -221,11 +239,41 @@ impl<'job> Backend<'job> {
                     target: self.layout.target,
                     register_limit: self.register_limits[id],
                     block_threads: sass::occupancy::block_threads(&declaration.bounds),
+                    spills_by_limit: self.spills_under_lower_limits(job, &source, allocation.register_count),
                 })
+            }),
+            identity: (is_kernel && self.runner.options.profile.is_some()).then(|| {
+                let digest = Digest::of_code(&code);
+                let positions = code.insts.iter().map(|inst| inst.pos).collect();
+                let register_limit = self.register_limits[id];
+                Identity {
+                    key: digest,
+                    code: digest,
+                    loops: Vec::new(),
+                    positions,
+                    register_limit,
+                    cost: cost.work,
+                }
             }),
             ..Resources::default()
         };
         Ok(Finished { code, clobbers: allocation.clobbers, resources })
+    }
+
+    fn spills_under_lower_limits(
+        &self,
+        job: Job,
+        source: &ir::Function,
+        count: u32,
+    ) -> Vec<(u32, Option<[u32; 2]>)> {
+        let may_vary =
+            source.kind == FunctionKind::Kernel && crate::register_budgets::lowest_budget(source).is_none();
+        let spills = |register_limit| {
+            let compiled = self.runner.in_search().compile(Job { register_limit, ..job }, source, |_| true);
+            compiled.ok()?.map(|it| [it.allocation.spill_store_bytes, it.allocation.spill_load_bytes])
+        };
+        let limits = sass::occupancy::steps(job.target).take_while(|&limit| may_vary && limit < count);
+        limits.map(|limit| (limit, spills(limit))).collect()
     }
 
     /// A recursion has no bound that we could know, so each of its functions counts once; the rest comes

@@ -16,8 +16,18 @@ pub struct Debugging {
     pub serialize: bool,
     /// Keep what [`explanation`](crate::internal::explanation) gives.
     pub explain: bool,
+    /// What the explanation is to assume.
+    pub launch: LaunchShape,
     /// Refuse PTX old enough for `--legacy-bar-warp-wide-behavior` to matter.
     pub legacy_barriers: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct LaunchShape {
+    /// The one kernel that it holds for.
+    pub kernel: Option<String>,
+    pub threads: Option<u32>,
+    pub dynamic_shared_bytes: u32,
 }
 
 /// Is told what happens during a compile, from any thread.
@@ -25,6 +35,11 @@ pub trait Observer: Sync {
     fn progress(&self, _done: usize, _total: usize) {}
     fn dump(&self, _pass: &str, _text: &str) {}
     fn timed(&self, _pass: &'static str, _time: Duration) {}
+
+    /// The text of a file that `.file` names, for the page of the explanation.
+    fn source(&self, _path: &str) -> Option<String> {
+        None
+    }
 }
 
 impl Observer for () {}

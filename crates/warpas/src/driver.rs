@@ -12,6 +12,7 @@ use crate::passes::PIPELINE;
 use crate::program::Program;
 use crate::runner::{Pass, Run, Runner, guarded, passes_to_run};
 use crate::settings::ModuleSettings;
+use crate::tuned::Tuned;
 use crate::workers::Workers;
 use crate::{Assembly, Diagnostic, Error, Options, Resources, Source, explain, prepare, text};
 
@@ -21,14 +22,19 @@ pub(crate) fn assemble(
     debugging: &Debugging,
     observer: &dyn Observer,
 ) -> Result<Assembly, Error> {
-    let (assembly, warnings) = logged(sources, |log| {
-        let passes = passes_to_run(PIPELINE, options, debugging).map_err(|problem| log.fail(problem))?;
-        let runner = Runner::new(&passes, options, debugging, observer);
-        let module = runner.timed("translate", || translate(sources, options, log))?;
-        runner.dump("translate", || module.to_string());
-        compile(module, sources, &runner, log)
-    })?;
-    Ok(Assembly { warnings, ..assembly })
+    let mut tuned = Tuned::default();
+    loop {
+        let mut outcome = logged(sources, |log| {
+            let passes = passes_to_run(PIPELINE, options, debugging).map_err(|problem| log.fail(problem))?;
+            let runner = Runner::new(&passes, options, debugging, observer);
+            let module = runner.timed("translate", || translate(sources, options, log))?;
+            runner.dump("translate", || module.to_string());
+            compile(module, sources, (&runner, options), &mut tuned, log)
+        });
+        if !tuned.review(outcome.as_mut().ok().map(|(assembly, _)| &mut assembly.functions[..])) {
+            return outcome.map(|(assembly, warnings)| Assembly { warnings, ..assembly });
+        }
+    }
 }
 
 pub(crate) fn check(sources: &[Source], options: &Options) -> Result<Vec<Diagnostic>, Error> {
@@ -73,19 +79,20 @@ fn translate(sources: &[Source], options: &Options, log: &mut Log) -> Result<ir:
     }
 }
 
-fn compile(
+fn compile<'a>(
     module: ir::Module,
     sources: &[Source],
-    runner: &Runner,
+    (runner, options): (&Runner, &'a Options),
+    tuned: &mut Tuned<'a>,
     log: &mut Log,
 ) -> Result<Assembly, Failed> {
-    let options = runner.options;
     let settings = ModuleSettings::new(options, runner.debugging, &module, sources);
-    let settings = settings.map_err(|problem| log.fail(problem))?;
+    let mut settings = settings.map_err(|problem| log.fail(problem))?;
     let roots = prepare::roots(&module, options, log)?;
     let mut program = Program::new(module, roots, options.relocatable);
     prepare::apply_options(&mut program, options, runner.debugging, log)?;
     let limits = Limits::new(options, &mut program.module, &program.roots, log);
+    tuned.apply(options, &program.module, &limits, &mut settings, log);
     let mode = (options.target.machine(), options.relocatable);
     let mut layout = Layout::new(&program.module, &program.graph, &program.roots, mode, log);
     log.check()?;
@@ -112,7 +119,7 @@ fn compile(
             explanation: runner
                 .debugging
                 .explain
-                .then(|| explain::explain(&functions, sources, &program.module)),
+                .then(|| explain::explain(&functions, sources, &program.module, runner)),
             functions,
             global_bytes: layout.initialized_globals.extent.size + layout.zeroed_globals.extent.size,
             constant_banks: bank_sizes([(3, &cubin.constants), (4, &cubin.addresses)]),

@@ -43,6 +43,7 @@ mod listing;
 mod options;
 mod passes;
 mod prepare;
+mod profile;
 mod program;
 mod register_budgets;
 mod release;
@@ -52,11 +53,13 @@ mod runner;
 mod settings;
 mod squeeze;
 mod text;
+mod tuned;
 mod unit;
 mod workers;
 
 pub use diagnostic::{Diagnostic, Error, Location, Severity};
 pub use options::{LoadCache, Options, StoreCache, Target, UnknownTarget};
+pub use profile::{Profile, ProfileError};
 pub use release::{CudaRelease, UnknownRelease};
 pub use report::{Assembly, Resources};
 

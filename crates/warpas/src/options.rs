@@ -4,7 +4,7 @@ use std::fmt;
 use std::num::NonZeroUsize;
 use std::str::FromStr;
 
-use crate::CudaRelease;
+use crate::{CudaRelease, Profile};
 
 /// A GPU architecture to make code for.
 ///
@@ -140,6 +140,8 @@ pub struct Options {
     pub warn_on_local_memory: bool,
     /// `-warn-double-usage`
     pub warn_on_double_precision: bool,
+    /// `--profile`: what `warpas-tools tune` found best for each kernel.
+    pub profile: Option<Profile>,
     /// `-split-compile`: the most threads to use; one for each core by default. It never changes the output.
     pub threads: Option<NonZeroUsize>,
 }
@@ -168,6 +170,7 @@ impl Options {
             warn_on_spills: false,
             warn_on_local_memory: false,
             warn_on_double_precision: false,
+            profile: None,
             threads: None,
         }
     }

@@ -48,6 +48,7 @@ pub(crate) const PIPELINE: &[Pass] = &[
     optional("squeeze", Search { applies: squeeze::may_apply, run: squeeze::run }),
     required("layout", Schedule(sched::passes::lay_out)),
     optional("reorder", Schedule(sched::passes::reorder)),
+    optional("profile-moves", Schedule(sched::passes::make_moves)),
     required("scoreboards", Schedule(sched::passes::assign_scoreboards)),
     required("stalls", Schedule(sched::passes::compute_stalls)),
     optional("reuse", Schedule(sched::passes::mark_reuse)),

@@ -1,12 +1,15 @@
 //! What a successful compile gives back.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
+use ir::Pos;
 use regalloc::Allocation;
 use sass::{Code, Target};
 
 use crate::Diagnostic;
+use crate::profile::Digest;
 
 /// A cubin, and what is known about it.
 #[derive(Clone, Debug)]
@@ -62,6 +65,22 @@ pub struct Resources {
     pub compile_time: Duration,
     pub(crate) serializations: Vec<regalloc::Serialization>,
     pub(crate) details: Option<Arc<Details>>,
+    pub(crate) identity: Option<Identity>,
+}
+
+/// What a compile with a profile keeps of a kernel, for the search that makes profiles.
+#[derive(Clone, Debug)]
+#[doc(hidden)]
+pub struct Identity {
+    pub key: Digest,
+    pub code: Digest,
+    /// The PTX that each loop spans, in the order by which a profile numbers them.
+    pub loops: Vec<RangeInclusive<Pos>>,
+    /// The PTX behind each instruction.
+    pub positions: Vec<Pos>,
+    pub register_limit: u32,
+    /// The modelled time of one warp, in no unit.
+    pub cost: f32,
 }
 
 /// What a compile keeps of one function when it is to be explained.
@@ -72,13 +91,64 @@ pub(crate) struct Details {
     pub target: Target,
     pub register_limit: u32,
     pub block_threads: Option<u32>,
+    /// For a kernel, lower register limits and the spill bytes under each, unless it does not fit.
+    pub spills_by_limit: Vec<(u32, Option<[u32; 2]>)>,
 }
 
-/// The two forms of the explanation.
+/// The forms of the explanation.
 #[derive(Clone, Debug)]
 pub struct Explanation {
+    /// For other programs.
+    pub functions: Vec<Facts>,
     /// For a terminal.
     pub text: String,
     /// One page that refers to nothing outside itself.
     pub html: String,
+}
+
+/// The figures of one function, and its tables in full.
+#[derive(Clone, Debug)]
+#[doc(hidden)]
+pub struct Facts {
+    pub figures: Vec<(&'static str, Cell)>,
+    pub tables: Vec<Table>,
+}
+
+/// The most important row comes first.
+#[derive(Clone, Debug)]
+#[doc(hidden)]
+pub struct Table {
+    pub name: &'static str,
+    pub title: &'static str,
+    pub heads: &'static [&'static str],
+    /// Each with the place that it is about.
+    pub rows: Vec<(Option<Pos>, Vec<Cell>)>,
+}
+
+#[derive(Clone, Debug)]
+#[doc(hidden)]
+pub enum Cell {
+    Number(u32),
+    Text(String),
+}
+
+impl From<u32> for Cell {
+    fn from(number: u32) -> Self {
+        Self::Number(number)
+    }
+}
+
+impl From<String> for Cell {
+    fn from(text: String) -> Self {
+        Self::Text(text)
+    }
+}
+
+impl std::fmt::Display for Cell {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Number(number) => number.fmt(out),
+            Self::Text(text) => text.fmt(out),
+        }
+    }
 }

@@ -1,6 +1,5 @@
 //! The settings of each function: the defaults, and what `--set` says of all functions, one, or one loop.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};
 
@@ -44,16 +43,19 @@ impl ModuleSettings {
                 Some((name, line)) => {
                     let span = find_loop(find_function(module, name)?, line, sources)?;
                     // Every function gets it, since any may inline the loop.
-                    common.loops.push(LoopOverride { span, assignment: per_loop(assignment)? });
+                    common.override_loop(LoopOverride { span, assignment: per_loop(assignment)? });
                 }
             }
         }
-        common.loops.sort_by_key(|each| Reverse(each.span.end().0 - each.span.start().0));
         let mut by_name = BTreeMap::new();
         for (function, assignment) in of_functions {
             assignment.apply(by_name.entry(function.name.clone()).or_insert_with(|| common.clone()));
         }
         Ok(Self { common, by_name })
+    }
+
+    pub fn replace(&mut self, function: &Function, settings: Settings) {
+        self.by_name.insert(function.name.clone(), settings);
     }
 
     pub fn of(&self, function: &Function) -> &Settings {
@@ -89,27 +91,40 @@ fn find_function<'module>(module: &'module Module, name: &str) -> Result<&'modul
     found.ok_or_else(|| refuse(format_args!("the input defines no function '{name}'")))
 }
 
-/// The span of the innermost loop with an instruction on the given line of the function's file.
-fn find_loop(function: &Function, line: &str, sources: &[Source]) -> Result<RangeInclusive<Pos>, Problem> {
+/// The positions within each loop of a function, inner loops first.
+fn loop_positions(function: &Function) -> Vec<(Vec<Pos>, RangeInclusive<Pos>)> {
     let cfg = Cfg::new(&function.body);
     let loops = Loops::new(&cfg, &Dominators::new(&cfg));
-    let positions = |id: LoopId| {
-        let header = loops.loops[id].header;
-        loops.blocks(id).iter().map(|&block| &function.body[block]).flat_map(move |data| {
+    let describe = |id: LoopId| {
+        let (header, blocks) = (loops.loops[id].header, loops.blocks(id).iter());
+        let ends = blocks.clone().map(|&block| function.body[block].end_pos);
+        let own =
+            blocks.filter(|&&block| loops.innermost(block) == Some(id)).map(|&block| &function.body[block]);
+        let positions = own.flat_map(|data| {
             // Falling into the next block is no instruction, and may stand at the label of another loop.
             let falls = matches!(&data.terminator, Terminator::Jump(edge) if edge.target != header);
             data.insts.iter().map(|inst| inst.pos).chain((!falls).then_some(data.end_pos))
-        })
+        });
+        let positions: Vec<Pos> = positions.collect();
+        let all = positions.iter().copied().chain(ends);
+        let span = all.clone().min()?..=all.max()?;
+        Some((positions, span))
     };
+    loops.loops.keys().filter_map(describe).collect()
+}
+
+pub(crate) fn loop_spans(function: &Function) -> Vec<RangeInclusive<Pos>> {
+    loop_positions(function).into_iter().map(|(_, span)| span).collect()
+}
+
+/// The span of the innermost loop with an instruction on the given line of the function's file.
+fn find_loop(function: &Function, line: &str, sources: &[Source]) -> Result<RangeInclusive<Pos>, Problem> {
     let find = || {
         let bytes = line_bytes(sources, function.pos, line.parse().ok()?)?;
-        // Inner loops come first.
-        let id = loops.loops.keys().find(|&id| positions(id).any(|pos| bytes.contains(&(pos.0 as usize))))?;
-        let ends = loops.blocks(id).iter().map(|&block| function.body[block].end_pos);
-        let all = positions(id).chain(ends);
-        Some(all.clone().min()?..=all.max()?)
+        let is_on_line = |pos: &Pos| bytes.contains(&(pos.0 as usize));
+        loop_positions(function).into_iter().find(|(positions, _)| positions.iter().any(is_on_line))
     };
-    find().ok_or_else(|| {
+    find().map(|(_, span)| span).ok_or_else(|| {
         refuse(format_args!("function '{}' has no loop on line '{line}'", function.name))
             .hint("name a loop by the line of the PTX that holds its closing branch")
     })

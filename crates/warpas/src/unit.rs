@@ -18,6 +18,7 @@ pub(crate) struct Job<'job> {
     pub placement: &'job Placement,
     pub register_limit: u32,
     pub relocatable: bool,
+    pub meets_foreign_code: bool,
     /// Whether a pass that has a checker of its own should run it.
     pub verifies: bool,
     pub explains: bool,
@@ -144,6 +145,7 @@ pub(crate) fn allocate(unit: &mut Unit) -> Result<(), Problem> {
         goal: unit.register_aim.map(|aim| aim.count),
         explains: job.explains,
         relocatable: job.relocatable,
+        meets_foreign_code: job.meets_foreign_code,
         keeps_convention: job.keeps_convention,
         callee: job.callee,
         settings: job.settings,

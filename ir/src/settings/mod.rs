@@ -40,6 +40,16 @@ pub struct Settings {
     pub scheduling: Scheduling,
     /// In the order in which they apply, so an inner loop comes after the one around it.
     pub loops: Vec<LoopOverride>,
+    /// They apply one after another, to the scheduled code.
+    pub moves: Vec<Move>,
+}
+
+/// Moves one instruction within its block, as far towards a place as its dependences allow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Move {
+    /// Counted along the blocks as they are laid out, with one for the end of each that branches.
+    pub from: u32,
+    pub by: i32,
 }
 
 /// A loop is known by the PTX that it spans, which its copies keep through inlining, unrolling and selection.
@@ -61,6 +71,7 @@ impl Default for Settings {
             allocation: Allocation::default(),
             scheduling: Scheduling::default(),
             loops: Vec::new(),
+            moves: Vec::new(),
         }
     }
 }
@@ -68,6 +79,12 @@ impl Default for Settings {
 impl Settings {
     pub fn rows() -> impl Iterator<Item = &'static Row> + Clone {
         [optimizer::ROWS, selection::ROWS, allocation::ROWS, scheduling::ROWS].into_iter().flatten()
+    }
+
+    pub fn override_loop(&mut self, added: LoopOverride) {
+        let length = |each: &LoopOverride| each.span.end().0 - each.span.start().0;
+        let place = self.loops.partition_point(|each| length(each) >= length(&added));
+        self.loops.insert(place, added);
     }
 
     /// The settings in force at `pos`, usually the end of a block. A `per_loop` row is read through this.

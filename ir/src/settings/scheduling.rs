@@ -2,6 +2,8 @@
 
 super::row::rows! {
     scheduling: Scheduling {
+        /// The registers that a kernel is given, to fill and to spill beyond; 0 leaves that to the model.
+        register_target: u32 = 0, 0..=255;
         /// The share of latency that small grids, shared memory and barriers leave exposed at any occupancy.
         unhidden_share: f32 = 0.03, 0.0..=1.0;
         /// The share of launches that are taken to be too small for registers to limit their resident warps.

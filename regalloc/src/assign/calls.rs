@@ -86,7 +86,7 @@ impl Walk<'_> {
         self.insert(end_slot.map(|_| emit::load(&[Reg::SP], Reg::SP, 0)));
         let loses_descriptor = !(call.clobbers[File::Uniform] - RegMask::run(abi::DESCRIPTOR, 2)).is_empty();
         if self.convention.pins_descriptor && loses_descriptor {
-            self.insert(crate::frame::load_descriptor(self.function.target));
+            self.insert(crate::descriptor::load(self.function.target));
         }
         self.insert(converted.iter().flat_map(|save| save.load(temporary)));
         self.insert(converted_restores);

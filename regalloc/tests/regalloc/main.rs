@@ -25,6 +25,7 @@ fn with_request<T>(limit: u32, keeps_convention: bool, run: impl FnOnce(&Request
         goal: Some(32),
         explains: true,
         relocatable: false,
+        meets_foreign_code: true,
         keeps_convention,
         callee: &callee,
         settings: &settings,

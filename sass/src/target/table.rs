@@ -67,6 +67,8 @@ describe! {
     const_bank_kib: u64 = [64, 64, 64, 64, 64, 64];
     max_warps_per_sm: u32 = [32, 64, 48, 48, 64, 64];
     max_blocks_per_sm: u32 = [16, 32, 16, 24, 32, 32];
+    /// The named barriers that its blocks share.
+    barriers_per_sm: u32 = [32, 64, 16, 24, 64, 64];
     /// Each has its own warp scheduler, warps and registers.
     partitions_per_sm: u32 = [4, 4, 4, 4, 4, 4];
     /// In one partition, for all its warps together.

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::iter::once;
+use std::rc::Rc;
 
 use anyhow::{Result, ensure};
 use cubin::Cubin;
@@ -72,12 +73,12 @@ pub struct Judge<'gpu> {
     pub gpu: Option<&'gpu Gpu>,
 }
 
-struct Code<'gpu> {
+struct Code {
     cubin: Cubin,
-    loaded: Option<Module<'gpu>>,
+    bytes: Vec<u8>,
 }
 
-impl Code<'_> {
+impl Code {
     fn emulate(&self, program: &Program, preempts: bool) -> Result<Buffers, emulator::Fault> {
         let settings = Settings {
             seed: program.seed,
@@ -97,10 +98,10 @@ impl Code<'_> {
         Ok(results)
     }
 
-    /// On the GPU if there is one. The emulator goes first, since a fault or a hang would end the GPU's context.
-    fn run(&self, program: &Program) -> Result<Buffers> {
-        let emulated = self.emulate(program, false)?;
-        self.loaded.as_ref().map_or(Ok(emulated), |loaded| loaded.run(&program.launch()))
+    /// The emulator goes first, since a fault or a hang would end the GPU's context.
+    fn run_on(&self, gpu: &Gpu, program: &Program) -> Result<Buffers> {
+        self.emulate(program, false)?;
+        gpu.load(&self.bytes)?.run(&program.launch())
     }
 }
 
@@ -111,20 +112,15 @@ impl Judge<'_> {
         assembler: &Assembler,
         programs: &[Program],
         options: &[String],
-    ) -> Result<Result<Code<'_>, String>> {
-        let load = |bytes: Vec<u8>| -> Result<Code> {
-            Ok(Code {
-                cubin: Cubin::read(&bytes)?,
-                loaded: self.gpu.map(|gpu| gpu.load(&bytes)).transpose()?,
-            })
-        };
+    ) -> Result<Result<Code, String>> {
+        let read = |bytes: Vec<u8>| Cubin::read(&bytes).map(|cubin| Code { cubin, bytes });
         let bytes = assembler.assemble(&module(programs, self.target), self.target, options)?;
         Ok(bytes
             .map_err(|refusal| refusal.summary())
-            .and_then(|bytes| load(bytes).map_err(|error| format!("{error:#}"))))
+            .and_then(|bytes| read(bytes).map_err(|error| format!("{error:#}"))))
     }
 
-    fn reference(&self, programs: &[Program]) -> Result<Result<Code<'_>, String>> {
+    fn reference(&self, programs: &[Program]) -> Result<Result<Code, String>> {
         self.build(&self.theirs, programs, &Vec::from_iter(self.reference_is_ours.then(|| "-O0".into())))
     }
 
@@ -133,43 +129,55 @@ impl Judge<'_> {
         let options = UNOPTIMISED.map(String::from);
         let code = self.build(assembler, std::slice::from_ref(program), &options).ok()?.ok()?;
         // In a cycle with two entries, ptxas may set a barrier that other lanes still need. Preemption allows that.
-        code.run(program).ok().or_else(|| code.emulate(program, true).ok())
+        code.emulate(program, false).or_else(|_| code.emulate(program, true)).ok()
     }
 
     pub fn expected(&self, program: &Program) -> Option<Buffers> {
-        self.reference(std::slice::from_ref(program)).ok()?.ok()?.run(program).ok()
+        self.reference(std::slice::from_ref(program)).ok()?.ok()?.emulate(program, false).ok()
     }
 
     /// Assembles the programs together, or one by one if an assembler refuses that.
     pub fn try_all(&self, programs: &[Program], options: &[String]) -> Result<Vec<(Program, Finding)>> {
         let (ours, theirs) = (self.build(&self.ours, programs, options)?, self.reference(programs)?);
+        let loaded =
+            self.gpu.zip(ours.as_ref().ok()).and_then(|(gpu, ours)| gpu.load(&ours.bytes).ok()).map(Rc::new);
         let mut findings = Vec::new();
         for program in programs {
             let (alone, splits) = (std::slice::from_ref(program), programs.len() > 1);
             let own =
                 (ours.is_err() && splits).then(|| self.build(&self.ours, alone, options)).transpose()?;
             let other = (theirs.is_err() && splits).then(|| self.reference(alone)).transpose()?;
-            let verdict =
-                self.verdict(program, own.as_ref().unwrap_or(&ours), other.as_ref().unwrap_or(&theirs));
+            let verdict = self.verdict(
+                program,
+                own.as_ref().unwrap_or(&ours),
+                other.as_ref().unwrap_or(&theirs),
+                loaded.clone(),
+            );
             findings.extend(verdict.err().map(|finding| (program.clone(), finding)));
         }
         Ok(findings)
     }
 
+    /// Our code on the GPU must agree with ours in the emulator, and that with ptxas's in the emulator. ptxas's
+    /// code runs on the GPU only to settle a difference, since some of it faults there.
     fn verdict(
         &self,
         program: &Program,
         ours: &Result<Code, String>,
         theirs: &Result<Code, String>,
+        loaded: Option<Rc<Module>>,
     ) -> Result<(), Finding> {
         let launch = program.launch();
         let ours = blame(Kind::Refused, ours.as_ref())?;
         let got = blame(Kind::Faulted, ours.emulate_both_ways(program))?;
-        if let Some(loaded) = &ours.loaded {
+        if let Some(gpu) = self.gpu {
+            let loaded = loaded.map_or_else(|| gpu.load(&ours.bytes).map(Rc::new), Ok);
+            let loaded = blame(Kind::WrongOnGpu, loaded)?;
             let on_gpu = blame(Kind::WrongOnGpu, loaded.run(&launch))?;
             if let Err(difference) = launch.compare(&on_gpu, &got) {
-                let gpu_is_right =
-                    theirs.as_ref().is_ok_and(|theirs| theirs.run(program).is_ok_and(|want| want == on_gpu));
+                let gpu_is_right = theirs
+                    .as_ref()
+                    .is_ok_and(|theirs| theirs.run_on(gpu, program).is_ok_and(|want| want == on_gpu));
                 return blame(
                     if gpu_is_right { Kind::EmulatorWrong } else { Kind::WrongOnGpu },
                     Err(difference),
@@ -177,7 +185,7 @@ impl Judge<'_> {
             }
         }
         let want = blame(Kind::NoReference, theirs.as_ref())
-            .and_then(|theirs| blame(Kind::NoReference, theirs.run(program)));
+            .and_then(|theirs| blame(Kind::NoReference, theirs.emulate(program, false)));
         want.and_then(|want| blame(Kind::Wrong, launch.compare(&got, &want))).map_err(|finding| {
             let agrees = |ptxas| self.unoptimised(ptxas, program).is_some_and(|plain| plain == got);
             let vindicated = !self.reference_is_ours && once(&self.theirs).chain(&self.older).any(agrees);
@@ -208,7 +216,7 @@ impl Judge<'_> {
                     own().is_ok_and(|got| plain().is_some_and(|want| got != want))
                 }
                 kind => self.reference(alone).is_ok_and(|theirs| {
-                    self.verdict(program, &ours, &theirs).is_err_and(|again| again.kind == kind)
+                    self.verdict(program, &ours, &theirs, None).is_err_and(|again| again.kind == kind)
                 }),
             }
         }

@@ -50,7 +50,7 @@ pub struct Arguments {
     seconds: Option<f64>,
     #[arg(long, value_delimiter = ',', default_value = "sm_90a", value_parser = parse_target)]
     target: Vec<Target>,
-    /// Also run on the GPU, whose results are then the reference
+    /// Also run our code on the GPU
     #[arg(long)]
     gpu: bool,
     /// Compare with warpas at -O0, which is quicker and needs no ptxas

@@ -8,22 +8,65 @@ fn every_spill_has_a_line_and_the_totals_are_those_of_the_resource_report() {
     let ptx = greedy(".maxnreg 32").replacen("ld.volatile", ".loc 1 7 1\nld.volatile", 1)
         + ".file 1 \"/src/k.cu\"\n";
     let plain = folder.compile(&ptx, "-arch=sm_90");
-    let outcome = folder.assemble("-arch=sm_90 -v --explain in.ptx -o explained.cubin").exits(0);
+    let outcome =
+        folder.assemble("-arch=sm_90 -v --explain --explain-json k.json in.ptx -o explained.cubin").exits(0);
     assert_eq!(folder.cubin("explained.cubin"), plain);
 
-    let text = outcome.text();
-    let bytes_of = |kind: &str| -> u32 {
-        let rows = text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
-        let bytes = rows.filter(|cells| cells.first() == Some(&kind)).map(|cells| {
-            assert!(cells[4].starts_with("in.ptx:"), "{cells:?}");
-            cells[2].parse::<u32>().unwrap()
-        });
-        bytes.sum()
-    };
-    let (stores, loads) = (bytes_of("store"), bytes_of("load"));
-    assert!(stores >= 4 * (100 - 29), "{text}");
+    let report: serde_json::Value = serde_json::from_slice(&folder.read("k.json")).unwrap();
+    let rows = report["functions"][0]["spills"].as_array().unwrap();
+    assert!(rows.iter().all(|row| row["first_at"].as_str().unwrap().starts_with("in.ptx:")), "{rows:?}");
+    let [stores, loads] = ["store_bytes", "load_bytes"]
+        .map(|kind| rows.iter().map(|row| row[kind].as_u64().unwrap()).sum::<u64>());
+    assert!(stores >= 4 * (100 - 29), "{rows:?}");
     let totals = format!("{stores} bytes spill stores, {loads} bytes spill loads");
-    outcome.says(&totals).prints(&totals).prints("32 of at most 32").prints("(k.cu:7)").prints("%r99");
+    let outcome =
+        outcome.says(&totals).prints(&totals).prints("32 of at most 32").prints("(k.cu:7)").prints("%r99");
+    assert!(outcome.text().lines().count() < 20, "{}", outcome.text());
+}
+
+#[test]
+fn each_lower_limit_has_its_spills_and_warps() {
+    let folder = Folder::new();
+    folder.write("in.ptx", greedy(""));
+    folder.assemble("-arch=sm_90 --explain-json k.json --explain-block 32,4 in.ptx").said_nothing();
+    let report: serde_json::Value = serde_json::from_slice(&folder.read("k.json")).unwrap();
+    let rows = report["functions"][0]["limits"].as_array().unwrap();
+    assert_eq!(Vec::from_iter(rows.iter().map(|row| &row["warps"])), [16, 20, 24, 28, 32, 36, 40, 48, 64]);
+    for row in rows {
+        let spills =
+            format!("{} bytes spill stores, {} bytes", row["spill_store_bytes"], row["spill_load_bytes"]);
+        folder.assemble(&format!("-arch=sm_90 -v -maxrregcount={} in.ptx", row["registers"])).says(&spills);
+    }
+}
+
+#[test]
+fn occupancy_follows_the_launch() {
+    let folder = Folder::new();
+    folder.write("k.json", r#"{"entry": "k", "grid": 1, "block": [16, 4], "shared_bytes": 50000}"#);
+    let explain = |options: &str| folder.assemble(&format!("-arch=sm_90 --explain {options} k.ptx"));
+    explain("--explain-launch k.json")
+        .prints("8 of 64 warps in blocks of 64 threads, limited by 50000 bytes of shared");
+    explain("--explain-block 1024 --explain-shared 120000")
+        .prints("32 of 64 warps in blocks of 1024 threads");
+    explain("--explain-launch none.json").fails("none.json");
+    folder.write("k.ptx", HEADER.to_owned() + &body("k", ".reqntid 32", "bar.sync 15;"));
+    explain("").prints("4 of 64 warps in blocks of 32 threads, limited by 16 barriers");
+}
+
+#[test]
+fn the_page_shows_source_code_and_no_other_file() {
+    let folder = Folder::new();
+    folder.write("k.cu", "// far\n".repeat(20) + "out[1] = a<b;\n");
+    folder.write("secret", "hidden\n");
+    let code = ".loc 1 21 1\nld.global.u32 %r0, [%a];\n.loc 2 1 1\nst.global.u32 [%a+4], %r0;";
+    let ptx = format!("{HEADER}{}.file 1 \"k.cu\"\n.file 2 \"secret\"\n", body("k", "", code));
+    folder.compile(&ptx, "--explain-html k.html");
+    let page = String::from_utf8(folder.read("k.html")).unwrap();
+    assert!(
+        page.contains("data-source=\"1:21\"><b>21</b>out[1] = a&#60;b;") && !page.contains("hidden<"),
+        "{page}"
+    );
+    assert_eq!(page.matches("// far").count(), 6);
 }
 
 #[test]

@@ -182,3 +182,24 @@ fn invariants_stay_in_a_loop_that_calls() {
     let ptx = format!("{HEADER}.extern .func elsewhere();\n{}", body("k", "", &code));
     assert!(Folder::new().compile(&ptx, "-c").functions[0].registers <= 32);
 }
+
+/// ptxas's code on another path of the warp may have used the pair meanwhile, and so may the driver's.
+#[test]
+fn the_descriptor_is_loaded_again_after_a_pause() {
+    let polling = ".visible .func poll(.reg .b64 a) { .reg .b32 x; .reg .pred p;
+        again: ld.volatile.global.u32 x, [a]; setp.eq.u32 p, x, 0; @p bra again;
+        bar.warp.sync 3; st.global.u32 [a+4], x; ret; }";
+    let cubin = Folder::new().compile(&(HEADER.to_owned() + polling), "-arch=sm_90 -c");
+    let (mut is_loaded, mut accesses) = (false, 0);
+    for inst in instructions(&cubin) {
+        match inst.op {
+            sass::Op::YIELD | sass::Op::WARPSYNC | sass::Op::BSYNC | sass::Op::CALL | sass::Op::BRA => {
+                is_loaded = false
+            }
+            sass::Op::ULDC => is_loaded = true,
+            sass::Op::LDG | sass::Op::STG => accesses += usize::from(is_loaded),
+            _ => {}
+        }
+    }
+    assert_eq!(accesses, 2);
+}

@@ -218,3 +218,21 @@ fn passes_can_be_dumped_timed_and_skipped() {
     };
     assert!(stalls("--serialize") > stalls(""));
 }
+
+#[test]
+fn completions_and_manual_pages_cover_both_programs() {
+    let folder = Folder::new();
+    folder.run(TOOLS, "manual share").said_nothing();
+    let text = |name: &str| String::from_utf8(folder.read(&format!("share/{name}"))).unwrap();
+    assert!(
+        text("man/man1/warpas.1").contains("maxrregcount")
+            && text("man/man1/warpas-tools-exec.1").contains("strict")
+    );
+    assert!(
+        text("zsh/site-functions/_warpas").contains("sm_90a")
+            && text("fish/vendor_completions.d/warpas-tools.fish").contains("tune")
+    );
+    let script = ". share/bash-completion/completions/warpas; COMP_WORDS=(warpas --maxr); COMP_CWORD=1
+                  _warpas warpas --maxr warpas; echo $COMPREPLY";
+    folder.run_with("bash", &["-c", script], b"").prints("--maxrregcount\n");
+}

@@ -8,6 +8,7 @@ mod record;
 #[allow(dead_code)]
 #[path = "../cli/support.rs"]
 mod support;
+mod tune;
 
 use std::os::unix::fs::PermissionsExt;
 

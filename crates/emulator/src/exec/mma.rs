@@ -106,6 +106,8 @@ impl Arithmetic {
                 }
                 let truncates = sum == Format::F32 && exponent_of(total) <= 127;
                 let bits = sum.encode(total, if truncates { Rounding::Zero } else { Rounding::Nearest });
+                // A sum that is too small for a half loses its sign too.
+                let bits = if sum == Format::F16 && bits == 0x8000 { 0 } else { bits };
                 let lost_bits = if truncates { (23 - kept_bits).max(0) } else { 0 };
                 (bits >> lost_bits << lost_bits).into()
             }

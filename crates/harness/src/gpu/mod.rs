@@ -19,7 +19,7 @@ use emulator::Launch;
 use emulator::launch::Buffer;
 
 use self::memory::Memory;
-pub use self::stage::{Contender, Stage, Stopwatch};
+pub use self::stage::{Contender, Expected, Instruments, Stage};
 use crate::assembler::is_from_warpas;
 
 /// The process ends with this code if a kernel outlasts [`Gpu::patience`].
@@ -69,6 +69,12 @@ impl Gpu {
         target.with_context(|| format!("no target runs on compute capability {major}.{minor}"))
     }
 
+    pub fn multiprocessors(&self) -> Result<u32> {
+        let count =
+            self.context.attribute(sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
+        Ok(count.max(1) as u32)
+    }
+
     /// False once a kernel has faulted.
     pub fn is_usable(&self) -> bool {
         self.context.synchronize().is_ok()
@@ -94,6 +100,25 @@ impl Module<'_> {
         let mut results = Vec::new();
         memory::read(launch, &addresses, &mut results)?;
         Ok(results)
+    }
+
+    /// How many blocks of the launch the driver says that one multiprocessor holds.
+    pub fn resident_blocks(&self, launch: &Launch) -> Result<u32> {
+        let (threads, shared) = (launch.block.iter().product::<u32>() as i32, launch.shared_bytes as usize);
+        let function = self.function(launch)?;
+        // SAFETY: the module is loaded.
+        Ok(unsafe { result::occupancy::max_active_block_per_multiprocessor(function, threads, shared)? }
+            as u32)
+    }
+
+    fn function(&self, launch: &Launch) -> Result<sys::CUfunction> {
+        let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        // SAFETY: the module is loaded.
+        unsafe {
+            let function = result::module::get_function(self.handle, CString::new(launch.entry.as_str())?)?;
+            result::function::set_function_attribute(function, limit, launch.shared_bytes as i32)?;
+            Ok(function)
+        }
     }
 
     /// Where the buffers are for this module. A variable that its assembler dropped stays in `memory`.
@@ -145,7 +170,7 @@ impl Module<'_> {
         if launch.stack_bytes > 0 && result::ctx::get_limit(stack)? < launch.stack_bytes as usize {
             result::ctx::set_limit(stack, launch.stack_bytes as usize)?;
         }
-        let name = CString::new(launch.entry.as_str())?;
+        let function = self.function(launch)?;
         let mut values: Vec<Vec<u8>> =
             launch.parameters.iter().map(|each| each.resolved(addresses)).collect();
         let mut pointers: Vec<*mut c_void> =
@@ -153,9 +178,6 @@ impl Module<'_> {
         // SAFETY: the module is loaded, all zeros is a valid attribute, and everything that the
         // configuration points to outlives the call. The launch must match its kernel's parameters.
         unsafe {
-            let function = result::module::get_function(self.handle, name)?;
-            let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-            result::function::set_function_attribute(function, limit, launch.shared_bytes as i32)?;
             let mut attributes = Vec::new();
             if let Some([x, y, z]) = launch.cluster {
                 if x.saturating_mul(y).saturating_mul(z) > PORTABLE_CLUSTER_BLOCKS {

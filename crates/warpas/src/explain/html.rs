@@ -1,6 +1,6 @@
 //! The explanation as one page. Everything that comes from the input goes through [`Escaped`].
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Write};
 
 use ir::{Module, Pos};
@@ -8,7 +8,11 @@ use sass::Op;
 use sass_encoders::INSTRUCTION_BYTES;
 
 use super::liveness::registers_in_use;
-use super::{Places, Report, Table, unlinked};
+use super::{Places, Report, tables, unlinked};
+use crate::report::Table;
+
+/// The text of each source file that could be read, by its number.
+type Files = BTreeMap<u32, String>;
 
 /// Lines of PTX that made no code are shown if they lie in a gap no longer than this.
 const LONGEST_GAP: usize = 12;
@@ -28,15 +32,17 @@ impl fmt::Display for Escaped<'_> {
     }
 }
 
-/// The attribute by which everything about one line of PTX finds the rest.
+/// The attributes by which everything about one line of PTX or of the source finds the rest.
 fn link(places: &Places<'_>, pos: Pos) -> String {
-    places.line_index(pos).map(|index| format!(" data-line=\"{index}\"")).unwrap_or_default()
+    let line = places.line_index(pos).map(|index| format!(" data-line=\"{index}\""));
+    let source = places.origin(pos).map(|it| format!(" data-source=\"{}:{}\"", it.file, it.line));
+    line.into_iter().chain(source).collect()
 }
 
-pub(super) fn render(reports: &[Report<'_>], places: &Places<'_>, module: &Module) -> String {
+pub(super) fn render(reports: &[Report<'_>], places: &Places<'_>, module: &Module, files: &Files) -> String {
     let mut page = String::new();
     // Writing to a string cannot fail.
-    let _ = write_page(&mut page, reports, places, module);
+    let _ = write_page(&mut page, reports, places, module, files);
     page
 }
 
@@ -45,6 +51,7 @@ fn write_page(
     reports: &[Report<'_>],
     places: &Places<'_>,
     module: &Module,
+    files: &Files,
 ) -> fmt::Result {
     page.push_str(concat!(
         "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n",
@@ -71,15 +78,17 @@ fn write_page(
         page.push_str("</dl>\n");
         let in_use = registers_in_use(&report.details.code);
         write_plot(page, report, &in_use)?;
+        page.push_str("<div class=\"panes\">\n");
+        write_source(page, report, places, files)?;
         page.push_str(concat!(
-            "<div class=\"panes\">\n<section><h2>PTX: lines with <span class=\"spill\">spills</span> are marked, ",
+            "<section><h2>PTX: lines with <span class=\"spill\">spills</span> are marked, ",
             "and grey ones made no code of their own</h2>\n"
         ));
         write_ptx(page, report, places)?;
         page.push_str("</section>\n<section><h2>Registers in use, stall cycles, SASS</h2>\n");
         write_sass(page, report, places, &in_use, module)?;
         page.push_str("</section></div>\n");
-        report.tables(places).iter().try_for_each(|table| write_table(page, table, places))?;
+        tables::all(report, places).iter().try_for_each(|table| write_table(page, table, places))?;
         page.push_str("</details>\n");
     }
     page.push_str(concat!("<script>\n", include_str!("page.js"), "</script>\n</html>\n"));
@@ -126,13 +135,46 @@ fn spill_test(report: &Report<'_>) -> impl Fn(&sass::Inst) -> bool + use<> {
     move |inst| matches!(inst.op, Op::LDL | Op::STL) && spills.contains(&(inst.pos, inst.op == Op::STL))
 }
 
+/// The lines that made code, and short gaps between them.
+fn write_source(page: &mut String, report: &Report<'_>, places: &Places<'_>, files: &Files) -> fmt::Result {
+    let origin = |pos| places.origin(pos).map(|origin| (origin.file, origin.line as usize));
+    let used: BTreeSet<_> = report.details.code.insts.iter().filter_map(|inst| origin(inst.pos)).collect();
+    let spilling: BTreeSet<_> =
+        report.details.allocation.spills.iter().filter_map(|it| origin(it.pos)).collect();
+    if !used.iter().any(|(file, _)| files.contains_key(file)) {
+        return Ok(());
+    }
+    page.push_str("<section><h2>Source</h2>\n<div class=\"pane source\">\n");
+    for (&file, text) in files {
+        let within = |first, last| used.range((file, first)..=(file, last)).next().is_some();
+        if !within(0, usize::MAX) {
+            continue;
+        }
+        writeln!(page, "<div class=\"file\">{}</div>", Escaped(places.file_name(file).unwrap_or_default()))?;
+        for (number, line) in (1usize..).zip(text.lines()) {
+            let class = match (file, number) {
+                _ if !within(number.saturating_sub(LONGEST_GAP / 2), number + LONGEST_GAP / 2) => continue,
+                place if spilling.contains(&place) => " class=\"spill\"",
+                place if used.contains(&place) => "",
+                _ => " class=\"idle\"",
+            };
+            writeln!(
+                page,
+                "<div{class} data-source=\"{file}:{number}\"><b>{number}</b>{}</div>",
+                Escaped(line)
+            )?;
+        }
+    }
+    writeln!(page, "</div></section>")
+}
+
 fn write_ptx(page: &mut String, report: &Report<'_>, places: &Places<'_>) -> fmt::Result {
     let (details, peak) = (report.details, &report.details.allocation.peak);
     let positions = details.code.insts.iter().map(|inst| inst.pos).chain(peak.definitions.iter().copied());
     let used: BTreeSet<usize> =
         positions.chain([peak.pos]).filter_map(|pos| places.line_index(pos)).collect();
     let spilling: BTreeSet<usize> =
-        report.spills.iter().filter_map(|row| places.line_index(row.pos)).collect();
+        details.allocation.spills.iter().filter_map(|spill| places.line_index(spill.pos)).collect();
     page.push_str("<div class=\"pane ptx\">\n");
     let mut next = None;
     for &index in &used {
@@ -150,7 +192,8 @@ fn write_ptx(page: &mut String, report: &Report<'_>, places: &Places<'_>) -> fmt
             let line = &places.lines[shown];
             writeln!(
                 page,
-                "<div{class} data-line=\"{shown}\"><b>{}</b>{}</div>",
+                "<div{class}{}><b>{}</b>{}</div>",
+                link(places, Pos((line.start + line.text.len().saturating_sub(1)) as u32)),
                 line.number,
                 Escaped(line.text)
             )?;
@@ -186,8 +229,8 @@ fn write_table(page: &mut String, table: &Table, places: &Places<'_>) -> fmt::Re
     write!(page, "<details{open}><summary>{} ({})</summary><table>\n<tr>", table.title, table.rows.len())?;
     table.heads.iter().try_for_each(|head| write!(page, "<th>{head}</th>"))?;
     for (pos, cells) in &table.rows {
-        write!(page, "</tr>\n<tr{}>", link(places, *pos))?;
-        cells.iter().try_for_each(|cell| write!(page, "<td>{}</td>", Escaped(cell)))?;
+        write!(page, "</tr>\n<tr{}>", pos.map(|pos| link(places, pos)).unwrap_or_default())?;
+        cells.iter().try_for_each(|cell| write!(page, "<td>{}</td>", Escaped(&cell.to_string())))?;
     }
     writeln!(page, "</tr>\n</table></details>")
 }

@@ -2,66 +2,65 @@
 
 use std::fmt;
 
-use sass::occupancy::{blocks_by_shared_memory, resident_warps, steps};
+use sass::Target;
+use sass::occupancy::{Demand, Limiter, steps};
 
-use super::Details;
 use crate::Resources;
+use crate::debugging::LaunchShape;
+use crate::report::Details;
 
-/// What is assumed of a kernel that does not state its block size.
+/// What is assumed of a kernel whose block size is not known.
 const USUAL_THREADS: u32 = 256;
 
 pub(super) struct Occupancy {
-    warps: u32,
-    most_warps: u32,
-    threads: u32,
-    is_stated: bool,
-    limiter: Limiter,
-}
-
-enum Limiter {
-    Nothing,
-    /// With the largest count that would hold more warps, and those warps.
-    Registers(u32, u32),
-    SharedMemory(u32),
-    BlockSize,
+    target: Target,
+    pub demand: Demand,
+    dynamic_shared_bytes: u32,
+    is_known: bool,
 }
 
 impl Occupancy {
-    pub fn of(resources: &Resources, details: &Details) -> Self {
-        let (target, threads) = (details.target, details.block_threads.unwrap_or(USUAL_THREADS));
-        let (block_warps, most_warps) = (threads.div_ceil(32).max(1), target.max_warps_per_sm());
-        let by_shape = target.max_blocks_per_sm().min(most_warps / block_warps);
-        let by_shared = blocks_by_shared_memory(target, resources.shared_bytes);
-        let blocks_with =
-            |count: u32| (resident_warps(target, count) / block_warps).min(by_shape).min(by_shared);
-        let blocks = blocks_with(resources.registers);
-        let limiter = match steps(target).filter(|&count| blocks_with(count) > blocks).last() {
-            Some(count) => Limiter::Registers(count, blocks_with(count) * block_warps),
-            None if by_shared < by_shape => Limiter::SharedMemory(resources.shared_bytes),
-            None if blocks * block_warps < most_warps => Limiter::BlockSize,
-            None => Limiter::Nothing,
+    pub fn of(resources: &Resources, details: &Details, launch: &LaunchShape) -> Self {
+        let launch = Some(launch).filter(|it| it.kernel.as_ref().is_none_or(|name| *name == resources.name));
+        let threads = launch.and_then(|launch| launch.threads).or(details.block_threads);
+        let dynamic_shared_bytes = launch.map_or(0, |launch| launch.dynamic_shared_bytes);
+        let demand = Demand {
+            threads: threads.unwrap_or(USUAL_THREADS),
+            registers: resources.registers,
+            shared_bytes: resources.shared_bytes.saturating_add(dynamic_shared_bytes),
+            barriers: resources.barriers,
         };
-        Self {
-            warps: blocks * block_warps,
-            most_warps,
-            threads,
-            is_stated: details.block_threads.is_some(),
-            limiter,
-        }
+        Self { target: details.target, demand, dynamic_shared_bytes, is_known: threads.is_some() }
+    }
+
+    pub fn warps_with(&self, registers: u32) -> u32 {
+        Demand { registers, ..self.demand }.warps(self.target)
     }
 }
 
 impl fmt::Display for Occupancy {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { warps, most_warps, threads, .. } = self;
-        let condition = if self.is_stated { "in blocks of" } else { "if blocks have" };
+        let Demand { threads, shared_bytes, barriers, .. } = self.demand;
+        let (warps, most_warps) = (self.demand.warps(self.target), self.target.max_warps_per_sm());
+        let condition = if self.is_known { "in blocks of" } else { "if blocks have" };
         write!(out, "{warps} of {most_warps} warps {condition} {threads} threads")?;
-        match self.limiter {
-            Limiter::Nothing => Ok(()),
-            Limiter::Registers(count, warps) => {
-                write!(out, ", limited by registers: {count} would give {warps} warps")
+        match self.demand.blocks(self.target).1 {
+            _ if warps == most_warps => Ok(()),
+            Limiter::Registers => {
+                write!(out, ", limited by registers")?;
+                let better = steps(self.target).filter(|&count| self.warps_with(count) > warps).last();
+                better.iter().try_for_each(|&count| {
+                    write!(out, ": {count} would give {} warps", self.warps_with(count))
+                })
             }
-            Limiter::SharedMemory(bytes) => write!(out, ", limited by {bytes} bytes of static shared memory"),
+            Limiter::SharedMemory => match self.dynamic_shared_bytes {
+                0 => write!(out, ", limited by {shared_bytes} bytes of static shared memory"),
+                dynamic => write!(
+                    out,
+                    ", limited by {shared_bytes} bytes of shared memory, {dynamic} of them dynamic"
+                ),
+            },
+            Limiter::Barriers => write!(out, ", limited by {barriers} barriers"),
             Limiter::BlockSize => write!(out, ", limited by the block size"),
         }
     }

@@ -1,7 +1,8 @@
-// Selects the line of PTX that `row` belongs to, everywhere. A pane that was clicked in stays where it is.
+// Selects the line of PTX or of the source that `row` belongs to, everywhere. A pane that was clicked in stays where it is.
 function choose(row, clickedPane) {
   const scope = row.closest(".function");
-  const same = `[data-line="${row.dataset.line}"]`;
+  const source = `[data-source="${row.dataset.source}"]`;
+  const same = row.dataset.line ? `[data-line="${row.dataset.line}"], .source ${source}` : source;
   for (const old of scope.querySelectorAll(".chosen")) old.classList.remove("chosen");
   for (const match of [row, ...scope.querySelectorAll(same)]) match.classList.add("chosen");
   for (const pane of scope.querySelectorAll(".pane")) {
@@ -15,7 +16,7 @@ function choose(row, clickedPane) {
 
 document.addEventListener("click", (event) => {
   const plot = event.target.closest("svg");
-  let row = event.target.closest("[data-line]");
+  let row = event.target.closest("[data-line], [data-source]");
   if (plot) {
     const box = plot.getBoundingClientRect();
     const rows = plot.closest(".function").querySelector(".sass").children;

@@ -1,6 +1,6 @@
 //! From positions to lines of PTX and of the source that it was compiled from.
 
-use ir::{DebugInfo, Pos};
+use ir::{DebugInfo, Pos, SourceLine};
 
 use crate::Source;
 
@@ -8,7 +8,7 @@ use crate::Source;
 const MOST_SHOWN: usize = 72;
 
 pub(crate) struct Line<'a> {
-    start: usize,
+    pub start: usize,
     file: &'a str,
     pub number: usize,
     pub text: &'a str,
@@ -69,12 +69,27 @@ impl<'a> Places<'a> {
         let Some(line) = self.line_index(pos).map(|index| &self.lines[index]) else {
             return "a routine of warpas".to_owned();
         };
-        let origin = self.debug.lines[..self.debug.lines.partition_point(|entry| entry.from <= pos)].last();
-        let origin = origin.filter(|origin| origin.line != 0).and_then(|origin| {
-            let path = &self.debug.files.iter().find(|file| file.number == origin.file)?.path;
-            Some(format!(" ({}:{})", path.rsplit(['/', '\\']).next().unwrap_or(path), origin.line))
-        });
+        let origin =
+            self.origin(pos).and_then(|it| Some(format!(" ({}:{})", self.file_name(it.file)?, it.line)));
         format!("{}:{}{}", line.file, line.number, origin.unwrap_or_default())
+    }
+
+    /// The `.loc` that applies.
+    pub fn origin(&self, pos: Pos) -> Option<&'a SourceLine> {
+        let earlier = &self.debug.lines[..self.debug.lines.partition_point(|entry| entry.from <= pos)];
+        earlier.last().filter(|origin| origin.line != 0 && self.line_index(pos).is_some())
+    }
+
+    pub fn file_name(&self, number: u32) -> Option<&'a str> {
+        self.debug.files.iter().find(|file| file.number == number)?.path.rsplit(['/', '\\']).next()
+    }
+
+    /// Such as `ld.global.f32`.
+    pub fn operation(&self, pos: Pos) -> &'a str {
+        let mut words =
+            statement_at(self.sources, pos).split(|letter: char| letter.is_whitespace() || letter == '{');
+        let operation = words.find(|word| !word.is_empty() && !word.starts_with('@')).unwrap_or_default();
+        &operation[..operation.floor_char_boundary(MOST_SHOWN)]
     }
 
     /// On one line.

@@ -2,7 +2,10 @@
 
 use std::fmt::Write;
 
-use super::{Places, Report, Table};
+use super::{Places, Report, tables};
+use crate::report::{Cell, Table};
+
+const ROWS_SHOWN: usize = 8;
 
 pub(super) fn render(reports: &[Report<'_>], places: &Places<'_>) -> String {
     let mut text = String::new();
@@ -11,23 +14,24 @@ pub(super) fn render(reports: &[Report<'_>], places: &Places<'_>) -> String {
         for (label, value) in report.summary(places) {
             let _ = writeln!(text, "  {label:10} {value}");
         }
-        report.tables(places).iter().for_each(|table| write_table(&mut text, table));
+        tables::all(report, places).iter().for_each(|table| write_table(&mut text, table));
     }
     // Names and statements come from the input, and must not steer the terminal.
     text.replace(|letter: char| letter.is_control() && letter != '\n', "?")
 }
 
 fn write_table(text: &mut String, table: &Table) {
-    let heads: Vec<String> = table.heads.iter().map(|&head| head.to_owned()).collect();
-    let rows = || std::iter::once(&heads).chain(table.rows.iter().map(|(_, cells)| cells));
-    let width = |column: usize| rows().map(|cells| cells[column].chars().count()).max().unwrap_or(0);
+    let heads: Vec<Cell> = table.heads.iter().map(|&head| head.to_owned().into()).collect();
+    let rows = || std::iter::once(&heads).chain(table.rows.iter().take(ROWS_SHOWN).map(|(_, cells)| cells));
+    let width =
+        |column: usize| rows().map(|cells| cells[column].to_string().chars().count()).max().unwrap_or(0);
     let widths: Vec<usize> = (0..heads.len()).map(width).collect();
     let _ = writeln!(text, "\n  {}:", table.title);
     for cells in rows() {
-        let padded = cells.iter().zip(&widths).map(|(cell, &width)| match cell.parse::<u32>() {
-            Ok(_) => format!("{cell:>width$}"),
-            Err(_) => format!("{cell:width$}"),
-        });
+        let padded = cells.iter().zip(&widths).map(|(cell, &width)| format!("{cell:width$}"));
         let _ = writeln!(text, "    {}", padded.collect::<Vec<_>>().join("  ").trim_end());
+    }
+    if let more @ 1.. = table.rows.len().saturating_sub(ROWS_SHOWN) {
+        let _ = writeln!(text, "    and {more} more, which --explain-html and --explain-json list");
     }
 }

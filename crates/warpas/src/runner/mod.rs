@@ -65,6 +65,10 @@ impl<'job> Runner<'job> {
         Self { passes, options, debugging, observer, is_in_search: false }
     }
 
+    pub fn in_search(&self) -> Self {
+        Self { is_in_search: true, ..*self }
+    }
+
     /// Dumps come in order only from one thread.
     pub fn threads(&self) -> Option<NonZeroUsize> {
         if self.debugging.dump_after.is_empty() { self.options.threads } else { Some(NonZeroUsize::MIN) }
@@ -152,7 +156,7 @@ impl<'job> Runner<'job> {
         let allocation = unit.allocation.take().expect("allocation is a required pass");
         let (name, cost) = (job.declaration.name.as_str(), Cost::of(&unit.machine, &allocation));
         for (pass, search) in searches {
-            let within = Self { is_in_search: true, ..*self };
+            let within = self.in_search();
             let better = self.timed(pass, || search(&within, &unit, cost, source))?;
             self.dump(pass, || match &better {
                 Some(Compiled { code, cost, .. }) => {

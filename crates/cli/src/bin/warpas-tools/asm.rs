@@ -24,10 +24,9 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let (input, output) = (args.file.display(), args.output.display());
-    let bytes = std::fs::read(&args.file).with_context(|| format!("cannot read {input}"))?;
+    let text = crate::files::read_text(&args.file)?;
     let [from, to] = [&args.file, &args.output].map(|path| path.canonicalize().ok());
     ensure!(from.is_none() || from != to, "the cubin would replace its own text, {input}");
-    let text = encoding_rs::UTF_8.decode(&bytes).0;
     ensure!(!text.contains('\0'), "{input} is not text in UTF-8, nor in UTF-16 with a byte order mark");
     let checks = if args.allow_hazards { Checks::Lenient } else { Checks::All };
     let assembled = match editable::assemble(&text, checks) {

@@ -8,6 +8,7 @@ mod disasm;
 #[cfg(target_os = "linux")]
 mod exec;
 mod files;
+mod manual;
 mod modules;
 #[cfg(unix)]
 mod overlay;
@@ -17,11 +18,12 @@ mod record;
 mod run;
 #[cfg(target_os = "linux")]
 mod sizes;
+mod tune;
 
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// Tools for cubins, from warpas or from ptxas.
 ///
@@ -59,6 +61,10 @@ enum Tool {
     Overlay(overlay::Args),
     /// Print the machine code of a cubin, with its control fields
     Disasm(disasm::Args),
+    /// Search on the GPU for the fastest code of each recorded kernel, and write a profile
+    Tune(tune::Args),
+    /// Write shell completions and manual pages for both programs
+    Manual(manual::Args),
 }
 
 const COULD_NOT_RUN: u8 = 255;
@@ -79,6 +85,8 @@ fn main() -> ExitCode {
             #[cfg(unix)]
             Tool::Overlay(args) => overlay::run(args),
             Tool::Disasm(args) => disasm::run(args),
+            Tool::Tune(args) => tune::run(args),
+            Tool::Manual(args) => manual::run(&args, CommandLine::command()),
         },
         Err(mistake) if mistake.use_stderr() => {
             let _ = mistake.print();

@@ -24,3 +24,13 @@ pub fn output_of(command: &mut Command) -> Result<String> {
     ensure!(output.status.success(), "{program} failed ({}):\n{}", output.status, text.trim_end());
     Ok(text)
 }
+
+/// The profile that an option or the variable names, by its full path, since builds change directory.
+#[cfg(unix)]
+pub fn profile_path(given: Option<&std::path::Path>) -> Result<Option<String>> {
+    let named =
+        std::env::var_os(warpas_cli::PROFILE_VARIABLE).filter(|path| !path.is_empty()).map(PathBuf::from);
+    let Some(path) = given.or(named.as_deref()) else { return Ok(None) };
+    let path = std::path::absolute(path)?;
+    Ok(Some(path.to_str().with_context(|| format!("the path {} is not Unicode", path.display()))?.into()))
+}

@@ -6,7 +6,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
 use crate::messages::{Fatal, Messages};
-use crate::table::{OPTIONS, Spec, Takes};
+use warpas_cli::table::{OPTIONS, Spec, Takes};
 
 /// Options files may name further ones, but not for ever.
 const MOST_OPTIONS_FILES: usize = 64;

@@ -1,6 +1,7 @@
-//! `--report-json`: the diagnostics and the figures of `-v`, for programs. The Python module reads this.
+//! `--report-json` and `--explain-json`, for programs. The Python module reads the first.
 
 use serde_json::{Value, json};
+use warpas::internal::{Cell, Explanation, Facts, Table};
 use warpas::{Assembly, Diagnostic, Error, Resources};
 
 /// Fields may be added within a version.
@@ -20,6 +21,28 @@ pub fn assembled(assembly: &Assembly) -> String {
 pub fn checked(outcome: Result<&[Diagnostic], &Error>) -> String {
     let found = outcome.unwrap_or_else(|error| &error.diagnostics);
     text(&json!({"version": VERSION, "diagnostics": diagnostics(found)}))
+}
+
+pub fn explained(explanation: &Explanation) -> String {
+    let field = |(name, cell): (&str, &Cell)| {
+        let value = match cell {
+            Cell::Number(number) => json!(number),
+            Cell::Text(text) => json!(text),
+        };
+        (name.to_lowercase().replace(' ', "_"), value)
+    };
+    let describe = |Facts { figures, tables }: &Facts| {
+        let figures = figures.iter().map(|(name, cell)| field((name, cell)));
+        let tables = tables.iter().map(|Table { name, heads, rows, .. }| {
+            let row =
+                |(_, cells): &(_, Vec<Cell>)| Value::from_iter(heads.iter().copied().zip(cells).map(field));
+            ((*name).to_owned(), rows.iter().map(row).collect())
+        });
+        Value::from_iter(figures.chain(tables))
+    };
+    text(
+        &json!({"version": VERSION, "functions": Value::from_iter(explanation.functions.iter().map(describe))}),
+    )
 }
 
 fn text(report: &Value) -> String {

@@ -9,14 +9,14 @@ mod messages;
 mod records;
 mod request;
 mod signals;
-mod table;
 mod watch;
 
 use std::hash::{DefaultHasher, Hasher};
 use std::process::ExitCode;
 use std::time::Instant;
 
-use warpas::{Assembly, CudaRelease, Source, Target};
+use warpas::{Assembly, CudaRelease, Profile, Source, Target};
+use warpas_cli::table;
 
 use self::arguments::Arguments;
 use self::messages::{Fatal, Messages};
@@ -41,7 +41,7 @@ fn run(messages: &mut Messages) -> Result<(), Fatal> {
     let arguments = Arguments::parse(std::env::args_os().skip(1), messages)?;
     messages.hide_warnings = arguments.has("disable-warnings");
     messages.warnings_are_errors = arguments.has("warning-as-error");
-    if let Some(text) = information(&arguments, request::cuda_release(&arguments)?) {
+    if let Some(text) = information(&arguments, request::cuda_release(&arguments)?)? {
         return files::print(&text);
     }
     let mut request = Request::new(&arguments, messages)?;
@@ -107,6 +107,9 @@ fn describe(assembly: &Assembly, request: &Request, messages: &mut Messages) -> 
         if let Some(page) = &request.explanation_page {
             files::write_output(page, explanation.html.as_bytes())?;
         }
+        if let Some(path) = &request.explanation_json {
+            files::write_output(path, json::explained(explanation).as_bytes())?;
+        }
     }
     messages.print()
 }
@@ -121,11 +124,11 @@ fn report(
 }
 
 /// The answer to an option that asks about the program itself.
-fn information(arguments: &Arguments, release: CudaRelease) -> Option<String> {
-    if arguments.has("help") {
+fn information(arguments: &Arguments, release: CudaRelease) -> Result<Option<String>, Fatal> {
+    Ok(if arguments.has("help") {
         Some(table::help())
     } else if arguments.has("version") {
-        Some(version(release))
+        Some(version(release, request::profile(arguments)?))
     } else if arguments.has("list-version") {
         let lasts = (1..).zip(LAST_MINORS.into_iter().chain([9]));
         let all = lasts.flat_map(|(major, last)| (0..=last).map(move |minor| (major, minor)));
@@ -139,14 +142,15 @@ fn information(arguments: &Arguments, release: CudaRelease) -> Option<String> {
         Some(numbers.into_iter().map(|(major, minor)| format!("{major}{minor}\n")).collect())
     } else {
         None
-    }
+    })
 }
 
 /// Callers choose the PTX that they write by the second line, and key their caches on the whole text. The
-/// digest of the program makes that text change with every build.
-fn version(release: CudaRelease) -> String {
+/// digest of the program makes that text change with every build, and with every profile.
+fn version(release: CudaRelease, profile: Option<Profile>) -> String {
     let mut digest = DefaultHasher::new();
     digest.write(&std::env::current_exe().and_then(std::fs::read).unwrap_or_default());
+    profile.iter().for_each(|profile| digest.write(profile.to_string().as_bytes()));
     let (major, minor) = release.number();
     format!(
         "warpas {} (build {:016x}), a PTX assembler\nStands in for ptxas of CUDA release {major}.{minor}, V{release}\n",

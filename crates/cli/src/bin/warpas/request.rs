@@ -1,14 +1,16 @@
 //! What the options ask for.
 
+use std::fmt::Display;
 use std::path::PathBuf;
 
-use warpas::internal::Debugging;
-use warpas::{CudaRelease, LoadCache, Options, StoreCache, Target};
+use emulator::Launch;
+use warpas::internal::{Debugging, LaunchShape};
+use warpas::{CudaRelease, LoadCache, Options, Profile, ProfileError, StoreCache, Target};
 
 use crate::arguments::Arguments;
 use crate::messages::{Fatal, Messages};
 use crate::records::TimeTrace;
-use crate::table::{Class, OPTIONS};
+use warpas_cli::table::{Class, OPTIONS};
 
 pub struct Request {
     pub options: Options,
@@ -19,6 +21,7 @@ pub struct Request {
     pub time_trace: Option<TimeTrace>,
     pub prints_explanation: bool,
     pub explanation_page: Option<PathBuf>,
+    pub explanation_json: Option<PathBuf>,
     pub json_report: Option<PathBuf>,
 }
 
@@ -39,13 +42,16 @@ impl Request {
         options.warn_on_spills = arguments.has("warn-on-spills");
         options.warn_on_local_memory = arguments.has("warn-on-local-memory-usage");
         options.warn_on_double_precision = arguments.has("warn-on-double-precision-use");
+        options.profile = profile(arguments)?;
         read_optimisation(arguments, &mut options, messages)?;
         read_limits(arguments, &mut options)?;
         read_caching(arguments, &mut options, messages)?;
         let prints_explanation = arguments.has("explain");
         let explanation_page = arguments.all("explain-html").last().map(PathBuf::from);
+        let explanation_json = arguments.all("explain-json").last().map(PathBuf::from);
         let debugging = Debugging {
-            explain: prints_explanation || explanation_page.is_some(),
+            explain: prints_explanation || explanation_page.is_some() || explanation_json.is_some(),
+            launch: launch_shape(arguments)?,
             dump_after: arguments.texts("dump-after"),
             skip: arguments.texts("skip"),
             set: arguments.texts("set"),
@@ -56,12 +62,16 @@ impl Request {
         };
         let output = arguments.all("output-file").last().map_or("elf.o".into(), PathBuf::from);
         let json_report = arguments.all("report-json").last().map(PathBuf::from);
-        let is_taken = |path: &PathBuf| *path == output || arguments.inputs.contains(path);
-        if explanation_page.as_ref().is_some_and(is_taken) {
-            return Err(Fatal::new("The page of 'explain-html' needs a file of its own"));
-        }
-        if json_report.as_ref().is_some_and(|path| is_taken(path) || json_report == explanation_page) {
-            return Err(Fatal::new("The report of 'report-json' needs a file of its own"));
+        let mut taken: Vec<&PathBuf> = arguments.inputs.iter().chain([&output]).collect();
+        for (path, what) in [
+            (&explanation_page, "page of 'explain-html'"),
+            (&explanation_json, "report of 'explain-json'"),
+            (&json_report, "report of 'report-json'"),
+        ] {
+            if path.as_ref().is_some_and(|path| taken.contains(&path)) {
+                return Err(Fatal::new(format!("The {what} needs a file of its own")));
+            }
+            taken.extend(path);
         }
         let (process, after) =
             (arguments.parsed("use-trace-pid", number)?, arguments.text("ftrace-phase-after"));
@@ -74,6 +84,7 @@ impl Request {
             output: (!is_virtual).then_some(output),
             prints_explanation,
             explanation_page,
+            explanation_json,
             json_report,
         })
     }
@@ -170,14 +181,39 @@ fn read_limits(arguments: &Arguments, options: &mut Options) -> Result<(), Fatal
     options.max_function_registers = arguments.parsed("device-function-maxrregcount", registers)?;
     options.min_blocks_per_sm = arguments.parsed("minnctapersm", number)?;
     options.override_directives = arguments.has("override-directive-values");
-    options.max_threads = arguments.parsed("maxntid", |text| {
-        let mut shape = [1; 3];
-        for (axis, extent) in text.split(',').enumerate() {
-            *shape.get_mut(axis)? = number(extent).filter(|&extent| extent > 0)?;
-        }
-        Some(shape)
-    })?;
+    options.max_threads = arguments.parsed("maxntid", block)?;
     Ok(())
+}
+
+fn block(text: &str) -> Option<[u32; 3]> {
+    let mut shape = [1; 3];
+    for (axis, extent) in text.split(',').enumerate() {
+        *shape.get_mut(axis)? = number(extent).filter(|&extent| extent > 0)?;
+    }
+    Some(shape)
+}
+
+fn launch_shape(arguments: &Arguments) -> Result<LaunchShape, Fatal> {
+    let launch = arguments.all("explain-launch").last().map(|path| Launch::read_outline(path.as_ref()));
+    let launch = launch.transpose().map_err(|error| Fatal::new(format!("In the launch file {error}")))?;
+    let block = arguments.parsed("explain-block", block)?.or(launch.as_ref().map(|launch| launch.block));
+    let shared =
+        arguments.parsed("explain-shared", number)?.or(launch.as_ref().map(|launch| launch.shared_bytes));
+    Ok(LaunchShape {
+        kernel: launch.map(|launch| launch.entry),
+        threads: block.map(|block| block.into_iter().fold(1, u32::saturating_mul)),
+        dynamic_shared_bytes: shared.unwrap_or(0),
+    })
+}
+
+pub fn profile(arguments: &Arguments) -> Result<Option<Profile>, Fatal> {
+    let path =
+        arguments.all("profile").last().cloned().or_else(|| std::env::var_os(warpas_cli::PROFILE_VARIABLE));
+    let Some(path) = path.filter(|path| !path.is_empty()).map(PathBuf::from) else { return Ok(None) };
+    let fatal =
+        |error: &dyn Display| Fatal::new(format!("The profile '{}' cannot be read: {error}", path.display()));
+    let bytes = crate::files::read_limited(&path).map_err(|error| fatal(&error))?;
+    encoding_rs::UTF_8.decode(&bytes).0.parse().map(Some).map_err(|error: ProfileError| fatal(&error))
 }
 
 fn read_caching(arguments: &Arguments, options: &mut Options, messages: &mut Messages) -> Result<(), Fatal> {

@@ -1,6 +1,7 @@
 //! What is shown while a compile runs: progress on a terminal, dumps, and the time of each pass.
 
 use std::io::{IsTerminal, Write};
+use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Mutex, OnceLock};
@@ -11,6 +12,9 @@ use crate::messages::Fatal;
 /// A compile that is quicker than this shows no progress.
 const PATIENCE: Duration = Duration::from_millis(500);
 const REFRESH: Duration = Duration::from_millis(100);
+const SOURCE_EXTENSIONS: [&str; 12] =
+    ["cu", "cuh", "h", "hpp", "hxx", "inl", "c", "cc", "cpp", "py", "rs", "jl"];
+const LARGEST_SOURCE: u64 = 16 << 20;
 const CLEAR_LINE: &str = "\r\x1b[K";
 
 #[derive(Default)]
@@ -32,6 +36,15 @@ impl warpas::internal::Observer for Watcher {
         if let Err(fatal) = crate::files::print(&format!("// after {pass}\n{text}\n")) {
             self.failed_dump.get_or_init(|| fatal);
         }
+    }
+
+    /// PTX may come from anywhere, so it can only bring source code into the page.
+    fn source(&self, path: &str) -> Option<String> {
+        let (path, metadata) = (Path::new(path), std::fs::metadata(path).ok()?);
+        let is_source = SOURCE_EXTENSIONS.contains(&path.extension()?.to_str()?);
+        let bytes = (is_source && metadata.is_file() && metadata.len() <= LARGEST_SOURCE)
+            .then(|| std::fs::read(path));
+        Some(encoding_rs::UTF_8.decode(&bytes?.ok()?).0.into_owned())
     }
 
     fn timed(&self, pass: &'static str, time: Duration) {

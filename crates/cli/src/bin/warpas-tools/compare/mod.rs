@@ -4,9 +4,9 @@
 //! takes its process with it.
 
 mod assemble;
-mod judge;
+pub mod judge;
 mod noise;
-mod protocol;
+pub mod protocol;
 mod report;
 mod summary;
 mod supervisor;
@@ -19,7 +19,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use harness::assembler::Assembler;
-use harness::cases::Filter;
+use harness::cases::{Case, Filter};
 
 use self::assemble::{Assemblers, Variant};
 use self::report::Report;
@@ -60,15 +60,20 @@ pub struct Args {
     chart: Option<PathBuf>,
 }
 
-fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
+pub fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.parse().ok().filter(|seconds| (0.001..=1e6).contains(seconds));
     seconds.map(Duration::from_secs_f64).ok_or("give a number from 0.001 to 1000000")
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
-    let mut cases = args.filter.files(&args.folder, "json")?;
+pub fn launch_files(filter: &Filter, folder: &Path) -> Result<Vec<Case>> {
+    let mut cases = filter.files(folder, "json")?;
     cases.retain(|case| !report::is_report(&case.path));
-    ensure!(!cases.is_empty(), "{} has no launch file", args.folder.display());
+    ensure!(!cases.is_empty(), "{} has no launch file", folder.display());
+    Ok(cases)
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let cases = launch_files(&args.filter, &args.folder)?;
     let (reference, variants) = (reference(args.ptxas.as_deref())?, args.variants()?);
     let mut supervisor = Supervisor::start(args.rounds.into(), args.timeout)?;
     let (ptxas, release) = reference.unzip();

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use cubin::Cubin;
 use emulator::Launch;
 use harness::assembler::Assembler;
-use harness::gpu::{CHECKED_RUNS, Contender, Gpu, Stage, Stopwatch};
+use harness::gpu::{CHECKED_RUNS, Contender, Expected, Gpu, Instruments, Stage};
 
 use super::assemble::options_for;
 use super::judge::{self, Judge, Results};
@@ -33,17 +33,21 @@ fn send(reply: &Reply) -> Result<()> {
     Ok(warpas_cli::stderr().put(&format!("\n{}\n", serde_json::to_string(reply)?))?)
 }
 
+pub fn instruments(gpu: &Gpu) -> Result<Instruments<'_>> {
+    let options = warpas::Options::new(gpu.target()?.name().parse()?);
+    Instruments::new(gpu, &warpas::assemble(Instruments::PTX, &options)?.cubin)
+}
+
 fn serve() -> Result<()> {
     let mut lines = std::io::stdin().lines();
     let Start { patience } = serde_json::from_str(&lines.next().context("no supervisor")??)?;
     let mut gpu = Gpu::open()?;
     gpu.patience = patience;
     let target = gpu.target()?.name();
-    let pause = warpas::assemble(Stopwatch::PAUSE, &warpas::Options::new(target.parse()?))?;
-    let stopwatch = Stopwatch::new(&gpu, &pause.cubin)?;
+    let instruments = instruments(&gpu)?;
     send(&Reply::Ready(Device { name: gpu.name()?, target: target.into() }))?;
     for line in lines {
-        match measure(&gpu, &stopwatch, &serde_json::from_str(&line?)?) {
+        match measure(&gpu, &instruments, &serde_json::from_str(&line?)?) {
             Ok(measurement) => send(&Reply::Done(measurement))?,
             Err(error) if gpu.is_usable() => {
                 send(&Reply::Failed { message: format!("{error:#}"), ends_worker: false })?;
@@ -64,9 +68,10 @@ struct Trial<'a> {
     job: &'a Job,
     launch: &'a Launch,
     stage: Stage<'a>,
+    instruments: &'a Instruments<'a>,
 }
 
-fn measure(gpu: &Gpu, stopwatch: &Stopwatch, job: &Job) -> Result<Measurement> {
+fn measure(gpu: &Gpu, instruments: &Instruments, job: &Job) -> Result<Measurement> {
     let launch = Launch::read(&job.launch)?;
     let read = |path: &Path| {
         let cubin = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
@@ -74,7 +79,7 @@ fn measure(gpu: &Gpu, stopwatch: &Stopwatch, job: &Job) -> Result<Measurement> {
     };
     let theirs = job.reference.as_deref().map(read).transpose()?;
     let ours = job.candidates.iter().map(|path| read(path)).collect::<Result<Vec<_>>>()?;
-    let trial = Trial { job, launch: &launch, stage: Stage::new(gpu, &launch)? };
+    let trial = Trial { job, launch: &launch, stage: Stage::new(gpu, &launch)?, instruments };
     let reference = theirs.as_ref().map(|(_, cubin)| trial.enter(Code::Reference, cubin)).transpose()?;
     let candidates =
         ours.iter().enumerate().map(|(index, (_, cubin))| trial.enter(Code::Candidate(index), cubin));
@@ -90,14 +95,14 @@ fn measure(gpu: &Gpu, stopwatch: &Stopwatch, job: &Job) -> Result<Measurement> {
     }
     if let Some(reference) = &reference {
         let entrants: Vec<_> = [reference].into_iter().chain(&candidates).collect();
-        let time = |index: usize| trial.time(entrants[index], stopwatch);
+        let time = |index: usize| trial.time(entrants[index]);
         Rounds::take(entrants.len(), job.rounds, time)?.enter_in(&mut measurement);
     }
     Ok(measurement)
 }
 
 /// The kernel's register count. The driver would read past parameters that do not match the kernel's.
-fn registers(cubin: &[u8], launch: &Launch) -> Result<Option<u32>> {
+pub fn registers(cubin: &[u8], launch: &Launch) -> Result<Option<u32>> {
     // A ptxas may be newer than the reader.
     let Ok(cubin) = Cubin::read(cubin) else { return Ok(None) };
     let kernel =
@@ -119,22 +124,28 @@ impl<'a> Trial<'a> {
         self.stage.run(&entrant.contender, results)
     }
 
-    fn time(&self, entrant: &Entrant, stopwatch: &Stopwatch) -> Result<f64> {
+    fn time(&self, entrant: &Entrant) -> Result<f64> {
         send(&Reply::Running(entrant.code))?;
-        self.stage.time(&entrant.contender, stopwatch)
+        self.stage.time(&entrant.contender, self.instruments)
     }
 
-    /// The worst that `judge` finds in a few runs of each candidate.
+    /// The worst that `judge` finds in a few runs of each candidate. Results that are `expected` stay on the GPU.
     fn findings(
         &self,
         candidates: &[Entrant],
+        expected: Option<&Expected>,
         mut judge: impl FnMut(&Results) -> Result<Finding>,
     ) -> Result<Vec<Finding>> {
         let mut got = Results::new();
-        let mut finding_of = |candidate| {
+        let mut finding_of = |candidate: &Entrant| {
             let mut worst = Finding::new(Verdict::Identical, "");
             for _ in 0..CHECKED_RUNS {
-                self.run(candidate, &mut got)?;
+                self.time(candidate)?;
+                let matches = |expected| self.stage.matches(&candidate.contender, expected, self.instruments);
+                if expected.map_or(Ok(false), matches)? {
+                    continue;
+                }
+                self.stage.read(&candidate.contender, &mut got)?;
                 worst.worsen(judge(&got)?);
             }
             Ok(worst)
@@ -144,7 +155,7 @@ impl<'a> Trial<'a> {
 
     /// Against the results in the launch file.
     fn check(&self, candidates: &[Entrant]) -> Result<Measurement> {
-        let candidates = self.findings(candidates, |got| Ok(judge::against_file(self.launch, got)))?;
+        let candidates = self.findings(candidates, None, |got| Ok(judge::against_file(self.launch, got)))?;
         Ok(Measurement { candidates, ..Measurement::default() })
     }
 
@@ -154,7 +165,8 @@ impl<'a> Trial<'a> {
         self.run(reference, &mut want)?;
         let writes_nothing = self.launch.buffers.iter().map(|buffer| &buffer.initial).eq(&want);
         let (mut judge, mut is_studied) = (Judge::new(self.launch, &want), false);
-        let candidates = self.findings(candidates, |got| {
+        let expected = self.stage.keep(&reference.contender)?;
+        let candidates = self.findings(candidates, Some(&expected), |got| {
             let finding = judge.judge(got);
             if finding.verdict.agrees() || std::mem::replace(&mut is_studied, true) {
                 return Ok(finding);

@@ -1,6 +1,5 @@
 //! Makes cubins of the PTX that a program holds in memory.
 
-use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
@@ -15,6 +14,7 @@ pub struct Assembler {
     warpas: harness::assembler::Assembler,
     /// What `--version` prints, which names the build and the profile.
     version: String,
+    profile: Option<String>,
     cache: Cache,
 }
 
@@ -50,14 +50,16 @@ pub fn reason_in(messages: &str) -> String {
 }
 
 impl Assembler {
-    pub fn new(cache: Cache) -> Result<Self> {
+    pub fn new(cache: Cache, profile: Option<String>) -> Result<Self> {
         let program = warpas_beside()?;
-        let version = output_of(Command::new(&program).arg("--version"))?;
-        Ok(Self { warpas: harness::assembler::Assembler(program), version, cache })
+        let version = output_of(Command::new(&program).args(&profile).arg("--version"))?;
+        Ok(Self { warpas: harness::assembler::Assembler(program), version, profile, cache })
     }
 
-    pub fn program(&self) -> &Path {
-        self.warpas.path()
+    /// The program, and the options that it always gets.
+    pub fn words(&self) -> Vec<Vec<u8>> {
+        let program = self.warpas.path().as_os_str().as_encoded_bytes().into();
+        [program].into_iter().chain(self.profile.clone().map(Into::into)).collect()
     }
 
     /// Changes whenever the cubins may.
@@ -72,7 +74,8 @@ impl Assembler {
         if let Some(cubin) = self.cache.get(&key) {
             return Ok(Made { cubin, was_cached: true });
         }
-        let outcome = self.warpas.assemble(&String::from_utf8_lossy(ptx), *target, options);
+        let options = [self.profile.as_slice(), options].concat();
+        let outcome = self.warpas.assemble(&String::from_utf8_lossy(ptx), *target, &options);
         let cubin = outcome
             .map_err(|error| format!("{error:#}"))?
             .map_err(|Refusal(messages)| reason_in(&messages))?;

@@ -9,6 +9,7 @@ mod nvrtc;
 mod ptxas;
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
 use anyhow::Result;
@@ -17,6 +18,7 @@ use interpose::protocol::{Event, Role};
 use self::assembler::Assembler;
 use self::cache::Cache;
 use self::journal::Journal;
+use crate::programs::profile_path;
 use crate::sizes::parse_size;
 
 /// At the end it says what warpas assembled and what NVIDIA's tools did. The exit code is the command's.
@@ -25,6 +27,9 @@ pub struct Args {
     /// Fail where a module would go to NVIDIA's tools
     #[arg(long)]
     strict: bool,
+    /// Apply what `tune` found [default: $WARPAS_PROFILE]
+    #[arg(long, value_name = "FILE")]
+    profile: Option<PathBuf>,
     /// The most that the cache of cubins may hold; a size may end in K, M or G, and 0 turns the cache off
     #[arg(long, value_name = "SIZE", default_value = "1G", value_parser = parse_size)]
     cache_size: u64,
@@ -34,13 +39,16 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let assembler = Assembler::new(Cache::open(args.cache_size))?;
+    let assembler = Assembler::new(
+        Cache::open(args.cache_size),
+        profile_path(args.profile.as_deref())?.map(|path| format!("--profile={path}")),
+    )?;
     let journal = Journal::new(args.strict);
     let tag = format!("warpas-{}{}", assembler.identity(), if args.strict { "-strict" } else { "" });
     let mut command = Command::new(&args.command[0]);
     command.args(&args.command[1..]);
     frameworks::prepare(&mut command, &tag, &journal)?;
-    let stand_in = ptxas::StandIns::new(assembler.program(), &tag);
+    let stand_in = ptxas::StandIns::new(assembler.words(), &tag);
     let status = interpose::run(&mut command, Role::Assemble, |event, program| match event {
         Event::Ptxas(invocation) => stand_in.serve(invocation, program, &journal),
         Event::Nvrtc(compilation) => nvrtc::serve(&compilation, program, &assembler, &journal),

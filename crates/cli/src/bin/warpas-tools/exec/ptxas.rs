@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 use std::process::Command;
 use std::sync::{Mutex, PoisonError};
 
@@ -16,7 +15,7 @@ use super::journal::{Caller, Journal};
 use crate::programs::output_of;
 
 pub struct StandIns<'a> {
-    warpas: &'a Path,
+    warpas: Vec<Vec<u8>>,
     /// Callers key their caches on the answer to `--version`.
     tag: &'a str,
     /// What each ptxas says to `--version`.
@@ -24,7 +23,7 @@ pub struct StandIns<'a> {
 }
 
 impl<'a> StandIns<'a> {
-    pub fn new(warpas: &'a Path, tag: &'a str) -> Self {
+    pub fn new(warpas: Vec<Vec<u8>>, tag: &'a str) -> Self {
         Self { warpas, tag, versions: Mutex::default() }
     }
 
@@ -46,7 +45,7 @@ impl<'a> StandIns<'a> {
             Err(reason) if assembles => return program.answer(&journal.pass_on::<u8>(Caller::Ptxas, reason)),
             Err(_) => return,
         };
-        let own = [self.warpas.as_os_str().as_bytes().into(), format!("--cuda-release={release}").into()];
+        let own = [&self.warpas[..], &[format!("--cuda-release={release}").into()]].concat();
         let asks_version = matches!(words[..], ["--version" | "-V"]);
         let trailer = if asks_version { format!("For {}\n", self.tag) } else { String::new() };
         let stand_in = StandIn { words: [&own, &invocation.arguments[..]].concat(), trailer };

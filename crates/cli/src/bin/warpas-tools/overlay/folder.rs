@@ -100,13 +100,13 @@ impl Folder {
         replace(
             &self.in_bin(name),
             contents,
-            if [name::PROFILE, name::STAMP].contains(&name) { 0o666 } else { 0o777 },
+            if [name::PROFILE, name::STAMP, name::TUNING].contains(&name) { 0o666 } else { 0o777 },
         )
     }
 
-    pub fn write_or_remove(&self, name: &str, contents: Option<String>) -> Result<()> {
+    pub fn write_or_remove(&self, name: &str, contents: Option<impl AsRef<[u8]>>) -> Result<()> {
         match contents {
-            Some(contents) => self.write(name, contents.as_bytes()),
+            Some(contents) => self.write(name, contents.as_ref()),
             None if self.in_bin(name).exists() => Ok(fs::remove_file(self.in_bin(name))?),
             None => Ok(()),
         }

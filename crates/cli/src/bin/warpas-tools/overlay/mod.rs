@@ -17,7 +17,7 @@ use warpas::CudaRelease;
 
 use self::folder::Folder;
 use self::toolkit::Toolkit;
-use crate::programs::{output_of, warpas_beside};
+use crate::programs::{output_of, profile_path, warpas_beside};
 
 /// Proves the overlay with a test compile, then prints shell commands that point nvcc, clang, Triton and XLA
 /// at it: eval "$(warpas-tools overlay DIR)"
@@ -35,6 +35,9 @@ pub struct Args {
     /// Leave nvcc out, as on a machine that has no C++ compiler for it
     #[arg(long)]
     without_nvcc: bool,
+    /// Apply what `tune` found [default: $WARPAS_PROFILE]
+    #[arg(long, value_name = "FILE")]
+    profile: Option<PathBuf>,
 }
 
 /// The files of `bin` that the overlay writes.
@@ -49,7 +52,9 @@ mod name {
     pub const THEIR_NVCC: &str = "nvcc.toolkit";
     /// An empty file with the modification time of the toolkit's ptxas.
     pub const STAMP: &str = "ptxas.stamp";
-    pub const ALL: [&str; 7] = [PTXAS, WARPAS, PTXAS_FOR_TRITON, NVCC, PROFILE, THEIR_NVCC, STAMP];
+    /// A copy of the profile that `tune` made.
+    pub const TUNING: &str = "ptxas.tuning";
+    pub const ALL: [&str; 8] = [PTXAS, WARPAS, PTXAS_FOR_TRITON, NVCC, PROFILE, THEIR_NVCC, STAMP, TUNING];
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -66,7 +71,9 @@ fn make(args: &Args) -> Result<String> {
     let release = identity.release;
     let missing = "the toolkit has no ptxas to pass other architectures to; give --pass-through=false";
     let theirs = args.pass_through.then(|| toolkit.ptxas.as_deref().context(missing)).transpose()?;
-    let version = output_of(Command::new(&warpas).arg("--version"))?;
+    let tuning = profile_path(args.profile.as_deref())?;
+    let option = tuning.iter().map(|path| format!("--profile={path}"));
+    let version = output_of(Command::new(&warpas).args(option).arg("--version"))?;
     let build = version.lines().next().unwrap_or_default();
 
     let folder = Folder::link(&args.directory, &toolkit)?;
@@ -74,13 +81,19 @@ fn make(args: &Args) -> Result<String> {
     folder.write(name::STAMP, &[])?;
     let stamp = folder.in_bin(name::STAMP);
     fs::File::open(&stamp)?.set_modified(identity.program.metadata()?.modified()?)?;
-    let guard = scripts::guard(&identity, &stamp)?;
+    folder.write_or_remove(name::TUNING, tuning.as_ref().map(fs::read).transpose()?)?;
+    let tuning = tuning
+        .map(|path| scripts::tuning(&path, &folder.in_bin(name::TUNING)))
+        .transpose()?
+        .unwrap_or_default();
+    let guard = scripts::guard(&identity, &stamp)? + &tuning;
     let ptxas = |release| scripts::ptxas(build, &guard, &folder.in_bin(name::WARPAS), release, theirs);
     folder.write(name::PTXAS, ptxas(release)?.as_bytes())?;
     let for_triton = release_for_triton(release);
     folder.write_or_remove(name::PTXAS_FOR_TRITON, for_triton.map(ptxas).transpose()?)?;
     let nvcc = toolkit.nvcc.as_ref();
-    let script = nvcc.map(|nvcc| scripts::nvcc(build, &folder.in_bin(name::THEIR_NVCC), release, nvcc));
+    let script =
+        nvcc.map(|nvcc| scripts::nvcc(build, &tuning, &folder.in_bin(name::THEIR_NVCC), release, nvcc));
     folder.write_or_remove(name::NVCC, script.transpose()?)?;
     folder.write_or_remove(name::PROFILE, nvcc.map(|_| scripts::profile(&toolkit.root)).transpose()?)?;
 

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use warpas::{CudaRelease, Target};
-use warpas_cli::LOG_VARIABLE;
+use warpas_cli::{LOG_VARIABLE, PROFILE_VARIABLE};
 
 use super::name;
 use super::nvcc::Nvcc;
@@ -28,6 +28,20 @@ pub fn guard(identity: &Identity, stamp: &Path) -> Result<String> {
         exit 255
     esac
 fi
+"#
+    ))
+}
+
+/// Applies the overlay's copy of a profile. A compiler cache knows only the scripts, which name that copy by its
+/// digest, so they stop once the original differs.
+pub fn tuning(original: &str, copy: &Path) -> Result<String> {
+    let [original, copy] = [original, unicode(copy)?].map(quoted);
+    Ok(format!(
+        r#"if ! cmp -s {original} {copy}; then
+    echo 'ptxas fatal   : The profile of this overlay has changed; run warpas-tools overlay again' >&2
+    exit 255
+fi
+export {PROFILE_VARIABLE}={copy}
 "#
     ))
 }
@@ -64,10 +78,10 @@ exec {theirs} "$@"
     Ok(script(build, release, &commands))
 }
 
-pub fn nvcc(build: &str, link: &Path, release: CudaRelease, nvcc: &Nvcc) -> Result<String> {
+pub fn nvcc(build: &str, tuning: &str, link: &Path, release: CudaRelease, nvcc: &Nvcc) -> Result<String> {
     let [before, after] = [&nvcc.before, &nvcc.after]
         .map(|words| words.iter().map(|word| format!(" {}", quoted(word))).collect::<String>());
-    Ok(script(build, release, &format!("exec {}{before} \"$@\"{after}\n", quoted(unicode(link)?))))
+    Ok(script(build, release, &format!("{tuning}exec {}{before} \"$@\"{after}\n", quoted(unicode(link)?))))
 }
 
 /// The toolkit's profile, with the overlay's `bin` first wherever it sets `PATH`; conda's would put the real

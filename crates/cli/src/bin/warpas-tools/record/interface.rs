@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use cubin::{Cubin, Function, Home, Relocation, RelocationKind, Symbol};
 use interpose::protocol::Extent;
 use sass::{Mod, Op, Src, Target};
+use sass_encoders::INSTRUCTION_BYTES;
 use warpas::{Options, Severity};
 
 use super::source::Source;
@@ -49,7 +50,8 @@ impl Interface {
         })?;
         let cubin = Cubin::read(&assembly.cubin).map_err(|error| error.to_string())?;
         let kernel = cubin.kernel(entry).ok_or("its PTX lacks it")?;
-        let insts = || kernel.words().filter_map(|word| sass_encoders::decode(cubin.target, word, 0).ok());
+        let decode = |(word, offset)| sass_encoders::decode(cubin.target, word, offset).ok();
+        let insts = || kernel.words().zip((0..).step_by(INSTRUCTION_BYTES as usize)).filter_map(decode);
         if insts().any(|inst| inst.op.position_of(Src::Handle).is_some()) {
             return Err("it uses textures or surfaces".into());
         } else if insts().any(|inst| inst.op == Op::CALL && inst.has(Mod::REL) && !inst.uses().is_empty()) {

@@ -1,4 +1,4 @@
-//! Every option: its two spellings, what it takes, and its line of help.
+//! Every option of `warpas`: its two spellings, what it takes, and its line of help.
 
 use std::fmt::Write;
 
@@ -30,7 +30,7 @@ pub struct Spec {
     pub short: &'static str,
     pub takes: Takes,
     pub class: Class,
-    help: &'static str,
+    pub help: &'static str,
 }
 
 const fn spec(
@@ -91,8 +91,13 @@ pub const OPTIONS: &[Spec] = &[
     spec(Acts, "help", "h", Nothing, "Print this text"),
 
     spec(Extra, "cuda-release", "", Value("X.Y[.Z]"), "Stand in for the ptxas of this toolkit, not of the newest"),
+    spec(Extra, "profile", "", Value("FILE"), "Apply what `warpas-tools tune` found; WARPAS_PROFILE names the default"),
     spec(Extra, "explain", "", Nothing, "Print the reasons for the registers, spills and stalls"),
     spec(Extra, "explain-html", "", Value("FILE"), "Write them as a page, beside the PTX and the SASS"),
+    spec(Extra, "explain-json", "", Value("FILE"), "Write them as JSON"),
+    spec(Extra, "explain-block", "", Value("X[,Y[,Z]]"), "The block for which they give the occupancy"),
+    spec(Extra, "explain-shared", "", Value("BYTES"), "Its dynamic shared memory"),
+    spec(Extra, "explain-launch", "", Value("FILE"), "Take both from a launch file, for its kernel"),
     spec(Extra, "report-json", "", Value("FILE"), "Write the diagnostics and the figures of -v as JSON"),
     spec(Extra, "dump-after", "", List("PASS|all"), "Print each function after these passes"),
     spec(Extra, "skip", "", List("PASS"), "Leave out these optional passes"),
