@@ -48,8 +48,30 @@ fn mask_of(inst: &Inst) -> u32 {
     mask | mask >> 8 | mask >> 16 | mask >> 24
 }
 
+#[inline]
 fn predicates(file: File, mask: u32) -> impl Iterator<Item = Cell> {
-    (0..7).filter(move |bit| mask >> bit & 1 == 1).map(move |bit| Cell(STARTS[file as usize] + bit))
+    let bits = 0..(u32::BITS - (mask & 0x7f).leading_zeros()) as u16;
+    bits.filter(move |bit| mask >> bit & 1 == 1).map(move |bit| Cell(STARTS[file as usize] + bit))
+}
+
+#[inline]
+pub fn masked_reads(inst: &Inst) -> impl Iterator<Item = Cell> {
+    match inst.op {
+        Op::P2R => predicates(File::Predicate, mask_of(inst)),
+        Op::UP2UR => predicates(File::UniformPredicate, mask_of(inst)),
+        // It writes all seven, and those outside its mask with the values that it has read.
+        Op::R2P => predicates(File::Predicate, !mask_of(inst)),
+        _ => predicates(File::Predicate, 0),
+    }
+}
+
+#[inline]
+pub fn masked_writes(inst: &Inst) -> impl Iterator<Item = Cell> {
+    match inst.op {
+        Op::R2P => predicates(File::Predicate, mask_of(inst)),
+        Op::UR2UP => predicates(File::UniformPredicate, mask_of(inst)),
+        _ => predicates(File::Predicate, 0),
+    }
 }
 
 #[inline]
@@ -62,24 +84,12 @@ pub fn for_each_read(inst: &Inst, mut visit: impl FnMut(Cell, Read)) {
     if let Some(cell) = guard.and_then(|guard| Cell::of(guard.predicate)) {
         visit(cell, Read::Early);
     }
-    let (file, mask) = match inst.op {
-        Op::P2R => (File::Predicate, mask_of(inst)),
-        Op::UP2UR => (File::UniformPredicate, mask_of(inst)),
-        // It writes all seven, and those outside its mask with the values that it has read.
-        Op::R2P => (File::Predicate, !mask_of(inst)),
-        _ => return,
-    };
-    predicates(file, mask).for_each(|cell| visit(cell, Read::Operand));
+    masked_reads(inst).for_each(|cell| visit(cell, Read::Operand));
 }
 
 #[inline]
-pub fn for_each_write(inst: &Inst, mut visit: impl FnMut(Cell)) {
-    inst.defs().iter().filter_map(|&reg| Cell::of(reg)).for_each(&mut visit);
-    match inst.op {
-        Op::R2P => predicates(File::Predicate, mask_of(inst)).for_each(visit),
-        Op::UR2UP => predicates(File::UniformPredicate, mask_of(inst)).for_each(visit),
-        _ => {}
-    }
+pub fn for_each_write(inst: &Inst, visit: impl FnMut(Cell)) {
+    inst.defs().iter().filter_map(|&reg| Cell::of(reg)).chain(masked_writes(inst)).for_each(visit);
 }
 
 /// The cells of a run of instructions, listed once for all the passes that ask.

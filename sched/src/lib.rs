@@ -21,6 +21,7 @@ mod listing;
 mod ordering;
 mod padding;
 pub mod passes;
+pub mod precedent;
 mod pressure;
 mod program;
 mod reuse;

@@ -6,6 +6,7 @@ use ir::{Block, Settings};
 use sass::{Code, Function, Inst, Reference, Target};
 
 use crate::gaps::Gaps;
+use crate::precedent::Precedents;
 use crate::program::{MAX_STALL, Program};
 use crate::{late, layout, reuse, scoreboards, stalls, waits};
 
@@ -26,13 +27,23 @@ pub struct Schedule {
     /// From then until [`emit`].
     program: Option<Program>,
     gaps: Option<Gaps>,
+    precedents: Option<Precedents>,
     code: Option<Code>,
 }
 
 impl Schedule {
     pub fn new(function: Function) -> Self {
         let (target, references, order) = (function.target, Vec::new(), Vec::new());
-        Self { target, references, function: Some(function), order, program: None, gaps: None, code: None }
+        Self {
+            target,
+            references,
+            function: Some(function),
+            order,
+            program: None,
+            gaps: None,
+            precedents: None,
+            code: None,
+        }
     }
 
     pub fn target(&self) -> Target {
@@ -96,7 +107,12 @@ pub fn assign_scoreboards(schedule: &mut Schedule, settings: &Settings) {
 }
 
 pub fn compute_stalls(schedule: &mut Schedule, settings: &Settings) {
-    schedule.gaps = Some(stalls::compute(schedule.program.as_ref().expect(IN_ORDER), settings));
+    let program = schedule.program.as_ref().expect(IN_ORDER);
+    let gaps = schedule.gaps.insert(stalls::compute(program, settings));
+    schedule.precedents = Precedents::of(program);
+    if let Some(precedents) = &schedule.precedents {
+        precedents.lengthen(program, gaps);
+    }
 }
 
 /// Marks the operands that the next instruction can take from the reuse cache.
@@ -105,6 +121,7 @@ pub fn mark_reuse(schedule: &mut Schedule, settings: &Settings) {
         reuse::mark(
             schedule.program.as_mut().expect(IN_ORDER),
             schedule.gaps.as_mut().expect(IN_ORDER),
+            schedule.precedents.as_ref(),
             &settings.scheduling,
         );
     }

@@ -6,6 +6,7 @@ use sass::latency::Class;
 use sass::{File, Flags, Inst, Mod, Op, Reg};
 
 use crate::gaps::Gaps;
+use crate::precedent::{Port, Precedents};
 use crate::program::Program;
 
 /// How many leading sources use the cache.
@@ -57,7 +58,7 @@ fn common_sources(first: &Inst, second: &Inst, classes: [Class; 2]) -> usize {
     }
 }
 
-pub fn mark(program: &mut Program, gaps: &mut Gaps, settings: &Scheduling) {
+pub fn mark(program: &mut Program, gaps: &mut Gaps, precedents: Option<&Precedents>, settings: &Scheduling) {
     for span in 0..program.spans.len() {
         let places = program.spans[span].insts.clone();
         for place in places.clone() {
@@ -89,7 +90,9 @@ pub fn mark(program: &mut Program, gaps: &mut Gaps, settings: &Scheduling) {
                     ours.file() == Some(File::General) && theirs.reg().is_some() && ours.regs == theirs.regs;
                 let survives =
                     |reg: &Reg| !reg.is_constant() && before.iter().all(|inst| !inst.defs().contains(reg));
-                if is_shared && ours.regs.iter().all(survives) {
+                let is_proven =
+                    |seen: &Precedents| seen.allow_reuse(place, next, Port::of_source(second, index, 0));
+                if is_shared && ours.regs.iter().all(survives) && precedents.is_none_or(is_proven) {
                     before[0].src_flags_mut(index).insert(Flags::REUSE);
                     gaps.yields[place] = false;
                 }

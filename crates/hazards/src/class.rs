@@ -5,7 +5,7 @@ use sass::{Inst, Kind, Mod, Op, Target};
 macro_rules! classes {
     ($($(#[$doc:meta])* $name:ident,)*) => {
         /// A group of instructions, or of operands, that the hardware times alike.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub enum Class { $($(#[$doc])* $name),* }
 
         impl Class {

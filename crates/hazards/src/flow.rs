@@ -10,7 +10,7 @@ use crate::in_flight::{InFlight, Likeness, Pending};
 use crate::program::{Edge, Program};
 use crate::recent::{Carried, Recent};
 use crate::spacing::Table;
-use crate::{Closest, Hazard, Pairing, Section};
+use crate::{Hazard, Pair, Section};
 
 /// Code with this many hazards is not worth the time that finding the rest may take.
 const ENOUGH_HAZARDS: usize = 10_000;
@@ -98,13 +98,9 @@ impl Flow<'_> {
     }
 }
 
-pub(crate) fn explore(
-    section: &Section,
-    hazards: &mut Vec<Hazard>,
-    closest: Option<&mut BTreeMap<Pairing, Closest>>,
-) {
+pub(crate) fn explore(section: &Section, hazards: &mut Vec<Hazard>, visit: Option<&mut dyn FnMut(Pair)>) {
     let program = Program::new(section, hazards);
-    let mut recent = Recent::new(Table::of(section.target), &program.accesses, closest);
+    let mut recent = Recent::new(Table::of(section.target), &program.accesses, visit);
     let mut in_flight = InFlight::new(&program.accesses);
     let count = program.blocks.len();
     let mut flow = Flow {

@@ -14,7 +14,6 @@ mod reuse;
 mod spacing;
 mod words;
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use sass::{Inst, Reg, Target};
@@ -44,7 +43,7 @@ impl<'a> Section<'a> {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Dependence {
     ReadAfterWrite,
     WriteAfterWrite,
@@ -125,36 +124,39 @@ pub fn check(section: &Section) -> Vec<Hazard> {
     hazards
 }
 
-/// A kind of dependence between two classes of instruction.
+/// Which part of an instruction touches a register.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Port {
+    Result,
+    Guard,
+    /// By its position. The predicates that a mask names count as source 1.
+    Source(u8),
+}
+
+/// One end of a [`Pair`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Pairing {
+pub struct Touch {
+    /// The index of the instruction.
+    pub inst: usize,
+    pub port: Port,
+    pub class: Class,
+}
+
+/// Two instructions that touch one register, and the sum of the stalls between them on some path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Pair {
     pub dependence: Dependence,
     pub file: sass::File,
-    pub earlier: Class,
-    pub later: Class,
-}
-
-/// The smallest distance of a pairing, and the indices of two instructions that have it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Closest {
+    pub earlier: Touch,
+    pub later: Touch,
     pub distance: u8,
-    pub earlier: usize,
-    pub later: usize,
+    /// False if a scoreboard or the order of a queue is all that it needs.
+    pub needs_distance: bool,
 }
 
-/// The smallest distance, on any path, of each pairing that stalls alone keep apart. Distances of 32 and more
-/// are left out.
-pub fn distances(section: &Section) -> BTreeMap<Pairing, Closest> {
-    let mut closest = BTreeMap::new();
-    flow::explore(section, &mut Vec::new(), Some(&mut closest));
-    closest
-}
-
-impl Pairing {
-    /// The distance that [`check`] demands.
-    pub fn needed(self, target: Target) -> u8 {
-        spacing::Table::of(target).needed(self.dependence, self.file.is_predicate(), self.earlier, self.later)
-    }
+/// Visits each pair that is less than 32 cycles apart, whether or not a scoreboard guards it. Some come twice.
+pub fn for_each_pair(section: &Section, visit: &mut dyn FnMut(Pair)) {
+    flow::explore(section, &mut Vec::new(), Some(visit));
 }
 
 impl Dependence {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use sass::{File, Inst, Kind, Mod, Op, Reg};
 
 use crate::class::{Class, Queue, classify, reads_uniforms_late};
-use crate::{Fault, Hazard, Section};
+use crate::{Fault, Hazard, Port, Section, Touch};
 
 pub(crate) const WORD_BYTES: usize = 16;
 /// Registers of all files are numbered together.
@@ -64,6 +64,7 @@ pub(crate) struct Access {
     pub first: u16,
     pub count: u8,
     pub writes: bool,
+    pub port: Port,
     pub class: Class,
     /// Set if the access happens at a time that only a scoreboard tells.
     pub queue: Option<Queue>,
@@ -74,6 +75,17 @@ impl Access {
     #[inline]
     pub fn slots(&self) -> Range<u16> {
         self.first..self.first + u16::from(self.count)
+    }
+
+    #[inline]
+    pub fn needs_distance(&self) -> bool {
+        self.queue.is_none()
+            || matches!(self.class, Class::Fp64 | Class::Carryless | Class::Mma4 | Class::Mma8 | Class::Mma16)
+            || (self.class == Class::SlowMma && self.writes)
+    }
+
+    pub fn touch(&self) -> Touch {
+        Touch { inst: self.inst as usize, port: self.port, class: self.class }
     }
 }
 
@@ -155,7 +167,8 @@ impl Program {
         let (start, index) = (self.accesses.len() as u32, self.steps.len() as u32);
         let guard = inst.guard().and_then(|guard| Some((slot_of(guard.predicate)?, guard.negated)));
         let lanes = guard.map_or(Lanes::ALL, |(slot, negated)| Lanes(slot << 1 | u16::from(negated)));
-        let mut add = |slot: u16, writes: bool, class: Class| {
+        let mut add = |slot: u16, port: Port, class: Class| {
+            let writes = port == Port::Result;
             // Predicates, and as a rule uniform registers, are read when the instruction issues.
             let queue = queue.filter(|_| {
                 writes || slot < FILES[1].1 || (!is_predicate(slot) && reads_uniforms_late(inst.op))
@@ -164,8 +177,8 @@ impl Program {
             match self.accesses[start as usize..].last_mut() {
                 Some(last)
                     if queue.is_some()
-                        && (last.slots().end, last.writes, last.queue, last.class)
-                            == (slot, writes, queue, class)
+                        && (last.slots().end, last.port, last.queue, last.class)
+                            == (slot, port, queue, class)
                         && last.count < u8::MAX =>
                 {
                     last.count += 1
@@ -175,6 +188,7 @@ impl Program {
                     first: slot,
                     count: 1,
                     writes,
+                    port,
                     class,
                     queue,
                     lanes,
@@ -182,7 +196,7 @@ impl Program {
             }
         };
         if let Some((slot, _)) = guard {
-            add(slot, false, if class.is_uniform() { Class::UniformGuard } else { Class::Guard });
+            add(slot, Port::Guard, if class.is_uniform() { Class::UniformGuard } else { Class::Guard });
         }
         if !inst.guard().is_some_and(|guard| guard.predicate.is_constant() && guard.negated) {
             for (position, source) in inst.srcs().enumerate() {
@@ -190,7 +204,7 @@ impl Program {
                     let reads_as_guard = is_predicate(slot) && matches!(inst.op, Op::VOTE | Op::VOTEU);
                     add(
                         slot,
-                        false,
+                        Port::Source(position as u8),
                         if reads_as_guard { Class::Guard } else { class.of_source(inst, position, word) },
                     );
                 }
@@ -203,15 +217,17 @@ impl Program {
                 };
                 if inst.op == Op::R2P {
                     // It puts the other predicates back as it found them, which would undo a write in flight.
-                    slots(!mask).for_each(|slot| add(slot, false, class));
-                    slots(mask).for_each(|slot| add(slot, true, Class::Unpacked));
+                    slots(!mask).for_each(|slot| add(slot, Port::Source(1), class));
+                    slots(mask).for_each(|slot| add(slot, Port::Result, Class::Unpacked));
                 } else {
-                    slots(mask).for_each(|slot| add(slot, writes, class));
+                    slots(mask).for_each(|slot| {
+                        add(slot, if writes { Port::Result } else { Port::Source(1) }, class)
+                    });
                 }
             }
             for (word, &register) in inst.defs().iter().enumerate() {
                 let class = class.of_result(inst, word);
-                slot_of(register).into_iter().for_each(|slot| add(slot, true, class));
+                slot_of(register).into_iter().for_each(|slot| add(slot, Port::Result, class));
             }
         }
         let stall = if crate::words::is_long_sleep(inst) { LONG_SLEEP } else { inst.control.stall.max(1) };

@@ -1,10 +1,8 @@
 //! Dependences that stalls keep apart: the accesses of the last few cycles.
 
-use std::collections::BTreeMap;
-
 use crate::program::{Access, Lanes, SLOTS, is_predicate, register_at};
 use crate::spacing::Table;
-use crate::{Class, Closest, Dependence, Fault, Hazard, Pairing};
+use crate::{Class, Dependence, Fault, Hazard, Pair};
 
 /// No figure is as large as this.
 const HORIZON: u8 = 32;
@@ -31,23 +29,23 @@ struct Event {
     writes: bool,
 }
 
-pub(crate) struct Recent<'a> {
+pub(crate) struct Recent<'a, 'visit> {
     table: &'static Table,
     accesses: &'a [Access],
-    closest: Option<&'a mut BTreeMap<Pairing, Closest>>,
+    visit: Option<&'visit mut dyn FnMut(Pair)>,
     now: u32,
     events: Vec<Event>,
     /// The latest read and the latest write of each register.
     latest: [[u32; 2]; SLOTS],
 }
 
-impl<'a> Recent<'a> {
+impl<'a, 'visit> Recent<'a, 'visit> {
     pub fn new(
         table: &'static Table,
         accesses: &'a [Access],
-        closest: Option<&'a mut BTreeMap<Pairing, Closest>>,
+        visit: Option<&'visit mut dyn FnMut(Pair)>,
     ) -> Self {
-        Recent { table, accesses, closest, now: 0, events: Vec::new(), latest: [[NONE; 2]; SLOTS] }
+        Recent { table, accesses, visit, now: 0, events: Vec::new(), latest: [[NONE; 2]; SLOTS] }
     }
 
     pub fn begin(&mut self, carried: &[Carried]) {
@@ -65,11 +63,8 @@ impl<'a> Recent<'a> {
     #[inline]
     fn record(&mut self, index: u32, slot: u16, time: u32) {
         let Access { writes, class, .. } = self.accesses[index as usize];
-        let reach = if self.closest.is_some() {
-            HORIZON
-        } else {
-            self.table.reach(writes, is_predicate(slot), class)
-        };
+        let reach =
+            if self.visit.is_some() { HORIZON } else { self.table.reach(writes, is_predicate(slot), class) };
         if reach > 1 {
             let previous = std::mem::replace(
                 &mut self.latest[usize::from(slot)][usize::from(writes)],
@@ -100,13 +95,7 @@ impl<'a> Recent<'a> {
                 if access.writes && access.lanes == Lanes::ALL {
                     self.latest[usize::from(slot)] = [NONE; 2];
                 }
-                if access.queue.is_none()
-                    || matches!(
-                        access.class,
-                        Class::Fp64 | Class::Carryless | Class::Mma4 | Class::Mma8 | Class::Mma16
-                    )
-                    || (access.class == Class::SlowMma && access.writes)
-                {
+                if access.needs_distance() || self.visit.is_some() {
                     self.record(index, slot, self.now);
                 }
             }
@@ -133,15 +122,16 @@ impl<'a> Recent<'a> {
                 let fault = Fault::TooClose { register: register_at(slot), dependence, distance, needed };
                 hazards.push(Hazard { at, earlier: Some(before), fault });
             }
-            if let Some(closest) = &mut self.closest {
-                let pairing = Pairing {
+            if let Some(visit) = &mut self.visit {
+                let (file, needs_distance) = (register_at(slot).file(), earlier.needs_distance());
+                visit(Pair {
                     dependence,
-                    file: register_at(slot).file(),
-                    earlier: earlier.class,
-                    later: later.class,
-                };
-                let found = Closest { distance, earlier: before, later: at };
-                closest.entry(pairing).and_modify(|known| *known = found.min(*known)).or_insert(found);
+                    file,
+                    earlier: earlier.touch(),
+                    later: later.touch(),
+                    distance,
+                    needs_distance,
+                });
             }
         }
     }

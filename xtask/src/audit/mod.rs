@@ -3,6 +3,8 @@
 //! The scheduler and the hazard checker could share a wrong figure, and the emulator has no clock. So every
 //! form that we emit has to occur in ptxas's output, and no distance may be below the smallest that ptxas leaves.
 
+mod chains;
+mod pairs;
 mod precedent;
 mod probes;
 mod record;
@@ -12,13 +14,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use cubin::Cubin;
-use hazards::{Pairing, Section};
+use hazards::{Pair, Section};
 use rayon::prelude::*;
 use sass::{Flags, Inst, Kind, Mod, Op, OperandRef, Role, Target};
 use sass_encoders::{INSTRUCTION_BYTES, decode, print};
 
 use crate::assembler::{Assembler, Assemblers};
 use crate::cases::parse_target;
+use pairs::Pairs;
+use precedent::Pairing;
 use record::Record;
 
 #[derive(clap::Args)]
@@ -39,6 +43,9 @@ pub struct Arguments {
     /// What ptxas has been seen to do
     #[arg(long, value_name = "FILE", default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/src/audit/ptxas.txt"))]
     evidence: PathBuf,
+    /// Holds the exact pairs that it has been seen to use, as TARGET.txt; a target without a file has no such audit
+    #[arg(long, value_name = "FOLDER", default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/../sched/src/precedent"))]
+    pairs: PathBuf,
     /// Audit nothing: add ptxas's output for the PTX files and for generated probes to the evidence
     #[arg(long)]
     record: bool,
@@ -66,6 +73,7 @@ enum Trait {
 struct Inventory {
     forms: BTreeMap<(Op, Trait), String>,
     distances: BTreeMap<Pairing, (u8, String)>,
+    pairs: Pairs,
     /// The shortest stall on each operation itself.
     stalls: BTreeMap<Op, u8>,
     instructions: usize,
@@ -138,16 +146,26 @@ impl Inventory {
                         .or_insert_with(|| format!("{} in {}", text(index), origin.display()));
                 }
             }
-            for (pairing, closest) in hazards::distances(&Section::new(target, &insts, function)) {
-                if inventory.distances.get(&pairing).is_none_or(|known| closest.distance < known.0) {
-                    let example =
-                        format!("{}; {} in {}", text(closest.earlier), text(closest.later), origin.display());
-                    inventory.distances.insert(pairing, (closest.distance, example));
-                }
-            }
+            let example =
+                |earlier, later| format!("{}; {} in {}", text(earlier), text(later), origin.display());
+            let numbers = inventory.pairs.numbers(&insts);
+            inventory.pairs.add_reuse(&insts, &numbers, example);
+            hazards::for_each_pair(&Section::new(target, &insts, function), &mut |pair| {
+                let example = || example(pair.earlier.inst, pair.later.inst);
+                inventory.pairs.add_dependence(target, (&insts, &numbers), pair, example);
+                inventory.add_distance(pair, example);
+            });
             inventory.instructions += insts.len();
         }
         inventory
+    }
+
+    fn add_distance(&mut self, pair: Pair, example: impl FnOnce() -> String) {
+        let is_closer =
+            |pairing: &Pairing| self.distances.get(pairing).is_none_or(|known| pair.distance < known.0);
+        if let Some(pairing) = Pairing::of(pair).filter(is_closer) {
+            self.distances.insert(pairing, (pair.distance, example()));
+        }
     }
 
     fn add_stall(&mut self, op: Op, stall: u8) {
@@ -163,6 +181,7 @@ impl Inventory {
                 self.distances.insert(pairing, found);
             }
         }
+        self.pairs.merge(other.pairs);
         other.stalls.into_iter().for_each(|(op, stall)| self.add_stall(op, stall));
         self.instructions += other.instructions;
         self
@@ -206,9 +225,17 @@ impl Inventory {
             .par_iter()
             .map(of_module)
             .try_reduce(Inventory::default, |first, second| Ok(first.merged(second)))?;
-        let probes = assembler.assemble(&probes::module(machine), machine, flags)?;
-        let probes = probes.map_err(|refusal| anyhow!("the probes are refused: {}", refusal.summary()))?;
-        Ok(of_files.merged(of_suite).merged(Inventory::of(&Cubin::read(&probes)?, Path::new("the probes"))))
+        let of_probe = |ptx: String| {
+            let bytes = assembler.assemble(&ptx, machine, flags)?;
+            let bytes = bytes.map_err(|refusal| anyhow!("a probe is refused: {}", refusal.summary()))?;
+            anyhow::Ok(Inventory::of(&Cubin::read(&bytes)?, Path::new("the probes")))
+        };
+        let of_probes = [vec![probes::module(machine)], chains::modules(machine)]
+            .concat()
+            .into_par_iter()
+            .map(of_probe)
+            .try_reduce(Inventory::default, |first, second| Ok(first.merged(second)))?;
+        Ok(of_files.merged(of_suite).merged(of_probes))
     }
 }
 
@@ -251,6 +278,10 @@ pub fn run(arguments: &Arguments) -> Result<()> {
                 .stalls
                 .iter()
                 .for_each(|(op, &stall)| record.add(format!("Stall of {op:?}"), target, stall));
+            if let Some(mut exact) = arguments.exact_record(target)? {
+                theirs.pairs.record_in(&mut exact);
+                std::fs::write(arguments.exact_path(target), exact.to_string())?;
+            }
             println!("{target}: {} instructions recorded", theirs.instructions);
         }
         return record.write(&arguments.evidence);
@@ -274,9 +305,30 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             ours.instructions
         );
         failures += new + short;
+        if let Some(exact) = arguments.exact_record(target)? {
+            let (unproven, pairs) = ours.pairs.audit(target, exact);
+            println!("{target}: {unproven} of {pairs} exact pairs lack a precedent");
+            failures += unproven;
+        }
     }
     ensure!(failures == 0, "{failures} forms or distances have no precedent");
     Ok(())
+}
+
+impl Arguments {
+    fn exact_path(&self, target: Target) -> PathBuf {
+        self.pairs.join(format!("{target}.txt"))
+    }
+
+    fn exact_record(&self, target: Target) -> Result<Option<sched::precedent::Record>> {
+        let path = self.exact_path(target);
+        if sched::precedent::record_of(target).is_none() && !path.exists() {
+            return Ok(None);
+        }
+        let text =
+            std::fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
+        sched::precedent::Record::parse(&text).map(Some).map_err(|line| anyhow!("malformed line: {line}"))
+    }
 }
 
 fn observe(arguments: &Arguments, sources: &[PathBuf], target: Target) -> Result<Inventory> {

@@ -1,9 +1,26 @@
 //! Which of ptxas's distances vouches for one of ours, and the few things that are accepted without precedent.
 
-use hazards::{Class, Class::*, Dependence, Pairing};
+use hazards::{Class, Class::*, Dependence, Pair};
 use sass::{File, Mod, Op, Target};
 
 use super::Trait;
+
+/// A kind of dependence between two classes of instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Pairing {
+    pub dependence: Dependence,
+    pub file: File,
+    pub earlier: Class,
+    pub later: Class,
+}
+
+impl Pairing {
+    /// None for a pair that a scoreboard alone keeps apart.
+    pub fn of(pair: Pair) -> Option<Self> {
+        let Pair { dependence, file, earlier, later, .. } = pair;
+        pair.needs_distance.then_some(Self { dependence, file, earlier: earlier.class, later: later.class })
+    }
+}
 
 /// Orders classes by when their results arrive; classes of one rank are not compared.
 fn arrival(class: Class) -> u8 {

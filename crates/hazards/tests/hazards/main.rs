@@ -4,7 +4,7 @@
 //! sets and `bN` for those that it awaits. `!` after the stall or a wait marks it as the one to mutate.
 
 use sass::{File, Inst, Reg, Target, Target::*};
-use warpas_hazards::{Dependence::*, Fault, Hazard, Section, check, distances};
+use warpas_hazards::{Dependence::*, Fault, Hazard, Port, Section, check, for_each_pair};
 
 fn assemble(target: Target, listing: &str, mutate: bool) -> Vec<Inst> {
     let lines: Vec<(&str, &str)> =
@@ -302,13 +302,13 @@ fn registers() {
 }
 
 #[test]
-fn the_smallest_distance_of_a_pairing() {
-    let insts = assemble(Sm90, "9 | MOV R4, R2\n7 | MOV R5, R4\n1 | MOV R6, R5", false);
-    let found: Vec<_> = distances(&section(Sm90, &insts))
-        .into_iter()
-        .map(|(pairing, closest)| (pairing.needed(Sm90), closest.distance, closest.later))
-        .collect();
-    assert_eq!(found, [(4, 7, 2)]);
+fn pairs_are_listed_with_their_operands_and_distances() {
+    let insts = assemble(Sm90, "9 w0 | LDS R4, [R2]\n7 b0 | MOV R5, R4\n1 | FADD R6, R3, R5", false);
+    let mut found = Vec::new();
+    for_each_pair(&section(Sm90, &insts), &mut |pair| {
+        found.push((pair.earlier.inst, pair.later.port, pair.distance, pair.needs_distance));
+    });
+    assert_eq!(found, [(0, Port::Source(0), 9, false), (1, Port::Source(1), 7, true)]);
 }
 
 #[test]
