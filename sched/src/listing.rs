@@ -6,6 +6,7 @@
 use ir::{Effects, Settings};
 use sass::{Control, Flags, Inst, Mod, Op, Target};
 
+use crate::precedent::Precedents;
 use crate::program::{MAX_STALL, Program, Span, push_nops, set_stall};
 use crate::{reuse, scoreboards, stalls, waits};
 
@@ -32,8 +33,10 @@ pub fn fill_controls(target: Target, lines: &[Line]) -> Vec<Vec<Inst>> {
     scoreboards::chain_fences(&mut program, target);
     waits::insert(&mut program);
     let mut gaps = stalls::compute(&program, &settings);
+    let precedents = Precedents::of(&program);
+    precedents.iter().for_each(|precedents| precedents.lengthen(&program, &mut gaps));
     if lines.iter().all(|line| !line.has_control) {
-        reuse::mark(&mut program, &mut gaps, &settings.scheduling);
+        reuse::mark(&mut program, &mut gaps, precedents.as_ref(), &settings.scheduling);
     }
     let mut before = vec![0; lines.len() + 1];
     for (span, cycles) in program.spans.iter().zip(gaps.before_span) {

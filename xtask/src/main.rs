@@ -12,6 +12,7 @@ mod evidence;
 mod exhaustive;
 mod fuzz;
 mod golden;
+mod grammar;
 mod index;
 mod integration;
 mod mutate_code;
@@ -55,6 +56,8 @@ enum Task {
     Scaling(compile_time::scaling::Arguments),
     /// Remakes the golden cubins and the expected results of the fixtures
     Golden(golden::Arguments),
+    /// Generates the parser of PTX from its grammar
+    Grammar(grammar::Arguments),
     /// Runs random programs beside ptxas, and shrinks those that fail
     Fuzz(fuzz::Arguments),
     /// Links our objects with ptxas's both ways, and runs random signatures and warps that wait in both
@@ -85,6 +88,7 @@ fn main() -> ExitCode {
         Task::Resources(arguments) => resources::run(&arguments),
         Task::Scaling(arguments) => compile_time::scaling::run(&arguments),
         Task::Golden(arguments) => golden::run(&arguments),
+        Task::Grammar(arguments) => grammar::run(&arguments),
         Task::Evidence(arguments) => evidence::run(&arguments),
         Task::Integration(arguments) => integration::run(&arguments),
         Task::Package(arguments) => package::run(&arguments),

@@ -40,6 +40,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         "package",
         "--workspace",
         "--exclude=xtask",
+        "--exclude=warpas-mock-driver",
         "--no-verify",
         "--allow-dirty",
     ]))?;

@@ -43,7 +43,7 @@ impl<'build> Compiler<'build> {
             .or_else(|| ["nvcc", "clang++"].into_iter().find_map(on_path));
         let missing =
             "a .cu file needs nvcc or clang++, and neither is on PATH; set NVCC, or build from PTX instead";
-        let program = program.ok_or_else(|| Error(missing.into()))?;
+        let program = program.ok_or_else(|| Error::new(missing.into()))?;
         let version = Command::new(&program).arg("--version").output();
         let version = version.map_err(|error| Error::io("run", &program, &error))?.stdout;
         let release = CudaRelease::from_version_text(&String::from_utf8_lossy(&version)).ok();
@@ -70,7 +70,7 @@ impl<'build> Compiler<'build> {
         let messages = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
         if !output.status.success() {
             let (program, source) = (self.program.display(), source.display());
-            return Err(Error(format!("{program} failed on {source}:\n{}", messages.trim_end())));
+            return Err(Error::new(format!("{program} failed on {source}:\n{}", messages.trim_end())));
         }
         let rules = std::fs::read_to_string(&rules).map_err(|error| Error::io("read", &rules, &error))?;
         Ok(Compiled { messages, dependencies: prerequisites(&rules) })

@@ -18,7 +18,9 @@ pub(crate) fn constant_names(files: &[PathBuf]) -> Result<Vec<String>, Error> {
         }
         if let Some(earlier) = names.iter().position(|known| *known == name) {
             let (first, second) = (files[earlier].display(), file.display());
-            return Err(Error(format!("{first} and {second} would both be the constant {name}; rename one")));
+            return Err(Error::new(format!(
+                "{first} and {second} would both be the constant {name}; rename one"
+            )));
         }
         names.push(name);
     }
@@ -73,6 +75,7 @@ fn for_driver(ptx: &str) -> String {
 }
 
 fn unicode(path: &Path) -> Result<&str, Error> {
-    path.to_str()
-        .ok_or_else(|| Error(format!("Rust cannot include {}, whose path is not Unicode", path.display())))
+    path.to_str().ok_or_else(|| {
+        Error::new(format!("Rust cannot include {}, whose path is not Unicode", path.display()))
+    })
 }

@@ -37,7 +37,7 @@ use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-pub use warpas::{CudaRelease, Options, Target};
+pub use warpas::{CudaRelease, Diagnostic, Location, Options, Severity, Target};
 
 /// Assembles each file for each target with the default options; see [`Build::run`].
 pub fn assemble(
@@ -64,6 +64,7 @@ pub struct Build {
     targets: Vec<Target>,
     /// All but their target.
     options: Options,
+    profile: Option<PathBuf>,
     compiler: Option<PathBuf>,
     compiler_args: Vec<OsString>,
     out_dir: Option<PathBuf>,
@@ -72,19 +73,31 @@ pub struct Build {
 
 /// Why a build failed. It displays as one or more diagnostics, each with its file and line.
 #[derive(thiserror::Error)]
-#[error("{0}")]
-pub struct Error(String);
+#[error("{text}")]
+pub struct Error {
+    text: String,
+    diagnostics: Vec<Diagnostic>,
+}
 
 /// The same text as `Display`, since this is what a failing `main` shows.
 impl std::fmt::Debug for Error {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        out.write_str(&self.0)
+        out.write_str(&self.text)
     }
 }
 
 impl Error {
+    /// What the assembler said of the PTX, if that is why the build failed.
+    pub fn diagnostics(&self) -> &[Diagnostic] {
+        &self.diagnostics
+    }
+
+    fn new(text: String) -> Self {
+        Self { text, diagnostics: Vec::new() }
+    }
+
     fn io(action: &str, path: &Path, error: &std::io::Error) -> Self {
-        Self(format!("cannot {action} {}: {error}", path.display()))
+        Self::new(format!("cannot {action} {}: {error}", path.display()))
     }
 }
 
@@ -111,6 +124,7 @@ impl Build {
             files: files.into_iter().map(|file| file.as_ref().to_owned()).collect(),
             targets,
             options: Options::new(Target::Sm75),
+            profile: None,
             compiler: None,
             compiler_args: Vec::new(),
             out_dir: None,
@@ -122,6 +136,12 @@ impl Build {
     /// and so is the release of CUDA for a file that nvcc compiles.
     pub fn options(mut self, change: impl FnOnce(&mut Options)) -> Self {
         change(&mut self.options);
+        self
+    }
+
+    /// Applies a profile from `warpas-tools tune`. The script runs again when the file changes.
+    pub fn profile(mut self, file: impl Into<PathBuf>) -> Self {
+        self.profile = Some(file.into());
         self
     }
 
@@ -155,7 +175,7 @@ impl Build {
     /// Builds, and on failure has cargo show the errors and ends the build script.
     pub fn run(self) {
         if let Err(error) = self.try_run() {
-            let _ = error.0.lines().try_for_each(|line| tell_cargo("error", line));
+            let _ = error.text.lines().try_for_each(|line| tell_cargo("error", line));
             std::process::exit(1);
         }
     }
@@ -165,11 +185,17 @@ impl Build {
     /// # Errors
     ///
     /// If a file cannot be read, compiled or assembled. The errors of all files are gathered.
-    pub fn try_run(self) -> Result<PathBuf, Error> {
-        self.files.iter().try_for_each(|file| tell_cargo("rerun-if-changed", &file.to_string_lossy()))?;
+    pub fn try_run(mut self) -> Result<PathBuf, Error> {
+        let mut inputs = self.files.iter().chain(&self.profile);
+        inputs.try_for_each(|file| tell_cargo("rerun-if-changed", &file.to_string_lossy()))?;
+        if let Some(path) = &self.profile {
+            let profile = read_text(path)?.parse::<warpas::Profile>();
+            self.options.profile =
+                Some(profile.map_err(|error| Error::new(format!("{}: {error}", path.display())))?);
+        }
         let names = generate::constant_names(&self.files)?;
         if self.targets.is_empty() {
-            return Err(Error("the list of targets is empty".into()));
+            return Err(Error::new("the list of targets is empty".into()));
         }
         let directory = self.make_directory()?;
         let has_cuda = self.files.iter().any(|file| cuda::is_cuda(file));
@@ -190,7 +216,7 @@ impl Build {
     fn make_directory(&self) -> Result<PathBuf, Error> {
         let out_dir = self.out_dir.clone().or_else(|| std::env::var_os("OUT_DIR").map(PathBuf::from));
         let out_dir = out_dir
-            .ok_or_else(|| Error("OUT_DIR is not set; outside a build script, call `out_dir`".into()))?;
+            .ok_or_else(|| Error::new("OUT_DIR is not set; outside a build script, call `out_dir`".into()))?;
         let directory = out_dir.join(&self.output_name);
         std::fs::create_dir_all(&directory)
             .and_then(|()| std::path::absolute(&directory))
@@ -212,15 +238,19 @@ impl Build {
             warnings.extend(Some(compiled.messages).filter(|text| !text.trim().is_empty()));
             dependencies = compiled.dependencies;
         }
-        let bytes = std::fs::read(&ptx_path).map_err(|error| Error::io("read", &ptx_path, &error))?;
-        let ptx = encoding_rs::UTF_8.decode(&bytes).0.into_owned();
+        let ptx = read_text(&ptx_path)?;
         let mut options = self.options.clone();
         // The PTX from an nvcc is meant for the ptxas of its own toolkit.
         options.cuda_release = compiler.and_then(|compiler| compiler.release).unwrap_or(options.cuda_release);
         (options.target, options.threads) = (target, Some(threads));
         let name = ptx_path.display().to_string();
-        let assembly = warpas::assemble_sources(&[warpas::Source::new(&name, &ptx)], &options)
-            .map_err(|error| Error(describe(&name, &error.diagnostics).collect::<Vec<_>>().join("\n")))?;
+        let assembly =
+            warpas::assemble_sources(&[warpas::Source::new(&name, &ptx)], &options).map_err(|error| {
+                Error {
+                    text: Vec::from_iter(describe(&name, &error.diagnostics)).join("\n"),
+                    diagnostics: error.diagnostics,
+                }
+            })?;
         warnings.extend(describe(&name, &assembly.warnings));
         let cubin = stem.with_extension("cubin");
         generate::save(&cubin, &assembly.cubin)?;
@@ -231,10 +261,12 @@ impl Build {
 /// A lost instruction could leave cargo with stale cubins, so it is an error.
 fn tell_cargo(instruction: &str, value: &str) -> Result<(), Error> {
     if value.contains('\n') {
-        return Err(Error(format!("cargo would take the line break in {value:?} for a new instruction")));
+        return Err(Error::new(format!(
+            "cargo would take the line break in {value:?} for a new instruction"
+        )));
     }
     writeln!(std::io::stdout(), "cargo::{instruction}={value}")
-        .map_err(|error| Error(format!("cannot write to cargo: {error}")))
+        .map_err(|error| Error::new(format!("cannot write to cargo: {error}")))
 }
 
 /// Each diagnostic as text that names its file, even where it has no line.
@@ -246,11 +278,14 @@ fn describe<'a>(file: &'a str, diagnostics: &'a [warpas::Diagnostic]) -> impl It
 
 /// Tells cargo of warnings and dependencies, and gathers the errors; what several targets share is said once.
 fn report(results: Vec<Result<Artifact, Error>>) -> Result<Vec<Artifact>, Error> {
-    let (mut artifacts, mut errors) = (Vec::new(), Vec::new());
+    let (mut artifacts, mut errors, mut diagnostics) = (Vec::new(), Vec::new(), Vec::new());
     for result in results {
         match result {
             Ok(artifact) => artifacts.push(artifact),
-            Err(Error(text)) if !errors.contains(&text) => errors.push(text),
+            Err(error) if !errors.contains(&error.text) => {
+                errors.push(error.text);
+                diagnostics.extend(error.diagnostics);
+            }
             Err(_) => {}
         }
     }
@@ -261,5 +296,10 @@ fn report(results: Vec<Result<Artifact, Error>>) -> Result<Vec<Artifact>, Error>
     for warning in artifacts.iter().flat_map(|each| &each.warnings).filter(|&text| said.insert(text)) {
         warning.lines().try_for_each(|line| tell_cargo("warning", line))?;
     }
-    if errors.is_empty() { Ok(artifacts) } else { Err(Error(errors.join("\n"))) }
+    if errors.is_empty() { Ok(artifacts) } else { Err(Error { text: errors.join("\n"), diagnostics }) }
+}
+
+fn read_text(path: &Path) -> Result<String, Error> {
+    let bytes = std::fs::read(path).map_err(|error| Error::io("read", path, &error))?;
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }

@@ -3,6 +3,7 @@
 //! The 12.9 layout is the one written because CUDA 12 and CUDA 13 drivers both load it.
 
 mod attribute;
+#[cfg(feature = "fatbin")]
 pub mod fatbin;
 mod format;
 pub mod frames;

@@ -9,6 +9,10 @@ pub struct Block {
     pub barriers: [Barrier; 16],
     /// By warp, how many groups of `wgmma` it has committed.
     pub committed_groups: [u64; 32],
+    /// By warp, how many `wgmma` it has issued.
+    pub issued_mmas: [u64; 32],
+    /// By warpgroup and number, the descriptor of B for each that some of its warps have yet to issue.
+    pub mma_descriptors: std::collections::BTreeMap<(usize, u64), u64>,
     /// What `setmaxnreg` has freed, in registers of one thread of a warp.
     pub spare_registers: u32,
 }

@@ -69,6 +69,8 @@ impl Resident {
                 live_warps,
                 barriers: Default::default(),
                 committed_groups: [0; 32],
+                issued_mmas: [0; 32],
+                mma_descriptors: Default::default(),
                 spare_registers: 0,
             });
             for first_thread in (0..threads).step_by(32) {

@@ -35,6 +35,8 @@ super::row::rows! {
         partial_unroll_limit: u32 = 240, 0..=4096, per_loop;
         /// What that limit is divided by if no load from global memory can pass an earlier iteration.
         partial_unroll_divisor: u32 = 2, 1..=16, per_loop;
+        /// The most loads from global memory in such a body, each of which holds registers while it is in flight.
+        partial_unroll_loads: u32 = 4096, 0..=4096, per_loop;
         /// The usual number of copies in a partly unrolled loop; below 2, such a loop stays rolled.
         partial_unroll_factor: u32 = 4, 1..=16, per_loop;
         /// The same for a loop with such loads, if the copies take only half the limit.

@@ -6,11 +6,10 @@ pub(crate) mod constant;
 pub(crate) mod lexer;
 pub(crate) mod tree;
 
-lalrpop_util::lalrpop_mod!(
-    #[allow(clippy::all, private_interfaces, unfulfilled_lint_expectations)]
-    grammar,
-    "/syntax/grammar.rs"
-);
+// `cargo xtask grammar` writes it from grammar.lalrpop, which spares each user's build the generator.
+#[rustfmt::skip]
+#[allow(clippy::all, private_interfaces, unfulfilled_lint_expectations, unused)]
+mod grammar;
 
 use crate::diagnostic::{Checked, Problem, Span, near_miss};
 use lalrpop_util::ParseError;

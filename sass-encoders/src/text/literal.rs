@@ -1,6 +1,7 @@
 //! Immediates as text.
 
-use half::{bf16, f16};
+use rustc_apfloat::ieee::{BFloat, Double, Half};
+use rustc_apfloat::{Float as Ieee, FloatConvert};
 use sass::{Mod, Mods, Op};
 
 use crate::slot::Literal;
@@ -135,8 +136,8 @@ impl Float {
 
     fn value(self, bits: u32) -> f64 {
         match self {
-            Self::Half => f16::from_bits(bits as u16).to_f64(),
-            Self::Bfloat => bf16::from_bits(bits as u16).to_f64(),
+            Self::Half => f64::from_bits(converted::<Half, Double>((bits as u16).into())),
+            Self::Bfloat => f32::from_bits(bits << 16).into(),
             Self::Single => f32::from_bits(bits).into(),
             Self::Double => f64::from_bits(u64::from(bits) << 32),
         }
@@ -144,8 +145,8 @@ impl Float {
 
     fn bits(self, value: f64) -> Option<u32> {
         match self {
-            Self::Half => Some(f16::from_f64(value).to_bits().into()),
-            Self::Bfloat => Some(bf16::from_f64(value).to_bits().into()),
+            Self::Half => Some(converted::<Double, Half>(value.to_bits()) as u32),
+            Self::Bfloat => Some(converted::<Double, BFloat>(value.to_bits()) as u32),
             Self::Single => Some((value as f32).to_bits()),
             Self::Double => (value.to_bits() as u32 == 0).then_some((value.to_bits() >> 32) as u32),
         }
@@ -200,4 +201,8 @@ fn decimal(value: f64) -> String {
         (mantissa, exponent) if exponent < -4 => format!("{}e{exponent:+03}", trimmed(&mantissa)),
         (_, exponent) => trimmed(&format!("{value:.*}", (19 - exponent) as usize)),
     }
+}
+
+fn converted<From: FloatConvert<To>, To: Ieee>(bits: u64) -> u64 {
+    From::from_bits(bits.into()).convert(&mut false).value.to_bits() as u64
 }

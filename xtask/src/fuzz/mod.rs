@@ -179,14 +179,14 @@ impl Arguments {
         let path = self.out.join(format!("{}_{}", program.entry(), judge.target));
         std::fs::write(path.with_extension("ptx"), &ptx)?;
         if let Some(expected) = judge.expected(program) {
-            write_launch(&path, program, &expected)?;
+            write_launch(&path, program, judge.target, &expected)?;
         }
         Ok((path, ptx.lines().count()))
     }
 }
 
 /// A launch file for `warpas-tools run`, with every value in it.
-fn write_launch(path: &Path, program: &Program, expected: &[Vec<u8>]) -> Result<()> {
+fn write_launch(path: &Path, program: &Program, target: Target, expected: &[Vec<u8>]) -> Result<()> {
     let launch = program.launch();
     let words = |bytes: &[u8]| {
         let mut words: Vec<u32> = bytes.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)).collect();
@@ -201,6 +201,7 @@ fn write_launch(path: &Path, program: &Program, expected: &[Vec<u8>]) -> Result<
     let file = json!({
         "ptx": path.with_extension("ptx").file_name().map(|name| name.to_string_lossy()),
         "entry": launch.entry,
+        "target": target.name(),
         "grid": launch.grid,
         "block": launch.block,
         "cluster": launch.cluster,

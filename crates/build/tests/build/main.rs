@@ -130,3 +130,32 @@ fn cuda_is_compiled_for_each_target() {
     let error = build().compiler("nvcc").try_run().unwrap_err().to_string();
     assert!(error.contains("k.cu(2)") && error.contains("EXTRA"), "{error}");
 }
+
+#[test]
+fn an_error_keeps_its_diagnostics() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = write(folder.path(), "bad.ptx", &PTX.replace("ret;", "rett;"));
+    let error =
+        Build::new([&file], [Target::Sm75, Target::Sm90]).out_dir(folder.path()).try_run().unwrap_err();
+    let [only] = error.diagnostics() else { panic!("{error}") };
+    assert_eq!(only.location.as_ref().map(|place| (Path::new(&place.file), place.line)), Some((&*file, 5)));
+}
+
+#[test]
+fn a_profile_is_applied() {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path();
+    let ptx = PTX
+        .replace("idle() {", "idle(.param .u64 p) { .reg .b64 a; ld.param.u64 a, [p]; st.global.u32 [a], 1;");
+    let mut options = warpas::Options::new(Target::Sm90);
+    options.profile = Some(Default::default());
+    let default = warpas::assemble(&ptx, &options).unwrap();
+    let key = warpas::internal::identity(&default.functions[0]).unwrap().key;
+    let text = format!("warpas profile 1\nkernel idle sm_90 {key}\nmove 0 +2\n");
+    options.profile = Some(text.parse().unwrap());
+
+    let build = Build::new([write(folder, "k.ptx", &ptx)], [Target::Sm90]).out_dir(folder);
+    build.profile(write(folder, "profile.txt", &text)).try_run().unwrap();
+    let cubin = std::fs::read(folder.join("kernels/k-sm_90.cubin")).unwrap();
+    assert!(cubin != default.cubin && cubin == warpas::assemble(&ptx, &options).unwrap().cubin);
+}

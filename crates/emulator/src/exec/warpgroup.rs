@@ -71,6 +71,7 @@ pub fn issue(cx: &mut Context) -> Exec {
                 | u64::from(cx.warp.word(&descriptors, first + 1)[0]) << 32
         };
         let (left, right) = (pair(0), pair(descriptors.words().saturating_sub(2)));
+        share_descriptor(cx, warp, right)?;
         let columns = cx.step.inst.mods.iter().find_map(|modifier| modifier.columns()).unwrap_or(8) as usize;
         let rows = warp % 4 * 16..warp % 4 * 16 + 16;
         let left = cx.step.srcs[0].is_absent().then(|| described(cx, 0, left, rows)).transpose()?;
@@ -79,6 +80,22 @@ pub fn issue(cx: &mut Context) -> Exec {
     }
     cx.cluster.blocks[cx.warp.rank].committed_groups[warp] += u64::from(cx.step.has(Mod::GSB0));
     Ok(())
+}
+
+/// The GPU reads B once for the warpgroup, by the descriptor of one of its warps.
+fn share_descriptor(cx: &mut Context, warp: usize, descriptor: u64) -> Exec {
+    let block = &mut cx.cluster.blocks[cx.warp.rank];
+    block.issued_mmas[warp] += 1;
+    let key = (warp / 4, block.issued_mmas[warp]);
+    let first = *block.mma_descriptors.entry(key).or_insert(descriptor);
+    if block.issued_mmas[warp / 4 * 4..][..4].iter().all(|&issued| issued >= key.1) {
+        block.mma_descriptors.remove(&key);
+    }
+    if first == descriptor {
+        Ok(())
+    } else {
+        stop("the warps of a warpgroup give different descriptors for B")
+    }
 }
 
 pub fn await_groups(cx: &mut Context) -> Exec {

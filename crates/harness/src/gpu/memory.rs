@@ -1,5 +1,7 @@
 //! The buffers of a launch in the GPU's memory.
 
+use std::sync::Mutex;
+
 use anyhow::{Context, Result};
 use cudarc::driver::{result, sys};
 use emulator::Launch;
@@ -7,7 +9,12 @@ use emulator::Launch;
 /// Launch files promise their buffers this alignment.
 const ALIGNMENT: usize = 1024;
 
-pub(super) struct Allocation(sys::CUdeviceptr);
+/// Small allocations all get this size and are used again, since the driver takes long over each.
+const SMALL_BYTES: usize = 1 << 20;
+static SPARE: Mutex<Vec<sys::CUdeviceptr>> = Mutex::new(Vec::new());
+
+/// With whether it is small.
+pub(super) struct Allocation(sys::CUdeviceptr, bool);
 
 /// Room for each buffer of a launch.
 pub(super) struct Memory {
@@ -17,9 +24,14 @@ pub(super) struct Memory {
 
 impl Allocation {
     pub fn new(size: usize) -> Result<Self> {
+        let is_small = size <= SMALL_BYTES;
+        let spare = is_small.then(|| SPARE.lock().ok()?.pop()).flatten();
         // SAFETY: nothing reads the memory before it is written.
-        let start = unsafe { result::malloc_sync(size + ALIGNMENT) };
-        start.map(Self).with_context(|| format!("cannot allocate {size} bytes on the GPU"))
+        let start =
+            spare.map_or_else(|| unsafe { result::malloc_sync(size.max(SMALL_BYTES) + ALIGNMENT) }, Ok);
+        start
+            .map(|start| Self(start, is_small))
+            .with_context(|| format!("cannot allocate {size} bytes on the GPU"))
     }
 
     pub fn address(&self) -> u64 {
@@ -29,6 +41,9 @@ impl Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
+        if let (true, Ok(mut spare)) = (self.1, SPARE.lock()) {
+            return spare.push(self.0);
+        }
         // SAFETY: nothing uses the address afterwards.
         let _ = unsafe { result::free_sync(self.0) };
     }

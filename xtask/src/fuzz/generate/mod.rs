@@ -80,6 +80,8 @@ struct Generator {
     /// None in a program without `wgmma`.
     accumulators: Vec<Accumulator>,
     pipelines: u32,
+    /// What may vary the descriptors of the pipeline that is being made.
+    descriptor_step: String,
     variables: Variables,
     callees: Vec<Callee>,
     labels: u32,
@@ -103,6 +105,7 @@ pub fn generate(seed: u64, target: Target) -> Program {
         may_be_preempted: true,
         accumulators: Vec::new(),
         pipelines: 0,
+        descriptor_step: String::new(),
         variables: Variables::new([0; 6], Vec::new()),
         callees: Vec::new(),
         labels: 0,

@@ -104,7 +104,10 @@ impl Generator {
         self.random.shuffle(&mut sets);
         let (first, second, inside) = (&sets[0], &sets[1], place.occupied_by("wgmma"));
         let wait = |groups: u32| Fixed(format!("wgmma.wait_group.sync.aligned {groups};"));
-        let mut pieces = match self.random.u8(..4) {
+        let shape = self.random.u8(..4);
+        // All four warps must give the same descriptor, and the counter of any other loop may differ among them.
+        self.descriptor_step = if shape < 2 { "3".into() } else { format!("%c{}", place.depth) };
+        let mut pieces = match shape {
             0 => self.commit_group(first, Start::Free, &inside),
             1 => [
                 self.commit_group(second, Start::Free, &inside),
@@ -179,8 +182,9 @@ impl Generator {
         // ptxas merges two MMAs with the same descriptors, so each gets a place of its own.
         let [skip] = self.labels();
         let descriptors = format!(
-            "add.s64 %w0, %tiles, $(64); and.b32 %t0, <%first|%group|%c0|5>, 7; mad.wide.u32 %w1, %t0, 8, %tiles;
+            "add.s64 %w0, %tiles, $(64); and.b32 %t0, <%first|%group|{}|5>, 7; mad.wide.u32 %w1, %t0, 8, %tiles;
              add.s64 %w1, %w1, {};",
+            self.descriptor_step,
             self.labels % 128
         );
         let test = "and.b32 %t0, <%first|%second|%group>, <1|2|3>; setp.ne.s32 %q0, %t0, 0;";

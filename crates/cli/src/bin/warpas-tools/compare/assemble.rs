@@ -15,11 +15,15 @@ use tempfile::TempDir;
 
 use super::protocol::{Finding, Verdict};
 
-/// One way to run warpas.
 pub struct Variant {
     pub label: String,
-    pub assembler: Assembler,
-    pub options: Vec<String>,
+    pub maker: Maker,
+}
+
+pub enum Maker {
+    /// A warpas, and its options.
+    Assembler(Assembler, Vec<String>),
+    Cubin(Vec<u8>),
 }
 
 pub struct Assemblers {
@@ -130,8 +134,14 @@ impl Assemblers {
             },
         };
         let (mut variants, mut distinct) = (Vec::new(), HashMap::new());
-        for Variant { assembler, options: own, .. } in &self.variants {
-            variants.push(match assembler.assemble_file(ptx, *target, &[&options[..], own].concat())? {
+        for variant in &self.variants {
+            let made = match &variant.maker {
+                Maker::Assembler(assembler, own) => {
+                    assembler.assemble_file(ptx, *target, &[&options[..], own].concat())?
+                }
+                Maker::Cubin(cubin) => Ok(cubin.clone()),
+            };
+            variants.push(match made {
                 Err(refusal) => Err(Finding::new(Verdict::Refused, refusal.summary())),
                 Ok(cubin) => {
                     let file = distinct.get(&cubin).cloned().map_or_else(|| self.keep(&cubin), Ok)?;

@@ -21,7 +21,7 @@ use anyhow::{Context, Result, ensure};
 use harness::assembler::Assembler;
 use harness::cases::{Case, Filter};
 
-use self::assemble::{Assemblers, Variant};
+use self::assemble::{Assemblers, Maker, Variant};
 use self::report::Report;
 use self::supervisor::Supervisor;
 use crate::programs::{output_of, warpas_beside};
@@ -46,6 +46,9 @@ pub struct Args {
     /// Also try warpas with these further options, separated by spaces; may be repeated
     #[arg(long, value_name = "OPTIONS", allow_hyphen_values = true)]
     variant: Vec<String>,
+    /// Also try this cubin, which must hold the kernels; may be repeated
+    #[arg(long, value_name = "FILE")]
+    cubin: Vec<PathBuf>,
     /// How often each kernel is timed; 0 only compares results
     #[arg(long, value_name = "COUNT", default_value_t = 16, value_parser = clap::value_parser!(u16).range(..=10_000))]
     rounds: u16,
@@ -118,8 +121,14 @@ impl Args {
                 let label = [name.as_str(), &options.join(" ")].join(" ").trim_end().to_owned();
                 output_of(Command::new(program).args(&options).arg("--version"))
                     .with_context(|| format!("cannot use `{label}`"))?;
-                variants.push(Variant { label, assembler: Assembler(program.clone()), options });
+                variants
+                    .push(Variant { label, maker: Maker::Assembler(Assembler(program.clone()), options) });
             }
+        }
+        for path in &self.cubin {
+            let cubin = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+            cubin::Cubin::read(&cubin).with_context(|| path.display().to_string())?;
+            variants.push(Variant { label: path.display().to_string(), maker: Maker::Cubin(cubin) });
         }
         Ok(variants)
     }

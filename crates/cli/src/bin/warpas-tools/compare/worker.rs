@@ -18,8 +18,8 @@ pub const SUBCOMMAND: &str = "compare-worker";
 
 /// Further runs of ptxas's cubin, once a difference has to be explained.
 const REPEATS: usize = 4;
-/// With these ptxas rounds and schedules differently, which brings out races that repeat under one schedule.
-const VARIATIONS: [&str; 2] = ["--fmad=false", "-O1"];
+/// With these ptxas rounds and schedules differently, which brings out races and uninitialised values.
+const VARIATIONS: [&str; 3] = ["--fmad=false", "-O1", "-O0"];
 
 pub fn run() -> Result<ExitCode> {
     if let Err(error) = serve() {
