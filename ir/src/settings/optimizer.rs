@@ -35,8 +35,6 @@ super::row::rows! {
         partial_unroll_limit: u32 = 240, 0..=4096, per_loop;
         /// What that limit is divided by if no load from global memory can pass an earlier iteration.
         partial_unroll_divisor: u32 = 2, 1..=16, per_loop;
-        /// The most loads from global memory in such a body, each of which holds registers while it is in flight.
-        partial_unroll_loads: u32 = 4096, 0..=4096, per_loop;
         /// The usual number of copies in a partly unrolled loop; below 2, such a loop stays rolled.
         partial_unroll_factor: u32 = 4, 1..=16, per_loop;
         /// The same for a loop with such loads, if the copies take only half the limit.
@@ -66,7 +64,7 @@ super::row::rows! {
         /// So many shuffles leave a loop whatever its pressure: they are slow, and often feed a uniform register.
         hoist_sure_shuffles: u32 = 2, 0..=64;
         /// So many instructions leave a loop from under one condition, half as many from under two, and so on.
-        hoist_speculation_limit: u32 = 20, 0..=1000;
+        hoist_speculation_limit: u32 = 4, 0..=1000;
 
         /// How many loaded or stored values are remembered, to replace later loads.
         forward_window: usize = 24, 1..=256;

@@ -7,7 +7,7 @@ super::row::rows! {
         /// The share of latency that small grids, shared memory and barriers leave exposed at any occupancy.
         unhidden_share: f32 = 0.03, 0.0..=1.0;
         /// The share of launches that are taken to be too small for registers to limit their resident warps.
-        small_launch_share: f32 = 0.2, 0.0..=1.0;
+        small_launch_share: f32 = 0.4, 0.0..=1.0;
         /// The resident warps of such a launch.
         small_launch_warps: u32 = 8, 1..=64;
         /// Aim at no more resident blocks than static shared memory leaves room for.
@@ -19,7 +19,7 @@ super::row::rows! {
         /// From this many resident warps on, losing some is a small risk.
         many_warps: u32 = 32, 0..=64;
         /// The share of the modelled time that more registers must save, if many warps remain.
-        gain_with_many_warps: f32 = 0.15, 0.0..=1.0;
+        gain_with_many_warps: f32 = 0.07, 0.0..=1.0;
         /// The share of the modelled time that more registers must save, if few warps remain.
         gain_with_few_warps: f32 = 0.25, 0.0..=1.0;
         /// The most predicates that hoisting may make live at once.

@@ -19,7 +19,7 @@ super::row::rows! {
         uniform_pressure_limit: u32 = 40, 0..=40;
         /// A block needs so many loads of constants before those at uniform addresses all become `ULDC`.
         uniform_load_count: usize = 3, 1..=1000;
-        /// It also needs more than one such load for every so many instructions: a `ULDC` that misses its cache is dear.
+        /// It also needs more than one such load for every so many instructions.
         uniform_load_spacing: usize = 4, 0..=1000;
         /// How many recent constants uniform instructions share, instead of loading them again.
         uniform_shared_constants: usize = 6, 0..=6;

@@ -114,20 +114,14 @@ fn factor(function: &Function, found: &Simple, settings: &Settings) -> Option<u3
     let settings = found.settings(function, settings);
     let budget = settings.partial_unroll_limit / if overlaps { 1 } else { settings.partial_unroll_divisor };
     let cost = found.cost(function);
-    let is_global_load = |inst: &&Inst| matches!(inst.op, Op::Load(access) if access.space == Space::Global);
-    let global_loads = function.body[found.blocks[0]].insts.iter().filter(is_global_load).count() as u32;
     // A longer body has enough to overlap, and its copies would cost registers. An MMA waits long.
     let choices = [
         (settings.partial_unroll_short_factor, overlaps, budget / 2),
         (settings.partial_unroll_factor, true, budget),
         (settings.partial_unroll_mma_factor, has_mma, budget),
     ];
-    let fits = |&(factor, applies, budget): &(u32, bool, u32)| {
-        applies
-            && factor > 1
-            && cost * factor <= budget
-            && global_loads * factor <= settings.partial_unroll_loads
-    };
+    let fits =
+        |&(factor, applies, budget): &(u32, bool, u32)| applies && factor > 1 && cost * factor <= budget;
     choices.into_iter().find(fits).map(|(factor, ..)| factor)
 }
 

@@ -31,7 +31,7 @@ const PER_KERNEL: [(&str, &[&str]); 9] = [
     ("selection.speculate", &["false"]),
     ("selection.hoist-pressure-limit", &["0", "255"]),
     ("selection.remat-instruction-limit", &["0", "16"]),
-    ("optimizer.hoist-speculation-limit", &["0", "1000"]),
+    ("optimizer.hoist-speculation-limit", &["0", "20", "1000"]),
     ("optimizer.vectorize-distance", &["0"]),
     ("allocation.spread", &["0", "64"]),
     ("scheduling.yield-period", &["0", "1", "2", "8", "16", "64"]),
@@ -110,7 +110,7 @@ pub fn systematic(
             let factors = ["factor", "short-factor", "mma-factor"].map(|name| format!("{name}={factor}"));
             let all = factors
                 .into_iter()
-                .chain(["limit=4096", "loads=4096", "pressure-percent=100"].map(Into::into));
+                .chain(["limit=4096", "pressure-percent=100"].map(Into::into));
             Change::Set(place, all.map(|text| format!("optimizer.partial-unroll-{text}")).collect())
         }));
     }
