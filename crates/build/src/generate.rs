@@ -57,15 +57,13 @@ pub(crate) fn write<'a>(
     save(directory.with_added_extension("rs"), &code)
 }
 
-/// The file appears whole or not at all.
+/// The file appears whole or not at all. `tempfile` would add seven crates to every user's first build.
 pub(crate) fn save(path: &Path, bytes: &[u8]) -> Result<(), Error> {
-    let write = || {
-        let create = |path: &Path| std::fs::File::create_new(path);
-        let mut file = tempfile::Builder::new().make_in(path.parent().unwrap_or(path), create)?;
-        std::io::Write::write_all(file.as_file_mut(), bytes)?;
-        file.persist(path).map(drop).map_err(|failure| failure.error)
-    };
-    write().map_err(|error| Error::io("write", path, &error))
+    let draft = path.with_added_extension(format!("{}.part", std::process::id()));
+    std::fs::write(&draft, bytes).and_then(|()| std::fs::rename(&draft, path)).map_err(|error| {
+        let _ = std::fs::remove_file(&draft);
+        Error::io("write", path, &error)
+    })
 }
 
 /// The driver, unlike warpas, takes only ASCII, and only up to the first NUL.

@@ -91,7 +91,7 @@ pub fn without_controls(text: &str) -> String {
 
 fn first_difference(old: &Cubin, new: &Cubin) -> Option<String> {
     for (old, new) in old.functions.iter().zip(&new.functions) {
-        let attributes = [old, new].map(|function| marks::sorted_attributes(function));
+        let attributes = [old, new].map(marks::sorted_attributes);
         let rest = [old, new].map(|it| cubin::Function { other_attributes: Vec::new(), ..it.clone() });
         let part = match () {
             _ if old.code != new.code => "code",

@@ -129,7 +129,7 @@ fn other_results_are_reported_and_a_fault_does_not_end_the_run() {
     let telling = format!("{SUM} mov.u32 %r2, %clock; st.global.u32 [%a+8], %r2;");
     folder.write(
         "sum.ptx",
-        HEADER.to_owned() + &body("sum", "", &telling) + &body("wild", "", "st.global.u32 [%a+9000], 0;"),
+        HEADER.to_owned() + &body("sum", "", &telling) + &body("wild", "", "st.global.u32 [%a+4000000], 0;"),
     );
     folder.write("launches/a.json", LAUNCH.replace("\"sum\"", "\"wild\""));
     folder.write("launches/b.json", LAUNCH);

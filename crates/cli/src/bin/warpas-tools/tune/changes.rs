@@ -108,9 +108,7 @@ pub fn systematic(
     for &place in places.iter().filter(|_| !kernel.default.identity.loops.is_empty()) {
         changes.extend(UNROLL_FACTORS.map(|factor| {
             let factors = ["factor", "short-factor", "mma-factor"].map(|name| format!("{name}={factor}"));
-            let all = factors
-                .into_iter()
-                .chain(["limit=4096", "pressure-percent=100"].map(Into::into));
+            let all = factors.into_iter().chain(["limit=4096", "pressure-percent=100"].map(Into::into));
             Change::Set(place, all.map(|text| format!("optimizer.partial-unroll-{text}")).collect())
         }));
     }

@@ -83,7 +83,8 @@ fn save(path: &Path, entries: &[Entry]) -> Result<()> {
         let folder = path.parent().unwrap_or(&path);
         let mut file = tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))?;
         file.write_all(profile_of(entries.into()).to_string().as_bytes())?;
-        anyhow::Ok(drop(file.persist(&path)?))
+        file.persist(&path)?;
+        anyhow::Ok(())
     };
     write().with_context(|| format!("cannot write {}", path.display()))
 }
