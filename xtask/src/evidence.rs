@@ -64,8 +64,10 @@ fn call(program: &Path, words: &[&str], files: &[&OsStr]) -> Result<String> {
     let output = Command::new(program).args(words).args(files).output();
     let output = output.with_context(|| format!("cannot run {}", program.display()))?;
     let (errors, out) = (String::from_utf8_lossy(&output.stderr), String::from_utf8_lossy(&output.stdout));
+    // An indented line is the excerpt of the message above it.
     let complaints: Vec<_> = errors
         .lines()
+        .filter(|line| !line.starts_with(' ') || !output.status.success())
         .filter(|line| !line.contains(": note: "))
         .filter(|line| !OLD_LAYOUT_NOTICES.iter().any(|notice| line.ends_with(notice)))
         .collect();
