@@ -18,6 +18,8 @@ impl Cell {
     pub const INITIALISED: Self = Self(354);
     /// Stands for the uniform registers that a bulk operation has yet to read, which `EXIT` gives up.
     pub const HANDED_OVER: Self = Self(355);
+    /// The same for `mbarrier` operations too, where another path could overwrite them once this one pauses.
+    pub const EXPOSED: Self = Self(356);
     pub const COUNT: usize = 384;
 
     #[inline]

@@ -101,7 +101,7 @@ fn spans(lines: &[Line]) -> Vec<Span> {
         let places = last.targets.iter().copied().chain(last.falls_through.then_some(bounds[1]));
         let within = places.filter(|&place| place < lines.len());
         let successors = within.map(|place| starts.partition_point(|&start| start < place)).collect();
-        Span { insts: bounds[0]..bounds[1], successors }
+        Span { insts: bounds[0]..bounds[1], successors, divergent: true }
     };
     starts.windows(2).map(span).collect()
 }

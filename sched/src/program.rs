@@ -23,6 +23,8 @@ pub struct Span {
     pub insts: Range<usize>,
     /// Indices of spans.
     pub successors: SmallVec<[usize; 2]>,
+    /// Other paths of the warp may exist.
+    pub divergent: bool,
 }
 
 pub struct Program {
@@ -57,16 +59,19 @@ impl Program {
         let size = order.iter().map(|&block| body[block].insts.len() + 2).sum();
         let starts = vec![None; body.blocks.len()];
         let mut builder = Builder { insts: Vec::with_capacity(size), spans: Vec::new(), is_exit, starts };
+        let mut divergent = Vec::new();
         for (place, &block) in order.iter().enumerate() {
             builder.starts[block.index()] = Some(builder.spans.len());
             let data = &mut body[block];
             builder.insts.append(&mut std::mem::take(&mut data.insts));
             builder.end_block(&data.terminator, data.end_pos, order.get(place + 1).copied());
+            divergent.resize(builder.spans.len(), data.divergent);
         }
         let Builder { insts, spans, starts, .. } = builder;
         let spans = spans.into_iter().enumerate().map(|(index, (insts, targets, falls))| {
             let jumps = targets.iter().filter_map(|target| starts[target.index()]);
-            Span { insts, successors: jumps.chain(falls.then_some(index + 1)).collect() }
+            let successors = jumps.chain(falls.then_some(index + 1)).collect();
+            Span { insts, successors, divergent: divergent[index] }
         });
         let spans = spans.collect();
         let classes = insts.iter().map(|inst| latencies.class(inst)).collect();

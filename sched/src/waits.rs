@@ -34,6 +34,12 @@ pub fn drains(inst: &Inst) -> bool {
     }
 }
 
+/// Whether another path of the warp may run next.
+#[inline]
+fn may_pause(inst: &Inst, class: Class) -> bool {
+    class == Class::Control || matches!(inst.op, Op::BAR | Op::SYNCS_PHASECHK)
+}
+
 /// Whether it goes to the copy unit, which reads its uniform registers late. It always has a read scoreboard.
 #[inline]
 pub fn is_bulk(inst: &Inst, class: Class) -> bool {
@@ -115,7 +121,7 @@ pub fn insert(program: &mut Program) {
         state.release(u8::MAX);
         entries[index].iter().for_each(|&(cell, pending)| state.add(cell, pending));
         for place in program.spans[index].insts.clone() {
-            step(program, place, &mut state, &claims);
+            step(program, place, program.spans[index].divergent, &mut state, &claims);
         }
         let mut next = index + 1;
         for &successor in &program.spans[index].successors {
@@ -153,11 +159,14 @@ fn conflicts(program: &Program, place: usize, state: &State) -> Pending {
         | program.accesses.writes(place).iter().fold(0, |all, cell| all | pending(cell) & overtaken)
 }
 
-fn step(program: &mut Program, place: usize, state: &mut State, claims: &Claims) {
+fn step(program: &mut Program, place: usize, divergent: bool, state: &mut State, claims: &Claims) {
     let (inst, class) = (&program.insts[place], program.classes[place]);
     let mut needed = 0;
     if !state.busy.is_empty() {
         needed = conflicts(program, place, state);
+        if may_pause(inst, class) {
+            needed |= state.cells[Cell::EXPOSED.index()];
+        }
         if drains(inst) {
             needed |= state.busy.iter().fold(0, |all, cell| all | state.cells[cell.index()]);
         } else if class == Class::GroupArrive {
@@ -187,5 +196,8 @@ fn step(program: &mut Program, place: usize, state: &mut State, claims: &Claims)
     }
     for cell in program.accesses.late_reads(place) {
         state.add(cell, 1 << after_reads << read_shift(program.queue(place)));
+        if divergent && class == Class::Remote && cell.file() == File::Uniform {
+            state.add(Cell::EXPOSED, 1 << after_reads);
+        }
     }
 }

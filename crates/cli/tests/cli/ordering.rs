@@ -155,6 +155,25 @@ fn a_warp_does_not_exit_before_the_copy_unit_has_read_its_registers() {
 }
 
 #[test]
+fn a_path_does_not_give_way_before_the_copy_unit_has_read_its_registers() {
+    let copy = "cp.async.bulk.shared::cta.global.mbarrier::complete_tx::bytes [%shared], [%own], 64, [%r8];";
+    let poll = "{ .reg .pred %q; poll: mbarrier.try_wait.parity.shared.b64 %q, [%r8], 0; @!%q bra poll; }";
+    let arms = format!("@%p bra other; {copy} bra join; other: {poll} {copy} join: bar.sync 0;");
+    for code in [format!("@%p bra join; {copy} {poll} join: {copy}"), arms] {
+        let insts = compile(&code);
+        let copies = insts.iter().enumerate().filter(|(_, inst)| inst.op == Op::UBLKCP);
+        assert_eq!(copies.clone().count(), 2);
+        for (place, copy) in copies {
+            let rest = &insts[place + 1..];
+            let pauses = |inst: &Inst| matches!(inst.op, Op::YIELD | Op::BSYNC | Op::WARPSYNC | Op::EXIT);
+            let until = &rest[..=rest.iter().position(pauses).unwrap()];
+            let scoreboard = copy.control.read_scoreboard.unwrap();
+            assert!(until.iter().any(|inst| inst.control.wait >> scoreboard & 1 == 1), "{code}");
+        }
+    }
+}
+
+#[test]
 fn each_lane_copies_once_the_last_one_has() {
     let insts =
         compile("cp.async.bulk.shared::cta.global.mbarrier::complete_tx::bytes [%r9], [%a], 64, [%r8];");
