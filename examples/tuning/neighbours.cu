@@ -31,7 +31,10 @@ int main() {
         density<<<POINTS / 128, 128>>>(points, sums, POINTS);
     }
     cudaEventRecord(end);
-    if (cudaMemcpy(&first, sums, sizeof first, cudaMemcpyDeviceToHost) != cudaSuccess) return 1;
+    if (cudaError_t error = cudaMemcpy(&first, sums, sizeof first, cudaMemcpyDeviceToHost)) {
+        fprintf(stderr, "%s\n", cudaGetErrorString(error));
+        return 1;
+    }
     cudaEventElapsedTime(&milliseconds, start, end);
     printf("%.1f us, first sum %.6f\n", 1000 * milliseconds / RUNS, first);
 }

@@ -24,8 +24,11 @@ fn pack_ahead_of_edges(function: &mut Function, cfg: &Cfg, incoming: &Incoming) 
     /// Each edge gets a copy of the permutation.
     const MAX_EDGES: usize = 3;
     let Function { body, values, .. } = function;
-    let is_packing =
-        |inst: &Inst| inst.op == Op::Permute && inst.guard().is_none() && inst.args()[2].is_constant();
+    let is_packing = |inst: &Inst| {
+        inst.op == Op::Permute
+            && inst.guard().is_none()
+            && matches!(inst.args(), [_, _, selector] if selector.is_constant())
+    };
     let packs = |block: &Block| {
         body[*block].params.len() >= 2
             && incoming.of(*block).len() <= MAX_EDGES
