@@ -90,4 +90,5 @@ pub const STAYS: Field = bit(109);
 pub const WRITE_SCOREBOARD: Field = bits(110, 112);
 pub const READ_SCOREBOARD: Field = bits(113, 115);
 pub const WAIT: Field = bits(116, 121);
+pub const REUSE: Field = bits(122, 125);
 pub const NO_SCOREBOARD: u64 = 7;

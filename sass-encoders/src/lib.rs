@@ -14,6 +14,7 @@ mod exceptions;
 mod field;
 mod form;
 mod forms;
+mod reuse;
 mod slot;
 mod table;
 mod targets;
@@ -30,6 +31,7 @@ use crate::error::Misfit;
 pub use decode::decode;
 
 pub use error::Error;
+pub use reuse::reuse_ports;
 pub use text::{describe, parse, parse_listing, print, print_with_control};
 
 pub const INSTRUCTION_BYTES: u32 = 16;

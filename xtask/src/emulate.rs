@@ -128,7 +128,7 @@ impl Arguments {
                 preempts: preempts && seed % 2 == 0,
                 instruction_limit: self.limit,
                 model_cycles: self.beside.is_some(),
-                ..Settings::default()
+                ..Settings::strict()
             };
             let failure = |problem: String| {
                 if seed == 0 { anyhow!(problem) } else { anyhow!("seed {seed}: {problem}") }

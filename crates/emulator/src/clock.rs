@@ -11,7 +11,7 @@ use sass::{Inst, Op, SCOREBOARDS, Target};
 use crate::operand::Arg;
 
 /// A scoreboard counts no higher.
-const MOST_PENDING: usize = 63;
+pub const MOST_PENDING: usize = 63;
 
 pub struct Clock {
     latencies: Latencies,

@@ -7,7 +7,7 @@ use sass::{Inst, Target};
 
 use crate::launch::Buffer;
 use crate::memory::{self, Banks, GlobalMemory, SYSTEM_CALLS};
-use crate::{AccessCost, Executed, Launch, Outcome, Settings};
+use crate::{AccessCost, Executed, Fault, Launch, Outcome, Settings};
 
 /// The stack that the driver gives a thread unless the kernel declares more.
 const DEFAULT_STACK_BYTES: u32 = 1024;
@@ -50,6 +50,7 @@ pub struct Device<'a> {
     pub issued: u64,
     /// The modelled cycles of the warps that have ended.
     pub cycles: u64,
+    pub stale: Option<Fault>,
     /// Both by instruction index.
     pub counts: Vec<u64>,
     pub access_costs: Vec<AccessCost>,
@@ -93,6 +94,7 @@ impl<'a> Device<'a> {
             printed: String::new(),
             issued: 0,
             cycles: 0,
+            stale: None,
             counts: vec![0; instructions],
             access_costs: vec![AccessCost::default(); instructions],
             buffers: Vec::new(),
@@ -116,7 +118,7 @@ impl<'a> Device<'a> {
             Some(Executed { offset: index as u32 * 16, inst, count, accesses: self.access_costs[index] })
         };
         let profile = self.counts.iter().enumerate().filter_map(executed).collect();
-        Outcome { buffers, printed: self.printed, profile, cycles: self.cycles }
+        Outcome { buffers, printed: self.printed, profile, cycles: self.cycles, stale: self.stale }
     }
 
     fn allocate_buffers(&mut self) {

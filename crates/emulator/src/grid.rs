@@ -90,9 +90,19 @@ impl Resident {
         device.random.shuffle(&mut self.warps);
         let before = device.issued;
         for warp in &mut self.warps {
-            if wake(warp, &self.cluster)
-                && let Err((path, stop)) = run_spell(device, program, &mut self.cluster, warp)
+            if !wake(warp, &self.cluster) {
+                continue;
+            }
+            let spell = run_spell(device, program, &mut self.cluster, warp);
+            if let Some(stale) = warp.pipeline.as_ref().and_then(|pipeline| pipeline.first_stale)
+                && device.stale.is_none()
             {
+                let place = |at| Path { at, lanes: stale.lanes, wait: Wait::Nothing };
+                let places = [stale.earlier, stale.later]
+                    .map(|at| locate(device, program, &self.cluster, warp, place(at)));
+                device.stale = Some(Fault { locations: places.into(), ..stale.to_string().into() });
+            }
+            if let Err((path, stop)) = spell {
                 let mut location = locate(device, program, &self.cluster, warp, path);
                 if let Some(lane) = stop.lane {
                     location.thread =

@@ -2,7 +2,7 @@
 //!
 //! The emulator is no kinder than the hardware. Registers and memories start as garbage, warps and the
 //! diverged paths of a warp interleave by a seed, and whatever the hardware would fault on or leave
-//! undefined stops the run. Stalls and scoreboards never change a result: they are the hazard checker's business.
+//! undefined stops the run. Stalls, scoreboards and reuse flags change a result only in strict mode.
 
 pub mod accesses;
 mod block;
@@ -17,6 +17,7 @@ pub mod launch;
 mod memory;
 mod operand;
 mod paths;
+mod strict;
 mod warp;
 mod wgmma;
 
@@ -33,6 +34,8 @@ pub struct Settings {
     /// Lets the diverged paths of a warp take turns at any instruction, which is more than the hardware is
     /// known to do. warpas's code must stand it; ptxas's need not.
     pub preempts: bool,
+    /// Acts out stalls, scoreboards and reuse flags: a register that is read too early has its old value.
+    pub strict: bool,
     /// The run stops after this many warp instructions.
     pub instruction_limit: u64,
     /// Prints each executed instruction and its results to standard error.
@@ -45,11 +48,18 @@ pub struct Settings {
     pub model_cycles: bool,
 }
 
+impl Settings {
+    pub fn strict() -> Self {
+        Self { strict: true, ..Self::default() }
+    }
+}
+
 impl Default for Settings {
     fn default() -> Self {
         Self {
             seed: 0,
             preempts: false,
+            strict: false,
             instruction_limit: 200_000_000,
             trace: None,
             measure_accesses: false,
@@ -76,6 +86,8 @@ pub struct Outcome {
     pub profile: Vec<Executed>,
     /// The modelled time of each warp on its own, added up; 0 unless [`Settings::model_cycles`] asks for it.
     pub cycles: u64,
+    /// In strict mode, the first place at which the schedule changed a value.
+    pub stale: Option<Fault>,
 }
 
 /// How often one instruction ran.
@@ -97,6 +109,11 @@ pub struct AccessCost {
 }
 
 impl Outcome {
+    /// The buffers, unless the schedule changed a value on the way to them.
+    pub fn into_buffers(self) -> Result<Vec<Vec<u8>>, Fault> {
+        self.stale.map_or(Ok(self.buffers), Err)
+    }
+
     /// Instructions issued, summed over warps.
     pub fn instructions(&self) -> u64 {
         self.profile.iter().map(|executed| executed.count).sum()
@@ -114,11 +131,15 @@ impl Outcome {
 /// Runs `launch` to its end. [`Launch::check`] says whether the outcome is the expected one.
 pub fn run(cubin: &cubin::Cubin, launch: &Launch, settings: &Settings) -> Result<Outcome, Fault> {
     let (mut device, image) = device::Device::load(cubin, launch, settings).map_err(Fault::from)?;
-    let program = exec::Program::new(image);
+    let program = exec::Program::new(image, settings.strict);
     if let Err(mut fault) = grid::run(&mut device, &program)
         && !(settings.samples && device.issued > settings.instruction_limit)
     {
         fault.printed = std::mem::take(&mut device.printed);
+        if let Some(stale) = device.stale {
+            fault.message += &format!(", after {}", stale.message);
+            fault.locations.extend(stale.locations);
+        }
         return Err(fault);
     }
     Ok(device.finish(|index| program.step(index).ok().map(|step| step.inst.clone())))

@@ -10,6 +10,7 @@ use crate::device::Device;
 use crate::lanes::{Lanes, Mask, lanes, mask_of, per_lane};
 use crate::operand::{Arg, Source, UNIFORM_PREDICATES, UNIFORM_ROWS};
 use crate::paths::Paths;
+use crate::strict::{Pipeline, Registers};
 use crate::wgmma::{PendingMma, SinceArrival};
 
 #[derive(Clone, Copy)]
@@ -59,6 +60,8 @@ pub struct Warp {
     pub since_arrival: Option<SinceArrival>,
     pub traced_lane: Option<usize>,
     pub clock: Option<Box<Clock>>,
+    /// Only in strict mode.
+    pub pipeline: Option<Box<Pipeline>>,
 }
 
 impl Warp {
@@ -69,7 +72,11 @@ impl Warp {
             let stride = if index < UNIFORM_ROWS { 0 } else { stride };
             per_lane(|lane| start.wrapping_add(stride.wrapping_mul(lane as u32)))
         };
-        let rows = (0..UNIFORM_ROWS + device.most_registers as usize).map(&mut row).collect();
+        let mut rows: Vec<_> = (0..UNIFORM_ROWS + device.most_registers as usize).map(&mut row).collect();
+        // UR2 decides whether the reset runs, and both ways have to work.
+        if device.target.resets_convergence_barriers() && random.bool() {
+            rows[2] = [0; 32];
+        }
         let predicates = std::array::from_fn(|index| match index < UNIFORM_PREDICATES {
             true => random.u32(..2).wrapping_neg(),
             false => random.u32(..),
@@ -94,7 +101,13 @@ impl Warp {
             since_arrival: (device.target == sass::Target::Sm90a).then(SinceArrival::default),
             traced_lane: None,
             clock: device.settings.model_cycles.then(|| Box::new(Clock::new(device.target))),
+            pipeline: device.settings.strict.then(|| Box::new(Pipeline::new(device.target))),
         }
+    }
+
+    #[inline]
+    pub fn strict(&mut self) -> Option<(&mut Pipeline, Registers<'_>)> {
+        Some((self.pipeline.as_mut()?, Registers { rows: &mut self.rows, predicates: &mut self.predicates }))
     }
 
     pub fn forget_registers_from(&mut self, first: u32, random: &mut fastrand::Rng) {

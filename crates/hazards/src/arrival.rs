@@ -5,9 +5,9 @@
 
 use sass::{Inst, Op, RegMask};
 
+use crate::access::{Access, Step, register_at};
 use crate::class::Queue;
 use crate::in_flight::InFlight;
-use crate::program::{Access, Step, register_at};
 use crate::{Fault, Hazard};
 
 /// The general registers that may have been accessed since the last `WARPGROUP.ARRIVE`.

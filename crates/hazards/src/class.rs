@@ -67,7 +67,7 @@ classes! {
 
 /// Instructions with a scoreboard go through one of these.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Queue {
+pub enum Queue {
     Shared,
     Global,
     Texture,
@@ -80,13 +80,15 @@ pub(crate) enum Queue {
     Warpgroup,
     /// Bulk and tensor copies, and the flush that ends a group of them.
     Bulk,
-    /// Arrivals on barriers in memory, and tests of them.
+    /// Arrivals on barriers in memory, tests of them, and their invalidation.
     Arrival,
     /// Keeps no order, even with itself.
     Other,
 }
 
 impl Queue {
+    pub const COUNT: usize = Queue::Other as usize + 1;
+
     /// Whether an instruction in `later` reads its sources after one in this queue has.
     pub fn reads_before(self, later: Queue) -> bool {
         let is_memory = |queue| matches!(queue, Queue::Shared | Queue::Global);
@@ -158,13 +160,11 @@ pub(crate) fn classify(inst: &Inst, target: Target) -> (Class, Option<Queue>) {
 fn memory_queue(op: Op) -> Queue {
     use Op::*;
     match op {
-        LDS | STS | LDSM | STSM | ATOMS | SHFL | MOVM | MATCH | BAR => Queue::Shared,
-        LDG | STG | LD | ST | LDL | STL | ATOMG | ATOM | RED | LDGSTS | LDGDEPBAR | CCTL | QSPC => {
-            Queue::Global
-        }
+        LDS | STS | LDSM | STSM | ATOMS | SHFL | MOVM | MATCH | QSPC | BAR => Queue::Shared,
+        LDG | STG | LD | ST | LDL | STL | ATOMG | ATOM | RED | LDGSTS | LDGDEPBAR | CCTL => Queue::Global,
         TEX | TLD | TLD4 | TXD | TXQ | SULD | SUST | SURED => Queue::Texture,
         UBLKCP | UBLKRED | UBLKPF | UTMALDG | UTMASTG | UTMAREDG | UTMAPF | UTMACMDFLUSH => Queue::Bulk,
-        SYNCS_ARRIVE | SYNCS_PHASECHK => Queue::Arrival,
+        SYNCS_ARRIVE | SYNCS_PHASECHK | SYNCS_CCTL => Queue::Arrival,
         LDC => Queue::Constant,
         S2UR => Queue::UniformSpecial,
         _ => Queue::Other,

@@ -4,9 +4,9 @@
 
 use sass::{Inst, Mod, Op};
 
+use crate::access::{Access, Lanes, SLOTS, Step, completes_memory_reads, is_predicate, register_at};
 use crate::class::Queue;
-use crate::program::{Access, Lanes, SLOTS, Step, is_predicate, register_at};
-use crate::{Dependence, Fault, Hazard};
+use crate::{Fault, Hazard};
 
 /// The scoreboard of warpgroup products, after the six of the control fields.
 const GROUP_SCOREBOARD: u8 = 6;
@@ -132,10 +132,7 @@ impl<'a> InFlight<'a> {
         }
         let number = |position: usize| inst.src(position).imm().unwrap_or(0);
         match (inst.op, step.queue) {
-            // It goes through the memory queue, and unless it defers, the warp waits for it there.
-            (Op::BAR, _)
-                if inst.guard().is_none() && !inst.has(Mod::DEFER_BLOCKING) && !inst.has(Mod::ARV) =>
-            {
+            _ if completes_memory_reads(inst) => {
                 self.release(|_, access| {
                     !access.writes && access.queue.is_some_and(|own| own.reads_before(Queue::Shared))
                 });
@@ -156,25 +153,12 @@ impl<'a> InFlight<'a> {
         for pending in &self.pending {
             let earlier = &self.accesses[pending.access as usize];
             let shared = earlier.first.max(later.first)..earlier.slots().end.min(later.slots().end);
-            let keeps_order = |test: fn(Queue, Queue) -> bool| {
-                earlier.queue.zip(queue).is_some_and(|(first, second)| test(first, second))
+            let is_open = |&dependence: &_| {
+                !(shared.is_empty()
+                    || pending.lanes.excludes(later.lanes)
+                    || earlier.keeps_order(dependence, queue))
             };
-            let dependence = match (earlier.writes, later.writes) {
-                _ if shared.is_empty() || pending.lanes.excludes(later.lanes) => continue,
-                (false, false) => continue,
-                // Products that follow one another pass their accumulators on by themselves.
-                (true, false)
-                    if earlier.queue == queue
-                        && matches!(queue, Some(Queue::Mma | Queue::Warpgroup | Queue::Fp64)) =>
-                {
-                    continue;
-                }
-                (true, false) => Dependence::ReadAfterWrite,
-                (true, true) if keeps_order(Queue::writes_before) => continue,
-                (true, true) => Dependence::WriteAfterWrite,
-                (false, true) if keeps_order(Queue::reads_before) => continue,
-                (false, true) => Dependence::WriteAfterRead,
-            };
+            let Some(dependence) = earlier.dependence(later).filter(is_open) else { continue };
             let fault = Fault::NotAwaited { register: register_at(shared.start), dependence };
             hazards.push(Hazard { at: later.inst as usize, earlier: Some(earlier.inst as usize), fault });
         }
@@ -215,9 +199,7 @@ impl<'a> InFlight<'a> {
                 behind: [0; 8],
             };
             count(&mut new.behind, on_write);
-            // Whether a generic atomic could be done is known once its address has been read.
-            let is_early = !access.writes || (inst.op == Op::ATOM && is_predicate(access.first));
-            count(&mut new.behind, on_read.filter(|_| is_early));
+            count(&mut new.behind, on_read.filter(|_| access.ends_with_reads));
             // An access stands for its earlier twins in a queue that keeps order, which keeps the list short.
             let keeps_order =
                 if access.writes { queue.writes_before(queue) } else { queue.reads_before(queue) };

@@ -4,6 +4,7 @@
 //! register that is touched before the stalls or the scoreboards make that safe. It shares no logic and no
 //! table with the scheduler: its figures are the smallest that ptxas leaves.
 
+mod access;
 mod arrival;
 mod class;
 mod flow;
@@ -19,6 +20,14 @@ use std::fmt;
 use sass::{Inst, Reg, Target};
 
 pub use class::Class;
+
+/// The facts behind the rules, which the emulator's strict mode acts out.
+pub mod timing {
+    pub use crate::access::{Access, SLOTS, Step, completes_memory_reads, register_at};
+    pub use crate::class::Queue;
+    pub use crate::reuse::{CachedRead, cached_reads};
+    pub use crate::spacing::Table;
+}
 
 /// One code section, with physical registers and `Kind::Code` targets.
 #[derive(Clone, Debug)]
@@ -207,10 +216,7 @@ impl fmt::Display for Fault {
             }
             Self::StallNeedsYield => write!(out, "a stall above 11 needs the yield flag"),
             Self::StaleOperand { register } => {
-                write!(
-                    out,
-                    "{register} is written while it is kept for reuse: HFMA2.MMA shares no operand cache"
-                )
+                write!(out, "{register} is written while an operand cache keeps it for reuse")
             }
             Self::Misaligned { register } => {
                 write!(out, "the tuple at {register} is not an aligned run of registers")

@@ -1,6 +1,6 @@
 //! Dependences that stalls keep apart: the accesses of the last few cycles.
 
-use crate::program::{Access, Lanes, SLOTS, is_predicate, register_at};
+use crate::access::{Access, Lanes, SLOTS, is_predicate, register_at};
 use crate::spacing::Table;
 use crate::{Class, Dependence, Fault, Hazard, Pair};
 

@@ -13,7 +13,7 @@ use crate::Dependence;
 
 const CLASSES: usize = Class::ALL.len();
 
-pub(crate) struct Table {
+pub struct Table {
     /// By dependence, by whether the register is a predicate, by the earlier class and by the later.
     needed: [[[[u8; CLASSES]; CLASSES]; 2]; 3],
     /// The largest figure for an access of this class: by whether it writes, and by whether it is to a predicate.
@@ -150,7 +150,7 @@ fn ampere_read(sm: u32, writer: Class, reader: Class) -> u8 {
         (WideLow, Wide | HalfWiden) if sm == 90 => 4,
         (Wide | WideLow, Wide) => 6,
         (Wide | WideLow, WideAddendLow | WideAddendHigh) if sm < 90 => 6,
-        (WideLow, Alu) if sm == 90 => 3,
+        (WideLow, Alu | ToUniform) if sm == 90 => 3,
         (Fma | Wide | WideLow, _) if is_multiplier(reader) => 4,
         (Fp64, Fp64) if sm == 90 => 8,
         (HalfMma | Fp64, Fp64 | HalfMma) => 6,
@@ -179,8 +179,9 @@ fn predicate_read(sm: u32, writer: Class, reader: Class) -> u8 {
         (ToUniform, _) => (8, 13),
         (UniformAlu, UniformAlu) => (4, 4),
         (UniformAlu, Control) if sm == 90 => (9, 9),
-        (UniformAlu, Control) if sm == 90 => (9, 9),
         (UniformAlu, _) => (6, 11),
+        (UniformMove, Alu) => (1, 1),
+        (UniformMove, UniformAlu) if sm == 90 => (1, 1),
         (UniformMove, _) => (2, 2),
         (Fp64, Fp64) if sm == 75 => (8, 8),
         (Fp64, Fp64) => (6, 6),
@@ -206,9 +207,11 @@ fn rewrite(sm: u32, predicate: bool, first: Class, second: Class) -> u8 {
         (Carryless, Carryless) => 1,
         (Carryless, _) => rewrite(sm, predicate, Fp64, second) + 2,
         (Fp64 | HalfMma, Xu | Memory | Service) if !predicate => register_read(sm, first, Alu),
-        (Mma4 | Mma8 | Mma16, Xu | Memory | Service) => register_read(sm, first, Memory),
+        (Mma4 | Mma8 | Mma16, Xu | Memory | Service) if sm >= 80 => register_read(sm, first, Memory),
         (SlowMma, Xu | Memory | Service) if sm < 90 => 25,
         (SlowMma, _) if sm < 90 && is_arithmetic(second) => 21,
+        (Mma16, Fp64) if sm >= 80 => 18,
+        (Mma16, Clock | HalfWiden) if sm >= 80 => 19,
         (Mma16, _) if sm >= 80 && !is_mma(second) => 20,
         (Mma8, _) if sm >= 80 && !is_mma(second) => 12,
         (Mma4, _) if sm >= 80 && !is_mma(second) => 9,

@@ -154,7 +154,7 @@ impl Machine {
             seed: self.clock,
             instruction_limit: ENDLESS,
             model_cycles: true,
-            ..Settings::default()
+            ..Settings::strict()
         };
         match emulator::run(cubin, &launch, &settings) {
             Ok(outcome) => {

@@ -6,7 +6,7 @@ use crate::field::{bit, bits};
 use crate::form::{Form, form};
 use crate::modifiers::ModField;
 use crate::slot::*;
-use crate::targets::{BEFORE_HOPPER, SINCE_AMPERE};
+use crate::targets::BEFORE_HOPPER;
 use crate::width::Width;
 
 pub const UNSIGNED: ModField = inverted_flag!(73 U32);
@@ -76,16 +76,15 @@ const LEA_SIGN_EXTENDED: Form =
         LEA_SHIFT,
         carry_in(4, 87),
     ]);
-const LEA_IMMEDIATE_HIGH: Form =
-    form(Op::LEA, 0x011).on(SINCE_AMPERE).mods(&[one_of!(bit(80); 1 HI), EXTENDED]).slots(&[
-        RESULT,
-        CARRY_OUT,
-        NEGATABLE_A,
-        b_before_c(1).only(0),
-        c(2).only(IMM),
-        LEA_SHIFT,
-        carry_in(4, 87),
-    ]);
+const LEA_IMMEDIATE_HIGH: Form = form(Op::LEA, 0x011).mods(&[one_of!(bit(80); 1 HI), EXTENDED]).slots(&[
+    RESULT,
+    CARRY_OUT,
+    NEGATABLE_A,
+    b_before_c(1).only(0),
+    c(2).only(IMM),
+    LEA_SHIFT,
+    carry_in(4, 87),
+]);
 const LOP3: Form = form(Op::LOP3, 0x012).mods(&[always!(LUT), flag!(80 PAND)]).slots(&[
     CARRY_OUT,
     RESULT,

@@ -342,8 +342,9 @@ impl Loaded<'_> {
                 module.run(&launch)
             }
             Self::Emulator(cubin) => {
-                let outcome = emulator::run(cubin, launch, &emulator::Settings::default());
-                Ok(outcome.map_err(|fault| anyhow!("{}", fault.to_string().replace('\n', " ")))?.buffers)
+                let outcome = emulator::run(cubin, launch, &emulator::Settings::strict());
+                let buffers = outcome.and_then(emulator::Outcome::into_buffers);
+                buffers.map_err(|fault| anyhow!("{}", fault.to_string().replace('\n', " ")))
             }
         }
     }

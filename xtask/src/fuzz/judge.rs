@@ -84,9 +84,9 @@ impl Code {
             seed: program.seed,
             preempts,
             instruction_limit: INSTRUCTION_LIMIT,
-            ..Settings::default()
+            ..Settings::strict()
         };
-        Ok(emulator::run(&self.cubin, &program.launch(), &settings)?.buffers)
+        emulator::run(&self.cubin, &program.launch(), &settings)?.into_buffers()
     }
 
     /// With and without preemption, which find different faults.

@@ -183,7 +183,8 @@ impl Linker<'_> {
     fn run(&self, linked: &[u8], pair: &Pair) -> Result<Vec<(usize, anyhow::Error)>> {
         let (cubin, loaded) = (Cubin::read(linked)?, self.gpu.map(|gpu| gpu.load(linked)).transpose()?);
         let run = |launch: &Launch| -> Result<()> {
-            let settings = emulator::Settings { instruction_limit: 1_000_000, ..Default::default() };
+            let settings =
+                emulator::Settings { instruction_limit: 1_000_000, ..emulator::Settings::strict() };
             launch.check(&emulator::run(&cubin, launch, &settings)?).map_err(|wrong| anyhow!(wrong))?;
             let Some(loaded) = &loaded else { return Ok(()) };
             launch.check_buffers(&loaded.run(launch)?).map_err(|wrong| anyhow!("on the GPU, {wrong}"))

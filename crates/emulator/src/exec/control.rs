@@ -168,16 +168,23 @@ pub fn await_barrier(cx: &mut Context) -> Exec {
 }
 
 pub fn move_barrier(cx: &mut Context) -> Exec {
-    let restores = cx.step.inst.dst(0).file() == Some(File::Barrier);
-    let barrier = if restores { cx.step.dsts[0] } else { cx.step.srcs[0] }.value() as usize % 16;
-    let (old, new) = (cx.warp.paths.barriers[barrier], if restores { cx.raw(0) } else { [0; 32] });
-    if restores || cx.has(Mod::CLEAR) {
-        lanes(cx.active).for_each(|lane| cx.warp.paths.barriers[barrier][lane] = new[lane]);
+    let (inst, first) = (&cx.step.inst, cx.first_lane());
+    let [to, from] = [(inst.dst(0), cx.step.dsts[0]), (inst.src(0), cx.step.srcs[0])]
+        .map(|(operand, arg)| (operand.file() == Some(File::Barrier)).then_some(arg.value() as usize % 16));
+    let teams = from.map_or_else(|| cx.raw(0), |barrier| cx.warp.paths.barriers[barrier]);
+    let (clears, is_kept) = (cx.has(Mod::CLEAR), to.is_some() || cx.step.dsts[0].words() > 0);
+    let paths = &mut cx.warp.paths;
+    if let Some(barrier) = from {
+        lanes(cx.active).filter(|_| clears).for_each(|lane| paths.barriers[barrier][lane] = 0);
+        if is_kept {
+            paths.holders[barrier] = 0;
+        }
     }
-    if restores || cx.step.dsts[0].words() > 0 {
-        cx.warp.paths.holders[barrier] = new[cx.first_lane()];
+    if let Some(barrier) = to {
+        lanes(cx.active).for_each(|lane| paths.barriers[barrier][lane] = teams[lane]);
+        paths.holders[barrier] = teams[first];
     }
-    cx.produce(|lane| old[lane])
+    cx.produce(|lane| teams[lane])
 }
 
 pub fn synchronize_warp(cx: &mut Context) -> Exec {

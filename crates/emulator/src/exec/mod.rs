@@ -76,7 +76,14 @@ impl Context<'_, '_> {
         if self.step.inst.control.wait & self.warp.copy_scoreboards != 0 {
             asynchronous::land_copies(self, 0);
         }
+        let Step { inst, timing, .. } = self.step;
+        if let Some(((pipeline, mut registers), timing)) = self.warp.strict().zip(timing.as_ref()) {
+            pipeline.begin(inst, timing, self.path.lanes, &mut registers);
+        }
         self.active = self.path.lanes & self.warp.predicate(&self.step.guard, true);
+        if let Some(((pipeline, mut registers), timing)) = self.warp.strict().zip(timing.as_ref()) {
+            pipeline.issue(inst, timing, self.active, &mut registers);
+        }
         if let Some(clock) = &mut self.warp.clock {
             clock.issue(&self.step.inst, &self.step.srcs, self.active != 0);
         }
@@ -88,6 +95,9 @@ impl Context<'_, '_> {
                 since_arrival.note(&self.step.inst)?;
             }
             (self.step.handler)(self)?;
+        }
+        if let Some(((pipeline, mut registers), timing)) = self.warp.strict().zip(timing.as_ref()) {
+            pipeline.retire(inst, timing, self.active, &mut registers)?;
         }
         if let Some(lane) = self.warp.traced_lane {
             self.trace(lane)?;

@@ -9,6 +9,7 @@ use crate::device::Image;
 use crate::fault::{Exec, stop};
 use crate::memory::Banks;
 use crate::operand::{Arg, Source, UNIFORM_PREDICATES, UNIFORM_ROWS};
+use crate::strict::Timing;
 
 /// The registers that the hardware takes from a kernel's declared count.
 const RESERVED_REGISTERS: u32 = 2;
@@ -22,6 +23,8 @@ pub struct Step {
     pub guard: Arg,
     pub dsts: [Arg; 3],
     pub srcs: [Arg; 8],
+    /// Only in strict mode.
+    pub timing: Option<Timing>,
     mod_set: [u64; Mod::EVERY.len().div_ceil(64)],
 }
 
@@ -48,13 +51,21 @@ pub struct Program {
     words: Vec<u128>,
     steps: Vec<OnceCell<Box<Step>>>,
     registers: u32,
+    is_strict: bool,
     pub banks: Banks,
 }
 
 impl Program {
-    pub fn new(Image { target, code, banks, registers }: Image) -> Self {
+    pub fn new(Image { target, code, banks, registers }: Image, is_strict: bool) -> Self {
         let words: Vec<_> = code.as_chunks::<16>().0.iter().map(|word| u128::from_le_bytes(*word)).collect();
-        Self { target, steps: words.iter().map(|_| OnceCell::new()).collect(), words, registers, banks }
+        Self {
+            target,
+            steps: words.iter().map(|_| OnceCell::new()).collect(),
+            words,
+            registers,
+            is_strict,
+            banks,
+        }
     }
 
     #[inline]
@@ -85,13 +96,13 @@ impl Program {
 
     #[cold]
     fn first_visit(&self, index: u32) -> Exec<&Step> {
-        match self.decode(index).and_then(|inst| self.prepare(inst)) {
+        match self.decode(index).and_then(|inst| self.prepare(inst, index)) {
             Ok(step) => Ok(self.steps[index as usize].get_or_init(|| Box::new(step))),
             Err(message) => stop(message),
         }
     }
 
-    fn prepare(&self, inst: Inst) -> Result<Step, String> {
+    fn prepare(&self, inst: Inst, index: u32) -> Result<Step, String> {
         let handler = table::handler(&inst)?;
         let (mut dsts, mut srcs) = ([Arg::ABSENT; 3], [Arg::ABSENT; 8]);
         for (arg, operand) in dsts.iter_mut().zip(inst.dsts()).chain(srcs.iter_mut().zip(inst.srcs())) {
@@ -110,7 +121,8 @@ impl Program {
             .chain(inst.uses())
             .filter(|reg| reg.file() == File::General && !reg.is_constant());
         let registers = general.map(|reg| reg.number() + 1 + RESERVED_REGISTERS).max().unwrap_or(0);
-        let mut step = Step { inst, registers, handler, guard, dsts, srcs, mod_set: [0; _] };
+        let timing = self.is_strict.then(|| Timing::new(self.target, &inst, index));
+        let mut step = Step { inst, registers, handler, guard, dsts, srcs, timing, mod_set: [0; _] };
         for &modifier in step.inst.mods.iter() {
             step.mod_set[modifier as usize / 64] |= 1 << (modifier as usize % 64);
         }

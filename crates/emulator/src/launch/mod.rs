@@ -144,7 +144,12 @@ impl Launch {
 
     /// Whether a run left and printed what is expected; if not, the first difference.
     pub fn check(&self, outcome: &crate::Outcome) -> Result<(), String> {
-        self.check_buffers(&outcome.buffers)?;
+        let buffers = self.check_buffers(&outcome.buffers);
+        match (&outcome.stale, buffers) {
+            (Some(stale), Ok(())) => return Err(format!("the buffers match by chance: {stale}")),
+            (Some(stale), Err(difference)) => return Err(format!("{difference}, after {stale}")),
+            (None, buffers) => buffers?,
+        }
         let Some(expected) = &self.prints else { return Ok(()) };
         let mut got: Vec<&str> = outcome.printed.lines().collect();
         let mut want: Vec<&str> = expected.iter().map(String::as_str).collect();

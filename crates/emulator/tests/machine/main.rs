@@ -1,5 +1,7 @@
 //! The emulator is of use only if it stops on bad code. These run small pieces of SASS, good and bad.
 
+mod strict;
+
 use cubin::{Cubin, Extent, Function, Parameter};
 use sass::Target;
 use warpas_emulator::launch::{self, Buffer};
@@ -40,7 +42,7 @@ fn launch_on(
     let mut kernel =
         Function { name: "test".into(), is_kernel: true, registers, barriers: 2, ..Function::default() };
     for (address, mut inst) in (0..).step_by(16).zip(insts) {
-        inst.control.stall = 1;
+        inst.control.stall = inst.control.stall.max(1);
         kernel.code.bytes.extend(sass_encoders::encode(target, &inst, address).unwrap().to_le_bytes());
     }
     kernel.parameters.push(Parameter { size: 8, ..Parameter::default() });

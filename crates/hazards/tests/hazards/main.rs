@@ -89,6 +89,9 @@ fn each_figure_is_exact() {
         (Sm90, "DSETP.LT.AND P0, PT, R4, R6, PT", 14, "@P0 MOV R6, R7", ReadAfterWrite),
         (Sm90, "UIADD3 UR4, UR4, 0x1, URZ", 6, "MOV R6, UR4", ReadAfterWrite),
         (Sm90, "UIADD3 UR4, UR4, 0x1, URZ", 9, "LDS R6, [UR4]", ReadAfterWrite),
+        (Sm90, "IMAD.WIDE R4, R2, R3, RZ", 3, "R2UR UR4, R4", ReadAfterWrite),
+        (Sm89, product, 18, "DADD R4, R20, R22", WriteAfterWrite),
+        (Sm89, product, 19, "CS2R R4, SRZ", WriteAfterWrite),
         (Sm90, "UMOV UR4, 0x1", 2, "MOV R6, UR4", ReadAfterWrite),
         (Sm90, "R2UR UR4, R2", 13, "MOV R6, UR4", ReadAfterWrite),
         (Sm90, "UISETP.LT.AND UP0, UPT, UR4, UR5, UPT", 11, "@UP0 UMOV UR6, 0x1", ReadAfterWrite),
@@ -286,6 +289,26 @@ fn a_source_kept_across_the_two_half_units_goes_stale_when_it_is_written() {
         assert_eq!(found(first, second, "R3"), [Fault::StaleOperand { register: general(3) }]);
         assert_eq!(found(first, second, "R6"), []);
     }
+}
+
+#[test]
+fn only_a_read_through_the_same_port_and_bank_evicts() {
+    let is_stale = |code: &str| {
+        let found = faults(&section(Sm89, &assemble(Sm89, code, false)));
+        found == [Fault::StaleOperand { register: general(3) }]
+    };
+    let between =
+        |reader: &str| is_stale(&format!("2 | FFMA R0, R4, R3.reuse, R5\n2 | {reader}\n2 | MOV R3, RZ"));
+    assert!(!between("FMUL R6, R4, R3") && !between("FMUL R6, R4, R7"));
+    assert!(between("FMUL R6, R3, R4") && between("FMUL R6, R4, R8") && between("FADD R6, R4, R3"));
+    assert!(is_stale("4 | FFMA R3, R3.reuse, R4, R5\n2 | FFMA R6, R3, R4, R5"));
+}
+
+#[test]
+fn an_address_query_returns_in_order_with_shared_memory() {
+    let listing =
+        "1 | QSPC.E.G P0, RZ, [R2]\n2 w0 | SHFL.IDX PT, R4, R4, 0x1, 0x1f\n1 b0! | SEL R5, R6, R7, P0";
+    assert!(matches!(alarm(Sm90, listing), Fault::NotAwaited { .. }));
 }
 
 #[test]

@@ -28,6 +28,9 @@ pub struct Args {
     /// Switch between the diverged paths of a warp at any instruction, not only where one waits or yields
     #[arg(long)]
     preempt: bool,
+    /// Act out stalls, scoreboards and reuse flags: a register that is read too early has its old value
+    #[arg(long)]
+    strict: bool,
     /// Give up after this many warp instructions
     #[arg(long, value_name = "COUNT", default_value_t = Settings::default().instruction_limit)]
     limit: u64,
@@ -59,6 +62,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let settings = Settings {
         seed: args.seed,
         preempts: args.preempt,
+        strict: args.strict,
         instruction_limit: args.limit,
         trace: args.trace,
         measure_accesses: args.accesses || args.accesses_json.is_some(),
