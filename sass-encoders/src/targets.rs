@@ -5,15 +5,16 @@
 use sass::Target::{self, *};
 
 pub const TURING: Targets = Targets::of(&[Sm75]);
+pub const ORIN: Targets = Targets::of(&[Sm87]);
 pub const ADA: Targets = Targets::of(&[Sm89]);
 pub const HOPPER: Targets = Targets::of(&[Sm90, Sm90a]);
 pub const WARPGROUP: Targets = Targets::of(&[Sm90a]);
-pub const DATA_CENTRE: Targets = Targets::of(&[Sm80, Sm90, Sm90a]);
-pub const AMPERE_AND_ADA: Targets = Targets::of(&[Sm80, Sm86, Sm89]);
-pub const BEFORE_ADA: Targets = Targets::of(&[Sm75, Sm80, Sm86]);
-pub const BEFORE_HOPPER: Targets = Targets::of(&[Sm75, Sm80, Sm86, Sm89]);
-pub const SINCE_AMPERE: Targets = Targets::of(&[Sm80, Sm86, Sm89, Sm90, Sm90a]);
-pub const SINCE_SM86: Targets = Targets::of(&[Sm86, Sm89, Sm90, Sm90a]);
+pub const SECOND_HALF_UNIT: Targets = Targets::of(&[Sm80, Sm87, Sm90, Sm90a]);
+pub const AMPERE_AND_ADA: Targets = Targets::of(&[Sm80, Sm86, Sm87, Sm88, Sm89]);
+pub const BEFORE_ADA: Targets = Targets::of(&[Sm75, Sm80, Sm86, Sm87, Sm88]);
+pub const BEFORE_HOPPER: Targets = Targets::of(&[Sm75, Sm80, Sm86, Sm87, Sm88, Sm89]);
+pub const SINCE_AMPERE: Targets = Targets::of(&[Sm80, Sm86, Sm87, Sm88, Sm89, Sm90, Sm90a]);
+pub const SINCE_SM86: Targets = Targets::of(&[Sm86, Sm87, Sm88, Sm89, Sm90, Sm90a]);
 pub const SINCE_ADA: Targets = Targets::of(&[Sm89, Sm90, Sm90a]);
 
 const _: () = assert!(Targets::ALL.0 == Targets::of(&Target::ALL).0, "a target is missing from these sets");
@@ -22,7 +23,7 @@ const _: () = assert!(Targets::ALL.0 == Targets::of(&Target::ALL).0, "a target i
 pub struct Targets(u16);
 
 impl Targets {
-    pub const ALL: Self = Self::of(&[Sm75, Sm80, Sm86, Sm89, Sm90, Sm90a]);
+    pub const ALL: Self = Self::of(&[Sm75, Sm80, Sm86, Sm87, Sm88, Sm89, Sm90, Sm90a]);
 
     const fn of(members: &[Target]) -> Self {
         match members {

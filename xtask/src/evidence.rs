@@ -102,12 +102,15 @@ fn round_trip(tools: &Path, cubin: &Path, run: impl Fn(&Path) -> Result<()>) -> 
     assemble(&["--no-control"]).and_then(|_| run(&again)).context("without control fields")
 }
 
-/// Lowers the `.version` if the assembler lacks it. Gives nothing if the PTX needs the newer one.
+/// Lowers the `.version` if the assembler lacks it. Gives nothing if the PTX or the target needs a newer one.
 fn assemble_with_older(ptxas: &Assembler, ptx: &str, target: Target) -> Result<Option<Vec<u8>>> {
     let refusal = match ptxas.assemble(ptx, target, &[])? {
         Ok(cubin) => return Ok(Some(cubin)),
         Err(refusal) => refusal,
     };
+    if refusal.0.contains("is not defined for option 'gpu-name'") {
+        return Ok(None);
+    }
     let version = refusal.newest_version().with_context(|| refusal.summary())?;
     let lower = |line: &str| match line.trim_start().starts_with(".version") {
         true => format!(".version {version}\n"),
@@ -147,8 +150,9 @@ impl Arguments {
                 run,
             )
         };
-        let theirs = checked_cubin(self.assemblers.theirs(), "ptxas", &["run"]).context("ptxas's cubin")?;
-        let ours = checked_cubin(self.assemblers.ours(), "warpas", &["run", "--preempt"])
+        let theirs = checked_cubin(self.assemblers.theirs(), "ptxas", &["run", "--strict"])
+            .context("ptxas's cubin")?;
+        let ours = checked_cubin(self.assemblers.ours(), "warpas", &["run", "--strict", "--preempt"])
             .context("warpas's cubin")?;
         call(&tools, &["diff"], &[ours.as_ref(), theirs.as_ref()])?;
         call(&self.nvdisasm, &["--print-code"], &[ours.as_ref()]).context("nvdisasm")?;
@@ -156,7 +160,7 @@ impl Arguments {
             let program = ptxas.path().display();
             let compare = || match assemble_with_older(ptxas, &ptx, target)? {
                 Some(cubin) => {
-                    let theirs = check(cubin, &format!("older{number}"), &["run"])?;
+                    let theirs = check(cubin, &format!("older{number}"), &["run", "--strict"])?;
                     call(&tools, &["diff"], &[ours.as_ref(), theirs.as_ref()]).map(drop)
                 }
                 None => {

@@ -158,14 +158,19 @@ fn separate_compilation(job: &Job) -> Result<()> {
     Ok(())
 }
 
-/// Every toolkit has sm_87, and warpas does not.
 fn pass_through(job: &Job) -> Result<()> {
-    let other = "-gencode=arch=compute_87,code=sm_87";
+    let known = job.plain("nvcc --list-gpu-code")?;
+    let lacking = known.lines().find(|name| sass::Target::from_name(name).is_none());
+    let lacking = lacking.context("the toolkit has no architecture that warpas lacks")?;
+    let other = format!("-gencode=arch={},code={lacking}", lacking.replace("sm", "compute"));
     job.overlaid(&format!(
         r#"WARPAS_LOG="$PWD/log" nvcc $CODE {other} "$SOURCES/histogram.cu" {LIBRARIES} -o program"#
     ))?;
     let log = job.plain("cut -f 1,2 log | sort")?;
-    ensure!(log == format!("assembled\tsm_{}\npassed-on\tsm_87\n", job.arguments.sm), "the log says:\n{log}");
+    ensure!(
+        log == format!("assembled\tsm_{}\npassed-on\t{lacking}\n", job.arguments.sm),
+        "the log says:\n{log}"
+    );
     job.prove("program")?;
     job.execute("program", "device says 77")
 }

@@ -23,6 +23,10 @@ pub enum Target {
     Sm80,
     /// Ampere: A10, RTX 30.
     Sm86,
+    /// Ampere: Jetson Orin.
+    Sm87,
+    /// Ampere, on a later Tegra chip.
+    Sm88,
     /// Ada: L4, L40, RTX 40.
     Sm89,
     /// Hopper: H100, H200.
@@ -33,7 +37,8 @@ pub enum Target {
 
 impl Target {
     /// Every target, oldest first.
-    pub const ALL: &[Self] = &[Self::Sm75, Self::Sm80, Self::Sm86, Self::Sm89, Self::Sm90, Self::Sm90a];
+    pub const ALL: &[Self] =
+        &[Self::Sm75, Self::Sm80, Self::Sm86, Self::Sm87, Self::Sm88, Self::Sm89, Self::Sm90, Self::Sm90a];
 
     /// The name that `-arch` takes, such as `sm_90a`.
     pub fn name(self) -> &'static str {
@@ -48,8 +53,10 @@ impl Target {
     /// Whether a device of the given compute capability loads cubins made for this target.
     pub fn runs_on(self, major: u32, minor: u32) -> bool {
         let (own_major, own_minor) = self.compute_capability();
-        // 8.7 and 8.8 are Tegra chips, for which NVIDIA promises no binary compatibility.
-        let takes_older_code = !self.machine().is_arch_specific() && !matches!((major, minor), (8, 7 | 8));
+        let stands_alone = |target: &Self| target.machine().is_tegra();
+        let device = Self::ALL.iter().find(|target| target.compute_capability() == (major, minor));
+        let takes_older_code =
+            !(self.machine().is_arch_specific() || stands_alone(&self) || device.is_some_and(stands_alone));
         major == own_major && (minor == own_minor || minor > own_minor && takes_older_code)
     }
 
@@ -58,6 +65,8 @@ impl Target {
             Self::Sm75 => sass::Target::Sm75,
             Self::Sm80 => sass::Target::Sm80,
             Self::Sm86 => sass::Target::Sm86,
+            Self::Sm87 => sass::Target::Sm87,
+            Self::Sm88 => sass::Target::Sm88,
             Self::Sm89 => sass::Target::Sm89,
             Self::Sm90 => sass::Target::Sm90,
             Self::Sm90a => sass::Target::Sm90a,

@@ -114,7 +114,7 @@ impl Translator<'_> {
         let known = TARGETS.iter().find(|(sm, _)| digits.parse() == Ok(*sm) && (*sm >= 90 || !arch_specific));
         let Some(&(sm, first_isa)) = known else {
             return Err(Problem::fatal(span, format!("Unsupported .target '{name}'"))
-                .hint("warpas assembles for sm_75, sm_80, sm_86, sm_89, sm_90 and sm_90a"));
+                .hint("warpas assembles for sm_75, sm_80, sm_86 to sm_90, and sm_90a"));
         };
         if sm > self.options.sm || (arch_specific && !self.options.arch_specific) {
             let machine =

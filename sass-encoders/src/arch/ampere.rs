@@ -1,4 +1,4 @@
-//! sm_80 and sm_86, and what later targets keep of them.
+//! sm_80 to sm_88, and what later targets keep of them.
 
 use sass::Op;
 
@@ -10,7 +10,7 @@ use crate::forms::memory::{EVICTION, LOADED, SCALED, WINDOW};
 use crate::forms::order::{EXPLICIT_DESCRIPTOR, ORDER, ORDER_AND_SCOPE};
 use crate::modifiers::ModField;
 use crate::slot::*;
-use crate::targets::{BEFORE_HOPPER, DATA_CENTRE, HOPPER, SINCE_AMPERE, SINCE_SM86};
+use crate::targets::{BEFORE_HOPPER, HOPPER, SECOND_HALF_UNIT, SINCE_AMPERE, SINCE_SM86};
 
 /// A shared address whose uniform register is there even when it is `URZ`.
 pub const BARRIER_ADDRESS: Address = Address { uniform: Some(64), shows_zero: true, ..WINDOW };
@@ -82,7 +82,7 @@ pub const FORMS: &[Form] = &[
             address(0, Address { wide: bit(70), ..BARRIER_ADDRESS }),
         ]),
     form(Op::HFMA2, 0x035)
-        .on(DATA_CENTRE)
+        .on(SECOND_HALF_UNIT)
         .mods(&[always!(MMA), BFLOAT.on(HOPPER), DENORMALS, SAT, flag!(79 RELU)])
         .slots(&[
             RESULT,

@@ -6,7 +6,7 @@ use crate::field::{Field, bit, bits};
 use crate::form::{Form, form};
 use crate::modifiers::ModField;
 use crate::slot::*;
-use crate::targets::{BEFORE_HOPPER, HOPPER, SINCE_AMPERE};
+use crate::targets::{BEFORE_HOPPER, HOPPER, ORIN, SINCE_AMPERE};
 
 /// The distance in words. sm_90 keeps its low bits apart.
 const DISTANCE: Field = bits(34, 81);
@@ -99,6 +99,14 @@ pub const FORMS: &[Form] = &[
     form(Op::BREAK, 0x942).slots(&[taken_if(1), BARRIER_SOURCE]),
     form(Op::BMOV, 0x355).mods(&[always!(B32), flag!(84 CLEAR)]).slots(&[RESULT, src(0, File::Barrier, 24)]),
     form(Op::BMOV, 0x356).mods(&[always!(B32)]).slots(&[dst(0, File::Barrier, 24), general(0, 32)]),
+    form(Op::BMOV, 0x956)
+        .on(ORIN)
+        .mods(&[always!(B32)])
+        .slots(&[dst(0, File::Barrier, 24), immediate(0, bits(32, 63))]),
+    form(Op::BMOV, 0xf55)
+        .on(ORIN)
+        .mods(&[always!(B32), one_of!(bit(84); 1 CLEAR)])
+        .slots(&[BARRIER_RESULT, src(0, File::Barrier, 24)]),
     form(Op::BMOV, 0xf55).mods(&[always!(B32), ACTIVE_MASK]).slots(&[BARRIER_RESULT, keyword(1)]),
     form(Op::BMOV, 0xf56)
         .mods(&[always!(B32), ACTIVE_MASK, flag!(84 PQUAD)])

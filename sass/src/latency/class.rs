@@ -10,6 +10,11 @@ pub enum Queue {
     Shared,
 }
 
+fn touches_general(inst: &Inst) -> bool {
+    inst.src(0).file() == Some(File::General)
+        || inst.defs().iter().any(|def| def.file() == File::General && !def.is_constant())
+}
+
 impl Class {
     #[inline]
     pub fn of(inst: &Inst, target: Target) -> Self {
@@ -18,8 +23,8 @@ impl Class {
             (Self::Half, _) if inst.has(Mod::F32) => Self::HalfWiden,
             (Self::Mma33, _) => Self::of_mma(inst),
             (Self::Special, Op::R2UR) if target.has_fixed_latency_r2ur() => Self::ToUniform,
-            // Clearing a barrier moves nothing.
-            (Self::Special, Op::BMOV) if inst.defs().iter().all(|def| def.is_constant()) => Self::Control,
+            // Without a general register, it stays in the branch unit.
+            (Self::Special, Op::BMOV) if !touches_general(inst) => Self::Control,
             (Self::Control, Op::CCTL) if !inst.src(Src::Base).is_absent() => Self::Remote,
             (class, _) => class,
         }

@@ -17,7 +17,9 @@ fn text_of(target: Target) -> Option<&'static str> {
     match target {
         Target::Sm75 => Some(include_str!("sm_75.txt")),
         Target::Sm80 => Some(include_str!("sm_80.txt")),
-        Target::Sm86 => Some(include_str!("sm_86.txt")),
+        // ptxas gives both the same code.
+        Target::Sm86 | Target::Sm88 => Some(include_str!("sm_86.txt")),
+        Target::Sm87 => Some(include_str!("sm_87.txt")),
         Target::Sm89 => Some(include_str!("sm_89.txt")),
         // Hardware has tested their classes.
         Target::Sm90 | Target::Sm90a => None,

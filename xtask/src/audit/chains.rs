@@ -14,6 +14,12 @@ const PROLOGUE: &str = "(.param .u64 data) { .local .align 8 .b8 frame[64];
     ld.param.u64 own, [data]; mov.u32 v, %tid.x; mad.wide.u32 own, v, 64, own; ld.global.v4.u32 {v, a, b, u}, [own];
     ld.global.v4.u32 {c0, c1, c2, c3}, [own+16]; ld.global.v2.u32 {c4, c5}, [own+32];
     ld.global.v2.u64 {w0, w1}, [own+48]; setp.lt.u32 k, a, b;\n";
+const EPILOGUE: &str = "st.global.v2.u32 [own], {v, u};\n}\n";
+
+/// Writes a predicate that the statement after it does not name, and starts the longer path, so that it comes first.
+/// ptxas puts the statement right behind it, unless that has [an implicit operand](super::implicit).
+const BYSTANDER: &str = "setp.lt.u32 s, v, c3; @s ld.volatile.shared.u32 n, [u];";
+const BYSTANDERS: usize = 80;
 
 fn statements(kind: &'static str, target: Target) -> impl Iterator<Item = &'static str> {
     LINKS.lines().filter_map(move |line| {
@@ -44,11 +50,15 @@ pub fn modules(target: Target) -> Vec<String> {
     let choices: Vec<String> = of("choice").map(|choice| fill(choice, 'X', 1)).collect();
     let writers = of("value").map(|value| (value, &readers)).chain(of("test").map(|test| (test, &choices)));
     let module = |(writer, readers): (&str, &Vec<String>)| {
-        let mut text = format!(".version 8.8\n.target {target}\n.address_size 64\n.entry chain{PROLOGUE}");
+        let mut text = format!(".version 9.0\n.target {target}\n.address_size 64\n.entry chain{PROLOGUE}");
         for reader in readers {
             let _ = writeln!(text, "{} {reader}", fill(writer, 'X', 0));
         }
-        text + "st.global.v2.u32 [own], {v, u};\n}\n"
+        let _ = write!(text, "{EPILOGUE}.entry beside{PROLOGUE}.reg .pred s; .reg .b32 n;");
+        for _ in 0..BYSTANDERS {
+            let _ = writeln!(text, "{BYSTANDER} {} xor.b32 v, v, n;", fill(writer, 'X', 0));
+        }
+        text + EPILOGUE
     };
     writers.map(module).collect()
 }

@@ -4,6 +4,7 @@
 //! form that we emit has to occur in ptxas's output, and no distance may be below the smallest that ptxas leaves.
 
 mod chains;
+mod implicit;
 mod pairs;
 mod precedent;
 mod probes;
@@ -21,6 +22,7 @@ use sass_encoders::{INSTRUCTION_BYTES, decode, print};
 
 use crate::assembler::{Assembler, Assemblers};
 use crate::cases::parse_target;
+use implicit::Bystanders;
 use pairs::Pairs;
 use precedent::Pairing;
 use record::Record;
@@ -74,6 +76,7 @@ struct Inventory {
     forms: BTreeMap<(Op, Trait), String>,
     distances: BTreeMap<Pairing, (u8, String)>,
     pairs: Pairs,
+    bystanders: Bystanders,
     /// The shortest stall on each operation itself.
     stalls: BTreeMap<Op, u8>,
     instructions: usize,
@@ -148,6 +151,7 @@ impl Inventory {
             }
             let example =
                 |earlier, later| format!("{}; {} in {}", text(earlier), text(later), origin.display());
+            inventory.bystanders.add(target, &insts, example);
             let numbers = inventory.pairs.numbers(&insts);
             inventory.pairs.add_reuse(&insts, &numbers, example);
             hazards::for_each_pair(&Section::new(target, &insts, function), &mut |pair| {
@@ -182,6 +186,7 @@ impl Inventory {
             }
         }
         self.pairs.merge(other.pairs);
+        self.bystanders.merge(other.bystanders);
         other.stalls.into_iter().for_each(|(op, stall)| self.add_stall(op, stall));
         self.instructions += other.instructions;
         self
@@ -278,6 +283,11 @@ pub fn run(arguments: &Arguments) -> Result<()> {
                 .stalls
                 .iter()
                 .for_each(|(op, &stall)| record.add(format!("Stall of {op:?}"), target, stall));
+            for (name, floor) in theirs.bystanders.floors() {
+                if floor.is_telling() || record.get(&name, target).is_some() {
+                    record.add(name, target, floor.distance);
+                }
+            }
             if let Some(mut exact) = arguments.exact_record(target)? {
                 theirs.pairs.record_in(&mut exact);
                 std::fs::write(arguments.exact_path(target), exact.to_string())?;
@@ -317,7 +327,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 
 impl Arguments {
     fn exact_path(&self, target: Target) -> PathBuf {
-        self.pairs.join(format!("{target}.txt"))
+        self.pairs.join(format!("{}.txt", record::recorded_as(target)))
     }
 
     fn exact_record(&self, target: Target) -> Result<Option<sched::precedent::Record>> {
@@ -370,6 +380,13 @@ fn short_distances(target: Target, ours: &Inventory, record: &Record, verbose: b
         {
             failures += 1;
             println!("SHORT {target} Stall of {op:?}: {stall}, ptxas {smallest}");
+        }
+    }
+    for (name, implicit::Floor { distance, example, .. }) in ours.bystanders.floors() {
+        if let Some(smallest) = record.get(&name, target).filter(|&it| implicit::binds(it) && *distance < it)
+        {
+            failures += 1;
+            println!("SHORT {target} {name}: {distance}, ptxas {smallest}: {example}");
         }
     }
     for (&pairing, &(distance, ref example)) in &ours.distances {

@@ -125,6 +125,10 @@ const RARE_USES: &[&str] = &[
     "sured.b.add.2d.u32.trap [x, {v, a}], b;",
     "setp.lt.u32 p, a, b; again: .pragma \"nounroll\"; setp.gt.and.f64 q, x, 1.0, p; setp.lt.xor.u32 p, v, b, p;
      @q add.f64 x, x, x; add.u32 v, v, a; setp.ne.u32 q, v, 0; @q bra again; mov.b64 {v, a}, x;",
+    ".reg .b32 i, j, m, n, trip; ld.param.b32 m, [f32]; ld.param.b32 n, [f64]; mov.b32 i, 0; mov.b32 j, 0; mov.b32 trip, 0;
+     again: .pragma \"nounroll\"; add.u32 i, i, 4; add.u32 j, j, 8; setp.ne.u32 p, i, m; setp.ne.u32 q, j, n;
+     selp.b32 i, i, 0, p; selp.b32 j, j, 0, q; ld.volatile.shared.u32 a, [i]; add.u32 v, v, a;
+     ld.volatile.shared.u32 a, [j]; add.u32 v, v, a; add.u32 trip, trip, 1; setp.lt.u32 p, trip, 100; @p bra again;",
     "atom.shared.exch.b32 v, [a], v;",
     "shr.u32 v, v, 8; cvt.rn.f32.u8 v, v; shr.u32 a, a, 16; cvt.rn.f32.s8 a, a; shr.u32 b, b, 16; cvt.rn.f32.s16 b, b; add.u32 v, v, b;",
     "ld.param.u64 x, [data]; mad.wide.u32 x, a, b, x; mov.b64 {v, a}, x;",

@@ -6,17 +6,22 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use sass::Target;
 
-const TARGETS: [u32; 5] = [75, 80, 86, 89, 90];
+const TARGETS: [u32; 6] = [75, 80, 86, 87, 89, 90];
 const HEADER: &str = "\
 # Observed in the output of ptxas 13.0 and 13.5; `cargo xtask audit --record` adds to it.
-# The columns are sm_75, sm_80, sm_86, sm_89 and sm_90: + for a form that occurs, or the smallest distance.
+# The columns are sm_75, sm_80, sm_86, sm_87, sm_89 and sm_90: + for a form that occurs, or the smallest distance.
 ";
 
 /// A form counts as the figure 0.
 pub struct Record(BTreeMap<String, [Option<u8>; TARGETS.len()]>);
 
+/// ptxas gives sm_88 the code of sm_86, so one record serves both.
+pub fn recorded_as(target: Target) -> Target {
+    if target == Target::Sm88 { Target::Sm86 } else { target }
+}
+
 fn column(target: Target) -> usize {
-    TARGETS.partition_point(|&sm| sm < target.sm())
+    TARGETS.partition_point(|&sm| sm < recorded_as(target).sm())
 }
 
 impl Record {

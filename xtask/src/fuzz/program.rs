@@ -146,8 +146,9 @@ pub fn input() -> Vec<u8> {
 
 /// One PTX module with a kernel for each program.
 pub fn module(programs: &[Program], target: Target) -> String {
+    let version = if target == Target::Sm88 { "9.0" } else { "8.6" };
     let header = format!(
-        ".version 8.6\n.target {target}\n.address_size 64\n\n\
+        ".version {version}\n.target {target}\n.address_size 64\n\n\
          .const .align 8 .u32 table[8] = {{1, 0x80000000, 77, 0xffff8001, 0x3f800000, 0, 0x12345678, 0xffffffff}};\n\
          .shared .align 16 .b8 slices[{}];\n\
          .shared .align 16 .b8 stages[{}];\n\

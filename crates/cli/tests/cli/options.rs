@@ -118,7 +118,7 @@ fn the_versions_are_listed() {
 
 #[test]
 fn the_architectures_are_listed() {
-    assert_eq!(Folder::new().assemble("--list-arch").said_nothing().text(), "75\n80\n86\n89\n90\n");
+    assert_eq!(Folder::new().assemble("--list-arch").said_nothing().text(), "75\n80\n86\n87\n88\n89\n90\n");
 }
 
 #[test]

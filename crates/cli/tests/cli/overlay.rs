@@ -98,7 +98,7 @@ fn only_unknown_architectures_pass_through() {
     let folder = with_toolkit();
     folder.run(TOOLS, "overlay new --toolkit cuda").exits(0);
     let ptxas = folder.path("new/bin/ptxas");
-    for arch in ["-arch=sm_100", "--gpu-name sm_87", "-arch=sm_90 -arch compute_120"] {
+    for arch in ["-arch=sm_100", "--gpu-name sm_72", "-arch=sm_90 -arch compute_120"] {
         let outcome = folder.run(&ptxas, &format!("{arch} k.ptx")).exits(0).says("warpas lacks");
         outcome.prints(&format!("their ptxas {arch} k.ptx"));
     }

@@ -152,7 +152,7 @@ fn no_arguments_give_the_help() {
 fn the_help_quotes_exactly_the_targets() {
     let help = Folder::new().assemble("--help").said_nothing().text();
     let quoted: Vec<_> = help.split('\'').filter(|part| part.starts_with("sm_")).collect();
-    assert_eq!(quoted, ["sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_90a"]);
+    assert_eq!(quoted, ["sm_75", "sm_80", "sm_86", "sm_87", "sm_88", "sm_89", "sm_90", "sm_90a"]);
 }
 
 #[test]

@@ -91,7 +91,7 @@ fn sample(target: &str) -> Cubin {
 
 #[test]
 fn reading_gives_back_what_was_written() {
-    for target in ["sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_90a"] {
+    for target in ["sm_75", "sm_80", "sm_86", "sm_87", "sm_88", "sm_89", "sm_90", "sm_90a"] {
         for relocatable in [false, true] {
             let mut cubin = Cubin { relocatable, ..sample(target) };
             if relocatable {

@@ -2,6 +2,7 @@
 
 mod data;
 mod lines;
+mod prologue;
 mod prototypes;
 mod section;
 

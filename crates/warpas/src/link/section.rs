@@ -82,6 +82,12 @@ pub(crate) fn resolve(
 ) -> Result<Resolved, Problem> {
     let name = &module.functions[owner].name;
     let mut insts = std::mem::take(&mut code.insts);
+    let own = insts.len();
+    if layout.target.resets_convergence_barriers() && module.functions[owner].kind == ir::FunctionKind::Kernel
+    {
+        let pos = insts.first().map(|first| first.pos).unwrap_or_default();
+        insts.splice(..0, super::prologue::reset_convergence_barriers(layout.target, pos));
+    }
     let mut resolver = Resolver {
         module,
         layout,
@@ -92,7 +98,7 @@ pub(crate) fn resolve(
         last_anchor: 0,
         literals: FxHashMap::default(),
     };
-    let mut members = vec![(owner, &code, 0..insts.len())];
+    let mut members = vec![(owner, &code, insts.len() - own..insts.len())];
     for &(callee, code) in callees {
         let (offset, size) = (insts.len() as u32 * WORD_BYTES, code.insts.len() as u32 * WORD_BYTES);
         members.push((callee, code, insts.len()..insts.len() + code.insts.len()));
