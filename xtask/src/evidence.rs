@@ -112,11 +112,7 @@ fn assemble_with_older(ptxas: &Assembler, ptx: &str, target: Target) -> Result<O
         return Ok(None);
     }
     let version = refusal.newest_version().with_context(|| refusal.summary())?;
-    let lower = |line: &str| match line.trim_start().starts_with(".version") {
-        true => format!(".version {version}\n"),
-        false => format!("{line}\n"),
-    };
-    Ok(ptxas.assemble(&ptx.lines().map(lower).collect::<String>(), target, &[])?.ok())
+    Ok(ptxas.assemble(&harness::cases::with_version(ptx, version), target, &[])?.ok())
 }
 
 impl Arguments {

@@ -32,7 +32,7 @@ use harness::{gpu, statistics};
 enum Task {
     /// Compares our instruction forms and smallest distances with those in ptxas's output
     Audit(audit::Arguments),
-    /// Shortens stalls and removes waits, runs the code on the GPU, and expects the checker to report each change of result
+    /// Spoils stalls, waits and reuse flags, runs the code on the GPU, and expects the checker and strict mode to notice
     MutateCode(mutate_code::Arguments),
     /// Feeds damaged PTX, cubins and launch files to both programs, and expects no crash and no hang
     MutateInputs(mutate_inputs::Arguments),

@@ -1,4 +1,5 @@
-//! `xtask mutate-code`: shows on the GPU that the hazard checker misses nothing that changes a result.
+//! `xtask mutate-code`: shows on the GPU that the hazard checker misses nothing that changes a result, and
+//! the emulator's strict mode little.
 //!
 //! Each kernel is one straight line of random arithmetic and memory accesses, run by a single warp so that no other
 //! warp fills its gaps. Its addresses are made first and never change, and only later instructions are mutated:
@@ -9,10 +10,12 @@ use std::fmt::Write;
 
 use anyhow::{Result, anyhow, ensure};
 use cubin::Cubin;
+use emulator::Settings;
 use emulator::launch::{Buffer, Launch, Parameter};
 use fastrand::Rng;
-use sass::{Control, Inst, Op, Reg};
-use sass_encoders::{INSTRUCTION_BYTES, decode, encode, print_with_control};
+use sass::{Flags, Inst, Target};
+use sass_encoders::{INSTRUCTION_BYTES, encode, print_with_control, reuse_ports};
+use suites::mutation::Subject;
 
 use crate::assembler::Assemblers;
 use crate::gpu::Gpu;
@@ -92,67 +95,64 @@ fn kernel(random: &mut Rng) -> String {
     text + "ld.volatile.shared.u32 t, [tile]; st.volatile.global.u32 [own+40], t;\n}\n"
 }
 
-/// The sources of an instruction that say where it reads or writes.
-fn address_registers(inst: &Inst) -> Vec<Reg> {
-    let positions = match inst.op {
-        Op::LDG | Op::STG | Op::LD | Op::ST => 4,
-        Op::LDS | Op::STS | Op::LDL | Op::STL => 3,
-        Op::LDC | Op::ULDC => 1,
-        _ => 0,
+#[derive(Clone, Copy, Debug)]
+enum Kind {
+    Stall,
+    Wait,
+    Reuse,
+}
+
+const KINDS: [&str; 3] = ["shortened stalls", "removed waits", "added reuse flags"];
+/// A longer stall needs the yield flag, and ptxas never has that beside a reuse flag.
+const LONGEST_STALL_WITH_REUSE: u8 = 11;
+
+fn mutations(target: Target, inst: &Inst) -> Vec<(Kind, Inst)> {
+    let (control, mut mutants) = (inst.control, Vec::new());
+    let mut add = |kind, change: &dyn Fn(&mut Inst)| {
+        let mut mutant = inst.clone();
+        change(&mut mutant);
+        mutants.extend(encode(target, &mutant, 0).is_ok().then_some((kind, mutant)));
     };
-    inst.srcs()
-        .take(positions)
-        .flat_map(|source| source.regs.to_vec())
-        .filter(|register| !register.is_constant())
-        .collect()
-}
-
-/// From where the addresses have been made and used once, to where a register of one is first written again.
-fn harmless_range(insts: &[Inst]) -> std::ops::Range<usize> {
-    let end = insts.iter().position(|inst| inst.op == Op::EXIT).unwrap_or(0);
-    if insts[..end].iter().any(|inst| matches!(inst.op, Op::BRA | Op::CALL | Op::BRX)) {
-        return 0..0;
+    for stall in BTreeSet::from([control.stall.saturating_sub(1), 1]) {
+        if (1..control.stall).contains(&stall) {
+            add(Kind::Stall, &|mutant| mutant.control.stall = stall);
+        }
     }
-    // The instructions that write an address, and those that first use what they wrote.
-    let (mut start, mut first_use) = (0, std::collections::BTreeMap::new());
-    for (index, inst) in insts[..end].iter().enumerate().rev() {
-        start = inst.defs().iter().filter_map(|register| first_use.remove(register)).fold(start, usize::max);
-        first_use.extend(address_registers(inst).into_iter().map(|register| (register, index + 1)));
+    for scoreboard in (0..sass::SCOREBOARDS).filter(|scoreboard| control.wait >> scoreboard & 1 == 1) {
+        add(Kind::Wait, &|mutant| mutant.control.wait &= !(1 << scoreboard));
     }
-    let addresses: BTreeSet<Reg> = insts[..end].iter().flat_map(address_registers).collect();
-    let overwritten =
-        (start..end).find(|&index| insts[index].defs().iter().any(|register| addresses.contains(register)));
-    // A wait before that place may be what protects the last use of the address.
-    let protected_from = |index: usize| {
-        insts[..index].iter().rposition(|inst| {
-            address_registers(inst).iter().any(|register| insts[index].defs().contains(register))
-        })
-    };
-    start..overwritten.map_or(end, |index| protected_from(index).unwrap_or(index))
+    for &(position, _) in
+        reuse_ports(target, inst.op).iter().filter(|_| control.stall <= LONGEST_STALL_WITH_REUSE)
+    {
+        let source = inst.src(position);
+        if source.reg().is_some_and(|reg| !reg.is_constant()) && !source.flags.contains(Flags::REUSE) {
+            add(Kind::Reuse, &|mutant| {
+                mutant.src_flags_mut(position).insert(Flags::REUSE);
+                mutant.control.yields = false;
+            });
+        }
+    }
+    mutants
 }
 
-fn mutations(control: Control) -> impl Iterator<Item = Control> {
-    let stalls = BTreeSet::from([control.stall.saturating_sub(1), 1])
-        .into_iter()
-        .filter(move |&stall| (1..control.stall).contains(&stall));
-    let waits = (0..sass::SCOREBOARDS).filter(move |scoreboard| control.wait >> scoreboard & 1 == 1);
-    let shortened = stalls.map(move |stall| Control { stall, ..control });
-    shortened
-        .chain(waits.map(move |scoreboard| Control { wait: control.wait & !(1 << scoreboard), ..control }))
+/// Mutations that did, or did not, change a result on the GPU.
+#[derive(Clone, Copy, Default)]
+struct Tally {
+    all: usize,
+    reported: usize,
+    /// Those that change a result in the emulator's strict mode too, or stop it.
+    shown: usize,
 }
-
-/// Mutations by whether they changed the result, and whether they were reported.
-type Tally = [[usize; 2]; 2];
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let gpu = Gpu::open()?;
     let (target, mut random) = (gpu.target()?, Rng::with_seed(arguments.seed));
     let assembler =
         if arguments.reference { arguments.assemblers.theirs() } else { arguments.assemblers.ours() };
-    let (mut stalls, mut waits) = (Tally::default(), Tally::default());
-    let changed = |tally: &Tally| tally[1][0] + tally[1][1];
+    let (mut changed, mut unchanged) = ([Tally::default(); KINDS.len()], [Tally::default(); KINDS.len()]);
+    let total = |tallies: &[Tally], count: fn(&Tally) -> usize| tallies.iter().map(count).sum::<usize>();
     for _ in 0..arguments.changes {
-        if changed(&stalls) + changed(&waits) >= arguments.changes {
+        if total(&changed, |tally| tally.all) >= arguments.changes {
             break;
         }
         let original = assembler
@@ -167,54 +167,49 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             buffers: vec![Buffer { initial, ..Buffer::default() }],
             ..Launch::default()
         };
-        let (expected, cubin) = (gpu.load(&original)?.run(&launch)?, Cubin::read(&original)?);
-        let function = &cubin.functions[0];
-        let code_start =
-            original.windows(function.code.bytes.len()).position(|bytes| bytes == function.code.bytes);
-        let code_start = code_start.ok_or_else(|| anyhow!("the code is not in the file"))?;
-        let address = |index: usize| index as u32 * INSTRUCTION_BYTES;
-        let decoded = function.words().enumerate().map(|(index, word)| decode(target, word, address(index)));
-        let mut insts = decoded.collect::<Result<Vec<_>, _>>()?;
-        for index in harmless_range(&insts) {
-            let before = insts[index].control;
-            for control in mutations(before) {
-                insts[index].control = control;
-                let (mut mutant, word) =
-                    (original.clone(), encode(target, &insts[index], address(index))?.to_le_bytes());
-                mutant[code_start + address(index) as usize..][..word.len()].copy_from_slice(&word);
+        let emulate = |cubin: &[u8]| -> Result<_> {
+            Ok(emulator::run(&Cubin::read(cubin)?, &launch, &Settings::strict())?.buffers)
+        };
+        let (expected, emulated) = (gpu.load(&original)?.run(&launch)?, emulate(&original)?);
+        let mut subject = Subject::new(original)?;
+        for index in subject.harmless.clone() {
+            let before = subject.insts[index].clone();
+            for (kind, inst) in mutations(target, &before) {
+                subject.insts[index] = inst;
+                let (mutant, is_reported) = (subject.bytes()?, subject.is_reported());
                 // The first run waits for its instructions to arrive, which can hide a short stall.
                 let module = gpu.load(&mutant)?;
                 let differs = module.run(&launch)? != expected || module.run(&launch)? != expected;
-                let is_reported =
-                    !hazards::check(&hazards::Section::new(target, &insts, function)).is_empty();
-                let tally = if control.wait == before.wait { &mut stalls } else { &mut waits };
-                tally[usize::from(differs)][usize::from(is_reported)] += 1;
-                if differs && !is_reported {
-                    println!("MISSED, was {before:?}:");
-                    for (near, inst) in insts.iter().enumerate().take(index + 5).skip(index.saturating_sub(4))
-                    {
-                        println!(
-                            "  {} {}",
-                            if near == index { '>' } else { ' ' },
-                            print_with_control(target, inst, address(near))
-                        );
-                    }
+                let is_shown = !emulate(&mutant).is_ok_and(|buffers| buffers == emulated);
+                let tally = &mut if differs { &mut changed } else { &mut unchanged }[kind as usize];
+                tally.all += 1;
+                tally.reported += usize::from(is_reported);
+                tally.shown += usize::from(is_shown);
+                if differs && !(is_reported && is_shown) {
+                    let whose = if is_reported { "strict mode" } else { "the checker" };
+                    println!("MISSED by {whose}, was {}:", print_with_control(target, &before, 0));
+                    print_around(target, &subject.insts, index);
                 }
             }
-            insts[index].control = before;
+            subject.insts[index] = before;
         }
     }
     println!("{} ({target})", gpu.name()?);
-    for (name, tally) in [("shortened stalls", stalls), ("removed waits", waits)] {
-        println!(
-            "{name}: {} changed a result, {} of them reported; {} did not, {} of them reported",
-            changed(&tally),
-            tally[1][1],
-            tally[0][0] + tally[0][1],
-            tally[0][1]
-        );
+    for (name, tallies) in KINDS.iter().zip(changed.into_iter().zip(unchanged)) {
+        let describe = |Tally { all, reported, shown }| format!("{all} ({reported} reported, {shown} shown)");
+        println!("{name}: {} changed a result, {} did not", describe(tallies.0), describe(tallies.1));
     }
-    ensure!(stalls[1][0] + waits[1][0] == 0, "a changed result went unreported");
-    ensure!(changed(&stalls) > 0 && changed(&waits) > 0, "too few mutations changed a result");
+    let all = total(&changed, |tally| tally.all);
+    ensure!(total(&changed, |tally| tally.reported) == all, "a changed result went unreported");
+    ensure!(total(&changed, |tally| tally.shown) * 10 >= all * 9, "strict mode shows fewer than nine in ten");
+    let has_changed = |kind: Kind| changed[kind as usize].all > 0;
+    ensure!(has_changed(Kind::Stall) && has_changed(Kind::Wait), "too few mutations changed a result");
     Ok(())
+}
+
+fn print_around(target: Target, insts: &[Inst], index: usize) {
+    for (near, inst) in insts.iter().enumerate().take(index + 5).skip(index.saturating_sub(4)) {
+        let text = print_with_control(target, inst, near as u32 * INSTRUCTION_BYTES);
+        println!("  {} {text}", if near == index { '>' } else { ' ' });
+    }
 }

@@ -62,3 +62,12 @@ pub fn target_of(ptx: &str) -> Option<&str> {
     let directive = ptx.lines().find_map(|line| line.trim_start().strip_prefix(".target"))?;
     directive.trim_start().split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_').next()
 }
+
+/// The module with another `.version`, for an assembler that is older than it.
+pub fn with_version(ptx: &str, version: &str) -> String {
+    let replace = |line: &str| match line.trim_start().starts_with(".version") {
+        true => format!(".version {version}\n"),
+        false => format!("{line}\n"),
+    };
+    ptx.lines().map(replace).collect()
+}

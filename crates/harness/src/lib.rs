@@ -6,3 +6,4 @@ pub mod cases;
 pub mod chart;
 pub mod gpu;
 pub mod statistics;
+pub mod workers;

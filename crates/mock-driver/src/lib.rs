@@ -1,5 +1,6 @@
 //! For the tests of the tools that need a GPU: the part of the CUDA driver that they and the test programs call,
-//! with the emulator as an sm_90 GPU. A library is a module, and there is one stream.
+//! with the emulator as its GPU: an sm_90, unless `WARPAS_MOCK_SM` has another number.
+//! A library is a module, and there is one stream.
 
 #![cfg(target_os = "linux")]
 #![allow(unsafe_code, non_snake_case, clippy::too_many_arguments)]
@@ -17,18 +18,31 @@ static MACHINE: LazyLock<Mutex<Machine>> = LazyLock::new(Mutex::default);
 
 const NAME: &CStr = c"Emulated GPU";
 const COMPUTE_CAPABILITY_MAJOR: c_int = 75;
-const STACK_BYTES: usize = 1024;
+const COMPUTE_CAPABILITY_MINOR: c_int = 76;
+const STACK_BYTES: u32 = 1024;
+const CLUSTER_DIMENSION: u32 = 4;
 const WANTS_STREAM_PER_THREAD: u64 = 2;
 
 type Pointers = *const *const u8;
 type Ignored = usize;
 
-/// The start of a `CUlaunchConfig`.
+/// A `CUlaunchConfig`.
 #[repr(C)]
 struct Configuration {
     grid: [u32; 3],
     block: [u32; 3],
     shared_bytes: u32,
+    stream: Ignored,
+    attributes: *const Attribute,
+    attribute_count: u32,
+}
+
+/// A `CUlaunchAttribute`.
+#[repr(C)]
+struct Attribute {
+    id: u32,
+    padding: u32,
+    value: [u32; 16],
 }
 
 /// Each body may use `?`, and has the machine under the name at the top.
@@ -52,7 +66,7 @@ macro_rules! exports {
 
 exports! {
     gpu;
-    cuInit | cuCtxSetCurrent | cuDevicePrimaryCtxRelease_v2 | cuFuncSetAttribute | cuCtxSetLimit | cuModuleUnload
+    cuInit | cuCtxSetCurrent | cuDevicePrimaryCtxRelease_v2 | cuFuncSetAttribute | cuModuleUnload
         | cuLibraryUnload | cuEventDestroy_v2 | cuThreadExchangeStreamCaptureMode | cuGraphLaunch: () {}
     cuGetProcAddress_v2: (name: *const c_char, found: *mut *mut c_void, version: c_int, flags: u64) {
         let twin = own_function(text(name)?, "_ptsz").filter(|_| flags & WANTS_STREAM_PER_THREAD != 0);
@@ -64,10 +78,15 @@ exports! {
     cuDeviceGetName: (name: *mut c_char) { name.copy_from(NAME.as_ptr(), NAME.count_bytes() + 1) }
     cuDeviceGetAttribute: (value: *mut c_int, attribute: c_int, device: c_int) {
         (device == 0).then_some(()).ok_or(INVALID_VALUE)?;
-        *value = if attribute == COMPUTE_CAPABILITY_MAJOR { 9 } else { 0 }
+        *value = match attribute {
+            COMPUTE_CAPABILITY_MAJOR => machine::sm() as c_int / 10,
+            COMPUTE_CAPABILITY_MINOR => machine::sm() as c_int % 10,
+            _ => 0,
+        }
     }
     cuDevicePrimaryCtxRetain | cuCtxGetCurrent: (context: *mut usize) { *context = 1 }
-    cuCtxGetLimit: (value: *mut usize) { *value = STACK_BYTES }
+    cuCtxGetLimit: (value: *mut usize) { *value = gpu.stack_bytes.max(STACK_BYTES) as usize }
+    cuCtxSetLimit: (limit: c_int, value: usize) { gpu.stack_bytes = value as u32 }
     cuCtxSynchronize | cuStreamSynchronize | cuStreamQuery | cuEventSynchronize: () { wait(gpu)? }
     cuStreamBeginCapture_v2: () { gpu.is_capturing = true }
     cuStreamEndCapture: () { gpu.is_capturing = false }
@@ -114,11 +133,14 @@ exports! {
         function: usize, grid_x: u32, grid_y: u32, grid_z: u32, x: u32, y: u32, z: u32, shared_bytes: u32,
         stream: Ignored, parameters: Pointers, extra: Pointers
     ) {
-        let configuration = Configuration { grid: [grid_x, grid_y, grid_z], block: [x, y, z], shared_bytes };
-        launch(gpu, &configuration, function, parameters, extra)?
+        let shape = Launch { grid: [grid_x, grid_y, grid_z], block: [x, y, z], shared_bytes, ..Launch::default() };
+        launch(gpu, shape, function, parameters, extra)?
     }
     cuLaunchKernelEx: (configuration: *const Configuration, function: usize, parameters: Pointers, extra: Pointers) {
-        launch(gpu, &*configuration, function, parameters, extra)?
+        let Configuration { grid, block, shared_bytes, attributes, attribute_count, .. } = *configuration;
+        let mut attributes = (0..attribute_count as usize).map(|index| &*attributes.add(index));
+        let cluster = attributes.find(|each| each.id == CLUSTER_DIMENSION).and_then(|each| each.value.first_chunk());
+        launch(gpu, Launch { grid, block, shared_bytes, cluster: cluster.copied(), ..Launch::default() }, function, parameters, extra)?
     }
 }
 
@@ -151,23 +173,18 @@ fn own_function(name: &str, suffix: &str) -> Option<*mut c_void> {
 /// `extra` has the buffer as its first value.
 unsafe fn launch(
     gpu: &mut Machine,
-    configuration: &Configuration,
+    shape: Launch,
     function: usize,
     parameters: Pointers,
     extra: Pointers,
 ) -> Result<(), Error> {
-    let &Configuration { grid, block, shared_bytes } = configuration;
     // SAFETY: the caller gives each parameter of the kernel.
-    gpu.launch(
-        function,
-        Launch { grid, block, shared_bytes, ..Launch::default() },
-        |index, declared| unsafe {
-            let start = if parameters.is_null() {
-                (*extra.add(1)).add(declared.offset as usize)
-            } else {
-                *parameters.add(index)
-            };
-            (*slice_from_raw_parts(start, declared.size as usize)).to_vec()
-        },
-    )
+    gpu.launch(function, shape, |index, declared| unsafe {
+        let start = if parameters.is_null() {
+            (*extra.add(1)).add(declared.offset as usize)
+        } else {
+            *parameters.add(index)
+        };
+        (*slice_from_raw_parts(start, declared.size as usize)).to_vec()
+    })
 }

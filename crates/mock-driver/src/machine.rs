@@ -35,6 +35,7 @@ pub struct Machine {
     pub clock: u64,
     /// A fault, which every later call repeats.
     pub fault: Option<Error>,
+    pub stack_bytes: u32,
     pub hangs: bool,
     pub is_capturing: bool,
 }
@@ -49,16 +50,20 @@ pub fn milliseconds(cycles: u64) -> f32 {
     cycles as f32 * MILLISECONDS_PER_CYCLE
 }
 
+pub fn sm() -> u32 {
+    std::env::var("WARPAS_MOCK_SM").map_or(90, |number| number.parse().expect("a number, such as 75"))
+}
+
 fn cubin_of(image: &[u8]) -> Option<Cubin> {
     if image.starts_with(&fatbin::MAGIC) {
         let entries = fatbin::entries(image).ok()?;
         let usable =
-            entries.iter().filter(|entry| entry.sm == 90 || (entry.sm < 90 && entry.kind == Kind::Ptx));
+            entries.iter().filter(|entry| entry.sm == sm() || (entry.sm < sm() && entry.kind == Kind::Ptx));
         return cubin_of(&usable.min_by_key(|entry| entry.kind != Kind::Cubin)?.contents().ok()?);
     }
     Cubin::read(image).ok().or_else(|| {
-        let assembly =
-            warpas::assemble(str::from_utf8(image).ok()?, &warpas::Options::new(warpas::Target::Sm90));
+        let options = warpas::Options::new(format!("sm_{}", sm()).parse().ok()?);
+        let assembly = warpas::assemble(str::from_utf8(image).ok()?, &options);
         Cubin::read(&assembly.ok()?.cubin).ok()
     })
 }
@@ -148,7 +153,8 @@ impl Machine {
                 ..Buffer::default()
             }
         });
-        let launch = Launch { entry, parameters, buffers: buffers.collect(), ..shape };
+        let launch =
+            Launch { entry, parameters, buffers: buffers.collect(), stack_bytes: self.stack_bytes, ..shape };
         // Each launch interleaves its warps differently.
         let settings = Settings {
             seed: self.clock,
@@ -172,7 +178,8 @@ impl Machine {
     /// The emulator has addresses of its own, so every word that looks like one of ours is translated.
     fn pointers_in(&self, bytes: &[u8]) -> Vec<Pointer> {
         let pointer = |(word, at): (&[u8; 8], usize)| {
-            let address = u64::from_le_bytes(*word);
+            let address =
+                Some(u64::from_le_bytes(*word)).filter(|address| address >> 40 == FIRST_ADDRESS >> 40)?;
             let (start, _) = self.range(address).or_else(|_| self.range(address.wrapping_sub(1))).ok()?;
             Some(Pointer {
                 at,

@@ -1,35 +1,25 @@
 //! The conformance suite: every instruction form, assembled by warpas and by ptxas, and run on the same
 //! edge and random values, on the GPU or in the emulator.
 
-mod block;
-mod forms;
-mod kernel;
 mod report;
-mod transfers;
-mod values;
-mod worker;
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use emulator::launch::{Launch, Parameter};
+use harness::workers;
 use rayon::prelude::*;
 use sass::Target;
+use suites::forms::{self, Agreement, BLOCK, Form, HEADER_LINES, Kernel, transfers};
 
 use crate::assembler::{Assembler, Assemblers};
 use crate::gpu::textures::Textures;
 use crate::gpu::{self, Gpu};
-use forms::Form;
-use kernel::Kernel;
-use values::Agreement;
-
-/// The threads of a block.
-const BLOCK: usize = 128;
-/// The memory of a matrix or transfer form. Each of the four warps has a quarter to itself.
-const MEMORY_BYTES: usize = 32 << 10;
 
 const KERNELS_PER_MODULE: usize = 48;
-const HEADER_LINES: usize = 3;
+/// A kernel takes a millisecond.
+const HANG: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -111,7 +101,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let gpu = arguments.gpu.then(Gpu::open).transpose()?;
     if let Some(gpu) = gpu.as_ref().filter(|_| arguments.worker) {
         let machine = Machine { target: gpu.target()?, gpu: Some(gpu) };
-        return machine.test_all(&kernels(worker::assignment()?, 24), arguments).map(drop);
+        return machine.test_all(&kernels(workers::assignment()?, 24), arguments).map(drop);
     }
     let mut columns = Vec::new();
     let mut add_column = |title, outcomes| {
@@ -126,7 +116,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         add_column(format!("{target}, emulator"), outcomes.into_iter().map(|(_, outcome)| outcome).collect());
     }
     if let Some(gpu) = &gpu {
-        add_column(format!("{}, {}", gpu.target()?, gpu.name()?), worker::supervise(forms.len())?);
+        let outcomes = workers::supervise(forms.len(), HANG, Outcome::Failed, &mut |_, _| Ok(()))?;
+        add_column(format!("{}, {}", gpu.target()?, gpu.name()?), outcomes);
     }
     if let Some(path) = &arguments.coverage {
         std::fs::write(path, report::coverage(&forms, &columns))?;
@@ -162,7 +153,7 @@ impl<'a> Machine<'a> {
         let modules = kernels.par_chunks(KERNELS_PER_MODULE).map(|kernels| {
             let mut outcomes = Vec::new();
             let mut record = |number, outcome| match self.gpu {
-                Some(_) => worker::finish(number, outcome),
+                Some(_) => workers::finish(number, outcome),
                 None => outcomes.push((number, outcome)),
             };
             self.suited_to(kernels).test(kernels.iter().collect(), arguments, &mut record)?;
@@ -203,7 +194,7 @@ impl<'a> Machine<'a> {
         if let Some(folder) = &arguments.keep {
             let stem = folder.join(format!("{}_{}", self.target, ours.kernels[0].name));
             std::fs::create_dir_all(folder)?;
-            std::fs::write(stem.with_extension("ptx"), self.module_text(&ours.kernels))?;
+            std::fs::write(stem.with_extension("ptx"), forms::module(&ours.kernels, self.target))?;
             std::fs::write(stem.with_extension("warpas.cubin"), &ours.cubin)?;
             std::fs::write(stem.with_extension("ptxas.cubin"), theirs)?;
         }
@@ -243,21 +234,9 @@ impl<'a> Machine<'a> {
         };
         let outcome = || compare().unwrap_or_else(|error| Outcome::Failed(format!("{error:#}")));
         match self.gpu {
-            Some(gpu) => worker::judge(gpu, kernel.number, outcome),
+            Some(gpu) => workers::judge(gpu, kernel.number, outcome),
             None => record(kernel.number, outcome()),
         }
-    }
-
-    fn module_text(self, kernels: &[&Kernel]) -> String {
-        let lines: Vec<_> = kernels.iter().map(|kernel| kernel.ptx(self.target.sm())).collect();
-        let declarations = [("texref", "bound_texture"), ("surfref", "bound_surface")].into_iter();
-        let used = declarations.filter(|(_, name)| lines.iter().any(|line| line.contains(name)));
-        let references: String = used.map(|(kind, name)| format!(".global .{kind} {name}; ")).collect();
-        format!(
-            ".version 9.5\n.target {}\n.address_size 64 {references}\n{}\n",
-            self.target,
-            lines.join("\n")
-        )
     }
 
     /// Assembles as many of the kernels as it can, in as few modules as it can.
@@ -273,13 +252,14 @@ impl<'a> Machine<'a> {
             if kernels.is_empty() {
                 continue;
             }
-            let refusal = match assembler.assemble(&self.module_text(&kernels), self.target, flags)? {
-                Ok(cubin) => {
-                    modules.push(Assembled { kernels, cubin });
-                    continue;
-                }
-                Err(refusal) => refusal,
-            };
+            let refusal =
+                match assembler.assemble(&forms::module(&kernels, self.target), self.target, flags)? {
+                    Ok(cubin) => {
+                        modules.push(Assembled { kernels, cubin });
+                        continue;
+                    }
+                    Err(refusal) => refusal,
+                };
             let (count, mut line) = (kernels.len(), HEADER_LINES);
             kernels.retain(|kernel| {
                 line += 1;
@@ -299,7 +279,7 @@ impl<'a> Machine<'a> {
 
     fn load(self, cubin: &[u8]) -> Result<Loaded<'a>> {
         Ok(match self.gpu {
-            Some(gpu) => Loaded::Gpu(worker::alone(|| gpu.load(cubin))?),
+            Some(gpu) => Loaded::Gpu(workers::alone(|| gpu.load(cubin))?),
             None => Loaded::Emulator(Box::new(cubin::Cubin::read(cubin)?)),
         })
     }
@@ -316,11 +296,7 @@ impl Loaded<'_> {
     fn can_run(&self, form: &Form) -> bool {
         // That load needs memory which several GPUs share.
         let Self::Emulator(cubin) = self else { return !form.text.contains("ld_reduce") };
-        // For sm_75 ptxas runs this MMA on the tensor cores, which round in a way that PTX leaves open.
-        let rounding_is_open = cubin.target == Target::Sm75
-            && form.text.contains("m8n8k4.")
-            && form.text.contains(".f32.f16.f16.");
-        !(form.needs_hardware() || rounding_is_open)
+        form.is_emulated(cubin.target)
     }
 
     fn run(&self, launch: &Launch, form: &Form) -> Result<Vec<Vec<u8>>> {

@@ -2,8 +2,9 @@
 
 use std::fmt::Write;
 
+use suites::forms::Form;
+
 use super::Outcome;
-use super::forms::Form;
 
 /// The forms that may be refused without failing the suite. docs/ptx.md gives the reasons.
 const KNOWN_GAPS: [&str; 7] = [

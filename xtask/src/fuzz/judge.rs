@@ -8,8 +8,8 @@ use anyhow::{Result, ensure};
 use cubin::Cubin;
 use emulator::Settings;
 use sass::Target;
+use suites::random::{Program, module};
 
-use super::program::{Program, module};
 use crate::assembler::Assembler;
 use crate::gpu::{Gpu, Module};
 

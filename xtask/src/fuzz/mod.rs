@@ -1,10 +1,7 @@
 //! `xtask fuzz`: runs random programs from warpas and from ptxas, and shrinks those that disagree.
 
-mod generate;
 mod judge;
-mod program;
 mod shrink;
-mod template;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -15,9 +12,9 @@ use anyhow::{Result, ensure};
 use rayon::prelude::*;
 use sass::Target;
 use serde_json::json;
+use suites::random::{Program, generate, module};
 
 use self::judge::{Finding, Judge, Kind};
-use self::program::Program;
 use crate::assembler::Assemblers;
 use crate::cases::parse_target;
 use crate::gpu::Gpu;
@@ -103,14 +100,12 @@ impl Arguments {
     fn run_target(&self, judge: &Judge) -> Result<usize> {
         let (target, seeds) = (judge.target, self.seed..self.seed + self.count);
         if self.print {
-            let programs: Vec<_> = seeds.map(|seed| generate::generate(seed, target)).collect();
-            print!("{}", program::module(&programs, target));
+            let programs: Vec<_> = seeds.map(|seed| generate(seed, target)).collect();
+            print!("{}", module(&programs, target));
             return Ok(0);
         }
         if self.save {
-            seeds
-                .into_iter()
-                .try_for_each(|seed| self.save(judge, &generate::generate(seed, target)).map(drop))?;
+            seeds.into_iter().try_for_each(|seed| self.save(judge, &generate(seed, target)).map(drop))?;
             return Ok(0);
         }
         let (started, tried) = (Instant::now(), AtomicU64::new(0));
@@ -121,7 +116,7 @@ impl Arguments {
         };
         let batch = |index: u64| {
             let batch_seeds = (index * BATCH..(index + 1) * BATCH).filter(|seed| seeds.contains(seed));
-            let programs: Vec<_> = batch_seeds.map(|seed| generate::generate(seed, target)).collect();
+            let programs: Vec<_> = batch_seeds.map(|seed| generate(seed, target)).collect();
             let options = options_for(index * BATCH);
             let findings = judge.try_all(&programs, &options)?;
             tried.fetch_add(programs.len() as u64, Ordering::Relaxed);
@@ -174,7 +169,7 @@ impl Arguments {
 
     /// Returns the path without an extension, and the number of lines.
     fn save(&self, judge: &Judge, program: &Program) -> Result<(PathBuf, usize)> {
-        let ptx = program::module(std::slice::from_ref(program), judge.target);
+        let ptx = module(std::slice::from_ref(program), judge.target);
         std::fs::create_dir_all(&self.out)?;
         let path = self.out.join(format!("{}_{}", program.entry(), judge.target));
         std::fs::write(path.with_extension("ptx"), &ptx)?;

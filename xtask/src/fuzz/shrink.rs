@@ -1,6 +1,6 @@
 //! Makes a failing program small by taking statements out of it.
 
-use super::program::{Piece, Program, Statement};
+use suites::random::{Piece, Program, Statement};
 
 /// The list of statements that has number `index`, counting in the order of the text.
 fn list_at<'a>(statement: &'a mut Statement, index: &mut usize) -> Option<&'a mut Vec<Statement>> {
@@ -36,7 +36,7 @@ pub fn shrink(mut program: Program, mut fails: impl FnMut(&Program) -> bool) -> 
                 let Some(list) = list(&mut smaller, index).filter(|list| start < list.len()) else { return };
                 let kept = if unwraps { contents(&list[start]) } else { Vec::new() };
                 // A mask is defined by the statement around its use.
-                if unwraps && (kept.is_empty() || list[start].defines_mask()) {
+                if unwraps && (kept.is_empty() || defines_mask(&list[start])) {
                     return;
                 }
                 list.splice(start..list.len().min(start + run), kept);
@@ -54,8 +54,6 @@ pub fn shrink(mut program: Program, mut fails: impl FnMut(&Program) -> bool) -> 
     program
 }
 
-impl Statement {
-    fn defines_mask(&self) -> bool {
-        self.0.iter().any(|piece| matches!(piece, Piece::Fixed(text) if text.contains("%m")))
-    }
+fn defines_mask(statement: &Statement) -> bool {
+    statement.0.iter().any(|piece| matches!(piece, Piece::Fixed(text) if text.contains("%m")))
 }

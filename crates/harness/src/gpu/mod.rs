@@ -75,6 +75,23 @@ impl Gpu {
         Ok(count.max(1) as u32)
     }
 
+    /// The major and minor number of the newest CUDA that the driver takes.
+    pub fn driver_release(&self) -> Result<(u32, u32)> {
+        let mut version = 0;
+        // SAFETY: the driver writes only the result.
+        unsafe { sys::cuDriverGetVersion(&mut version).result()? };
+        Ok((version as u32 / 1000, version as u32 % 1000 / 10))
+    }
+
+    /// Has the driver assemble the module.
+    pub fn compile(&self, ptx: &str) -> Result<Module<'_>> {
+        self.context.bind_to_thread()?;
+        let text = CString::new(ptx)?;
+        // SAFETY: the driver reads a C string.
+        let handle = unsafe { result::module::load_data(text.as_ptr().cast()) };
+        Ok(Module { handle: handle.context("the driver refuses the PTX")?, gpu: self, is_ours: false })
+    }
+
     /// False once a kernel has faulted.
     pub fn is_usable(&self) -> bool {
         self.context.synchronize().is_ok()

@@ -16,6 +16,7 @@ mod programs;
 #[cfg(target_os = "linux")]
 mod record;
 mod run;
+mod self_test;
 #[cfg(target_os = "linux")]
 mod sizes;
 mod tune;
@@ -56,6 +57,8 @@ enum Tool {
     Record(record::Args),
     /// Run a kernel on the CPU and compare its results with those of a launch file
     Run(run::Args),
+    /// Test warpas's code on this machine's GPU, with nothing but the driver, and write a report
+    SelfTest(self_test::Args),
     /// Make a CUDA toolkit of links, with warpas as its ptxas
     #[cfg(unix)]
     Overlay(overlay::Args),
@@ -81,6 +84,7 @@ fn main() -> ExitCode {
             Tool::Exec(args) => exec::run(args),
             #[cfg(target_os = "linux")]
             Tool::Record(args) => record::run(args),
+            Tool::SelfTest(args) => self_test::run(&args),
             Tool::Run(args) => run::run(args),
             #[cfg(unix)]
             Tool::Overlay(args) => overlay::run(args),

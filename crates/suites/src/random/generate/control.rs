@@ -1,9 +1,9 @@
 //! The branches and loops of a random program.
 
 use super::{Generator, MAX_DEPTH, MAX_REPEATS, Place};
-use crate::fuzz::program::Piece::{self, Fixed};
-use crate::fuzz::program::Statement;
-use crate::fuzz::template::GROUPS;
+use crate::random::program::Piece::{self, Fixed};
+use crate::random::program::Statement;
+use crate::random::template::GROUPS;
 
 impl Generator {
     /// A condition in `%q0`, and whether it is the same in the whole block.

@@ -8,11 +8,11 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use emulator::launch::{Buffer, Launch, Parameter};
 use fastrand::Rng;
+use harness::gpu::textures::SHAPES;
 
-use super::forms::{Form, Harness, OPERANDS, RESULTS};
+use super::list::{Form, Harness, OPERANDS, RESULTS};
 use super::values::{Agreement, Type, Verdict};
 use super::{BLOCK, block};
-use crate::gpu::textures::SHAPES;
 
 const CELL_BYTES: usize = 16;
 

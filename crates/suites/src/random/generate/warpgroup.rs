@@ -1,8 +1,8 @@
 //! The `wgmma` pipelines of a random program, with other statements running while they are in flight.
 
 use super::{Generator, Place, setup};
-use crate::fuzz::program::Piece::{self, Fixed};
-use crate::fuzz::program::{Statement, TILE_BYTES, WARPGROUP_THREADS};
+use crate::random::program::Piece::{self, Fixed};
+use crate::random::program::{Statement, TILE_BYTES, WARPGROUP_THREADS};
 
 /// No operand of a `wgmma` lies below this register.
 const FIRST_OPERAND: usize = 24;

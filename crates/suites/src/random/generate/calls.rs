@@ -1,9 +1,9 @@
 //! The device functions of a random program, and its calls.
 
 use super::{Generator, MAX_REPEATS, Place, setup};
-use crate::fuzz::program::Piece::{Body, Fixed};
-use crate::fuzz::program::Statement;
-use crate::fuzz::template::KINDS;
+use crate::random::program::Piece::{Body, Fixed};
+use crate::random::program::Statement;
+use crate::random::template::KINDS;
 
 /// A device function that can be called. It takes the memory pointers, a recursion depth and these.
 #[derive(Clone)]

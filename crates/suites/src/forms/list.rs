@@ -1,5 +1,7 @@
 //! Reads `forms.txt`, whose header describes the notation.
 
+use sass::Target;
+
 use super::values::Type;
 
 /// The names of operands, then of results.
@@ -94,10 +96,13 @@ impl Form {
         self.family.starts_with("Textures")
     }
 
-    /// Whether the emulator lacks what the form uses.
-    pub fn needs_hardware(&self) -> bool {
+    /// Whether the emulator has all that the form uses.
+    pub fn is_emulated(&self, target: Target) -> bool {
         let lacking = [".oob", "cp.reduce", "red.async", "im2col", "ld_reduce"];
-        self.uses_textures() || lacking.iter().any(|word| self.text.contains(word))
+        // For sm_75 ptxas runs this MMA on the tensor cores, which round in a way that PTX leaves open.
+        let rounding_is_open =
+            target == Target::Sm75 && self.text.contains("m8n8k4.") && self.text.contains(".f32.f16.f16.");
+        !(self.uses_textures() || rounding_is_open || lacking.iter().any(|word| self.text.contains(word)))
     }
 
     /// The error of the hardware's approximation, as an absolute and a relative power of two. The emulator's

@@ -6,7 +6,7 @@ use std::fmt::Write;
 use emulator::launch::{Buffer, Launch, Parameter};
 use fastrand::Rng;
 
-use super::forms::{Form, Harness};
+use super::list::{Form, Harness};
 use super::values::{Agreement, Verdict};
 use super::{BLOCK, MEMORY_BYTES, transfers};
 
