@@ -5,6 +5,7 @@
 mod compare;
 mod exec;
 mod record;
+mod self_test;
 #[allow(dead_code)]
 #[path = "../cli/support.rs"]
 mod support;
