@@ -115,10 +115,15 @@ impl Paths {
     }
 
     pub fn leave_team(&mut self, barrier: usize, leaving: Mask) {
-        for lane in lanes(leaving) {
-            if let Some(members) = self.teams.get_mut(self.barriers[barrier][lane] as usize) {
-                *members &= !(1 << lane);
-            }
+        lanes(leaving).for_each(|lane| self.dismiss(self.barriers[barrier][lane], 1 << lane));
+    }
+
+    /// The lanes forget the team's number too, which the next team may get while a callee has saved it.
+    fn dismiss(&mut self, team: u32, leaving: Mask) {
+        let Some(members) = self.teams.get_mut(team as usize) else { return };
+        *members &= !leaving;
+        for names in &mut self.barriers {
+            lanes(leaving & lanes_with(names, team)).for_each(|lane| names[lane] = 0);
         }
     }
 
@@ -202,7 +207,7 @@ impl Paths {
         for team in 1..self.teams.len() {
             let waiting = self.waiting(|path| path.wait == Wait::Convergence(team as u32));
             if waiting != 0 && self.teams[team] & self.live & !waiting & !excused == 0 {
-                self.teams[team] &= !waiting;
+                self.dismiss(team as u32, waiting);
                 self.release(waiting);
             }
         }

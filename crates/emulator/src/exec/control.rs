@@ -183,6 +183,10 @@ pub fn move_barrier(cx: &mut Context) -> Exec {
     if let Some(barrier) = to {
         lanes(cx.active).for_each(|lane| paths.barriers[barrier][lane] = teams[lane]);
         paths.holders[barrier] = teams[first];
+        // ptxas restores a spilled barrier on one path, and waits there while another still uses the register.
+        if paths.dependants(barrier) & !cx.active != 0 {
+            paths.holders[barrier] = 0;
+        }
     }
     cx.produce(|lane| teams[lane])
 }

@@ -82,6 +82,7 @@ fn bad_code_stops_with_its_reason() {
         ("BAR.SYNC 0x2", "beyond the 2 that the kernel declares"),
         ("BAR.SYNC 0x1, 0x60", "deadlock"),
         ("@P0 BRA join\nNOP\njoin:\nBAR.SYNC 0x0", "without having converged"),
+        ("BSSY B0, end\n@P0 BRA end\nBSSY B0, end\nend:\nBSYNC B0", "still have to meet at B0"),
         ("BSSY B0, end\nBSSY B1, end\nBREAK B0\nBREAK B1\nend:\nNOP", "leaves B0 before a barrier inside it"),
         ("WARPSYNC 0xffff", "not in its own mask"),
         ("@P0 LDSM.16.M88 R4, [RZ]", "all 32 lanes"),
@@ -101,6 +102,26 @@ fn what_was_never_written_is_garbage() {
         ["NOP", "LDS R4, [RZ]", "LDL R4, [R1+-0x4]", "@P0 SHFL.IDX PT, R4, R0, 0x1f, 0x1f\n@!P0 MOV R4, RZ"]
     {
         assert!(outcomes(body, false).len() > 30, "{body}");
+    }
+}
+
+/// As ptxas's callees do with a barrier that their caller has finished with.
+#[test]
+fn saving_and_restoring_a_spent_barrier_does_not_revive_it() {
+    let body = "BSSY B6, spent\nBSYNC B6\nspent:\nBSSY B7, end\n@P0 BRA join\n\
+                BMOV.32.CLEAR R5, B6\nBMOV.32 B6, R5\nBSSY B6, join\nBSYNC B6\n\
+                join:\nBSYNC B7\nend:\nVOTE.ANY R4, PT, PT";
+    assert_eq!(outcomes(body, false), outcomes("VOTE.ANY R4, PT, PT", false));
+}
+
+#[test]
+fn one_path_may_wait_at_a_restored_barrier_that_another_still_uses() {
+    for branch in ["@P0", "@!P0"] {
+        let body = format!(
+            "BSSY B0, end\nBMOV.32.CLEAR R5, B0\n{branch} BRA first\nBRA second\nfirst:\nBSSY B0, join\nBSYNC B0\n\
+             BRA join\nsecond:\nBSSY B0, join\nBSYNC B0\njoin:\nBMOV.32 B0, R5\nBSYNC B0\nend:\nVOTE.ANY R4, PT, PT"
+        );
+        assert_eq!(outcomes(&body, false), outcomes("VOTE.ANY R4, PT, PT", false));
     }
 }
 
