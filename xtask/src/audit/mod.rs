@@ -1,6 +1,6 @@
 //! `xtask audit`: holds our code to what ptxas is seen to do on the same target.
 //!
-//! The scheduler and the hazard checker could share a wrong figure, and the emulator has no clock. So every
+//! The scheduler and the hazard checker could share a wrong figure, and so would strict mode. So every
 //! form that we emit has to occur in ptxas's output, and no distance may be below the smallest that ptxas leaves.
 
 mod chains;
