@@ -13,6 +13,8 @@ const SHORTEST_LATENCY: u8 = 4;
 const HORIZON: u8 = 16;
 /// So many writes do not pile up at the smallest distance by chance.
 const ENOUGH_WRITES: usize = 50;
+/// In less code, one idiom that the probes repeat can pass for a floor.
+const ENOUGH_INSTRUCTIONS: usize = 500_000;
 
 #[derive(Clone)]
 pub struct Floor {
@@ -27,8 +29,10 @@ pub struct Floor {
 pub struct Bystanders(BTreeMap<(Op, File), Floor>);
 
 impl Floor {
-    pub fn is_telling(&self) -> bool {
-        self.distance >= SHORTEST_LATENCY && self.writes >= ENOUGH_WRITES
+    pub fn is_telling(&self, instructions: usize) -> bool {
+        self.distance >= SHORTEST_LATENCY
+            && self.writes >= ENOUGH_WRITES
+            && instructions >= ENOUGH_INSTRUCTIONS
     }
 }
 

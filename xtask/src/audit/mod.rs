@@ -153,7 +153,7 @@ impl Inventory {
                 |earlier, later| format!("{}; {} in {}", text(earlier), text(later), origin.display());
             inventory.bystanders.add(target, &insts, example);
             let numbers = inventory.pairs.numbers(&insts);
-            inventory.pairs.add_reuse(&insts, &numbers, example);
+            inventory.pairs.add_reuse(target, &insts, &numbers, example);
             hazards::for_each_pair(&Section::new(target, &insts, function), &mut |pair| {
                 let example = || example(pair.earlier.inst, pair.later.inst);
                 inventory.pairs.add_dependence(target, (&insts, &numbers), pair, example);
@@ -284,7 +284,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
                 .iter()
                 .for_each(|(op, &stall)| record.add(format!("Stall of {op:?}"), target, stall));
             for (name, floor) in theirs.bystanders.floors() {
-                if floor.is_telling() || record.get(&name, target).is_some() {
+                if floor.is_telling(theirs.instructions) || record.get(&name, target).is_some() {
                     record.add(name, target, floor.distance);
                 }
             }

@@ -59,11 +59,21 @@ impl Pairs {
     }
 
     /// Each source that is kept for one of the next two instructions, in the same position.
-    pub fn add_reuse(&mut self, insts: &[Inst], numbers: &[u16], example: impl Fn(usize, usize) -> String) {
+    pub fn add_reuse(
+        &mut self,
+        target: Target,
+        insts: &[Inst],
+        numbers: &[u16],
+        example: impl Fn(usize, usize) -> String,
+    ) {
         for (keeper, inst) in insts.iter().enumerate() {
             for (position, kept) in inst.srcs().enumerate().filter(|(_, it)| it.flags.contains(Flags::REUSE))
             {
-                let takes = |other: &Inst| other.srcs().nth(position).is_some_and(|it| it.regs == kept.regs);
+                // A load in between may name the same register, but has no port to the cache.
+                let takes = |other: &Inst| {
+                    !sass_encoders::reuse_ports(target, other.op).is_empty()
+                        && other.srcs().nth(position).is_some_and(|it| it.regs == kept.regs)
+                };
                 let Some(between) = insts[keeper + 1..].iter().take(2).position(takes) else { continue };
                 let (reader, port) = (keeper + 1 + between, Port::of_source(inst, position, 0));
                 let past = (between > 0).then_some((Relation::ReusePast, keeper + 1));
