@@ -42,6 +42,6 @@ fn it_does_not_pass_without_running_anything() {
     let folder = folder_with_driver();
     self_test(&folder, 89, &["--only", "no such thing"]).exits(255).says("no check has such a name");
     self_test(&folder, 75, &["--only", "forms: redux"]).exits(255).says("none of these checks is for sm_75");
-    self_test(&folder, 120, &[]).exits(255).says("sm_120");
+    self_test(&folder, 120, &[]).exits(255).says("no target runs on compute capability 12.0");
     self_test(&folder, 89, &["-o", "absent/report.json"]).exits(255).says("cannot write absent/report.json");
 }
