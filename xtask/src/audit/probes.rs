@@ -134,6 +134,9 @@ const RARE_USES: &[&str] = &[
     ".reg .b32 i, j, k, l; ld.param.b32 i, [f32]; ld.param.b32 j, [f64]; ld.param.b32 k, [f64+4]; shr.u32 i, i, 3;
      shr.u32 j, j, 2; shr.u32 k, k, 5; sub.u32 l, i, j; sub.u32 l, l, k; setp.lt.u32 p, a, l; @p st.global.u32 [own+12], b;
      add.u32 l, j, k; sub.u32 l, l, i; setp.lt.u32 p, a, l; @p st.global.u32 [own+16], b;",
+    ".reg .b32 i, j; ld.param.b32 i, [f32]; ld.param.b32 j, [f64]; shr.u32 i, i, 3; shr.u32 j, j, 2;
+     mad.lo.u32 i, i, j, -6; shr.u32 i, i, 1; setp.lt.u32 p, a, i; @p st.global.u32 [own+12], b;
+     cvt.u64.u32 x, j; ld.const.u32 j, [x+16]; shr.u32 j, j, 1; setp.lt.u32 p, a, j; @p st.global.u32 [own+16], b;",
     "shr.u32 v, v, 8; cvt.rn.f32.u8 v, v; shr.u32 a, a, 16; cvt.rn.f32.s8 a, a; shr.u32 b, b, 16; cvt.rn.f32.s16 b, b; add.u32 v, v, b;",
     "ld.param.u64 x, [data]; mad.wide.u32 x, a, b, x; mov.b64 {v, a}, x;",
 ];
