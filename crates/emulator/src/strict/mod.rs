@@ -232,22 +232,24 @@ impl Pipeline {
 
     fn remember(&mut self, access: &Access, active: Mask, ticket: Ticket, registers: &Registers) {
         let is_predicate = register_at(access.first).file().is_predicate();
-        if access.queue.is_none() && self.table.reach(access.writes, is_predicate, access.class) <= 1 {
-            return;
-        }
+        let is_done =
+            access.queue.is_none() && self.table.reach(access.writes, is_predicate, access.class) <= 1;
         for slot in access.slots() {
             let (register, unfinished) = (register_at(slot), &mut self.unfinished[usize::from(slot)]);
             let lanes = reach(register, active);
-            // An access stands for the older ones of its queue, so that a loop without a wait leaves few.
-            if access.queue.is_some() {
-                unfinished.retain_mut(|older| {
-                    if (older.access.writes, older.access.queue) == (access.writes, access.queue) {
-                        older.lanes &= !lanes;
-                    }
-                    older.lanes != 0
-                });
+            // A write has been judged against the older ones, and stands for them. So does a read for those of its
+            // queue, so that a loop without a wait leaves few.
+            unfinished.retain_mut(|older| {
+                let is_like = older.access.writes == access.writes;
+                if is_like && (access.writes || access.queue.is_some() && older.access.queue == access.queue)
+                {
+                    older.lanes &= !lanes;
+                }
+                older.lanes != 0
+            });
+            if !is_done {
+                unfinished.push(Unfinished { access: *access, lanes, ticket, old: registers.get(register) });
             }
-            unfinished.push(Unfinished { access: *access, lanes, ticket, old: registers.get(register) });
         }
     }
 }

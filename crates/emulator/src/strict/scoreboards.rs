@@ -79,8 +79,11 @@ impl Scoreboards {
     pub fn issue(&mut self, inst: &Inst, queue: Option<Queue>, is_active: bool) {
         let (time, number) = (self.now, |position: usize| inst.src(position).imm().unwrap_or(0));
         if inst.op == Op::DEPBAR && is_active {
+            // It sees the increments of the instruction just before it: ptxas puts it there.
+            self.now += INCREMENT_CYCLES;
             self.wait(number(0) as usize, if inst.has(Mod::LE) { number(1) as usize } else { usize::MAX });
             self.wait_for_all(number(2));
+            self.now = time;
         } else if completes_memory_reads(inst) {
             self.finish(&Increment { time, queue: Queue::Shared, is_of_result: false });
         }

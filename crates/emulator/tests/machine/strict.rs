@@ -54,6 +54,22 @@ fn a_load_arrives_only_when_it_is_awaited() {
 }
 
 #[test]
+fn depbar_sees_the_load_just_before_it() {
+    let body = "[B------:R-:W1:-:S01] LDG.E R5, desc[UR4][R2.64]\n[B------:R-:W-:Y:S04] DEPBAR.LE SB1, 0x0\nMOV R4, R5";
+    assert_eq!(run(body, true), Ok((0x0707_0707, None)));
+}
+
+#[test]
+fn a_result_that_has_been_replaced_delays_no_reader() {
+    let body = format!(
+        "{} ISETP.NE.AND P0, PT, R4, R5, PT\n[B------:R-:W1:Y:S02] SHFL.IDX P0, R6, R5, RZ, 0x1f
+         [B-1----:R-:W-:Y:S01] @P0 MOV R4, 0x9",
+        stall(6)
+    );
+    assert_eq!(run(&body, true), Ok((9, None)));
+}
+
+#[test]
 fn shared_loads_return_in_order_and_global_ones_do_not() {
     let pair = |load: &str, address: &str| {
         format!(
