@@ -346,4 +346,13 @@ pub enum Callee {
 pub struct CallSite {
     pub callee: Callee,
     pub signature: Signature,
+    /// The callee is a routine of ours behind a fast path. It never yields, and leaves the uniform registers and
+    /// the high barriers alone. A cold block says nothing of the kind, since others get merged into it.
+    pub is_slow_path: bool,
+}
+
+impl CallSite {
+    pub fn new(callee: Callee, signature: Signature) -> Self {
+        Self { callee, signature, is_slow_path: false }
+    }
 }

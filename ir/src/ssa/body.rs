@@ -128,7 +128,7 @@ pub struct BlockData<I: Instruction> {
     pub end_pos: Pos,
     /// `.pragma "nounroll"` stands in this block, so its innermost loop is left rolled.
     pub no_unroll: bool,
-    /// Expected to run rarely, as the slow path of a division does.
+    /// Expected to run rarely, as the slow path of a division does. It is a hint, on which only speed may depend.
     pub cold: bool,
     /// Machine code only: the warp may be apart somewhere in this block, so nothing may be added to it
     /// that writes a uniform register.

@@ -172,7 +172,10 @@ impl<'a> Reader<'a> {
             (self.function.slots.push(layout(rest)?) == id).then_some(())
         } else if let Some(id) = CallSiteId::from_spelling(id) {
             let callee = FunctionId::from_spelling(name).map_or(Callee::Indirect, Callee::Direct);
-            (self.function.calls.push(CallSite { callee, signature: signature(groups)? }) == id).then_some(())
+            let unmarked = groups.strip_suffix(&["slow_path"]);
+            let signature = signature(unmarked.unwrap_or(groups))?;
+            (self.function.calls.push(CallSite { callee, signature, is_slow_path: unmarked.is_some() }) == id)
+                .then_some(())
         } else {
             let (arg_groups, result_groups) = two_groups(groups, |token| token.parse().ok())?;
             let intrinsic = Intrinsic::decode(name.to_string(), result_groups, arg_groups)?;

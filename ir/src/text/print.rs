@@ -41,8 +41,9 @@ impl Display for Function {
             writeln!(out, "  {id} size={} align={}", slot.size, slot.align)?;
         }
         for (id, site) in self.calls.iter() {
+            let slow_path = word_if(site.is_slow_path, " slow_path");
             match site.callee {
-                Callee::Direct(callee) => writeln!(out, "  {id} {callee}{}", site.signature)?,
+                Callee::Direct(callee) => writeln!(out, "  {id} {callee}{}{slow_path}", site.signature)?,
                 Callee::Indirect => writeln!(out, "  {id} indirect{}", site.signature)?,
             }
         }

@@ -51,9 +51,10 @@ impl<'a> Escapes<'a> {
             !joins.is_gone(block) && data.insts.iter().any(|inst| matches!(inst.op, Op::Call(_)))
         };
         let mut sets_barrier: Vec<bool> = blocks.iter().map(calls).collect();
-        // Only the routines behind cold calls are known to leave the high registers alone.
         let has_private = function.kind == FunctionKind::Kernel
-            && blocks.iter().all(|(block, data)| data.cold || !sets_barrier[block.index()]);
+            && blocks.iter().all(|(block, data)| {
+                joins.is_gone(block) || !data.insts.iter().any(|inst| super::is_general_call(function, inst))
+            });
         heads.for_each(|head| sets_barrier[head.index()] = true);
         let private = (FIRST_PRIVATE..File::Barrier.size())
             .filter(|_| has_private)

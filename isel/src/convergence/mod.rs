@@ -44,6 +44,11 @@ impl Graph {
     }
 }
 
+/// A call of a function that may do anything.
+fn is_general_call(function: &Function, inst: &ir::Inst) -> bool {
+    matches!(inst.op, ir::Op::Call(site) if !function.calls[site].is_slow_path)
+}
+
 pub(crate) struct Convergence {
     graph: Graph,
     pub regions: Vec<Region>,

@@ -8,18 +8,18 @@ use ir::ssa::{Instruction, LoopId, SsaValue};
 use ir::{Block, CacheOp, Effects, Function, FunctionKind, Inst, Op, Order, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Graph;
 use super::joins::latch;
+use super::{Graph, is_general_call};
 
 /// By block, whether it starts with a yield. In an object, `is_open`, a callee may come from another assembler.
 pub(super) fn yielding_blocks(function: &Function, graph: &Graph, is_open: bool) -> Vec<bool> {
     let loops = &graph.loops;
     let mut yields = vec![false; graph.cfg.block_count()];
     let mut counters = Counters { function, graph, defs: Vec::new(), known: FxHashMap::default() };
-    for &block in loops.order().iter().filter(|&&block| !function.body[block].cold) {
+    for &block in loops.order() {
         let insts = &function.body[block].insts;
         let polls = insts.iter().any(|inst| polls(function, inst));
-        if !(polls || is_open && insts.iter().any(Instruction::is_call)) {
+        if !(polls || is_open && insts.iter().any(|inst| is_general_call(function, inst))) {
             continue;
         }
         let mut around = std::iter::successors(loops.innermost(block), |&id| loops.loops[id].parent);

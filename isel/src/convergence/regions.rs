@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 use super::escapes::{Escapes, Verdict};
 use super::joins::{Joins, latch, loops_left};
 use super::values::{mark, results_vary};
-use super::{Graph, warp_op};
+use super::{Graph, is_general_call, warp_op};
 
 /// Of the 16 barrier registers, some are left for calls.
 const MAX_NESTING: usize = 10;
@@ -57,9 +57,7 @@ pub(super) fn place(function: &Function, graph: &Graph, joins: &Joins, yields: &
     }
     wanted.sort_by_key(|&(head, join)| (graph.loops.place(head), std::cmp::Reverse(graph.loops.place(join))));
     let blocking: Vec<bool> = (function.body.blocks.iter())
-        .map(|(block, data)| {
-            yields[block.index()] || data.insts.iter().any(|inst| may_block(function, inst, data.cold))
-        })
+        .map(|(block, data)| yields[block.index()] || data.insts.iter().any(|inst| may_block(function, inst)))
         .collect();
     let waits = |inst: &ir::Inst| warp_op(function, inst).is_some_and(|op| !op.aligned);
     let waits: Vec<bool> = function.body.blocks.values().map(|data| data.insts.iter().any(waits)).collect();
@@ -113,10 +111,9 @@ pub(super) fn place(function: &Function, graph: &Graph, joins: &Joins, yields: &
 }
 
 /// While a path is blocked, the hardware may let go of the lanes that wait for it at a `BSYNC`.
-fn may_block(function: &Function, inst: &ir::Inst, cold: bool) -> bool {
+fn may_block(function: &Function, inst: &ir::Inst) -> bool {
     match inst.op {
-        // Cold calls are those of the arithmetic routines, which wait for nothing.
-        Op::Call(_) => !cold,
+        Op::Call(_) => is_general_call(function, inst),
         Op::Intrinsic(id, _) => match function.intrinsics[id].op {
             IntrinsicOp::Mbarrier(Mbarrier::TestPhase(test)) => test.may_suspend,
             op => op == IntrinsicOp::Nanosleep,

@@ -106,7 +106,7 @@ impl MeetingPoints {
         });
         let callee = Callee::Direct(FunctionId::from_u32((self.first_id + index) as u32));
         let signature = self.functions[index].signature.clone();
-        let site = builder.function.calls.push(CallSite { callee, signature });
+        let site = builder.function.calls.push(CallSite { callee, signature, is_slow_path: true });
         let passed = &inst.args()[usize::from(operation.number.is_some())..];
         let args: Vec<Value> = passed.iter().map(|&arg| to_word(builder, arg)).collect();
         let words = builder.op_with_results(Op::Call(site), &vec![Type::B32; operation.results.len()], &args);

@@ -133,7 +133,7 @@ impl<'a> Lowerer<'a, '_> {
                     return Err(self.mismatch(target.span, "a call with a prototype goes through a register"));
                 }
                 values.push(self.read(target, Type::B64)?);
-                CallSite { callee: Callee::Indirect, signature: self.prototype(&prototype)? }
+                CallSite::new(Callee::Indirect, self.prototype(&prototype)?)
             }
             [.., extra] => {
                 return Err(self
@@ -211,7 +211,7 @@ impl<'a> Lowerer<'a, '_> {
             return Err(Problem::error(target.span, format!("Illegal call to kernel '{}'", callee.name))
                 .hint("only a `.func` can be called"));
         }
-        Ok(CallSite { callee: Callee::Direct(id), signature: callee.signature.clone() })
+        Ok(CallSite::new(Callee::Direct(id), callee.signature.clone()))
     }
 
     fn prototype(&mut self, operand: &Operand) -> Checked<ir::Signature> {

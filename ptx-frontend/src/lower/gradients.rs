@@ -33,7 +33,7 @@ impl Lowerer<'_, '_> {
                 signature.clone(),
             ))
         });
-        let site = self.function.calls.push(CallSite { callee: Callee::Direct(id), signature });
+        let site = self.function.calls.push(CallSite::new(Callee::Direct(id), signature));
         let words = self.emit_into(Op::Call(site), &Outputs::from_elem(Output::temporary(B32), 5), args);
         for (output, &channel) in outputs.iter().zip(words[1..].iter().cycle()) {
             let value = if output.ty == Pred { self.compare_with(Cond::Ne, words[0], 0) } else { channel };

@@ -242,7 +242,7 @@ impl Generator {
         let arguments: Vec<Reg> = (0..words(&signature.params)).map(|_| self.pick(File::General)).collect();
         let inst = (0..words(&signature.results))
             .fold(Inst::new(Op::INVOKE), |inst, _| inst.with_dst(self.fresh(File::General, 1)));
-        let site = self.function.calls.push(CallSite { callee, signature });
+        let site = self.function.calls.push(CallSite::new(callee, signature));
         let inst = inst.with_src(site.as_u32()).with_src(if is_indirect {
             pointer.as_slice().into()
         } else {

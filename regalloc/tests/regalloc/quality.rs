@@ -60,7 +60,7 @@ impl Builder {
 
     fn call(&mut self, callee: u32) {
         let callee = ir::Callee::Direct(FunctionId::from_u32(callee));
-        let site = self.function.calls.push(CallSite { callee, signature: Signature::default() });
+        let site = self.function.calls.push(CallSite::new(callee, Signature::default()));
         self.push(Inst::new(Op::INVOKE).with_src(site.as_u32()).with_src(Operand::ABSENT));
     }
 

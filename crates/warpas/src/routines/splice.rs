@@ -66,9 +66,9 @@ impl<'a> Copier<'a> {
             let source = &self.path.function;
             match (&mut inst.op, self.path.slow_path) {
                 (Op::Call(site), Some(slow_path)) => {
-                    let signature = source.calls[*site].signature.clone();
+                    let original = source.calls[*site].clone();
                     *site =
-                        self.function.calls.push(CallSite { callee: Callee::Direct(slow_path), signature });
+                        self.function.calls.push(CallSite { callee: Callee::Direct(slow_path), ..original });
                 }
                 (Op::Intrinsic(id, _), _) => {
                     *id = self.function.intrinsics.push(source.intrinsics[*id].clone())

@@ -54,6 +54,7 @@ impl Routine {
         for block in blocks.values_mut() {
             block.cold = branches && block.insts.iter().any(|inst| matches!(inst.op, Op::Call(_)));
         }
+        fast_path.calls.values_mut().for_each(|site| site.is_slow_path = branches);
         Ok((fast_path, functions.next()))
     }
 
