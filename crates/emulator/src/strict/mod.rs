@@ -237,12 +237,16 @@ impl Pipeline {
         for slot in access.slots() {
             let (register, unfinished) = (register_at(slot), &mut self.unfinished[usize::from(slot)]);
             let lanes = reach(register, active);
-            // A write has been judged against the older ones, and stands for them. So does a read for those of its
-            // queue, so that a loop without a wait leaves few.
+            // A write has been judged against the older writes and the reads at a fixed time, and stands for them.
+            // So does a read for those of its queue, so that a loop without a wait leaves few.
             unfinished.retain_mut(|older| {
-                let is_like = older.access.writes == access.writes;
-                if is_like && (access.writes || access.queue.is_some() && older.access.queue == access.queue)
-                {
+                let is_replaced = match access.writes {
+                    true => older.access.writes || older.access.queue.is_none(),
+                    false => {
+                        !older.access.writes && access.queue.is_some() && older.access.queue == access.queue
+                    }
+                };
+                if is_replaced {
                     older.lanes &= !lanes;
                 }
                 older.lanes != 0

@@ -70,6 +70,16 @@ fn a_result_that_has_been_replaced_delays_no_reader() {
 }
 
 #[test]
+fn a_source_that_an_awaited_result_has_replaced_may_be_written() {
+    let after_mma = |between: &str| {
+        let mma = "[B------:R-:W-:-:S01] HMMA.16816.F32 R8, R4, R4, RZ";
+        run(&format!("{mma}\n{between}\n[B0-----:R-:W-:Y:S01] MOV R4, 0x9"), true)
+    };
+    assert_eq!(after_mma("[B------:R-:W0:-:S02] S2R R4, SR_LANEID"), Ok((9, None)));
+    assert!(after_mma("NOP").unwrap_err().contains("R4 is overwritten before"));
+}
+
+#[test]
 fn shared_loads_return_in_order_and_global_ones_do_not() {
     let pair = |load: &str, address: &str| {
         format!(
