@@ -13,7 +13,7 @@ const FEW_REGISTERS: u32 = 24;
 pub enum Check {
     Fixture(&'static str, Build),
     Probe(Writer),
-    Form(Form),
+    Form(Box<Form>),
     Random(u64),
 }
 
@@ -45,7 +45,8 @@ const BUILDS: [Build; 3] = [Build::Default, Build::Unoptimised, Build::Squeezed]
 pub fn all(target: Target, programs: u64) -> Vec<Check> {
     let fixtures = fixtures::names().flat_map(|name| BUILDS.map(|build| Check::Fixture(name, build)));
     let probes = probes::writers(target).into_iter().map(Check::Probe);
-    let forms = forms::all().into_iter().filter(|form| form.is_emulated(target)).map(Check::Form);
+    let forms =
+        forms::all().into_iter().filter(|form| form.is_emulated(target)).map(|form| Check::Form(form.into()));
     fixtures.chain(probes).chain(forms).chain((0..programs).map(Check::Random)).collect()
 }
 
