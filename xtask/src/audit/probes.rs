@@ -137,6 +137,11 @@ const RARE_USES: &[&str] = &[
     ".reg .b32 i, j; ld.param.b32 i, [f32]; ld.param.b32 j, [f64]; shr.u32 i, i, 3; shr.u32 j, j, 2;
      mad.lo.u32 i, i, j, -6; shr.u32 i, i, 1; setp.lt.u32 p, a, i; @p st.global.u32 [own+12], b;
      cvt.u64.u32 x, j; ld.const.u32 j, [x+16]; shr.u32 j, j, 1; setp.lt.u32 p, a, j; @p st.global.u32 [own+16], b;",
+    ".reg .b32 i, j, k; ld.param.b32 i, [f32]; ld.param.b32 j, [f64]; shr.u32 i, i, 3; shr.u32 j, j, 2;
+     shf.l.wrap.b32 k, i, j, j; shr.u32 k, k, 1; setp.lt.u32 p, a, k; @p st.global.u32 [own+12], b;
+     shl.b32 k, 1, j; shr.u32 k, k, 1; setp.lt.u32 p, a, k; @p st.global.u32 [own+16], b;
+     mov.b64 x, {i, -1}; shl.b64 x, x, j; mov.b64 {i, k}, x; shr.u32 k, k, 1; setp.lt.u32 p, a, k; @p st.global.u32 [own+20], b;
+     shr.u32 k, 0x12345678, j; shr.u32 k, k, 1; setp.lt.u32 p, a, k; @p st.global.u32 [own+24], b;",
     "shr.u32 v, v, 8; cvt.rn.f32.u8 v, v; shr.u32 a, a, 16; cvt.rn.f32.s8 a, a; shr.u32 b, b, 16; cvt.rn.f32.s16 b, b; add.u32 v, v, b;",
     "ld.param.u64 x, [data]; mad.wide.u32 x, a, b, x; mov.b64 {v, a}, x;",
 ];
