@@ -156,7 +156,7 @@ impl Convention {
         for data in function.body.blocks.values_mut() {
             let returns = !matches!(data.terminator, Terminator::Trap | Terminator::Unreachable);
             for (at, inst) in data.insts.iter_mut().enumerate().filter(|(_, inst)| inst.op == Op::INVOKE) {
-                let site = &function.calls[ir::CallSiteId::from_u32(inst.immediate(Src::Site))];
+                let site = &function.calls[inst.call_site()];
                 let layout = Layout::of(&site.signature);
                 let results_start = layout.argument_bytes.next_multiple_of(layout.align);
                 let stack_bytes = (results_start + layout.result_bytes).next_multiple_of(layout.align);

@@ -161,6 +161,11 @@ impl Inst {
         self.src(name).imm().unwrap_or_else(|| panic!("{name:?} of {:?} is no immediate", self.op))
     }
 
+    /// Of an `INVOKE`.
+    pub fn call_site(&self) -> ir::CallSiteId {
+        ir::CallSiteId::from_u32(self.immediate(Src::Site))
+    }
+
     /// The byte offset of an address, unless linking has yet to fill it in.
     #[inline]
     pub fn offset(&self) -> Option<i32> {

@@ -47,14 +47,11 @@ impl<'a> Escapes<'a> {
         heads: impl Iterator<Item = Block>,
     ) -> Self {
         let blocks = &function.body.blocks;
-        let calls = |(block, data): (Block, &ir::ssa::BlockData<ir::Inst>)| {
-            !joins.is_gone(block) && data.insts.iter().any(|inst| matches!(inst.op, Op::Call(_)))
-        };
-        let mut sets_barrier: Vec<bool> = blocks.iter().map(calls).collect();
+        let insts = |block: Block| blocks[block].insts.iter().filter(move |_| !joins.is_gone(block));
+        let mut sets_barrier: Vec<bool> =
+            blocks.keys().map(|block| insts(block).any(|inst| matches!(inst.op, Op::Call(_)))).collect();
         let has_private = function.kind == FunctionKind::Kernel
-            && blocks.iter().all(|(block, data)| {
-                joins.is_gone(block) || !data.insts.iter().any(|inst| super::is_general_call(function, inst))
-            });
+            && !blocks.keys().flat_map(insts).any(|inst| super::is_general_call(function, inst));
         heads.for_each(|head| sets_barrier[head.index()] = true);
         let private = (FIRST_PRIVATE..File::Barrier.size())
             .filter(|_| has_private)

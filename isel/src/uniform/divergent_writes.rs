@@ -4,9 +4,9 @@
 //! paths. So whatever those hold in uniform registers must be live across the write as well.
 
 use cranelift_entity::EntityRef;
+use ir::Block;
 use ir::ssa::{Cfg, Edge, Liveness, Terminator};
-use ir::{Block, CallSiteId};
-use sass::{Function, Inst, Op, Reg, Src};
+use sass::{Function, Inst, Op, Reg};
 
 use super::Facts;
 use crate::convergence::Lanes;
@@ -23,10 +23,8 @@ pub(crate) fn find(function: &Function, facts: &Facts) -> Option<Vec<Block>> {
         let leads_to_trap = |edge: &Edge<Reg>| {
             matches!(function.body[edge.target].terminator, Terminator::Trap | Terminator::Unreachable)
         };
-        let is_general_call = |inst: &Inst| {
-            inst.op == Op::INVOKE
-                && !function.calls[CallSiteId::from_u32(inst.immediate(Src::Site))].is_slow_path
-        };
+        let is_general_call =
+            |inst: &Inst| inst.op == Op::INVOKE && !function.calls[inst.call_site()].is_slow_path;
         if data.insts.iter().any(is_general_call) && !data.terminator.edges().iter().all(leads_to_trap) {
             return None;
         }

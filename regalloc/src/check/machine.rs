@@ -47,7 +47,7 @@ impl Original {
             for inst in &data.insts {
                 let time = time_of(salt, events.len());
                 if inst.op == Op::INVOKE {
-                    let call = Some(ir::CallSiteId::from_u32(inst.immediate(Src::Site)));
+                    let call = Some(inst.call_site());
                     events.push(Event {
                         call,
                         ..Event::new(Op::CALL, inst.pos, machine.read_all(inst.uses()))
