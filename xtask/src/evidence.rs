@@ -112,7 +112,7 @@ fn assemble_with_older(ptxas: &Assembler, ptx: &str, target: Target) -> Result<O
         return Ok(None);
     }
     let version = refusal.newest_version().with_context(|| refusal.summary())?;
-    Ok(ptxas.assemble(&harness::cases::with_version(ptx, version), target, &[])?.ok())
+    Ok(ptxas.assemble(&harness::cases::with_directive(ptx, ".version", version), target, &[])?.ok())
 }
 
 impl Arguments {

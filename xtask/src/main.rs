@@ -21,6 +21,7 @@ mod objects;
 mod occupancy;
 mod package;
 mod resources;
+mod retarget;
 mod sweep;
 
 use std::process::ExitCode;
@@ -38,6 +39,8 @@ enum Task {
     MutateInputs(mutate_inputs::Arguments),
     /// Assembles a folder of launch files and runs them in the emulator
     Emulate(emulate::Arguments),
+    /// Runs the first blocks of recorded launches on the GPU, and in the emulator as code for older targets
+    Retarget(retarget::Arguments),
     /// Decodes, checks, runs and compares both assemblers' cubins of a folder of launch files
     Evidence(evidence::Arguments),
     /// Runs a folder of launch files on the GPU under each register limit
@@ -80,6 +83,7 @@ fn main() -> ExitCode {
         Task::MutateCode(arguments) => mutate_code::run(&arguments),
         Task::MutateInputs(arguments) => mutate_inputs::run(&arguments),
         Task::Emulate(arguments) => emulate::run(&arguments),
+        Task::Retarget(arguments) => retarget::run(&arguments),
         Task::Occupancy(arguments) => occupancy::run(&arguments),
         Task::Sweep(arguments) => sweep::run(&arguments),
         Task::CompileTime(arguments) => compile_time::run(&arguments),

@@ -63,11 +63,16 @@ pub fn target_of(ptx: &str) -> Option<&str> {
     directive.trim_start().split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_').next()
 }
 
-/// The module with another `.version`, for an assembler that is older than it.
-pub fn with_version(ptx: &str, version: &str) -> String {
-    let replace = |line: &str| match line.trim_start().starts_with(".version") {
-        true => format!(".version {version}\n"),
+/// The module with another `.version` or `.target`.
+pub fn with_directive(ptx: &str, directive: &str, value: &str) -> String {
+    let replace = |line: &str| match line.trim_start().starts_with(directive) {
+        true => format!("{directive} {value}\n"),
         false => format!("{line}\n"),
     };
     ptx.lines().map(replace).collect()
+}
+
+/// The options that make a cubin of the launch's kernel alone, as its program was built.
+pub fn options_for(launch: &Launch) -> Vec<String> {
+    [launch.assembler_options(), vec![format!("--entry={}", launch.entry)]].concat()
 }

@@ -5,5 +5,6 @@ pub mod assembler;
 pub mod cases;
 pub mod chart;
 pub mod gpu;
+pub mod noise;
 pub mod statistics;
 pub mod workers;

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError, mpsc};
 use anyhow::{Context, Result};
 use emulator::Launch;
 use harness::assembler::Assembler;
-use harness::cases::Case;
+use harness::cases::{Case, options_for};
 use sass::Target;
 use tempfile::TempDir;
 
@@ -52,11 +52,6 @@ pub struct Assembled {
     pub target: Target,
     pub ptxas: Option<PathBuf>,
     pub cubins: Cubins,
-}
-
-/// The options that make a cubin of the launch's kernel alone, as its program was built.
-pub fn options_for(launch: &Launch) -> Vec<String> {
-    [launch.assembler_options(), vec![format!("--entry={}", launch.entry)]].concat()
 }
 
 impl Assemblers {

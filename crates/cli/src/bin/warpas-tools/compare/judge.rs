@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 
 use emulator::Launch;
 use emulator::launch::{Buffer, Comparison};
+use harness::cases::ptx_of;
+use harness::noise::{Float, Noise, floats_in};
 
-use super::noise::{FLOATS, Float, Noise};
 use super::protocol::{Finding, Verdict};
 
 /// The buffers after a run.
@@ -90,14 +91,8 @@ impl<'a> Judge<'a> {
     }
 
     fn noise(&mut self, index: usize) -> &mut Noise<'a> {
-        let floats = self.floats.get_or_init(|| floats_in(self.launch));
+        let floats = self.floats.get_or_init(|| floats_in(&ptx_of(self.launch).unwrap_or_default()));
         let new = || Noise::new(&self.launch.buffers[index].initial, &self.want[index], floats);
         self.noise.entry(index).or_insert_with(new)
     }
-}
-
-/// The float types that the launch's PTX names.
-fn floats_in(launch: &Launch) -> Vec<Float> {
-    let ptx = harness::cases::ptx_of(launch).unwrap_or_default();
-    FLOATS.into_iter().filter(|float| ptx.contains(&format!(".{}", float.name))).collect()
 }

@@ -5,7 +5,6 @@
 
 mod assemble;
 pub mod judge;
-mod noise;
 pub mod protocol;
 mod report;
 mod summary;

@@ -7,9 +7,9 @@ use anyhow::{Context, Result, ensure};
 use cubin::Cubin;
 use emulator::Launch;
 use harness::assembler::Assembler;
+use harness::cases::options_for;
 use harness::gpu::{CHECKED_RUNS, Contender, Expected, Gpu, Instruments, Stage};
 
-use super::assemble::options_for;
 use super::judge::{self, Judge, Results};
 use super::protocol::{Code, Device, Finding, Job, Measurement, Reply, Run, Start, Verdict, target_named};
 use super::timing::Rounds;

@@ -3,7 +3,7 @@
 use anyhow::{Result, anyhow};
 use cubin::Cubin;
 use emulator::Settings;
-use harness::cases::with_version;
+use harness::cases::with_directive;
 use harness::gpu::{CHECKED_RUNS, Gpu};
 use sass::Target;
 use suites::mutation::Subject as Mutant;
@@ -115,6 +115,8 @@ impl Bench<'_> {
     fn with_drivers_code(&self, subject: &Subject) -> Result<Buffers> {
         let (major, minor) = self.gpu.driver_release()?;
         let (major, minor) = format!("{major}.{minor}").parse::<warpas::CudaRelease>()?.ptx_isa();
-        self.gpu.compile(&with_version(&subject.ptx, &format!("{major}.{minor}")))?.run(&subject.launch)
+        self.gpu
+            .compile(&with_directive(&subject.ptx, ".version", &format!("{major}.{minor}")))?
+            .run(&subject.launch)
     }
 }

@@ -22,7 +22,7 @@ pub struct Float {
     decode: fn(u64) -> f64,
 }
 
-pub const FLOATS: [Float; 4] = [
+const FLOATS: [Float; 4] = [
     Float {
         name: "f64",
         bytes: 8,
@@ -56,6 +56,11 @@ pub const FLOATS: [Float; 4] = [
         decode: |bits| half::bf16::from_bits(bits as u16).into(),
     },
 ];
+
+/// The float types that a module names.
+pub fn floats_in(ptx: &str) -> Vec<Float> {
+    FLOATS.into_iter().filter(|float| ptx.contains(&format!(".{}", float.name))).collect()
+}
 
 impl Float {
     fn elements(self, bytes: &[u8]) -> impl Iterator<Item = u64> {
