@@ -8,6 +8,7 @@ use ir::intrinsic::Mbarrier;
 use ir::ssa::{Instruction, LoopId, SsaValue};
 use ir::{Block, Function, FunctionKind, IntrinsicOp, Op, Value};
 
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::escapes::{Escapes, Verdict};
@@ -67,7 +68,7 @@ pub(super) fn place(function: &Function, graph: &Graph, joins: &Joins, yields: &
     let mut member_of = vec![None; blocking.len()];
     let is_leaf = function.kind == FunctionKind::Device && function.calls.is_empty();
     let max_nesting = if is_leaf { MAX_LEAF_NESTING } else { MAX_NESTING };
-    let mut regions = Vec::new();
+    let (mut regions, mut broken) = (Vec::new(), FxHashSet::default());
     for (head, join) in wanted {
         if around[head.index()].len() >= max_nesting {
             continue;
@@ -94,6 +95,10 @@ pub(super) fn place(function: &Function, graph: &Graph, joins: &Joins, yields: &
         };
         let edges =
             members.iter().flat_map(|&from| graph.cfg.successors(from).iter().map(move |&next| (from, next)));
+        // Lanes leave their regions from the inside out, so an edge that leaves an earlier one must leave this too.
+        if edges.clone().any(|(from, next)| stays(from, next) && broken.contains(&(from, next))) {
+            continue;
+        }
         let mut breaks: Vec<_> = edges.filter(|&(from, next)| !stays(from, next)).collect();
         breaks.sort_unstable();
         breaks.dedup();
@@ -105,6 +110,7 @@ pub(super) fn place(function: &Function, graph: &Graph, joins: &Joins, yields: &
             Verdict::LeaveOut => continue,
         };
         members.iter().for_each(|block| around[block.index()].push(join));
+        broken.extend(breaks.iter().copied());
         regions.push(Region { head, join, breaks, barrier, may_gather_all, waiting_blocks });
     }
     regions
