@@ -5,7 +5,7 @@
 
 use ir::Effects;
 use sass::latency::{Class, Queue};
-use sass::{File, Inst, Mod, Op};
+use sass::{File, Inst, Mod, Op, SCOREBOARDS};
 
 use crate::access::Cell;
 use crate::claims::{Claim, Claims};
@@ -118,8 +118,14 @@ pub fn insert(program: &mut Program) {
             index += 1;
             continue;
         }
-        state.release(u8::MAX);
-        entries[index].iter().for_each(|&(cell, pending)| state.add(cell, pending));
+        let enter = |state: &mut State| {
+            state.release(u8::MAX);
+            entries[index].iter().for_each(|&(cell, pending)| state.add(cell, pending));
+        };
+        enter(&mut state);
+        if clear_leftovers(program, index, &mut state) {
+            enter(&mut state);
+        }
         for place in program.spans[index].insts.clone() {
             step(program, place, program.spans[index].divergent, &mut state, &claims);
         }
@@ -132,6 +138,39 @@ pub fn insert(program: &mut Program) {
         }
         index = next;
     }
+}
+
+fn scoreboards_of(pending: Pending) -> u8 {
+    pending.to_ne_bytes().into_iter().fold(0, |all, byte| all | byte)
+}
+
+/// Another path may leave a register busy on a scoreboard that this span takes for a load before it overwrites the
+/// register. Waiting there would wait for the load too, so the wait goes in front of it. `leftovers` is what is pending
+/// on entry; returns whether that has been used up.
+fn clear_leftovers(program: &mut Program, span: usize, leftovers: &mut State) -> bool {
+    let has_any = !leftovers.busy.is_empty();
+    let mut first_users = [None; SCOREBOARDS as usize];
+    for place in program.spans[span].insts.clone() {
+        if leftovers.busy.is_empty() {
+            break;
+        }
+        let control = program.insts[place].control;
+        let (needed, read) =
+            (scoreboards_of(conflicts(program, place, leftovers)), awaited(program, place, leftovers));
+        let overwritten = needed & !scoreboards_of(read) & !control.wait;
+        for (number, user) in
+            first_users.iter().enumerate().filter(|(number, _)| overwritten >> number & 1 == 1)
+        {
+            user.iter().for_each(|&user: &usize| program.insts[user].control.wait |= 1 << number);
+        }
+        if needed | control.wait != 0 {
+            leftovers.release(needed | control.wait);
+        }
+        if let Some(number) = control.write_scoreboard {
+            first_users[usize::from(number)].get_or_insert(place);
+        }
+    }
+    has_any
 }
 
 /// Adds `state` to `entry`, and tells whether that changed it. `known` is all zeros before and after.
@@ -149,14 +188,19 @@ fn join(entry: &mut Vec<(Cell, Pending)>, state: &State, known: &mut [Pending; C
     changed || entry.len() > old
 }
 
+/// What is pending of all that it reads.
+#[inline]
+fn awaited(program: &Program, place: usize, state: &State) -> Pending {
+    let beyond_registers = awaits(&program.insts[place], program.classes[place]);
+    let reads = program.accesses.reads(place).iter().chain(beyond_registers);
+    reads.fold(0, |all, cell| all | state.cells[cell.index()] & WRITES)
+}
+
 #[inline]
 fn conflicts(program: &Program, place: usize, state: &State) -> Pending {
-    let class = program.classes[place];
     let overtaken = program.queue(place).map_or(Pending::MAX, |queue| !(WRITES << read_shift(Some(queue))));
-    let pending = |cell: &Cell| state.cells[cell.index()];
-    let reads = program.accesses.reads(place).iter().chain(awaits(&program.insts[place], class));
-    reads.fold(0, |all, cell| all | pending(cell) & WRITES)
-        | program.accesses.writes(place).iter().fold(0, |all, cell| all | pending(cell) & overtaken)
+    let writes = program.accesses.writes(place).iter();
+    writes.fold(awaited(program, place, state), |all, cell| all | state.cells[cell.index()] & overtaken)
 }
 
 fn step(program: &mut Program, place: usize, divergent: bool, state: &mut State, claims: &Claims) {
@@ -177,7 +221,7 @@ fn step(program: &mut Program, place: usize, divergent: bool, state: &mut State,
         }
     }
     let control = &mut program.insts[place].control;
-    control.wait |= needed.to_ne_bytes().into_iter().fold(0, |all, byte| all | byte);
+    control.wait |= scoreboards_of(needed);
     let control = *control;
     if control.wait != 0 {
         state.release(control.wait);

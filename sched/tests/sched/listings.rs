@@ -218,3 +218,29 @@ fn an_fma_beside_the_doubles_takes_no_part_in_reuse() {
     assert!(reused("HFMA2"));
     assert!(!reused("HFMA2.MMA"));
 }
+
+#[test]
+fn what_another_path_left_pending_does_not_hold_a_load_behind_its_neighbour() {
+    // The first loads take every scoreboard, and their results are dead in the second arm.
+    let loads = |base: u32, numbers: &[u32]| -> String {
+        numbers
+            .iter()
+            .map(|number| format!("LDG.E R{number}, desc[UR4][R{base}.64+{:#x}];", 64 * number))
+            .collect()
+    };
+    let stores = |numbers: &[u32]| -> String {
+        numbers.iter().map(|number| format!("STS [R0], R{number};")).collect()
+    };
+    let (first, second) = ([8, 9, 10, 11, 12, 13], [13, 12, 11, 10, 9, 8]);
+    let texts = [loads(2, &first), stores(&first), loads(4, &second) + &stores(&second)];
+    let blocks = [(&*texts[0], branch(1, 2)), (&texts[1], Terminator::Exit), (&texts[2], Terminator::Exit)];
+    let code = compile(Target::Sm90, &blocks);
+    let is_second =
+        |inst: &&sass::Inst| inst.op == Op::LDG && inst.uses().contains(&Reg::physical(File::General, 4));
+    let mut in_flight = 0;
+    for load in code.insts.iter().filter(is_second) {
+        assert_eq!(load.control.wait & in_flight, 0);
+        in_flight |= 1 << load.control.write_scoreboard.unwrap();
+    }
+    assert_ne!(in_flight, 0);
+}
