@@ -50,9 +50,9 @@ fn common_sources(first: &Inst, second: &Inst, classes: [Class; 2]) -> usize {
         return 0;
     }
     // Where a later source travels depends on the operation, and on which source is not a register.
-    let in_registers = |inst: &Inst| inst.srcs().take(count).all(|src| src.file() == Some(File::General));
+    let is_register = |inst: &Inst, index: usize| inst.src(index).file() == Some(File::General);
     match first.op == second.op {
-        true if in_registers(first) && in_registers(second) => count,
+        true if (0..count).all(|index| is_register(first, index) == is_register(second, index)) => count,
         false if classes.iter().any(|&class| class > Class::Multiply) => 0,
         _ => 1,
     }

@@ -361,7 +361,12 @@ impl Packing {
             let bank = task.hints.bank(member.id, |rival| {
                 let is_settled =
                     task.sets[rival as usize].lanes[0].first().is_some_and(|span| span.start <= start);
-                if is_settled { self.bases[rival as usize] } else { NOWHERE }
+                // An invariant that starts later has many rivals, which should all take the other bank.
+                if is_settled || task.hints.is_invariant(rival) {
+                    self.bases[rival as usize]
+                } else {
+                    NOWHERE
+                }
             });
             let lead = u32::from(rest_at(start).before);
             let delay = |base: u32| {
