@@ -75,7 +75,8 @@ fn twin(inst: &Inst, target: Target) -> Option<Twin<'_>> {
                 Some(Twin::Scale { a, factor: 1, c })
             } else {
                 let is_plain = first.flags.is_empty() && second.flags.is_empty();
-                let fits = second.imm().is_some() || second.file() == Some(File::Uniform);
+                let fits = matches!(second.kind, Kind::Imm(_) | Kind::Const { .. })
+                    || second.file() == Some(File::Uniform);
                 (target.has_viadd() && is_plain && fits).then_some(Twin::Add(first, second))
             }
         }

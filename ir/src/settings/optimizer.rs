@@ -29,6 +29,8 @@ super::row::rows! {
         full_unroll_limit: u32 = 640, 0..=4096, per_loop;
         /// How many times that limit grows if unrolling may put a local array in registers.
         full_unroll_array_bonus: u32 = 8, 1..=16, per_loop;
+        /// The same for a loop that is crowded with loads of constants, which may then become operands.
+        full_unroll_constant_bonus: u32 = 4, 1..=16, per_loop;
         /// The most trips of a loop that is unrolled fully.
         full_unroll_trips: u32 = 256, 1..=1024, per_loop;
         /// The most machine instructions in the body of a partly unrolled loop.

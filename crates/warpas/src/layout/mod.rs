@@ -81,6 +81,11 @@ impl Layout {
         for (&id, &offset) in self.shared.values().flat_map(|layout| &layout.offsets) {
             *offset_bits.entry(id).or_insert(WIDEST_ACCESS) |= offset;
         }
+        for (id, home) in self.homes.iter().filter(|_| !self.relocatable) {
+            if let Some((Home::Constants, offset)) = *home {
+                offset_bits.insert(id, WIDEST_ACCESS | offset as u32);
+            }
+        }
         for (id, bits) in offset_bits {
             let align = &mut module.variables[id].align;
             *align = (*align).max(1 << bits.trailing_zeros());

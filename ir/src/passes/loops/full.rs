@@ -13,6 +13,8 @@ use crate::{Block, Function, Inst, Settings, Space, Value};
 
 /// The most blocks of a loop whose exits are run.
 const MAX_EXITS_TRIED: usize = 8;
+/// A loop is crowded with loads of constants if it has one for so many instructions.
+const CROWDED_SPACING: u32 = 8;
 
 /// Returns whether anything changed.
 pub(in crate::passes) fn run(function: &mut Function, settings: &Settings) -> bool {
@@ -25,9 +27,14 @@ pub(in crate::passes) fn run(function: &mut Function, settings: &Settings) -> bo
                 .filter_map(|inst| inst.op.access())
                 .any(|access| matches!(access.space, Space::Local | Space::Generic));
         let settings = found.settings(function, settings);
-        let budget =
-            settings.full_unroll_limit * if indexes_locals { settings.full_unroll_array_bonus } else { 1 };
-        let limit = (budget / found.cost(function)).clamp(1, settings.full_unroll_trips);
+        let cost = found.cost(function);
+        let accesses = insts().filter_map(|inst| inst.op.access());
+        let bonus = match accesses.filter(|access| access.space == Space::Const).count() as u32 {
+            _ if indexes_locals => settings.full_unroll_array_bonus,
+            loads if loads * CROWDED_SPACING >= cost => settings.full_unroll_constant_bonus,
+            _ => 1,
+        };
+        let limit = (settings.full_unroll_limit * bonus / cost).clamp(1, settings.full_unroll_trips);
         let always_run =
             found.blocks.iter().filter(|&&block| nest.dominators.dominates(block, found.latch.0));
         let trips = always_run

@@ -29,7 +29,9 @@ fn data(inst: &Inst) -> &[Value] {
 /// The access with its offset and size left out, if it can be merged.
 fn kind(inst: &Inst, values: &Values, undefined: &FxHashSet<Value>) -> Option<Op> {
     let access = inst.op.access().filter(|access| access.size < 16 && is_plain(inst))?;
-    let is_wide_space = matches!(access.space, Space::Global | Space::Shared | Space::Local);
+    let is_constant_word = access.space == Space::Const && access.size >= 4;
+    let is_wide_space =
+        is_constant_word || matches!(access.space, Space::Global | Space::Shared | Space::Local);
     // The fallbacks of a later load would have to exist at the place of the first, and fit their part of a word.
     let can_move = |&kept: &Value| {
         values.bits(kept).map_or_else(|| undefined.contains(&kept), |bits| access.size >= 4 || bits < 0x80)
