@@ -12,6 +12,8 @@ use crate::operands::{build, exchange, is_special, place_one, separate_negations
 use crate::uniform::Facts;
 
 const NOWHERE: u32 = u32::MAX;
+/// The position of a parameter of any block.
+const PARAMETER: u32 = NOWHERE - 1;
 
 struct Combiner<'a> {
     facts: &'a Facts,
@@ -26,7 +28,7 @@ struct Combiner<'a> {
     position: usize,
 }
 
-/// The new instruction, and the position of the one that it makes unnecessary.
+/// The new instruction, and the position of the one that it takes in.
 type Merge = Option<(Inst, usize)>;
 
 pub(crate) fn combine(function: &mut Function, facts: &Facts, settings: &Selection) {
@@ -35,6 +37,8 @@ pub(crate) fn combine(function: &mut Function, facts: &Facts, settings: &Selecti
     let (passed_uses, positions) = (vec![0; count], vec![NOWHERE; count]);
     let mut combiner =
         Combiner { facts, settings, uses, passed_uses, positions, merged: Vec::new(), position: 0 };
+    let params = function.body.blocks.values().flat_map(|data| &data.params);
+    params.filter_map(|param| param.index()).for_each(|param| combiner.positions[param] = PARAMETER);
     for data in function.body.blocks.values_mut() {
         combiner.combine_block(&mut data.insts);
     }
@@ -55,19 +59,19 @@ impl Combiner<'_> {
         for position in 0..insts.len() {
             self.position = position;
             while let Some((inst, inner)) = self.merge(insts, &insts[position]) {
-                for reg in
-                    insts[position].uses().iter().chain(insts[inner].uses()).filter_map(|reg| reg.index())
-                {
-                    self.uses[reg] -= 1;
-                }
-                inst.uses().iter().filter_map(|reg| reg.index()).for_each(|reg| self.uses[reg] += 1);
+                let indices = |inst: &Inst| {
+                    inst.uses().iter().filter_map(|reg| reg.index()).collect::<SmallVec<[_; 6]>>()
+                };
+                indices(&insts[position]).into_iter().for_each(|reg| self.uses[reg] -= 1);
+                indices(&inst).into_iter().for_each(|reg| self.uses[reg] += 1);
                 insts[position] = inst.at(insts[position].pos);
-                self.merged[inner] = true;
-                insts[inner]
-                    .uses()
-                    .iter()
-                    .filter_map(|reg| reg.index())
-                    .for_each(|reg| self.passed_uses[reg] -= 1);
+                if insts[inner].defs()[0].index().is_some_and(|result| self.uses[result] == 0) {
+                    self.merged[inner] = true;
+                    for reg in indices(&insts[inner]) {
+                        self.uses[reg] -= 1;
+                        self.passed_uses[reg] -= 1;
+                    }
+                }
             }
             insts[position]
                 .uses()
@@ -96,8 +100,18 @@ impl Combiner<'_> {
 
     /// The unguarded instruction of this block whose one result is used only by this operand.
     fn feeder<'a>(&self, insts: &'a [Inst], operand: OperandRef<'_>) -> Option<(&'a Inst, usize)> {
+        self.shared_feeder(insts, operand, 1)
+    }
+
+    /// The same, if the result has at most so many uses.
+    fn shared_feeder<'a>(
+        &self,
+        insts: &'a [Inst],
+        operand: OperandRef<'_>,
+        most: u32,
+    ) -> Option<(&'a Inst, usize)> {
         let reg = operand.reg()?;
-        let position = self.positions[reg.index().filter(|&index| self.uses[index] == 1)?] as usize;
+        let position = self.positions[reg.index().filter(|&index| self.uses[index] <= most)?] as usize;
         let inst = insts.get(position)?;
         let is_only_result =
             inst.defs()[0] == reg && inst.defs()[1..].iter().all(|other| other.is_constant());
@@ -243,6 +257,14 @@ impl Combiner<'_> {
                 if operand.reg() == Some(constant) {
                     return Some(if constant == Reg::PT { 0xff } else { 0 });
                 }
+                let is_complement = |leaf: &Operand| {
+                    operand.imm().is_some_and(|bits| leaf.borrowed() == Operand::from(!bits).borrowed())
+                };
+                if let Some(known) =
+                    leaves.iter().position(is_complement).filter(|_| operand.flags.is_empty())
+                {
+                    return lut::INPUTS.get(known).map(|input| !input);
+                }
                 let known = leaves.iter().position(|leaf| leaf.borrowed() == operand).unwrap_or_else(|| {
                     leaves.push(operand.owned());
                     leaves.len() - 1
@@ -279,8 +301,16 @@ impl Combiner<'_> {
                 && inst.src(Src::Combined) == Operand::from(Reg::PT).borrowed()
         };
         let candidates = [(first, second), (second, first)].into_iter().filter_map(|(own, other)| {
-            let (inner, position) =
-                self.feeder(insts, outer.src(own)).filter(|(inner, _)| is_free_comparison(inner))?;
+            let (inner, position) = self
+                .shared_feeder(insts, outer.src(own), 2)
+                .filter(|(inner, _)| is_free_comparison(inner))?;
+            // Comparing again costs no more than the logic, and may leave the first comparison to its other reader.
+            let is_only_reader = self.feeder(insts, outer.src(own)).is_some();
+            if !is_only_reader
+                && (inner.op == Op::DSETP || self.position - position > self.settings.extreme_distance)
+            {
+                return None;
+            }
             let mut roles = [0xff; 3];
             (roles[own], roles[other]) = (lut::A, lut::B);
             let (join, invert_own, invert_other) =
@@ -299,9 +329,11 @@ impl Combiner<'_> {
             if invert_own {
                 invert_comparison(&mut merged);
             }
-            Some((merged, position))
+            Some((is_only_reader, (merged, position)))
         });
-        candidates.max_by_key(|&(_, position)| position)
+        candidates
+            .max_by_key(|&(is_only_reader, (_, position))| (is_only_reader, position))
+            .map(|(_, merge)| merge)
     }
 
     /// `p ? f(..) : old` becomes a guarded `f`, if that can overwrite `old` where it is.
@@ -315,8 +347,9 @@ impl Combiner<'_> {
             let is_simple = matches!(
                 inner.op,
                 IADD3 | IMAD | LEA | LOP3 | SHF | PRMT | FADD | FMUL | FFMA | IMNMX | VIMNMX | FMNMX
-            ) || matches!(inner.op, VIMNMX3 | VIADDMNMX);
-            // An old value from another block may be needed again in the next iteration.
+            ) || matches!(inner.op, VIMNMX3 | VIADDMNMX)
+                || (inner.op == SEL && inner.srcs().take(2).all(|arm| arm.imm().is_some() || is_zero(arm)));
+            // An old value from another block may be needed again in the next iteration, though a parameter seldom is.
             let dies_here = self.uses[old.index()?] == self.passed_uses[old.index()?] + 1
                 && (own_uses > 0 || self.positions[old.index()?] != NOWHERE);
             if !is_simple

@@ -36,7 +36,7 @@ impl Selector<'_> {
                 }
             }
             Op::Float(..) | Op::FloatCompare(..) | Op::Convert(_) => self.float(inst)?,
-            Op::Select | Op::Permute if self.fuse_into_float(inst) => {}
+            Op::Select | Op::Permute | Op::Or if self.fuse_into_float(inst) => {}
             Op::Load(access) => self.load(inst, access)?,
             Op::Store(access) => self.store(inst, access)?,
             Op::Atomic(op, access) => self.atomic(inst, *op, access)?,

@@ -21,6 +21,8 @@ const WARP_SIZE: u32 = 32;
 const LATENCY_OF_ONE_WARP: f32 = 8.0;
 /// A step is steep if it changes that waiting by this share of the time.
 const STEEP_STEP: f32 = 0.08;
+/// Live values that exceed a count by so many percent can often be brought into it with no spill.
+pub const NEAR_PERCENT: u32 = 5;
 
 /// The warps that fit on one SM when each thread has `count` registers.
 pub fn resident_warps(target: Target, count: u32) -> u32 {
@@ -215,9 +217,9 @@ impl Steps {
     }
 
     /// The step below `count`, if it has many more warps and so many `live` values might be brought into it.
-    pub fn worth_reaching_from(self, count: u32, live: u32) -> Option<u32> {
+    pub fn worth_reaching_from(self, count: u32, live: u32, reach_percent: u32) -> Option<u32> {
         let is_worth = |lower: u32| self.exposed_latency(count) - self.exposed_latency(lower) >= STEEP_STEP;
-        self.before(count).filter(|&lower| is_worth(lower) && live <= lower + lower / 20)
+        self.before(count).filter(|&lower| is_worth(lower) && live <= lower + lower * reach_percent / 100)
     }
 
     fn ceiling(self, count: u32) -> u32 {

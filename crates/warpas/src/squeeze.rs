@@ -1,7 +1,7 @@
 //! Compiles a kernel again with fewer registers, where a few of them cost a large share of the resident warps.
 
-use sass::occupancy::usable_registers;
-use sass::{Inst, Op};
+use sass::occupancy::{NEAR_PERCENT, usable_registers};
+use sass::{Family, Op};
 
 use crate::diagnostic::Problem;
 use crate::runner::Runner;
@@ -23,7 +23,14 @@ pub(crate) fn run(
     let mut settings = first.job.settings.clone();
     settings.selection.speculate = false;
     let most_work = cost.work * (1.0 + gain * settings.allocation.squeeze_tolerance);
-    let is_better = |second: Cost| second.spill_store_bytes == 0 && second.work < most_work;
+    let is_better = |second: Cost| match second.spill_store_bytes {
+        0 => second.work < most_work,
+        _ => {
+            let spills =
+                (second.stack_accesses - cost.stack_accesses) * settings.allocation.spill_cost as f32;
+            is_starved(first, cost) && second.work + spills < most_work
+        }
+    };
     match runner.compile(Job { settings: &settings, register_limit, ..first.job }, source, is_better) {
         // The lower limit is not the user's, so failing to meet it is no error.
         Err(problem) if !problem.is_internal() => Ok(None),
@@ -31,20 +38,33 @@ pub(crate) fn run(
     }
 }
 
+fn holds(unit: &Unit, is_kind: impl Fn(Op) -> bool) -> bool {
+    unit.machine.body.blocks.values().flat_map(|data| &data.insts).any(|inst| is_kind(inst.op))
+}
+
+/// Whether it has so few warps that more are worth some spills. Warps that share tiles hide latency with their
+/// registers instead, and would lose far more than they gain.
+fn is_starved(unit: &Unit, cost: Cost) -> bool {
+    unit.steps().resident_warps(cost.registers) <= unit.job.target.starved_warps()
+        && !holds(unit, |op| op == Op::BAR || op.is(Family::WARP_MMA))
+}
+
 /// The count to try, and the share of the time that it should save.
 fn lower_step(unit: &Unit, cost: Cost) -> Option<(u32, f32)> {
     let (aim, steps) = (unit.register_aim?, unit.steps());
-    let lower = steps.worth_reaching_from(cost.registers, aim.live_values)?;
+    let reach = if is_starved(unit, cost) {
+        unit.job.settings.allocation.squeeze_reach_percent
+    } else {
+        NEAR_PERCENT
+    };
+    let lower = steps.worth_reaching_from(cost.registers, aim.live_values, reach)?;
     let gain = steps.exposed_latency(cost.registers) - steps.exposed_latency(lower);
     let was_declined = aim.count > lower && aim.live_values <= usable_registers(lower);
     let is_in_reach = unit.job.callee_registers? <= lower && cost.spill_store_bytes == 0;
-    let holds = |is_kind: fn(&Inst) -> bool| {
-        unit.machine.body.blocks.values().flat_map(|data| &data.insts).any(is_kind)
-    };
     // The buffers of a pipeline usually limit the resident blocks, and warpgroups have fixed needs.
     let is_limited_by_registers = || {
-        (lower >= aim.count || !holds(|inst| matches!(inst.op, Op::LDGSTS | Op::UTMALDG)))
-            && !holds(|inst| matches!(inst.op, Op::WARPGROUP_ARRIVE | Op::USETMAXREG))
+        (lower >= aim.count || !holds(unit, |op| matches!(op, Op::LDGSTS | Op::UTMALDG)))
+            && !holds(unit, |op| matches!(op, Op::WARPGROUP_ARRIVE | Op::USETMAXREG))
     };
     (is_in_reach && !was_declined && is_limited_by_registers()).then_some((lower, gain))
 }

@@ -40,6 +40,8 @@ pub(crate) struct Compiled {
 pub(crate) struct Cost {
     /// The instructions, each weighted by how often it is assumed to run.
     pub work: f32,
+    /// Those of them that load from the stack or store there.
+    pub stack_accesses: f32,
     pub registers: u32,
     pub spill_store_bytes: u32,
 }
@@ -48,10 +50,13 @@ impl Cost {
     pub fn of(function: &sass::Function, allocation: &Allocation) -> Self {
         let cfg = Cfg::new(&function.body);
         let loops = Loops::new(&cfg, &Dominators::new(&cfg));
-        let of_block =
-            |&block: &ir::Block| function.frequency(&loops, block) * function.body[block].insts.len() as f32;
+        let weigh = |counts: fn(&&sass::Inst) -> bool| {
+            let count = |block| function.body[block].insts.iter().filter(counts).count() as f32;
+            cfg.order().iter().map(|&block| function.frequency(&loops, block) * count(block)).sum()
+        };
         Self {
-            work: cfg.order().iter().map(of_block).sum(),
+            work: weigh(|_| true),
+            stack_accesses: weigh(|inst| matches!(inst.op, sass::Op::LDL | sass::Op::STL)),
             registers: allocation.register_count,
             spill_store_bytes: allocation.spill_store_bytes,
         }

@@ -54,6 +54,8 @@ struct Weight {
     cost: u32,
     /// Whether it has a load with a long latency.
     loads: bool,
+    /// Whether it has a store that such a load could not pass.
+    stores: bool,
 }
 
 impl Converter<'_> {
@@ -73,8 +75,14 @@ impl Converter<'_> {
             (is_guardable && !effects.contains(Effects::CONVERGENT)).then(|| Weight {
                 cost: weight.cost + cost(inst, &self.function.values),
                 loads: weight.loads || is_distant_load(inst),
+                stores: weight.stores || effects.clobbered_reads().contains(Effects::READS_GLOBAL),
             })
         })
+    }
+
+    fn is_exit(&self, block: Block) -> bool {
+        let data = &self.function.body[block];
+        data.insts.is_empty() && data.terminator == Terminator::Exit
     }
 
     fn is_long(&self, block: Block) -> bool {
@@ -128,6 +136,10 @@ impl Converter<'_> {
             .filter_map(|(first, second)| first.zip(second))
             .find(|(first, second)| first.2.target == second.2.target)?;
         let join = first.2.target;
+        // The second arm's loads would wait behind the first one's, whichever runs.
+        if first.1.loads && first.1.stores && second.1.loads {
+            return None;
+        }
         // Loads that leave their branches can overlap, which is worth some wasted instructions.
         let settings = &self.settings;
         let overlaps = (first.1.loads && second.1.loads)
@@ -144,9 +156,8 @@ impl Converter<'_> {
             }
             _ => longer,
         };
-        let is_early_exit = body[join].insts.is_empty() && body[join].terminator == Terminator::Exit;
         if waste + self.select_cost([first.2, second.2]) / 2 > limit
-            || (is_early_exit && both > settings.if_conversion_exit_limit)
+            || (self.is_exit(join) && both > settings.if_conversion_exit_limit)
         {
             return None;
         }
@@ -179,7 +190,13 @@ impl Converter<'_> {
             let selects = self.select_cost([shared, &inner[shared_side]]);
             // A loop would run its selects in every iteration, for the sake of its last.
             let is_latch = self.is_cycle_entry[inner[1 - shared_side].target.index()];
-            (self.weigh(middle)?.cost + selects <= limit && middle != head && !(is_latch && selects > 0))
+            // Whole blocks may leave at the first test, and special registers are slow to read for so many warps.
+            let is_special = |inst: &Inst| matches!(inst.op, Op::Special(_));
+            let delays_exit = self.is_exit(shared.target) && body[middle].insts.iter().any(is_special);
+            (self.weigh(middle)?.cost + selects <= limit
+                && middle != head
+                && !(is_latch && selects > 0)
+                && !delays_exit)
                 .then(|| (side, 1 - shared_side, *inner_test, inner.clone()))
         })?;
         let (outer_test, middle) = (*outer_test, outer[side].target);

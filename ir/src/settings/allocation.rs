@@ -6,6 +6,8 @@ super::row::rows! {
         squeeze_min_instructions: usize = 150, 0..=1_000_000;
         /// The share of its expected gain that such an attempt may spend on more instructions.
         squeeze_tolerance: f32 = 0.5, 0.0..=4.0;
+        /// By how many percent the live values may exceed its registers, in a kernel that is starved of warps.
+        squeeze_reach_percent: u32 = 50, 0..=200;
         /// A function that exceeds its registers by more is not even tried without slack.
         small_excess: u32 = 8, 0..=255;
         /// An access to the stack costs as much as this many copies.

@@ -28,10 +28,12 @@ super::row::rows! {
         /// Among those constants, a use in a loop counts as 2 to this power uses outside it.
         uniform_constant_loop_weight: u32 = 3, 0..=4;
 
-        /// The predicates that rematerialisation frees in a loop with many loads, so that they can overlap.
+        /// The predicates that rematerialisation frees in a loop with many loads or comparisons, so that they can overlap.
         remat_predicate_reserve: u32 = 2, 0..=4;
         /// So many global loads in a block are many.
         remat_many_loads: usize = 8, 1..=1000;
+        /// So many comparisons are many, if they are a third of their block.
+        remat_many_comparisons: usize = 24, 1..=1000;
         /// The most instructions that rematerialising one value may add to a block.
         remat_instruction_limit: usize = 6, 0..=16;
         /// An operand is kept live for rematerialisation from this many shares on: 2 for a result, 3 for a pair.

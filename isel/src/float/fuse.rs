@@ -1,15 +1,15 @@
 //! Patterns of several IR instructions that are one floating-point instruction, with the same bits.
 
 use ir::{Conversion, FloatFlags, FloatFormat, FloatMode, FloatOp, Rounding, Scalar, Type, Value};
-use sass::{Flags, Mod, Op, Reg};
+use sass::{Flags, Mod, Mods, Op, Reg};
 
 use super::convert::pack_modifiers;
-use super::{ONE, arithmetic_op, comparison_modifiers, modifiers};
+use super::{ONE, arithmetic_op, comparison_modifiers, half, modifiers};
 use crate::operands::srcs;
 use crate::selector::Selector;
 
 impl Selector<'_> {
-    /// Selects a `Select` or a `Permute` if a floating-point instruction does it better, and says so.
+    /// Selects a `Select`, a `Permute` or an `Or` if a floating-point instruction does it better, and says so.
     pub(crate) fn fuse_into_float(&mut self, inst: &ir::Inst) -> bool {
         let &[result] = inst.results() else { return false };
         let fused = match inst.op {
@@ -17,6 +17,7 @@ impl Selector<'_> {
                 self.one_or_zero(inst.operands()).or_else(|| self.signed_selection(inst.operands()))
             }
             ir::Op::Permute => self.converted_pair(result),
+            ir::Op::Or if self.ty(result) == Type::B32 => self.compared_pair(inst.operands()),
             _ => None,
         };
         fused.inspect(|&reg| self.define(result, reg)).is_some()
@@ -90,6 +91,30 @@ impl Selector<'_> {
         let mut mods = comparison_modifiers(cond, mode);
         mods.push(Mod::BF);
         Some(self.compute(Op::FSET, &mods, sources))
+    }
+
+    /// The two outcomes of a comparison of pairs, each in its half as 1.0 or as a mask: `HSET2`.
+    fn compared_pair(&mut self, halves: [Value; 2]) -> Option<Reg> {
+        let choice = |half| {
+            let [tested, if_true, if_false] =
+                self.fusable_def(half).filter(|def| def.op == ir::Op::Select)?.operands();
+            (self.bits(if_false)? == 0).then_some((self.bits(if_true)?, tested))
+        };
+        let mut choices = [choice(halves[0])?, choice(halves[1])?];
+        choices.sort_by_key(|&(truth, _)| truth);
+        let [(truth, low), (high_truth, high)] = choices;
+        let def =
+            self.local_def(low).filter(|def| def.results() == [low, high] && high_truth == truth << 16)?;
+        let ir::Op::FloatCompare(cond, mode) = def.op else { return None };
+        let one = if half::is_bfloat(mode.format) { 0x3f80 } else { 0x3c00 };
+        if ![one, 0xffff].contains(&truth) || cond.is_empty() || cond.is_all() {
+            return None;
+        }
+        let mut sources = self.float_sources(def.args(), mode);
+        sources.push(Reg::PT.into());
+        let mods = comparison_modifiers(cond, mode);
+        let mods: Mods = mods.iter().copied().chain((truth == one).then_some(Mod::BF)).collect();
+        Some(self.compute(Op::HSET2, &mods, sources))
     }
 
     /// `FSEL` changes sign bits on the way. PTX does not say which NaN the negation of a NaN is.

@@ -35,7 +35,7 @@ impl Selector<'_> {
 
     pub(super) fn add_32(&mut self, a: Value, b: Value, subtract: bool) -> Word {
         let sides = [(b, subtract, a, false), (a, false, b, subtract)];
-        for rule in [Self::add_product, Self::add_shifted] {
+        for rule in [Self::add_product, Self::add_shifted, Self::add_funnelled] {
             for (term, negate, other, negate_other) in sides {
                 if let Some(sum) = rule(self, term, negate, negated_if(self.word(other), negate_other)) {
                     return sum.into();
@@ -73,6 +73,17 @@ impl Selector<'_> {
             ),
             _ => self.compute(Op::LEA, &[Mod::HI], srcs![value, other, Reg::RZ, 32 - amount]),
         })
+    }
+
+    /// Hashes add a rotated word in each round.
+    fn add_funnelled(&mut self, term: Value, negate: bool, other: Operand) -> Option<Reg> {
+        let def = self.fusable_def(term).filter(|_| !negate && other.flags.is_empty())?;
+        let ir::Op::Funnel { left, .. } = def.op else { return None };
+        let [low, high, amount] = def.operands().map(|arg| self.word(arg));
+        let amount = amount.imm().filter(|amount| (1..32).contains(amount))?;
+        let amount = if left { amount } else { 32 - amount };
+        matches!([low, high], [Word::Reg(_), Word::Reg(_)])
+            .then(|| self.compute(Op::LEA, &[Mod::HI], srcs![low, other, high, amount]))
     }
 
     pub(super) fn add_64(&mut self, a: Value, b: Value, subtract: bool) -> [Word; 2] {

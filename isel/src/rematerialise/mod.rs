@@ -45,10 +45,14 @@ pub(crate) fn run(
             }
         }
         if file == File::Predicate && cfg.has_cycle() {
-            for &block in
-                cfg.order().iter().filter(|&&block| repeats_many_loads(function, cfg, block, settings))
-            {
-                own[block.index()] += settings.remat_predicate_reserve;
+            for &block in cfg.order() {
+                let mut is_in_loop =
+                    || loops.get_or_insert_with(|| Loops::new(cfg, &Dominators::new(cfg))).depth(block) > 0;
+                if repeats_many_loads(function, cfg, block, settings)
+                    || (is_crowded_with_comparisons(&function.body[block].insts, settings) && is_in_loop())
+                {
+                    own[block.index()] += settings.remat_predicate_reserve;
+                }
             }
         }
         let peak = own.iter().copied().max().unwrap_or(0);
@@ -82,6 +86,12 @@ fn repeats_many_loads(function: &Function, cfg: &Cfg, block: ir::Block, settings
     let loads = function.body[block].insts.iter().filter(|inst| inst.op == Op::LDG && inst.guard().is_none());
     let repeats = |&next: &ir::Block| next == block || cfg.successors(next) == [block];
     cfg.successors(block).iter().any(repeats) && loads.count() >= settings.remat_many_loads
+}
+
+/// A guard is read long after its comparison, so several have to be on their way at once.
+fn is_crowded_with_comparisons(insts: &[sass::Inst], settings: &Selection) -> bool {
+    let comparisons = insts.iter().filter(|inst| matches!(inst.op, Op::ISETP | Op::FSETP)).count();
+    comparisons >= settings.remat_many_comparisons && 3 * comparisons >= insts.len()
 }
 
 /// Returns the best point of the plan, and the pressure there.

@@ -33,8 +33,10 @@ pub(crate) fn run(function: &mut Function, cfg: &Cfg, peaks: &Peaks, steps: Step
     let general = |block: Block| peaks[block.index()][File::General as usize];
     let peak = cfg.order().iter().map(|&block| general(block)).max().unwrap_or(0);
     let count = steps.first(peak);
-    let allowed = usable_registers(steps.worth_reaching_from(count, peak).unwrap_or(count))
-        .saturating_sub(settings.speculation_reserve);
+    let allowed = usable_registers(
+        steps.worth_reaching_from(count, peak, sass::occupancy::NEAR_PERCENT).unwrap_or(count),
+    )
+    .saturating_sub(settings.speculation_reserve);
     let (mut hoister, mut is_drained) = (None, vec![false; cfg.block_count()]);
     for &anchor in cfg.order().iter().filter(|&&block| cfg.successors(block).len() > 1) {
         if function.body[anchor].cold || is_drained[anchor.index()] {

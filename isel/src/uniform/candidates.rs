@@ -1,13 +1,16 @@
 //! Which values could be in uniform registers.
 
 use ir::ssa::{Cfg, SsaValue};
-use sass::{File, Function, Op, Reg};
+use sass::{File, Function, Kind, Op, Reg};
 
 use super::{Facts, uniform_op};
 use crate::convergence::Lanes;
 
 /// Bounds the search for a fixed point.
 const MAX_SWEEPS: usize = 6;
+/// A uniform instruction needs a load for each constant that a vector instruction would read in place. So a chain of
+/// more than this many is no gain.
+const MAX_CHAINED_CONSTANTS: u8 = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Level {
@@ -51,6 +54,7 @@ impl Levels {
 pub(super) fn find(function: &Function, facts: &Facts, cfg: &Cfg) -> Levels {
     let mut levels = Levels(vec![Level::Native; function.virtuals.count()]);
     let mut homes = vec![ir::Block::ENTRY; function.virtuals.count()];
+    let mut chains = vec![0u8; function.virtuals.count()];
     for sweep in 0.. {
         let mut again = false;
         for &block in cfg.order() {
@@ -81,7 +85,11 @@ pub(super) fn find(function: &Function, facts: &Facts, cfg: &Cfg) -> Levels {
                 let is_foreign_predicate = |reg: &Reg| {
                     reg.file().is_predicate() && reg.index().is_some_and(|index| homes[index] != block)
                 };
-                let level = match uniform_op(inst) {
+                let before = inst.uses().iter().filter_map(|reg| Some(chains[reg.index()?])).max();
+                let reads_constant = inst.srcs().any(|source| matches!(source.kind, Kind::Const { .. }));
+                let chain = before.unwrap_or(0).saturating_add(reads_constant.into());
+                let level = match uniform_op(inst, function.target).filter(|_| chain <= MAX_CHAINED_CONSTANTS)
+                {
                     Some(_) if may_write && !inst.uses().iter().any(is_foreign_predicate) => {
                         inst.uses().iter().map(|&reg| levels.through(reg)).min().unwrap_or(Level::Native)
                     }
@@ -90,7 +98,7 @@ pub(super) fn find(function: &Function, facts: &Facts, cfg: &Cfg) -> Levels {
                 // ptxas is not seen to index a `ULDC` by what an `R2UR` has brought.
                 let level = if inst.op == Op::LDC && level != Level::Native { Level::No } else { level };
                 for (def, index) in inst.defs().iter().filter_map(|&def| Some((def, def.index()?))) {
-                    homes[index] = block;
+                    (homes[index], chains[index]) = (block, if level == Level::No { 0 } else { chain });
                     if !def.file().is_uniform() {
                         levels.lower(def, or_transferred(def, level));
                     }

@@ -13,7 +13,7 @@ mod rewrite;
 use cranelift_entity::EntityRef;
 use ir::settings::Selection;
 use ir::ssa::{Cfg, Dominators, Loops, Pressure, SsaValue};
-use sass::{File, Function, Inst, Kind, Mod, Op, Reg, SpecialReg, Src};
+use sass::{File, Function, Inst, Kind, Mod, Op, Reg, SpecialReg, Src, Target};
 
 use crate::convergence::Lanes;
 pub(crate) use constants::load_constants;
@@ -71,7 +71,7 @@ fn is_crowded(insts: &[Inst], settings: &Selection) -> bool {
 }
 
 /// The uniform operation that does what `inst` does.
-fn uniform_op(inst: &Inst) -> Option<Op> {
+fn uniform_op(inst: &Inst, target: Target) -> Option<Op> {
     const BLOCK_WIDE: [SpecialReg; 4] =
         [SpecialReg::CTAID_X, SpecialReg::CTAID_Y, SpecialReg::CTAID_Z, SpecialReg::CLUSTER_CTA_ID];
     if inst.guard().is_some() {
@@ -87,12 +87,13 @@ fn uniform_op(inst: &Inst) -> Option<Op> {
         (Op::IADD3, _) => Op::UIADD3,
         (Op::IMAD, _) => Op::UIMAD,
         (Op::IMAD_WIDE, _) => Op::UIMAD_WIDE,
-        (Op::LEA, _) => Op::ULEA,
+        // ptxas is not seen to negate what it shifts.
+        (Op::LEA, _) if inst.src(0).flags.is_empty() => Op::ULEA,
         (Op::LOP3, _) => Op::ULOP3,
         (Op::SHF, _) => Op::USHF,
         (Op::ISETP, _) => Op::UISETP,
         (Op::SGXT, _) => Op::USGXT,
-        (Op::PLOP3, _) => Op::UPLOP3,
+        (Op::PLOP3, _) if target.has_uniform_predicate_logic() => Op::UPLOP3,
         _ => return None,
     })
 }

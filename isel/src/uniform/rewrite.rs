@@ -12,6 +12,7 @@ use crate::{lut, word::Word};
 
 struct Rewriter<'a> {
     settings: &'a Selection,
+    target: sass::Target,
     plan: &'a Plan<'a>,
     virtuals: &'a mut VirtualRegs,
     uniform_copies: Vec<Option<Reg>>,
@@ -26,6 +27,7 @@ pub(super) fn apply(function: &mut Function, plan: &Plan<'_>, cfg: &Cfg, setting
     let uniform_copies = vec![None; function.virtuals.count()];
     let mut rewriter = Rewriter {
         settings,
+        target: function.target,
         plan,
         virtuals: &mut function.virtuals,
         uniform_copies,
@@ -102,7 +104,9 @@ impl Rewriter<'_> {
     fn rewrite(&mut self, mut inst: Inst) {
         let defs: Regs = inst.defs().iter().copied().filter(|&def| self.plan.is_promoted(def)).collect();
         let pos = inst.pos;
-        match uniform_op(&inst).filter(|_| defs.iter().any(|&def| self.plan.is_computed_uniformly(def))) {
+        match uniform_op(&inst, self.target)
+            .filter(|_| defs.iter().any(|&def| self.plan.is_computed_uniformly(def)))
+        {
             Some(op) => inst = self.uniform_version(&inst, op),
             None => self.read_twins(&mut inst),
         }

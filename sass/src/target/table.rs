@@ -138,6 +138,10 @@ describe! {
     second_half_unit_takes_bf16: bool = [N, N, N, N, N, N, Y, Y];
     /// Constants are better loaded into uniform registers than read in place.
     prefers_uniform_constants: bool = [N, N, N, N, N, N, Y, Y];
+    /// With at most so many resident warps, more of them are known to be worth some spills.
+    starved_warps: u32 = [0, 0, 0, 0, 0, 0, 8, 8];
+    /// ptxas is seen to use `UPLOP3`.
+    has_uniform_predicate_logic: bool = [N, Y, Y, Y, Y, Y, Y, Y];
 
     // Matrix multiply-accumulate.
     /// Otherwise an MMA is one tile deep, and one of integers has eight rows.

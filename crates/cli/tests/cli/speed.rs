@@ -1,5 +1,6 @@
 //! Properties of the code that decide its speed on the GPU.
 
+mod idioms;
 mod registers;
 
 use sass::{Inst, Op};

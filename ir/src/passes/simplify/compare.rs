@@ -187,9 +187,11 @@ impl Simplifier<'_> {
         let (side, inner, inner_side, chosen) = (0..2).find_map(|side| {
             let (Op::Select, [inner, if_true, if_false]) = self.def(arms[side]) else { return None };
             let shared = [if_true, if_false].iter().position(|&arm| arm == arms[1 - side])?;
-            // A predicate that others read would stay live beside the new one.
-            let is_own =
-                self.is_used_once(arms[side]) && self.is_defined_here(arms[side]) && self.is_used_once(inner);
+            // A predicate that others read would stay live beside the new one. Two selects usually choose
+            // a key and its index, and then both join.
+            let is_own = self.is_used_once(arms[side])
+                && self.is_defined_here(arms[side])
+                && self.has_at_most_uses(inner, 2);
             is_own.then_some((side, inner, 1 - shared, [if_false, if_true][shared]))
         })?;
         let [outer, inner] = [(outer, side), (inner, inner_side)]

@@ -7,7 +7,7 @@ use rustc_apfloat::{Float, FloatConvert, Round};
 
 use super::Simplifier;
 use crate::{
-    Conversion, FloatCond, FloatFlags, FloatFormat, FloatMode, FloatOp, Op, Rounding, Scalar, Value,
+    Conversion, FloatCond, FloatFlags, FloatFormat, FloatMode, FloatOp, Op, Rounding, Scalar, Type, Value,
 };
 
 impl Simplifier<'_> {
@@ -41,6 +41,28 @@ impl Simplifier<'_> {
             }
             _ => None,
         }
+    }
+
+    pub(super) fn compare_floats(
+        &mut self,
+        cond: FloatCond,
+        mode: FloatMode,
+        left: Value,
+        right: Value,
+    ) -> Option<Value> {
+        let opposite = self.find(Op::FloatCompare(cond.complement(), mode), Type::Pred, left, right)?;
+        Some(self.not(opposite))
+    }
+
+    /// A 16-bit integer that is extended already converts as a word, which is never slower.
+    pub(super) fn widen_source(&mut self, conversion: Conversion, ty: Type, value: Value) -> Option<Value> {
+        let from = match conversion.from {
+            _ if conversion.to != Scalar::F32 => return None,
+            Scalar::S16 if self.facts(value).fits_signed(16) => Scalar::S32,
+            Scalar::U16 if self.facts(value).possible() >> 16 == 0 => Scalar::U32,
+            _ => return None,
+        };
+        Some(self.build(Op::Convert(Conversion { from, ..conversion }), ty, &[value]))
     }
 }
 

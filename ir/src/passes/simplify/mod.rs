@@ -166,7 +166,11 @@ impl Simplifier<'_> {
     }
 
     fn is_used_once(&self, value: Value) -> bool {
-        value.index().is_some_and(|index| self.usage[index].count <= 1)
+        self.has_at_most_uses(value, 1)
+    }
+
+    fn has_at_most_uses(&self, value: Value, most: u32) -> bool {
+        value.index().is_some_and(|index| self.usage[index].count <= most)
     }
 
     fn is_defined_here(&self, value: Value) -> bool {
@@ -348,7 +352,9 @@ impl Simplifier<'_> {
             Op::Select => self.select(left, right, third),
             Op::Float(op, mode) => return self.float(op, mode, left, right),
             Op::FromGeneric(space) => return self.leave_generic(space, left),
-            Op::Permute | Op::PopCount | Op::MulHigh(_) | Op::Convert(_) | Op::FloatCompare(..) => None,
+            Op::FloatCompare(cond, mode) => self.compare_floats(cond, mode, left, right),
+            Op::Convert(conversion) => self.widen_source(conversion, ty, left),
+            Op::Permute | Op::PopCount | Op::MulHigh(_) => None,
             _ => return None,
         };
         specific.or_else(|| self.through_select(op, ty, args)).or_else(|| match ty {

@@ -114,3 +114,16 @@ fn a_deep_chain_of_calls_is_cut_into_a_few_functions() {
     };
     assert_eq!([60, 300].map(chain), [0, 4]);
 }
+
+#[test]
+fn a_kernel_starved_of_warps_spills_a_little_unless_it_has_a_barrier() {
+    let loads = repeated(0..86, |index| format!("ld.volatile.global.f64 %d{index}, [%a];"));
+    let work = repeated(0..900, |index| format!("fma.rn.f64 %d{0}, %d{0}, %d0, %d1;", 2 + index % 40));
+    let stores = repeated(0..86, |index| format!("st.volatile.global.f64 [%a], %d{index};"));
+    let outcome = |barrier: &str| {
+        let (registers, insts) =
+            compile("", &body("k", "", &format!("{START} {loads} {work} {barrier} {stores}")));
+        (registers <= 168, count(&insts, Op::STL) > 0)
+    };
+    assert_eq!([outcome(""), outcome("bar.sync 0;")], [(true, true), (false, false)]);
+}
