@@ -17,6 +17,9 @@ use crate::gpu::Gpu;
 
 type Buffers = Vec<Vec<u8>>;
 
+/// The interleavings in which ptxas's code has to be right before a difference is laid to ours.
+const SEEDS: u64 = 8;
+
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
@@ -43,7 +46,7 @@ enum Verdict {
     Unfit,
     /// ptxas's code does not end in the emulator.
     Unemulated,
-    /// The code of both assemblers differs from the GPU's, as a race would make it.
+    /// The code of both assemblers differs from the GPU's, as with a race or an uninitialised value.
     Unsettled,
     Failed,
 }
@@ -93,11 +96,12 @@ impl Arguments {
                 verdicts.push(Verdict::Unemulated);
                 continue;
             }
-            let (verdict, remark) = trial.judge(target)?;
+            // After a fault on the GPU every later launch fails too, so the first to say so is the cause.
+            let (verdict, remark) =
+                trial.judge(target).inspect_err(|error| println!("{}: {error:#}", case.name))?;
             if let Some(remark) = remark {
                 println!("{verdict:?} {target} {}: {remark}", case.name);
             }
-            ensure!(gpu.is_usable(), "a fault has ended the GPU's context");
             verdicts.push(verdict);
         }
         Ok(verdicts)
@@ -118,12 +122,12 @@ impl Trial<'_> {
     /// Only a launch that has ended in the emulator runs on the GPU, since it may wait for a block that was cut.
     fn judge(&self, target: Target) -> Result<(Verdict, Option<String>)> {
         let assemblers = &self.arguments.assemblers;
-        let theirs = match self.assemble(&assemblers.theirs(), target)? {
+        let reference = match self.assemble(&assemblers.theirs(), target)? {
             Ok(cubin) if self.launch.cluster.is_none() => cubin,
             _ => return Ok((Verdict::Unfit, None)),
         };
         let limit = self.arguments.limit;
-        let theirs = match self.emulate(&theirs, limit) {
+        let theirs = match self.emulate(&reference, 0, limit) {
             Ok(buffers) => buffers,
             Err(why) => return Ok((Verdict::Unemulated, Some(why))),
         };
@@ -132,16 +136,18 @@ impl Trial<'_> {
         let theirs = self.compare(&theirs, want);
         let ours = self.assemble(&assemblers.ours(), target)?;
         // Our code may well be a little longer.
-        let ours = match ours.and_then(|cubin| self.emulate(&cubin, limit.saturating_mul(4))) {
+        let ours = match ours.and_then(|cubin| self.emulate(&cubin, 0, limit.saturating_mul(4))) {
             Ok(buffers) => self.compare(&buffers, want),
             Err(why) => return Ok((Verdict::Failed, Some(why))),
         };
         let is_idle = self.launch.buffers.iter().map(|buffer| &buffer.initial).eq(want);
+        let differs =
+            |seed| self.emulate(&reference, seed, limit).is_ok_and(|got| self.compare(&got, want).is_err());
         Ok(match (ours, theirs) {
             (Ok(_), Ok(_)) if is_idle => (Verdict::Idle, None),
             (Ok(verdict), theirs) => (verdict, theirs.err().map(|how| format!("ptxas's code has {how}"))),
-            (Err(how), Ok(_)) => (Verdict::Failed, Some(how)),
-            (Err(how), Err(_)) => (Verdict::Unsettled, Some(how)),
+            (Err(how), Ok(_)) if !(1..SEEDS).any(differs) => (Verdict::Failed, Some(how)),
+            (Err(how), _) => (Verdict::Unsettled, Some(how)),
         })
     }
 
@@ -155,9 +161,9 @@ impl Trial<'_> {
         Ok(cubin.map_err(|refusal| format!("not assembled: {}", refusal.summary())))
     }
 
-    fn emulate(&self, cubin: &[u8], instruction_limit: u64) -> Result<Buffers, String> {
+    fn emulate(&self, cubin: &[u8], seed: u64, instruction_limit: u64) -> Result<Buffers, String> {
         let cubin = Cubin::read(cubin).map_err(|error| error.to_string())?;
-        let settings = Settings { instruction_limit, ..Settings::strict() };
+        let settings = Settings { seed, instruction_limit, ..Settings::strict() };
         let outcome = emulator::run(&cubin, &self.launch, &settings);
         outcome.and_then(emulator::Outcome::into_buffers).map_err(|fault| fault.to_string())
     }
