@@ -106,6 +106,8 @@ pub const SASS_WORDS: &[&str] = &[
 
 pub const JSON_WORDS: &[&str] =
     &["null", "true", "[]", "{}", "\"\"", "\".\"", "1e308", "-0.5", "[[1]]", "\"f16\""];
+pub const PROFILE_WORDS: &[&str] =
+    &["kernel", "code", "set", "loop", "move", "#", "=", "+", "-", "true", "nan", "0.5"];
 
 fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
     choices[random.usize(..choices.len())]

@@ -33,7 +33,7 @@ pub struct Arguments {
     selection: Selection,
     #[command(flatten)]
     assemblers: Assemblers,
-    #[arg(long, value_delimiter = ',', default_value = "ptx,cubin,launch,sass,fatbin")]
+    #[arg(long, value_delimiter = ',', default_value = "ptx,cubin,launch,sass,fatbin,profile")]
     input: Vec<Input>,
     /// For each kind of input
     #[arg(long, default_value_t = 10)]
@@ -56,6 +56,7 @@ enum Input {
     /// What `disasm --editable` prints.
     Sass,
     Fatbin,
+    Profile,
 }
 
 /// A launch that works.
@@ -67,6 +68,8 @@ struct Seed {
     editable: [String; 2],
     /// With absolute paths, so that it can be moved.
     launch: String,
+    /// With an entry for the launch's kernel.
+    profile: String,
 }
 
 struct Finding {
@@ -86,6 +89,20 @@ fn make_paths_absolute(value: &mut Value, folder: &Path) {
     }
 }
 
+/// It names no code, so that its settings and moves are applied whatever they give.
+fn profile_for(ptx: &str, kernel: &str, target: Target) -> Result<String> {
+    let mut options = warpas::Options::new(target.name().parse()?);
+    options.profile = Some(warpas::Profile::default());
+    let assembly = warpas::assemble(ptx, &options)?;
+    let identity = assembly.kernel(kernel).and_then(warpas::internal::identity).context("no such kernel")?;
+    Ok(format!(
+        "warpas profile 1\n\nkernel {kernel} sm_{} {}\n  # a remark\n  set scheduling.register-target=40\n  \
+         set selection.uniform=false\n  loop 0 optimizer.partial-unroll-factor=8\n  move 5 +3\n  move 12 -9\n",
+        target.sm(),
+        identity.key
+    ))
+}
+
 impl Arguments {
     fn seed_of(&self, case: &Case) -> Result<Option<Seed>> {
         let launch = Launch::read(&case.path)?;
@@ -93,6 +110,7 @@ impl Arguments {
         if ptx.len() > LARGEST_SEED || launch.is_benchmark {
             return Ok(None);
         }
+        let entry = launch.entry;
         let mut json = serde_json::from_slice(&std::fs::read(&case.path)?)?;
         make_paths_absolute(&mut json, std::path::absolute(&case.path)?.parent().context("no folder")?);
         let launch = serde_json::to_string_pretty(&json)?;
@@ -107,6 +125,7 @@ impl Arguments {
         };
         Ok(Some(Seed {
             target,
+            profile: profile_for(&ptx, &entry, target)?,
             ptx,
             cubin,
             editable: [editable(&[])?, editable(&["--no-control"])?],
@@ -125,7 +144,7 @@ impl Arguments {
         let warpas = self.assemblers.ours();
         let warpas =
             if warpas.path().is_file() { &std::path::absolute(warpas.path())? } else { warpas.path() };
-        let mut command = Command::new(if input == Input::Ptx {
+        let mut command = Command::new(if matches!(input, Input::Ptx | Input::Profile) {
             warpas.into()
         } else {
             warpas.with_file_name("warpas-tools")
@@ -165,6 +184,12 @@ impl Arguments {
                 command.args(["asm", "input.sass", "-o", "output"]);
                 command.args(random.bool().then_some("--allow-hazards"));
                 ("input.sass", damage::text(&seed.editable[random.usize(..2)], damage::SASS_WORDS, random))
+            }
+            Input::Profile => {
+                std::fs::write(folder.join("input.ptx"), &seed.ptx)?;
+                command.arg(format!("-arch={}", seed.target));
+                command.args(["--profile", "input.profile", "input.ptx", "-o", "output"]);
+                ("input.profile", damage::text(&seed.profile, damage::PROFILE_WORDS, random))
             }
             Input::Fatbin => {
                 let good =
