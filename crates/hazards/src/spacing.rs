@@ -217,6 +217,7 @@ fn rewrite(sm: u32, predicate: bool, first: Class, second: Class) -> u8 {
         (Mma8, _) if sm >= 80 && !is_mma(second) => 12,
         (Mma4, HalfWiden) if sm >= 80 => 8,
         (Mma4, _) if sm >= 80 && !is_mma(second) => 9,
+        (HalfMma, HalfWiden) => 5,
         (Fp64 | HalfMma, _) if is_arithmetic(second) => 6,
         (UniformAlu, UniformMove | ToUniform | Service) => 7,
         (Alu, Fp64 | HalfCompare) if predicate => 7,

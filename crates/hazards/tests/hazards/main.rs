@@ -97,6 +97,7 @@ fn each_figure_is_exact() {
         (Sm90, "UISETP.LT.AND UP0, UPT, UR4, UR5, UPT", 11, "@UP0 UMOV UR6, 0x1", ReadAfterWrite),
         (Sm90, "DADD R4, R8, R6", 6, "MOV R4, R7", WriteAfterWrite),
         (Sm90, add, 6, "LDS R4, [R2]", WriteAfterWrite),
+        (Sm90, "HFMA2.MMA R4, R8, R5, R6", 5, "HADD2.F32 R4, -RZ, R6.H0_H0", WriteAfterWrite),
         (Sm90, "DMUL R4, R8, R6", 10, "FRND.F64 R4, R4", WriteAfterWrite),
         (Sm80, "HFMA2.MMA R4, R4, R5, R6", 10, "LDS R4, [R4]", WriteAfterWrite),
         (Sm90, "UIADD3 UR4, UR5, 0x1, URZ", 7, "UMOV UR4, 0x1", WriteAfterWrite),
