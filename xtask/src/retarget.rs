@@ -17,8 +17,8 @@ use crate::gpu::Gpu;
 
 type Buffers = Vec<Vec<u8>>;
 
-/// The interleavings in which ptxas's code has to be right, and ours wrong, before a difference is laid to ours.
-const SEEDS: u64 = 32;
+/// The interleavings in which ptxas's code has to be right before a difference is laid to ours.
+const SEEDS: u64 = 8;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -46,7 +46,7 @@ enum Verdict {
     Unfit,
     /// ptxas's code does not end in the emulator.
     Unemulated,
-    /// ptxas's code differs from the GPU's too, or ours only in some interleavings, as with a race or an uninitialised value.
+    /// The code of both assemblers differs from the GPU's, as with a race or an uninitialised value.
     Unsettled,
     Failed,
 }
@@ -55,7 +55,7 @@ const VERDICTS: [(Verdict, &str); 7] = [
     (Verdict::Identical, "identical"),
     (Verdict::Close, "within rounding"),
     (Verdict::Failed, "failed"),
-    (Verdict::Unsettled, "unsettled"),
+    (Verdict::Unsettled, "differ with both assemblers"),
     (Verdict::Idle, "write nothing"),
     (Verdict::Unemulated, "do not end in the emulator"),
     (Verdict::Unfit, "need another target"),
@@ -134,24 +134,19 @@ impl Trial<'_> {
         let want = self.want.get_or_init(|| self.on_gpu().map_err(|error| format!("{error:#}")));
         let want = want.as_ref().map_err(|why| anyhow!("on the GPU: {why}"))?;
         let theirs = self.compare(&theirs, want);
-        let candidate = match self.assemble(&assemblers.ours(), target)? {
-            Ok(cubin) => cubin,
-            Err(why) => return Ok((Verdict::Failed, Some(why))),
-        };
+        let ours = self.assemble(&assemblers.ours(), target)?;
         // Our code may well be a little longer.
-        let limit = limit.saturating_mul(4);
-        let ours = match self.emulate(&candidate, 0, limit) {
+        let ours = match ours.and_then(|cubin| self.emulate(&cubin, 0, limit.saturating_mul(4))) {
             Ok(buffers) => self.compare(&buffers, want),
             Err(why) => return Ok((Verdict::Failed, Some(why))),
         };
         let is_idle = self.launch.buffers.iter().map(|buffer| &buffer.initial).eq(want);
-        let agrees =
-            |cubin, seed| self.emulate(cubin, seed, limit).map(|got| self.compare(&got, want).is_ok());
-        let shows_race = |seed| agrees(&reference, seed) == Ok(false) || agrees(&candidate, seed) == Ok(true);
+        let differs =
+            |seed| self.emulate(&reference, seed, limit).is_ok_and(|got| self.compare(&got, want).is_err());
         Ok(match (ours, theirs) {
             (Ok(_), Ok(_)) if is_idle => (Verdict::Idle, None),
             (Ok(verdict), theirs) => (verdict, theirs.err().map(|how| format!("ptxas's code has {how}"))),
-            (Err(how), Ok(_)) if !(1..SEEDS).any(shows_race) => (Verdict::Failed, Some(how)),
+            (Err(how), Ok(_)) if !(1..SEEDS).any(differs) => (Verdict::Failed, Some(how)),
             (Err(how), _) => (Verdict::Unsettled, Some(how)),
         })
     }
