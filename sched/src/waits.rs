@@ -123,9 +123,8 @@ pub fn insert(program: &mut Program) {
             entries[index].iter().for_each(|&(cell, pending)| state.add(cell, pending));
         };
         enter(&mut state);
-        if clear_leftovers(program, index, &mut state) {
-            enter(&mut state);
-        }
+        clear_leftovers(program, index, &mut state);
+        enter(&mut state);
         for place in program.spans[index].insts.clone() {
             step(program, place, program.spans[index].divergent, &mut state, &claims);
         }
@@ -146,9 +145,8 @@ fn scoreboards_of(pending: Pending) -> u8 {
 
 /// Another path may leave a register busy on a scoreboard that this span takes for a load before it overwrites the
 /// register. Waiting there would wait for the load too, so the wait goes in front of it. `leftovers` is what is pending
-/// on entry; returns whether that has been used up.
-fn clear_leftovers(program: &mut Program, span: usize, leftovers: &mut State) -> bool {
-    let has_any = !leftovers.busy.is_empty();
+/// on entry, and is used up.
+fn clear_leftovers(program: &mut Program, span: usize, leftovers: &mut State) {
     let mut first_users = [None; SCOREBOARDS as usize];
     for place in program.spans[span].insts.clone() {
         if leftovers.busy.is_empty() {
@@ -170,7 +168,6 @@ fn clear_leftovers(program: &mut Program, span: usize, leftovers: &mut State) ->
             first_users[usize::from(number)].get_or_insert(place);
         }
     }
-    has_any
 }
 
 /// Adds `state` to `entry`, and tells whether that changed it. `known` is all zeros before and after.

@@ -1,7 +1,7 @@
 //! Patterns of several IR instructions that are one floating-point instruction, with the same bits.
 
-use ir::{Conversion, FloatFlags, FloatFormat, FloatMode, FloatOp, Rounding, Scalar, Type, Value};
-use sass::{Flags, Mod, Mods, Op, Reg};
+use ir::{Conversion, FloatCond, FloatFlags, FloatFormat, FloatMode, FloatOp, Rounding, Scalar, Type, Value};
+use sass::{Flags, Mod, Op, Reg};
 
 use super::convert::pack_modifiers;
 use super::{ONE, arithmetic_op, comparison_modifiers, half, modifiers};
@@ -83,14 +83,28 @@ impl Selector<'_> {
             (0, ONE) => cond.complement(),
             _ => return None,
         };
-        if mode.format != FloatFormat::F32 || cond.is_empty() || cond.is_all() {
+        (mode.format == FloatFormat::F32).then(|| self.compare_into_word(Op::FSET, cond, mode, def, true))?
+    }
+
+    /// Truth is 1.0 if `as_float`, and else a mask. `None` for a comparison whose outcome is fixed.
+    fn compare_into_word(
+        &mut self,
+        op: Op,
+        cond: FloatCond,
+        mode: FloatMode,
+        def: &ir::Inst,
+        as_float: bool,
+    ) -> Option<Reg> {
+        if cond.is_empty() || cond.is_all() {
             return None;
         }
         let mut sources = self.float_sources(def.args(), mode);
         sources.push(Reg::PT.into());
         let mut mods = comparison_modifiers(cond, mode);
-        mods.push(Mod::BF);
-        Some(self.compute(Op::FSET, &mods, sources))
+        if as_float {
+            mods.push(Mod::BF);
+        }
+        Some(self.compute(op, &mods, sources))
     }
 
     /// The two outcomes of a comparison of pairs, each in its half as 1.0 or as a mask: `HSET2`.
@@ -107,14 +121,9 @@ impl Selector<'_> {
             self.local_def(low).filter(|def| def.results() == [low, high] && high_truth == truth << 16)?;
         let ir::Op::FloatCompare(cond, mode) = def.op else { return None };
         let one = if half::is_bfloat(mode.format) { 0x3f80 } else { 0x3c00 };
-        if ![one, 0xffff].contains(&truth) || cond.is_empty() || cond.is_all() {
-            return None;
-        }
-        let mut sources = self.float_sources(def.args(), mode);
-        sources.push(Reg::PT.into());
-        let mods = comparison_modifiers(cond, mode);
-        let mods: Mods = mods.iter().copied().chain((truth == one).then_some(Mod::BF)).collect();
-        Some(self.compute(Op::HSET2, &mods, sources))
+        [one, 0xffff]
+            .contains(&truth)
+            .then(|| self.compare_into_word(Op::HSET2, cond, mode, def, truth == one))?
     }
 
     /// `FSEL` changes sign bits on the way. PTX does not say which NaN the negation of a NaN is.
