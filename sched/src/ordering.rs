@@ -98,9 +98,9 @@ pub struct Ordering {
     in_collective: bool,
 }
 
-/// Whether no instruction at all may cross it.
 const DESCRIPTOR: Reg = Reg::physical(sass::File::Uniform, sass::abi::DESCRIPTOR);
 
+/// Whether no instruction at all may cross it.
 fn is_full_barrier(inst: &Inst, class: Class) -> bool {
     match class {
         Class::Control => !matches!(

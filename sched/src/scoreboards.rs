@@ -412,7 +412,7 @@ pub fn assign(program: &mut Program) {
         pending: Vec::new(),
         capacity: (SCOREBOARDS - first_free).into(),
     };
-    let mut group_of = vec![0; found.len()];
+    let (mut group_of, mut heads_of) = (vec![0; found.len()], vec![None; found.len()]);
     for (start, issues, index) in events {
         let signal = &found[index];
         let (needed_at, done_at) = (time(signal.need), signal.done_at);
@@ -421,6 +421,7 @@ pub fn assign(program: &mut Program) {
         if let Some((first, end)) = signal.around {
             let period = time(end) - time(first);
             if issues {
+                heads_of[index] = Some(group_of[index]);
                 group = Group {
                     end,
                     needed_at: needed_at + period,
@@ -435,9 +436,18 @@ pub fn assign(program: &mut Program) {
         group_of[index] = sweep.add(group);
     }
     let colours = sweep.colour();
-    for (signal, group) in found.iter().zip(group_of) {
+    let mut has_fresh_signal = vec![false; sweep.groups.len()];
+    group_of.iter().for_each(|&group| has_fresh_signal[sweep.root(group)] = true);
+    for (index, (signal, group)) in found.iter().zip(group_of).enumerate() {
         let control = &mut program.insts[signal.place as usize].control;
         let field = if signal.is_read { &mut control.read_scoreboard } else { &mut control.write_scoreboard };
         *field = Some(first_free + colours[sweep.root(group)] as u8);
+        // The signal may be over before the loop comes round, but others at the top count on this wait to end.
+        if let Some(head) = heads_of[index].map(|head| sweep.root(head))
+            && sweep.groups[head].end == signal.need
+            && has_fresh_signal[head]
+        {
+            program.insts[signal.need as usize].control.wait |= 1 << (first_free + colours[head] as u8);
+        }
     }
 }

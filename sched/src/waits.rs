@@ -112,11 +112,16 @@ pub fn insert(program: &mut Program) {
     let mut stale = vec![true; count];
     let mut state = State { cells: [0; Cell::COUNT], busy: Vec::new() };
     let mut fresh = [0; Cell::COUNT];
+    let given: Vec<u8> = program.insts.iter().map(|inst| inst.control.wait).collect();
     let mut index = 0;
     while index < count {
         if !std::mem::take(&mut stale[index]) {
             index += 1;
             continue;
+        }
+        // A wait that a back edge adds can make a later one needless, which would then hold up unrelated loads.
+        for place in program.spans[index].insts.clone() {
+            program.insts[place].control.wait = given[place];
         }
         let enter = |state: &mut State| {
             state.release(u8::MAX);
