@@ -8,17 +8,18 @@
 mod board;
 mod hints;
 mod packing;
+mod rests;
 
 use std::cmp::Reverse;
 
 use ir::{FunctionKind, Settings};
-use sass::latency::Latencies;
 use sass::occupancy::{HIDDEN_REGISTERS, step_ceiling};
-use sass::{File, Function, Op, Reg, RegMask, RegSet};
+use sass::{File, Function, Reg, RegMask, RegSet};
 
 use self::board::Board;
 use self::hints::Hints;
-use self::packing::{Member, Packing, Rest, Task};
+use self::packing::{Member, Packing, Task};
+use self::rests::Rests;
 use crate::Request;
 use crate::convention::Convention;
 use crate::flow::Flow;
@@ -86,6 +87,9 @@ impl Plan {
                 area,
             });
         }
+        // A device function keeps to few registers, as its callers have to avoid them all.
+        let rests = (optimizes && function.kind == FunctionKind::Kernel)
+            .then(|| Rests::new(function, flow, ranges, &mut sets, request.settings));
         let end_for_calls = convention.end_for_calls(ranges);
         let planner = Planner {
             function,
@@ -98,10 +102,7 @@ impl Plan {
             end_for_calls,
             keeps_to_goal,
         };
-        // A device function keeps to few registers, as its callers have to avoid them all.
-        let rests = (optimizes && function.kind == FunctionKind::Kernel).then(|| planner.rests());
-        let packings =
-            File::ALL.map(|file| planner.pack(file, &mut members[file as usize], rests.as_deref()));
+        let packings = File::ALL.map(|file| planner.pack(file, &mut members[file as usize], rests.as_ref()));
         let mut cheap = convention.allowed;
         let general = packings[File::General as usize].as_ref();
         let ceiling = general.map_or(planner.ceiling(0), |packing| packing.ceiling);
@@ -216,7 +217,7 @@ impl Planner<'_> {
         board
     }
 
-    fn pack(&self, file: File, members: &mut [Member], rests: Option<&[Rest]>) -> Option<Packing> {
+    fn pack(&self, file: File, members: &mut [Member], rests: Option<&Rests>) -> Option<Packing> {
         if members.is_empty() {
             return None;
         }
@@ -247,30 +248,8 @@ impl Planner<'_> {
         {
             let settings = &self.request.settings.allocation;
             let least = if file == File::General { 0 } else { settings.small_file_rest };
-            packing.spread(task, settings.spread, settings.bank_penalty, |point| Rest {
-                after: rests[point as usize].after.max(least),
-                ..rests[point as usize]
-            });
+            packing.spread(task, settings.spread, settings.bank_penalty, rests, least.into());
         }
         Some(packing)
-    }
-
-    /// By point.
-    fn rests(&self) -> Vec<Rest> {
-        let latencies = Latencies::new(self.function.target);
-        let mut rests = vec![Rest::default(); self.ranges.point_count as usize + 1];
-        for &block in self.flow.order() {
-            let settings = self.request.settings.at(self.function.body[block].end_pos).allocation;
-            let points = &mut rests[self.ranges.start(block) as usize + 1..];
-            for (inst, rest) in self.function.body[block].insts.iter().zip(points) {
-                rest.before = if inst.op == Op::LDL { settings.reload_lead } else { 0 };
-                rest.after = match latencies.class(inst) {
-                    class if class.is_mma() => settings.mma_read_rest,
-                    class if latencies.is_decoupled(class) => settings.late_read_rest,
-                    _ => 0,
-                };
-            }
-        }
-        rests
     }
 }

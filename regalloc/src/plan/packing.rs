@@ -6,6 +6,7 @@ use sass::{File, RegMask};
 use super::NOWHERE;
 use super::board::{Board, Shape};
 use super::hints::Hints;
+use super::rests::Rests;
 use crate::merge::{Place, Set, overlap};
 use crate::ranges::Span;
 
@@ -44,14 +45,6 @@ enum Strategy {
     /// Wide sets first, each width in the order of the code. It wastes nothing where one width prevails and
     /// no set has gaps, as in long straight-line code.
     Earliest,
-}
-
-/// For how many instructions the registers of one instruction had best be left alone.
-#[derive(Clone, Copy, Default)]
-pub struct Rest {
-    /// Its results before it, and its sources after it.
-    pub before: u8,
-    pub after: u8,
 }
 
 /// What is to be packed.
@@ -347,8 +340,8 @@ impl Packing {
     }
 
     /// Moves each set, in program order, away from a register that has only just been given up, and
-    /// into the bank that it prefers, with at most `room` further registers. `rest_at` takes a point.
-    pub fn spread(&mut self, task: Task<'_>, room: u32, bank_penalty: u32, rest_at: impl Fn(u32) -> Rest) {
+    /// into the bank that it prefers, with at most `room` further registers. Each rests for at least `least_rest`.
+    pub fn spread(&mut self, task: Task<'_>, room: u32, bank_penalty: u32, rests: &Rests, least_rest: u32) {
         let ends = task.members.iter().map(|member| u32::from(self.bases[member.id as usize]) + member.width);
         let ceiling = self.ceiling.min(ends.max().unwrap_or(0) + room);
         let mut rested_from = [0u32; 256];
@@ -368,7 +361,7 @@ impl Packing {
                     NOWHERE
                 }
             });
-            let lead = u32::from(rest_at(start).before);
+            let lead = u32::from(rests.before[start as usize]);
             let delay = |base: u32| {
                 let lanes = rested_from[base as usize..].iter().zip(&set.lanes);
                 lanes
@@ -398,7 +391,8 @@ impl Packing {
             }
             for (rested_from, spans) in rested_from[base as usize..].iter_mut().zip(&set.lanes) {
                 if let Some(last) = spans.last().filter(|last| spans.len() == 1 || last.end - start <= LONG) {
-                    *rested_from = last.end + u32::from(rest_at(last.end).after);
+                    let rest = least_rest.max(rests.after[last.end as usize].into());
+                    *rested_from = (last.end + rest).max(rests.read_until[member.id as usize]);
                 }
             }
         }
