@@ -60,15 +60,17 @@ impl Selector<'_> {
         }
         if matches!(from, Scalar::U32 | Scalar::S32) && to != Scalar::Bf16 && self.is_masked_byte(value) {
             from = Scalar::U8;
+        } else if (from, to) == (Scalar::S16, Scalar::F32) && self.is_signed_byte(value) {
+            from = Scalar::S8;
         }
         let source = match from {
             Scalar::U64 | Scalar::S64 => self.pair(self.words(value)),
-            Scalar::U8 | Scalar::S8 if self.target.i2f_selects_byte() => {
+            Scalar::U8 | Scalar::S8 => {
                 let field = self.field(value, 1);
                 let byte = [Flags::empty(), Flags::B1, Flags::B2, Flags::B1 | Flags::B2][field.byte as usize];
                 Word::from(self.reg(self.word(field.value))).with(byte)
             }
-            Scalar::U8 | Scalar::S8 | Scalar::U16 | Scalar::S16 => self.reg(self.word(value)).into(),
+            Scalar::U16 | Scalar::S16 => self.reg(self.word(value)).into(),
             _ => self.word(value).into(),
         };
         let types = [(to, Scalar::F32), (from, Scalar::S32)];
@@ -78,6 +80,16 @@ impl Selector<'_> {
 
     fn is_masked_byte(&self, value: Value) -> bool {
         self.def(value).is_some_and(|def| def.op == ir::Op::And && self.bits(def.args()[1]) == Some(0xff))
+    }
+
+    /// Whether the second byte holds the sign of the first.
+    fn is_signed_byte(&self, value: Value) -> bool {
+        self.def(value).is_some_and(|def| match def.op {
+            ir::Op::Permute => {
+                self.bits(def.args()[2]).is_some_and(|picks| picks >> 4 & 15 == picks & 15 | 8)
+            }
+            op => op == ir::Op::SignExtend(8),
+        })
     }
 
     fn float_to_integer(&mut self, conversion: Conversion, value: Value) -> [Word; 2] {

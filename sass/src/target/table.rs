@@ -125,8 +125,6 @@ describe! {
     has_vimnmx: bool = [N, N, N, N, N, N, Y, Y];
     has_viadd: bool = [N, N, N, N, N, N, Y, Y];
     has_i2fp: bool = [N, N, Y, Y, Y, Y, Y, Y];
-    /// `I2F` picks any byte of its source.
-    i2f_selects_byte: bool = [Y, N, N, N, N, N, N, N];
     /// `F2FP`.
     has_packing_conversion: bool = [N, Y, Y, Y, Y, Y, Y, Y];
     /// `HADD2.F32` takes its value as the first source and not as the second.

@@ -25,6 +25,14 @@ fn a_sign_is_copied_by_one_instruction() {
 }
 
 #[test]
+fn a_signed_byte_is_converted_in_place() {
+    let insts = on_words(
+        "bfe.s32 %r1, %r3, 16, 8; cvt.rn.f32.s8 %r1, %r1; prmt.b32 %r2, %r4, 0, 0x9991; cvt.rn.f32.s16 %r2, %r2;",
+    );
+    assert_eq!([Op::I2F, Op::PRMT, Op::SHF, Op::SGXT].map(|op| count(&insts, op)), [2, 0, 0, 0]);
+}
+
+#[test]
 fn a_rotation_joins_its_sum() {
     let insts = on_words("shf.r.wrap.b32 %r1, %r1, %r1, 7; add.u32 %r1, %r1, %r3;");
     let shift = insts.iter().find(|inst| inst.op == Op::LEA && inst.has(Mod::HI)).map(|sum| sum.src(3).imm());
