@@ -3,7 +3,7 @@
 use cranelift_entity::EntityRef;
 use ir::intrinsic::Mbarrier;
 use ir::ssa::{BlockData, Edge, Terminator};
-use ir::{Block, CallSiteId, Callee, Unsupported, Value};
+use ir::{Block, CallSiteId, Callee, Effects, Unsupported, Value};
 use sass::{File, Inst, Kind, Op, Operand, Reg};
 use smallvec::SmallVec;
 
@@ -59,14 +59,18 @@ impl Selector<'_> {
         if self.convergence.must_yield(block) {
             self.op(Op::YIELD, &[], &[], []);
         }
-        for inst in &data.insts {
+        let mut ahead = 0..0;
+        for (index, inst) in data.insts.iter().enumerate() {
             self.pos = inst.pos;
+            if self.lanes == Lanes::Diverged && !ahead.contains(&index) {
+                ahead = index..index + 1 + self.gather_early(&data.insts[index..]);
+            }
             if let Some(op) = warp_op(source, inst) {
                 self.before_warp_op(inst, op);
             }
             let initializes =
                 matches!(source.intrinsic_op(inst), Some(ir::IntrinsicOp::Mbarrier(Mbarrier::Init(_))));
-            if inst.op.effects().intersects(ir::Effects::READS | ir::Effects::WRITES) && !initializes {
+            if inst.op.effects().intersects(Effects::READS | Effects::WRITES) && !initializes {
                 self.fenced_piece = None;
             }
             self.select_inst(inst)?;
@@ -82,6 +86,23 @@ impl Selector<'_> {
             self.break_towards(barrier, to);
         }
         Ok(())
+    }
+
+    /// If the warp is about to converge anyway, it does so now, which keeps the instructions before and after that
+    /// point in one block for the scheduler. Returns how many it looked past.
+    fn gather_early(&mut self, insts: &[ir::Inst]) -> usize {
+        // A lane that spins may be waiting for a plain store.
+        let stores = if self.convergence.may_spin { Effects::WRITES } else { Effects::empty() };
+        let stops = Effects::CONVERGENT | Effects::ORDERED | Effects::ASYNC | stores;
+        let Some(place) = insts.iter().position(|inst| inst.op.effects().intersects(stops)) else {
+            return insts.len();
+        };
+        if let Some(op) = warp_op(self.source, &insts[place])
+            && self.convergence.lanes_after(self.source, &insts[place], self.lanes) == Lanes::Converged
+        {
+            self.before_warp_op(&insts[place], op);
+        }
+        place
     }
 
     /// Where the state of the warp changes a new block starts, so that nothing that relies on it can move across.

@@ -54,6 +54,8 @@ pub(crate) struct Convergence {
     pub regions: Vec<Region>,
     /// The blocks that must let other paths of the warp run.
     yields: Vec<bool>,
+    /// Some lane may wait in a loop for another, here or in a caller or callee.
+    pub may_spin: bool,
     proof: lanes::Proof,
 }
 
@@ -65,7 +67,10 @@ impl Convergence {
         let yields = progress::yielding_blocks(function, &graph, is_open);
         let regions = regions::place(function, &graph, &joins, &yields);
         let proof = lanes::prove(function, &graph, &joins, &regions, scattered);
-        Self { graph, regions, yields, proof }
+        let may_spin = yields.contains(&true)
+            || function.kind == ir::FunctionKind::Device
+            || function.insts().any(|inst| is_general_call(function, inst));
+        Self { graph, regions, yields, may_spin, proof }
     }
 
     /// The reachable blocks, each after its dominators.
