@@ -14,7 +14,7 @@ pub mod worker;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use harness::assembler::Assembler;
@@ -26,6 +26,9 @@ use self::supervisor::Supervisor;
 use crate::programs::{output_of, warpas_beside};
 
 /// The exit code is 1 if warpas refuses a launch, or its code faults, hangs or gives other results.
+/// A run that is interrupted loses only so much of its results.
+const SAVE_PERIOD: Duration = Duration::from_secs(1);
+
 #[derive(clap::Args)]
 pub struct Args {
     /// Searched for launch files, with its subfolders
@@ -81,13 +84,22 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let (ptxas, release) = reference.unzip();
     let labels = variants.iter().map(|variant| variant.label.clone()).collect();
     let mut report = Report::new(supervisor.gpu.name.clone(), release, labels);
+    let save =
+        |report: &Report| report.save(args.json.as_deref(), args.chart.as_deref()).map(|()| Instant::now());
     // A file that cannot be written should be known before the work, not after it.
-    report.save(args.json.as_deref(), args.chart.as_deref())?;
+    let mut saved_at = save(&report)?;
     report.print_heading()?;
     let assemblers = Assemblers::new(ptxas, variants, supervisor.gpu.target()?)?;
-    let outcome = assemblers
-        .for_each(&cases, |case, assembled| report.add(supervisor.compare(case, assembled)?, cases.len()));
-    report.save(args.json.as_deref(), args.chart.as_deref())?;
+    let outcome = assemblers.for_each(&cases, |case, assembled| {
+        report.add(supervisor.compare(case, assembled)?, cases.len())?;
+        // A pipe would get each version.
+        if saved_at.elapsed() >= SAVE_PERIOD && args.json.iter().chain(&args.chart).all(|path| path.is_file())
+        {
+            saved_at = save(&report)?;
+        }
+        Ok(())
+    });
+    save(&report)?;
     outcome?;
     report.conclude()
 }
