@@ -63,7 +63,7 @@ pub(crate) fn run(
         let candidates = Candidates::find(function, loops, file, first_safe, settings);
         let mut plan = Plan::new(function, &candidates, loops, &liveness, own, idle, settings);
         let (checkpoint, goal) = if file == File::General && !has_budgets {
-            descend(&mut plan, steps, peak, work(function, loops, settings))
+            descend(&mut plan, steps, peak, work(function, loops, settings) * settings.remat_occupancy_worth)
         } else {
             plan.relieve(idle - 1);
             (plan.checkpoint(), idle)
