@@ -114,6 +114,13 @@ impl Converter<'_> {
         next.is_none() || before().any(is_distant_load)
     }
 
+    /// Whether a load in the block has to wait for the branch before it, since that chooses its address.
+    fn chooses_address(&self, join: Block) -> bool {
+        let data = &self.function.body[join];
+        let first = data.insts.iter().take(MAX_LOAD_DISTANCE).find(|inst| is_distant_load(inst));
+        !self.is_cycle_entry[join.index()] && first.is_some_and(|load| data.params.contains(&load.args()[0]))
+    }
+
     fn select_cost(&self, edges: [&Edge<Value>; 2]) -> u32 {
         let differing = edges[0].args.iter().zip(&edges[1].args).filter(|(first, second)| first != second);
         differing.map(|(&arg, _)| registers(&self.function.values, arg).max(1)).sum()
@@ -141,14 +148,16 @@ impl Converter<'_> {
             return None;
         }
         // Loads that leave their branches can overlap, which is worth some wasted instructions.
-        let settings = &self.settings;
+        let (settings, chooses_address) = (&self.settings, self.chooses_address(join));
         let overlaps = (first.1.loads && second.1.loads)
-            || ((first.1.loads || second.1.loads) && self.may_overlap_loads(head, join, *tested));
+            || ((first.1.loads || second.1.loads) && self.may_overlap_loads(head, join, *tested))
+            || chooses_address;
         let percent = if overlaps { settings.if_conversion_load_percent } else { 100 };
         let limit = settings.if_conversion_limit * percent / 100;
         // A branch that diverges runs both arms anyway, and has to reconverge.
         let (longer, both) = (first.1.cost.max(second.1.cost), first.1.cost + second.1.cost);
         let waste = match self.divergence.of(*tested) {
+            _ if chooses_address => longer,
             Spread::Uniform => both * settings.if_conversion_uniform_percent / 100,
             // If both arms load, a warp that does diverge would wait for memory twice.
             Spread::Selects if !(first.1.loads && second.1.loads) => {

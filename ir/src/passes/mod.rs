@@ -112,6 +112,21 @@ pub fn unroll_partly(function: &mut Function, context: &Context) {
     }
 }
 
+/// Sends an edge past a branch that it decides.
+pub fn thread_jumps(function: &mut Function, context: &Context) {
+    if loops::thread::run(function, context.settings) {
+        simplify(function, context);
+    }
+}
+
+/// Starts the global loads of loops an iteration early.
+pub fn preload(function: &mut Function, context: &Context) {
+    if loops::preload::run(function, context) {
+        tidy(function);
+        simplify(function, context);
+    }
+}
+
 /// Replaces loads by values that are still in registers.
 pub fn forward_loads(function: &mut Function, context: &Context) {
     if memory::forward::run(function, context) {

@@ -45,7 +45,12 @@ super::row::rows! {
         partial_unroll_mma_factor: u32 = 2, 1..=16, per_loop;
         /// A loop is partly unrolled only if it needs less than this percentage of the registers.
         partial_unroll_pressure_percent: u32 = 75, 0..=100, per_loop;
-
+        /// A loop's loads start an iteration early if so many machine instructions follow their last readers.
+        preload_least_work: u32 = 64, 1..=100_000, per_loop;
+        /// The loop must then need less than this percentage of the registers.
+        preload_pressure_percent: u32 = 90, 0..=100, per_loop;
+        /// A block is copied for an edge that decides its branch if it has fewer machine instructions than this.
+        threading_limit: u32 = 6, 0..=64, per_loop;
         /// The most machine instructions that may run needlessly to avoid a branch.
         if_conversion_limit: u32 = 16, 0..=256, per_loop;
         /// That limit as a percentage, for arms whose loads can then overlap.

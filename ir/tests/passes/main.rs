@@ -26,12 +26,14 @@ const PASSES: &[(&str, Pass)] = &[
     ("refine", passes::refine),
     ("contract", passes::contract),
     ("if-convert", passes::convert_branches),
+    ("thread", passes::thread_jumps),
     ("number", passes::number_values),
     ("aggregate", passes::aggregate_atomics),
     ("hoist", passes::hoist_invariants),
     ("unroll", passes::unroll_partly),
     ("forward", passes::forward_loads),
     ("vectorize", passes::vectorize),
+    ("preload", passes::preload),
     ("wide-multiply", passes::join_wide_multiplies),
 ];
 

@@ -2,8 +2,11 @@
 
 mod copier;
 pub(super) mod full;
+mod iteration;
 pub(super) mod partial;
+pub(super) mod preload;
 pub(super) mod rotate;
+pub(super) mod thread;
 pub(super) mod untangle;
 
 use crate::passes::cost::total_cost;

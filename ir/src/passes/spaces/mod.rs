@@ -4,62 +4,20 @@
 //! not pointers. Each shared, local, constant or parameter pointer gets a twin that holds its 32-bit address,
 //! and dead-code removal keeps whichever of the two is used. Afterwards global pointers are plain values.
 
+mod choices;
+mod origins;
+
+use self::origins::{Origin, Origins};
 use crate::ssa::{Cfg, Incoming, SsaValue};
-use crate::{Function, Inst, Op, Space, Type, Value};
-
-/// After this many sweeps no parameter of a block is assumed to have a space.
-const MAX_SWEEPS: usize = 8;
-
-#[derive(Clone, Copy, PartialEq)]
-enum Origin {
-    Unvisited,
-    Pointer(Space),
-    /// The distance from a pointer to something else: adding it to a pointer can lead to any space.
-    Leap,
-    Other,
-}
-
-struct Origins(Vec<Origin>);
+use crate::{Function, FunctionKind, Inst, Op, Space, Type, Value};
 
 impl Origins {
-    fn get(&self, value: Value) -> Origin {
-        value.index().and_then(|index| self.0.get(index).copied()).unwrap_or(Origin::Other)
-    }
-
     fn known(&self, value: Value) -> Option<Space> {
         if let Origin::Pointer(space) = self.get(value) { Some(space) } else { None }
     }
 
     fn has_twin(&self, value: Value) -> bool {
         self.known(value).is_some_and(|space| space != Space::Global)
-    }
-
-    fn merge(&self, values: impl IntoIterator<Item = Value>) -> Origin {
-        let visited =
-            values.into_iter().map(|value| self.get(value)).filter(|&origin| origin != Origin::Unvisited);
-        visited
-            .reduce(|first, second| if first == second { first } else { Origin::Other })
-            .unwrap_or(Origin::Other)
-    }
-
-    fn of_result(&self, inst: &Inst) -> Origin {
-        use Origin::{Leap, Other, Pointer};
-        match (inst.op, inst.args()) {
-            (Op::ToGeneric(space), _) => Pointer(space),
-            (Op::Copy, &[source]) => self.get(source),
-            (Op::Select, &[_, if_true, if_false]) => self.merge([if_true, if_false]),
-            (Op::Add | Op::Sub, &[left, right]) => match (inst.op, self.get(left), self.get(right)) {
-                (_, origin, Other) | (Op::Add, Other, origin) => origin,
-                (Op::Sub, Pointer(end), Pointer(start)) if end == start => Other,
-                _ => Leap,
-            },
-            _ => Other,
-        }
-    }
-
-    /// Returns whether that changed anything.
-    fn set(&mut self, value: Value, origin: Origin) -> bool {
-        value.index().is_some_and(|index| std::mem::replace(&mut self.0[index], origin) != origin)
     }
 }
 
@@ -74,12 +32,17 @@ pub(super) fn run(function: &mut Function) -> bool {
         insts.filter(|inst| inst.op == Op::ToGeneric(Space::Global)).for_each(|inst| inst.op = Op::Copy);
         return false;
     }
-    if !function.insts().any(|inst| matches!(inst.op, Op::ToGeneric(_))) {
+    if function.kind != FunctionKind::Kernel
+        && !function.insts().any(|inst| matches!(inst.op, Op::ToGeneric(_)))
+    {
         return false;
     }
     let cfg = Cfg::new(&function.body);
     let incoming = Incoming::new(&cfg);
-    let origins = analyse(function, &cfg, &incoming);
+    let mut origins = Origins::new(function, &cfg, &incoming);
+    if choices::split(function, &cfg, &incoming, &origins) {
+        origins = Origins::new(function, &cfg, &incoming);
+    }
     let Function { body, values, .. } = function;
     let twins: Vec<Value> = (0..values.count())
         .map(Value::from_index)
@@ -114,7 +77,12 @@ pub(super) fn run(function: &mut Function) -> bool {
                 out.push(Inst::new(op, &[twin(result)], &args, inst.pos));
             }
             let pointer = inst.args().first().copied();
-            match (&mut inst.op, pointer.and_then(|pointer| Some((twin(pointer), origins.known(pointer)?)))) {
+            let is_access = inst.op.access().is_some();
+            let space_of = |pointer| match origins.get(pointer) {
+                Origin::Plain if is_access && !pointer.is_constant() => Some(Space::Global),
+                _ => origins.known(pointer),
+            };
+            match (&mut inst.op, pointer.and_then(|pointer| Some((twin(pointer), space_of(pointer)?)))) {
                 (Op::ToGeneric(Space::Global), _) => inst.op = Op::Copy,
                 (op, Some((address, space))) if op.access().is_some() => {
                     let is_load = matches!(op, Op::Load(_));
@@ -159,30 +127,4 @@ fn lies_in(space: Space, asked: Space) -> Option<bool> {
     use Space::{Global, Local, Shared};
     let is_distinct = |space| matches!(space, Global | Shared | Local);
     (space == asked || (is_distinct(space) && is_distinct(asked))).then_some(space == asked)
-}
-
-fn analyse(function: &Function, cfg: &Cfg, incoming: &Incoming) -> Origins {
-    let mut origins = Origins(vec![Origin::Unvisited; function.values.count()]);
-    let has_cycle = cfg.has_cycle();
-    for sweep in 0..=MAX_SWEEPS {
-        let mut changed = false;
-        for &block in cfg.order() {
-            let data = &function.body[block];
-            for (position, &param) in data.params.iter().enumerate() {
-                let args = incoming.edges(&function.body, block).map(|edge| edge.args[position]);
-                let origin =
-                    if sweep < MAX_SWEEPS { origins.merge(args.chain([param])) } else { Origin::Other };
-                changed |= origins.set(param, origin);
-            }
-            for inst in &data.insts {
-                inst.results()
-                    .iter()
-                    .for_each(|&result| changed |= origins.set(result, origins.of_result(inst)));
-            }
-        }
-        if !changed || !has_cycle {
-            break;
-        }
-    }
-    origins
 }
