@@ -47,6 +47,8 @@ pub struct Function {
     pub bounds: LaunchBounds,
     pub no_inline: bool,
     pub no_return: bool,
+    /// A kernel lets its spills take shared memory.
+    pub spills_to_shared: bool,
     /// It returns, and touches nothing but its own registers.
     pub is_arithmetic: bool,
     /// A meeting point whose one warp operation must be made with the registers that other objects use for it.
@@ -70,6 +72,7 @@ impl Function {
             bounds: LaunchBounds::default(),
             no_inline: false,
             no_return: false,
+            spills_to_shared: false,
             is_arithmetic: false,
             is_collective: false,
             body: Body::default(),

@@ -28,6 +28,7 @@ mod plan;
 mod prepare;
 mod ranges;
 mod repeated;
+mod shared_spills;
 mod spill;
 mod warpgroup;
 
@@ -39,6 +40,7 @@ pub use crate::check::{Effort, check};
 use crate::convention::Convention;
 use crate::fit::Fit;
 use crate::flow::Flow;
+pub use crate::shared_spills::SharedRoom;
 
 /// What is known of a function that is called by name.
 #[derive(Clone, Copy, Debug)]
@@ -63,6 +65,8 @@ pub struct Request<'a> {
     pub meets_foreign_code: bool,
     /// Some caller will not know [`Allocation::clobbers`], so callee-saved registers must be saved.
     pub keeps_convention: bool,
+    /// Where spills may go instead of the stack.
+    pub shared_room: Option<SharedRoom>,
     /// Fill in [`Allocation::peak`].
     pub explains: bool,
     pub callee: &'a dyn Fn(FunctionId) -> Callee,
@@ -77,6 +81,8 @@ pub struct Allocation {
     pub frame_bytes: u32,
     pub spill_store_bytes: u32,
     pub spill_load_bytes: u32,
+    /// What spills take of the [`Request::shared_room`]. The two counts above leave those out.
+    pub shared_bytes: u32,
     /// What a call of the function may change.
     pub clobbers: RegSet,
     pub spills: Vec<Spill>,
@@ -155,6 +161,17 @@ fn allocate_and_check(
 ) -> Result<Allocation, Error> {
     let mut allocated = function.clone();
     let allocation = run(&mut allocated, request)?;
+    if let Some(room) =
+        request.shared_room.filter(|room| allocation.spill_store_bytes > 0 && room.bytes >= 4 * room.threads)
+    {
+        // The address of the thread's column takes a register.
+        let (slots_end, tighter) =
+            (function.frame_bytes, Request { limit: request.limit - 1, shared_room: None, ..*request });
+        if let Ok(mut allocation) = allocate_and_check(function, &tighter, effort) {
+            shared_spills::run(function, slots_end, room, &mut allocation);
+            return Ok(allocation);
+        }
+    }
     if effort == Effort::Thorough || allocation.has_evicted || allocation.spill_store_bytes > 0 {
         let failure =
             |problem| format!("internal error: wrong register allocation in {}: {problem}", function.name);

@@ -230,6 +230,7 @@ impl<'job> Backend<'job> {
             frame_bytes: allocation.frame_bytes,
             spill_store_bytes: allocation.spill_store_bytes,
             spill_load_bytes: allocation.spill_load_bytes,
+            shared_spill_bytes: allocation.shared_bytes,
             compile_time: start.elapsed(),
             serializations: allocation.serializations.clone(),
             details: self.runner.debugging.explain.then(|| {

@@ -51,6 +51,7 @@ mod report;
 mod routines;
 mod runner;
 mod settings;
+mod shared_spills;
 mod squeeze;
 mod text;
 mod tuned;

@@ -63,6 +63,7 @@ pub(crate) fn take_definition(function: &mut ir::Function) -> ir::Function {
     let (name, signature) = (function.name.clone(), function.signature.clone());
     let mut declaration = ir::Function::new(name, function.pos, function.kind, function.linkage, signature);
     (declaration.bounds, declaration.no_return) = (function.bounds.clone(), function.no_return);
-    declaration.is_arithmetic = function.is_arithmetic;
+    (declaration.is_arithmetic, declaration.spills_to_shared) =
+        (function.is_arithmetic, function.spills_to_shared);
     std::mem::replace(function, declaration)
 }

@@ -63,6 +63,8 @@ pub struct Resources {
     pub callees: Vec<Resources>,
     /// How long it took to compile.
     pub compile_time: Duration,
+    /// What its spills take of `shared_bytes`.
+    pub(crate) shared_spill_bytes: u32,
     pub(crate) serializations: Vec<regalloc::Serialization>,
     pub(crate) details: Option<Arc<Details>>,
     pub(crate) identity: Option<Identity>,

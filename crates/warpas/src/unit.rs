@@ -148,6 +148,7 @@ pub(crate) fn allocate(unit: &mut Unit) -> Result<(), Problem> {
     let request = regalloc::Request {
         limit: job.register_limit,
         goal: unit.register_aim.map(|aim| aim.count),
+        shared_room: crate::shared_spills::room(&job, &unit.machine),
         explains: job.explains,
         relocatable: job.relocatable,
         meets_foreign_code: job.meets_foreign_code,

@@ -30,7 +30,9 @@ mod warp;
 use crate::diagnostic::{Checked, Problem, Span};
 use crate::isa::{self, Action, Form};
 use crate::module::{PragmaPlace, Translator};
-use crate::syntax::tree::{Instruction, NO_INLINE, NO_UNROLL, Operand, Run, Signature, Statement, Tree};
+use crate::syntax::tree::{
+    Instruction, NO_INLINE, NO_UNROLL, Operand, Run, SPILL_TO_SHARED, Signature, Statement, Tree,
+};
 use ir::ssa::Terminator;
 use ir::{Block, Function, FunctionId, Inst, Pos, Value};
 use names::{Binding, Names};
@@ -134,6 +136,7 @@ impl<'src> Lowerer<'_, 'src> {
             Statement::Pragma(text) => {
                 self.function.body[self.block].no_unroll |= text.text(self.text) == NO_UNROLL;
                 self.function.no_inline |= text.text(self.text) == NO_INLINE;
+                self.function.spills_to_shared |= text.text(self.text) == SPILL_TO_SHARED;
                 return self.translator.check_pragma(text, PragmaPlace::Body(self.function.kind));
             }
             Statement::IntermediateLocation(span) => {

@@ -12,7 +12,7 @@ pub(crate) enum PragmaPlace {
     Body(FunctionKind),
 }
 
-/// The hints that a body may hold and that nothing uses: the name, the first PTX ISA, and whether a number follows.
+/// The hints that a body may hold: the name, the first PTX ISA, and whether a number follows.
 const HINTS: [(&str, u32, bool); 4] = [
     ("used_bytes_mask", 83, true),
     ("enable_smem_spilling", 87, false),

@@ -33,6 +33,7 @@ pub(crate) struct Tree {
 
 /// The pragmas that have an effect.
 pub(crate) const NO_UNROLL: &str = "\"nounroll\"";
+pub(crate) const SPILL_TO_SHARED: &str = "\"enable_smem_spilling\"";
 pub(crate) const NO_INLINE: &str = "\"noinline\"";
 
 pub(crate) enum Item {

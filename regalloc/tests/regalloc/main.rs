@@ -26,6 +26,7 @@ fn with_request<T>(limit: u32, keeps_convention: bool, run: impl FnOnce(&Request
         explains: true,
         relocatable: false,
         meets_foreign_code: true,
+        shared_room: None,
         keeps_convention,
         callee: &callee,
         settings: &settings,

@@ -14,6 +14,7 @@ use sass::Target;
 use super::Packer;
 use crate::diagnostic::{Log, Problem};
 use crate::graph::CallGraph;
+use crate::shared_spills;
 
 #[derive(Clone, Default)]
 pub(crate) struct SharedLayout {
@@ -23,6 +24,18 @@ pub(crate) struct SharedLayout {
     pub extent: Option<Extent>,
     /// The same size without the reserved bytes.
     pub static_bytes: u32,
+}
+
+impl SharedLayout {
+    /// The section and the static size, with so many bytes of spills after the variables.
+    pub fn with_spills(&self, bytes: u32, target: Target) -> (Option<Extent>, u32) {
+        if bytes == 0 {
+            return (self.extent, self.static_bytes);
+        }
+        let size = self.static_bytes.next_multiple_of(shared_spills::ALIGN) + bytes;
+        let align = self.extent.map_or(0, |extent| extent.align).max(shared_spills::ALIGN.into());
+        (Some(Extent { size: (target.reserved_shared_bytes() + size).into(), align }), size)
+    }
 }
 
 const DYNAMIC_ALIGN: u64 = 16;

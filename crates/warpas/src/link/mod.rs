@@ -89,7 +89,8 @@ impl Linker<'_> {
         let base = bank.base(signature);
         out.is_kernel = true;
         out.register_limit = Some(limit as u16);
-        out.shared = self.layout.shared[members[0]].extent;
+        out.shared =
+            self.layout.shared[members[0]].with_spills(resources.shared_spill_bytes, self.layout.target).0;
         out.bank0.bytes = vec![0; (base + bank.bytes(signature)) as usize];
         out.parameter_base = base;
         let placed = signature.params.iter().zip(bank.offsets(signature));
@@ -157,7 +158,7 @@ impl Linker<'_> {
         (report.registers, report.barriers) = (function.registers, function.barriers);
         report.shared_bytes = match function.shared {
             Some(extent) if self.layout.relocatable => extent.size as u32,
-            _ => self.layout.shared[owner].static_bytes,
+            _ => self.layout.shared[owner].with_spills(report.shared_spill_bytes, self.layout.target).1,
         };
         report.constant_banks = bank_sizes([(0, &function.bank0), (2, &function.tables)]);
     }
