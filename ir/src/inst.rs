@@ -8,7 +8,7 @@ use crate::ssa::Instruction;
 use crate::{Effects, Op, Pos, Value};
 
 /// Only an instruction with effects has a guard; a guarded pure one is written with a `Select`.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Inst {
     pub op: Op,
     pub pos: Pos,
@@ -16,6 +16,14 @@ pub struct Inst {
     guarded: bool,
     /// Results, arguments, and if guarded the predicate and one fallback for each result.
     values: SmallVec<[Value; 4]>,
+}
+
+/// The derived one copies the list item by item, which takes several times as long.
+impl Clone for Inst {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self { values: SmallVec::from_slice(&self.values), ..*self }
+    }
 }
 
 impl Inst {

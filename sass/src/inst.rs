@@ -27,7 +27,7 @@ struct Slot {
 ///
 /// Before allocation a physical register is only ever a constant (RZ, PT, ...), the stack pointer or a
 /// barrier, and only as a whole operand. A virtual register may stand in several tuples, or twice in one.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Inst {
     pub op: Op,
     pub mods: Mods,
@@ -39,6 +39,14 @@ pub struct Inst {
     slots: SmallVec<[Slot; 6]>,
     /// The registers of each slot, then the guard, then the kept values.
     regs: SmallVec<[Reg; 6]>,
+}
+
+/// The derived one copies the lists item by item, which takes several times as long.
+impl Clone for Inst {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self { slots: SmallVec::from_slice(&self.slots), regs: SmallVec::from_slice(&self.regs), ..*self }
+    }
 }
 
 impl Inst {

@@ -22,7 +22,6 @@ pub(crate) const PIPELINE: &[Pass] = &[
     required("routines", Module(expand_routines)),
     optional("if-convert", Function(ir::passes::convert_branches)),
     optional("promote", Function(ir::passes::promote_slots)),
-    optional("thread", Function(ir::passes::thread_jumps)),
     optional("number", Function(ir::passes::number_values)),
     optional("aggregate", Function(ir::passes::aggregate_atomics)),
     optional("hoist", Function(ir::passes::hoist_invariants)),

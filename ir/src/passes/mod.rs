@@ -112,13 +112,6 @@ pub fn unroll_partly(function: &mut Function, context: &Context) {
     }
 }
 
-/// Sends an edge past a branch that it decides.
-pub fn thread_jumps(function: &mut Function, context: &Context) {
-    if loops::thread::run(function, context.settings) {
-        simplify(function, context);
-    }
-}
-
 /// Starts the global loads of loops an iteration early.
 pub fn preload(function: &mut Function, context: &Context) {
     if loops::preload::run(function, context) {
@@ -170,10 +163,13 @@ pub fn contract(function: &mut Function, context: &Context) {
     }
 }
 
-/// Replaces short branches by guards and selects.
+/// Replaces short branches by guards and selects, and sends an edge past a branch that it decides.
 pub fn convert_branches(function: &mut Function, context: &Context) {
-    if if_convert::run(function, context.settings) {
+    let converted = if_convert::run(function, context.settings);
+    if converted {
         tidy(function);
+    }
+    if loops::thread::run(function, context.settings) || converted {
         simplify(function, context);
     }
 }

@@ -26,7 +26,6 @@ const PASSES: &[(&str, Pass)] = &[
     ("refine", passes::refine),
     ("contract", passes::contract),
     ("if-convert", passes::convert_branches),
-    ("thread", passes::thread_jumps),
     ("number", passes::number_values),
     ("aggregate", passes::aggregate_atomics),
     ("hoist", passes::hoist_invariants),

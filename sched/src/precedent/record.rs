@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::hash::{Hash, Hasher};
 
 use rustc_hash::FxHashMap;
 
@@ -67,12 +68,22 @@ impl fmt::Display for Port {
 }
 
 /// The operations are numbers of a [`Record`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Key {
     pub relation: Relation,
     pub file: File,
     pub earlier: (u16, Port),
     pub later: (u16, Port),
+}
+
+/// As one word, since each compile for an older target fills a table of them.
+impl Hash for Key {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let site = |(number, Port(port)): (u16, Port)| u64::from(number) << 8 | u64::from(port);
+        let kind = (self.relation as u64) << 8 | self.file as u64;
+        state.write_u64(kind << 48 | site(self.earlier) << 24 | site(self.later));
+    }
 }
 
 #[derive(Clone, Default)]
@@ -95,13 +106,14 @@ impl Record {
 
     fn add_line<'a>(&mut self, line: &'a str, known: &mut FxHashMap<&'a str, u16>) -> Option<()> {
         let mut site = |record: &mut Self, text: &'a str| {
-            let (name, ports) = text.split_once('/')?;
-            if !known.contains_key(name) {
-                known.insert(name, record.intern(Mnemonic::parse(name)?));
-            }
-            Some((known[name], ports.as_bytes()))
+            let (name, ports) = text.split_at(text.bytes().rposition(|byte| byte == b'/')?);
+            let number = match known.get(name) {
+                Some(&number) => number,
+                None => *known.entry(name).or_insert(record.intern(Mnemonic::parse(name)?)),
+            };
+            Some((number, &ports.as_bytes()[1..]))
         };
-        let mut words = line.split(' ');
+        let mut words = line.split_ascii_whitespace();
         let [relation, file, earlier, distance] =
             [words.next()?, words.next()?, words.next()?, words.next()?];
         let relation = RELATIONS.into_iter().find(|each| each.1 == relation)?.0;

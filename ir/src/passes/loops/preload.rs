@@ -3,6 +3,8 @@
 //! The first iteration's loads go before the loop. The others start once their registers are free, guarded by the
 //! loop's own test, so nothing is read that the program would not have read.
 
+use std::cell::OnceCell;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::iteration::Iteration;
@@ -33,8 +35,7 @@ struct Plan {
 /// Returns whether anything changed.
 pub(in crate::passes) fn run(function: &mut Function, context: &Context) -> bool {
     let Some(nest) = Nest::new(function) else { return false };
-    let planner =
-        Planner { function, nest: &nest, barriers_order_global: barriers_order_global(function, &nest) };
+    let planner = Planner { function, nest: &nest, barriers_order_global: OnceCell::new() };
     let mut plans: Vec<_> =
         nest.simple_loops().filter_map(|found| Some((found.id, planner.plan(&found, context)?))).collect();
     if plans.is_empty() {
@@ -107,7 +108,7 @@ fn is_global_load(inst: &Inst) -> bool {
 struct Planner<'a> {
     function: &'a Function,
     nest: &'a Nest,
-    barriers_order_global: bool,
+    barriers_order_global: OnceCell<bool>,
 }
 
 impl Planner<'_> {
@@ -136,8 +137,10 @@ impl Planner<'_> {
         if !insts().any(is_global_load) || insts().any(is_ordered) {
             return None;
         }
+        let barriers_order_global =
+            || *self.barriers_order_global.get_or_init(|| barriers_order_global(self.function, self.nest));
         let may_change =
-            insts().any(|inst| may_change_global(inst) || is_barrier(inst) && self.barriers_order_global);
+            insts().any(|inst| may_change_global(inst) || is_barrier(inst) && barriers_order_global());
 
         let (early, late) = self.early_values(found, test)?;
         let mut loads = Vec::new();

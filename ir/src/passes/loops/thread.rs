@@ -11,6 +11,9 @@ use crate::{Block, Cond, Function, Op, Settings, Value};
 
 /// Returns whether anything changed.
 pub(in crate::passes) fn run(function: &mut Function, settings: &Settings) -> bool {
+    if function.body.blocks.len() < 4 {
+        return false;
+    }
     let cfg = Cfg::new(&function.body);
     let incoming = Incoming::new(&cfg);
     let (mut threaded, mut is_taken) = (Vec::new(), vec![false; cfg.block_count()]);
