@@ -14,6 +14,7 @@ pub struct Hardware {
     /// The range of a function's register limit.
     pub min_registers: u32,
     pub max_registers: u32,
+    pub gains_by_prefetch: bool,
 }
 
 /// Where in constant bank 0 a kernel's parameters lie.

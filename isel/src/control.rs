@@ -41,9 +41,32 @@ impl Selector<'_> {
             self.select_block(block, &duties[block.index()])?;
         }
         let same_in_all_lanes = self.uniform_registers();
-        let entry = &mut self.out.body[Block::ENTRY].insts;
-        entry.splice(..0, self.prologue);
+        let home = self.home_of_prologue();
+        self.out.body[home].insts.splice(..0, self.prologue);
         Ok((self.out, Facts { lanes: self.lanes_of_pieces, same_in_all_lanes }))
+    }
+
+    /// The block after the bounds checks that do without it. Many warps may leave there, and special registers are slow to read.
+    fn home_of_prologue(&self) -> Block {
+        let (body, mut home) = (&self.out.body, Block::ENTRY);
+        let is_made =
+            |reg: &Reg| self.prologue.iter().any(|inst| inst.defs().contains(reg) && reg.is_virtual());
+        let is_exit = |edge: &Edge<Reg>| {
+            body[edge.target].insts.is_empty() && body[edge.target].terminator == Terminator::Exit
+        };
+        while self.prologue.iter().any(|inst| inst.op == Op::S2R)
+            && self.prologue.iter().all(|inst| inst.effects().is_empty())
+            && let Terminator::Branch(_, [first, second]) = &body[home].terminator
+            && let Some((onward, _)) =
+                [(first, second), (second, first)].into_iter().find(|(_, other)| is_exit(other))
+            && self.convergence.has_one_entry(onward.target)
+            && !body[onward.target].divergent
+            && body[onward.target].insts.first().is_none_or(|inst| inst.op != Op::BSYNC)
+            && !body[home].insts.iter().flat_map(Inst::uses).chain(body[home].terminator.uses()).any(is_made)
+        {
+            home = onward.target;
+        }
+        home
     }
 
     fn select_block(&mut self, block: Block, duties: &Duties) -> Selected {

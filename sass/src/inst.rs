@@ -246,6 +246,7 @@ impl Inst {
         match self.op {
             // A load into nothing is a prefetch.
             Op::LDG if self.dst(0).reg() == Some(Reg::RZ) => effects | Effects::ORDERED,
+            Op::CCTL if self.has(Mod::PF2) => Effects::ORDERED,
             Op::LDG | Op::LD if self.has(Mod::CONSTANT) => Effects::MAY_FAULT,
             Op::LDG | Op::LD | Op::STG | Op::ST if self.has(Mod::STRONG) || self.has(Mod::MMIO) => {
                 effects | Effects::ORDERED

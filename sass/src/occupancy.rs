@@ -238,6 +238,7 @@ pub fn hardware(target: Target) -> ir::Hardware {
         registers_per_lane: target.registers_per_lane(),
         min_registers: MIN_REGISTER_LIMIT,
         max_registers: MAX_REGISTER_COUNT,
+        gains_by_prefetch: target.gains_by_prefetch(),
     }
 }
 

@@ -29,6 +29,7 @@ pub(crate) const PIPELINE: &[Pass] = &[
     optional("forward", Function(ir::passes::forward_loads)),
     optional("vectorize", Function(ir::passes::vectorize)),
     optional("preload", Function(ir::passes::preload)),
+    optional("prefetch", Function(ir::passes::prefetch)),
     optional("wide-multiply", Function(ir::passes::join_wide_multiplies)),
     optional("reductions", Module(reduce_unread_atomics)),
     required("exchanges", Module(share_exchanges)),

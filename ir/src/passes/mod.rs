@@ -120,6 +120,13 @@ pub fn preload(function: &mut Function, context: &Context) {
     }
 }
 
+/// Has each block prefetch what a later one will load.
+pub fn prefetch(function: &mut Function, context: &Context) {
+    if memory::prefetch::run(function, context) {
+        simplify(function, context);
+    }
+}
+
 /// Replaces loads by values that are still in registers.
 pub fn forward_loads(function: &mut Function, context: &Context) {
     if memory::forward::run(function, context) {

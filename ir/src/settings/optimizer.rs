@@ -49,6 +49,15 @@ super::row::rows! {
         preload_least_work: u32 = 64, 1..=100_000, per_loop;
         /// The loop must then need less than this percentage of the registers.
         preload_pressure_percent: u32 = 90, 0..=100, per_loop;
+        /// A kernel prefetches for later blocks only if its global loads add up to at most so many bytes.
+        prefetch_byte_limit: u32 = 12, 0..=1024;
+        /// It must also have at most so many instructions.
+        prefetch_kernel_limit: usize = 100, 0..=500;
+        /// The most machine instructions that the addresses and guards of those prefetches may take.
+        prefetch_cost_limit: u32 = 12, 0..=256;
+        /// How many threads later the block is.
+        prefetch_distance: u32 = 1 << 18, 1024..=1 << 24;
+
         /// A block is copied for an edge that decides its branch if it has fewer machine instructions than this.
         threading_limit: u32 = 6, 0..=64, per_loop;
         /// The most machine instructions that may run needlessly to avoid a branch.

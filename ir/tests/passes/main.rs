@@ -14,6 +14,7 @@ const HARDWARE: &Hardware = &Hardware {
     registers_per_lane: 512,
     min_registers: 24,
     max_registers: 255,
+    gains_by_prefetch: true,
 };
 
 /// The passes under test, by the names that the cases use.
@@ -33,6 +34,7 @@ const PASSES: &[(&str, Pass)] = &[
     ("forward", passes::forward_loads),
     ("vectorize", passes::vectorize),
     ("preload", passes::preload),
+    ("prefetch", passes::prefetch),
     ("wide-multiply", passes::join_wide_multiplies),
 ];
 

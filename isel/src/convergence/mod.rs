@@ -78,6 +78,11 @@ impl Convergence {
         self.graph.loops.order()
     }
 
+    /// False for a block that selection has added.
+    pub fn has_one_entry(&self, block: Block) -> bool {
+        block.index() < self.graph.cfg.block_count() && self.graph.cfg.predecessors(block).len() == 1
+    }
+
     pub fn lanes_at_start(&self, block: Block) -> Lanes {
         self.proof.at_start[block.index()]
     }

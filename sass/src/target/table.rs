@@ -254,6 +254,8 @@ describe! {
     /// Of one scheduler's share of the memory system, for each register of a warp's access, if the caches
     /// serve most of them. The data-centre chips have several times the bandwidth for each SM.
     global_word_cycles: f32 = [20.0, 4.0, 20.0, 20.0, 20.0, 20.0, 4.0, 4.0];
+    /// Resident threads with a few loads each are measured to leave its memory system partly idle.
+    gains_by_prefetch: bool = [N, N, N, N, N, N, Y, Y];
 
     // Cubins.
     /// In an object a function pointer leads to a table that nvlink builds, not to the function.

@@ -49,6 +49,30 @@ fn invariant_predicates_are_compared_again_instead_of_spilled() {
 }
 
 #[test]
+fn a_thread_that_loads_little_prefetches_for_a_later_block() {
+    let prefetches = |target, load: &str| {
+        let code = format!(
+            "mov.u32 %r1, %ctaid.x; mad.wide.u32 %a, %r1, 65536, %a; {load} st.global.v4.u32 [%a], {{%r1, %r2, %r3, %r4}};"
+        );
+        let insts = compile(target, &code).1;
+        insts.iter().filter(|inst| inst.op == Op::CCTL && inst.guard().is_some()).count()
+    };
+    let word = "ld.global.u32 %r1, [%a];";
+    assert_eq!([prefetches("sm_90", word), prefetches("sm_89", word)], [1, 0]);
+    assert_eq!(prefetches("sm_90", "ld.global.v4.u32 {%r1, %r2, %r3, %r4}, [%a];"), 0);
+    assert_eq!(prefetches("sm_90", "ld.volatile.global.u32 %r1, [%a];"), 0);
+}
+
+#[test]
+fn warps_that_exit_at_once_do_not_read_their_place_in_a_cluster() {
+    let code =
+        ".shared .b32 cell; setp.gt.u32 %p1, %r0, 9; @%p1 exit; mov.u32 %r1, cell; st.shared.u32 [%r1], %r0;";
+    let insts = compile("sm_90", code).1;
+    let order = insts.iter().map(|inst| inst.op).filter(|op| matches!(op, Op::S2R | Op::S2UR | Op::EXIT));
+    assert_eq!(order.take_while(|&op| op != Op::EXIT).count(), 1);
+}
+
+#[test]
 fn stores_to_one_sector_issue_together() {
     let offsets = [0, 128, 4, 132, 8, 136];
     let code = repeated(0..6, |index| {

@@ -2,6 +2,7 @@
 
 pub(super) mod forward;
 mod pointers;
+pub(super) mod prefetch;
 pub(super) mod vectorize;
 
 use self::pointers::{Object, Pointers};
