@@ -19,6 +19,8 @@ pub struct Notes {
     promotion: Promotion,
     /// From rematerialisation to speculation: the graph, and the register pressure if it is still valid.
     pressure: Option<(Cfg, Option<Peaks>)>,
+    /// The step of occupancy that rematerialisation has added instructions to get below.
+    pub left_step: Option<u32>,
 }
 
 enum Promotion {
@@ -34,7 +36,7 @@ enum Promotion {
 
 impl Notes {
     pub(crate) fn new(facts: Facts, bounds: LaunchBounds) -> Self {
-        Self { facts, bounds, promotion: Promotion::NotTried, pressure: None }
+        Self { facts, bounds, promotion: Promotion::NotTried, pressure: None, left_step: None }
     }
 
     fn steps(&self, function: &Function, context: &Context<'_>) -> Steps {
@@ -104,7 +106,7 @@ pub fn rematerialise(function: &mut Function, notes: &mut Notes, context: &Conte
         Promotion::NotTried | Promotion::Undone => usize::MAX,
     };
     let steps = notes.steps(function, context);
-    let peaks = rematerialise::run(function, &cfg, steps, first_safe, context);
+    let peaks = rematerialise::run(function, &cfg, steps, first_safe, &mut notes.left_step, context);
     notes.pressure = Some((cfg, peaks));
 }
 

@@ -46,6 +46,7 @@ mod prepare;
 mod profile;
 mod program;
 mod register_budgets;
+mod relax;
 mod release;
 mod report;
 mod routines;

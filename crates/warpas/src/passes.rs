@@ -6,7 +6,7 @@ use crate::link::Resolved;
 use crate::runner::Run::{Function, Machine, Module, Schedule, Search, Section, Selected};
 use crate::runner::{Pass, optional, required};
 use crate::settings::ModuleSettings;
-use crate::{routines, squeeze, unit};
+use crate::{relax, routines, squeeze, unit};
 
 pub(crate) const PIPELINE: &[Pass] = &[
     optional("inline", Module(inline)),
@@ -49,6 +49,7 @@ pub(crate) const PIPELINE: &[Pass] = &[
     required("allocate", Machine(unit::allocate)),
     // Physical registers.
     optional("squeeze", Search { applies: squeeze::may_apply, run: squeeze::run }),
+    optional("relax", Search { applies: relax::may_apply, run: relax::run }),
     required("layout", Schedule(sched::passes::lay_out)),
     optional("reorder", Schedule(sched::passes::reorder)),
     optional("profile-moves", Schedule(sched::passes::make_moves)),

@@ -44,10 +44,13 @@ pub(crate) struct Cost {
     pub stack_accesses: f32,
     pub registers: u32,
     pub spill_store_bytes: u32,
+    /// As the first scheduler modelled it.
+    pub time: f32,
 }
 
 impl Cost {
-    pub fn of(function: &sass::Function, allocation: &Allocation) -> Self {
+    pub fn of(unit: &Unit, allocation: &Allocation) -> Self {
+        let function = &unit.machine;
         let cfg = Cfg::new(&function.body);
         let loops = Loops::new(&cfg, &Dominators::new(&cfg));
         let weigh = |counts: fn(&&sass::Inst) -> bool| {
@@ -59,6 +62,7 @@ impl Cost {
             stack_accesses: weigh(|inst| matches!(inst.op, sass::Op::LDL | sass::Op::STL)),
             registers: allocation.register_count,
             spill_store_bytes: allocation.spill_store_bytes,
+            time: unit.register_aim.map_or(0.0, |aim| aim.time),
         }
     }
 }
@@ -110,16 +114,27 @@ impl<'job> Unit<'job> {
     /// and how many the callees leave is known only to the allocator.
     pub fn safer_settings(&self) -> Option<Settings> {
         const LEAST_USEFUL_LIMIT: u32 = 20;
+        const LEAST_HOISTED: i32 = 8;
+        if !self.lacks_uniform {
+            return None;
+        }
         let mut settings = self.job.settings.clone();
         let selection = &mut settings.selection;
-        if !(self.lacks_uniform && selection.uniform) {
-            return None;
+        if !selection.uniform {
+            // What is left are operands that must be uniform, which the scheduler hoisted.
+            let before = std::mem::replace(&mut settings.scheduling.uniform_limit, LEAST_HOISTED);
+            settings.scheduling.uniform_predicate_limit = 1;
+            return (before > LEAST_HOISTED).then_some(settings);
         }
         selection.uniform_pressure_limit /= 2;
         selection.uniform_constant_pressure_limit /= 2;
         selection.remat_uniform_pressure_limit /= 2;
         selection.uniform = selection.uniform_pressure_limit >= LEAST_USEFUL_LIMIT;
         Some(settings)
+    }
+
+    pub fn step_left_by_rematerialisation(&self) -> Option<u32> {
+        self.notes.as_ref()?.left_step
     }
 
     pub fn improve(&mut self, pass: isel::passes::Pass) {

@@ -8,6 +8,8 @@ super::row::rows! {
         squeeze_tolerance: f32 = 0.5, 0.0..=4.0;
         /// By how many percent the live values may exceed its registers, in a kernel that is starved of warps.
         squeeze_reach_percent: u32 = 50, 0..=200;
+        /// Code without needless rematerialisation is kept if its modelled time is at most this multiple.
+        relax_tolerance: f32 = 1.0, 0.0..=4.0;
         /// A function that exceeds its registers by more is not even tried without slack.
         small_excess: u32 = 8, 0..=255;
         /// An access to the stack costs as much as this many copies.

@@ -43,7 +43,7 @@ super::row::rows! {
         /// The most uniform registers that may be live, with those that rematerialisation keeps.
         remat_uniform_pressure_limit: u32 = 32, 0..=32;
         /// The share of what more resident warps should save that rematerialisation may spend on them.
-        remat_occupancy_worth: f32 = 0.75, 0.001..=4.0;
+        remat_occupancy_worth: f32 = 0.75, 0.0..=4.0;
         /// The cycles of a global access, against which rematerialisation weighs one added instruction.
         remat_global_access_cycles: f32 = 16.0, 1.0..=256.0;
         /// Likewise for any other instruction with effects.

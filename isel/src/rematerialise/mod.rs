@@ -21,12 +21,14 @@ use candidates::Candidates;
 use plan::{Checkpoint, Plan};
 
 /// Returns the pressure, if that is still known.
+/// `left_step` becomes the count that the function needed, if it now needs a lower one.
 /// Uniform values that are numbered below `first_safe` live no longer than before.
 pub(crate) fn run(
     function: &mut Function,
     cfg: &Cfg,
     steps: Steps,
     first_safe: usize,
+    left_step: &mut Option<u32>,
     context: &Context<'_>,
 ) -> Option<Peaks> {
     let (settings, mut loops) = (&context.settings.selection, None);
@@ -63,7 +65,10 @@ pub(crate) fn run(
         let candidates = Candidates::find(function, loops, file, first_safe, settings);
         let mut plan = Plan::new(function, &candidates, loops, &liveness, own, idle, settings);
         let (checkpoint, goal) = if file == File::General && !has_budgets {
-            descend(&mut plan, steps, peak, work(function, loops, settings) * settings.remat_occupancy_worth)
+            let work = work(function, loops, settings) * settings.remat_occupancy_worth;
+            let (checkpoint, goal) = descend(&mut plan, steps, peak, work);
+            *left_step = Some(steps.first(peak)).filter(|&count| goal < usable_registers(count));
+            (checkpoint, goal)
         } else {
             plan.relieve(idle - 1);
             (plan.checkpoint(), idle)
@@ -101,8 +106,10 @@ fn descend(plan: &mut Plan<'_>, steps: Steps, peak: u32, work: f32) -> (Checkpoi
     plan.relieve(usable_registers(count));
     let unavoidable = plan.cost();
     let time = |count: u32, cost: f32| (cost - unavoidable) / work + steps.exposed_latency(count);
-    let mut best = (time(count, unavoidable), count, plan.checkpoint());
-    while let Some(lower) = steps.before(count).filter(|&lower| plan.relieve(usable_registers(lower))) {
+    let mut best = (steps.exposed_latency(count), count, plan.checkpoint());
+    while let Some(lower) =
+        steps.before(count).filter(|&lower| work > 0.0 && plan.relieve(usable_registers(lower)))
+    {
         count = lower;
         if time(count, plan.cost()) < best.0 {
             best = (time(count, plan.cost()), count, plan.checkpoint());

@@ -27,6 +27,8 @@ pub struct Aim {
     pub count: u32,
     /// The most values that are live at once in the most frugal order that was found.
     pub live_values: u32,
+    /// The modelled cycles for each warp, over all launches.
+    pub time: f32,
 }
 
 pub fn order(function: &mut Function, steps: Steps, settings: &Settings) -> Aim {
@@ -56,9 +58,9 @@ pub fn order(function: &mut Function, steps: Steps, settings: &Settings) -> Aim 
         scratch.gather_stores(region, usable_registers(region.register_budget.unwrap_or(steps.first(least))));
         scratch.add_handover_edges(region);
     }
-    let (count, orders) = search::run(&regions, steps, least, &settings.scheduling);
+    let (count, time, orders) = search::run(&regions, steps, least, &settings.scheduling);
     for (block, mut order) in blocks.into_iter().zip(orders) {
         permute(&mut function.body[block].insts, &mut order);
     }
-    Aim { count, live_values: least }
+    Aim { count, live_values: least, time }
 }

@@ -79,8 +79,13 @@ struct Search {
     profile: Profile,
 }
 
-/// Returns the count, and the order of each region. `least` is what the fullest of their base orders needs.
-pub fn run(regions: &[Region], steps: Steps, least: u32, settings: &Scheduling) -> (u32, Vec<Vec<NodeId>>) {
+/// Returns the count, the modelled time, and the order of each region. `least` is what the fullest of their base orders needs.
+pub fn run(
+    regions: &[Region],
+    steps: Steps,
+    least: u32,
+    settings: &Scheduling,
+) -> (u32, f32, Vec<Vec<NodeId>>) {
     let mut search = Search::default();
     let mut attempts = vec![Attempt::default(); regions.len()];
     let (mut count, mut best) = (steps.first(least), (f32::INFINITY, 0, Vec::new()));
@@ -115,12 +120,12 @@ pub fn run(regions: &[Region], steps: Steps, least: u32, settings: &Scheduling) 
         let Some(next) = next else { break };
         count = next;
     }
-    let (_, count, attempts) = best;
+    let (time, count, attempts) = best;
     let finish = |(region, attempt): (&Region, Attempt)| match attempt.has_delayed_load {
         true => search.with_loads_first(region, count, attempt),
         false => attempt.order,
     };
-    (count, regions.iter().zip(attempts).map(finish).collect())
+    (count, time, regions.iter().zip(attempts).map(finish).collect())
 }
 
 impl Search {

@@ -154,7 +154,7 @@ impl<'job> Runner<'job> {
             return self.compile(Job { settings, ..job }, source, accepted);
         }
         let allocation = unit.allocation.take().expect("allocation is a required pass");
-        let (name, cost) = (job.declaration.name.as_str(), Cost::of(&unit.machine, &allocation));
+        let (name, cost) = (job.declaration.name.as_str(), Cost::of(&unit, &allocation));
         for (pass, search) in searches {
             let within = self.in_search();
             let better = self.timed(pass, || search(&within, &unit, cost, source))?;

@@ -127,3 +127,46 @@ fn a_kernel_starved_of_warps_spills_a_little_unless_it_has_a_barrier() {
     };
     assert_eq!([outcome(""), outcome("bar.sync 0;")], [(true, true), (false, false)]);
 }
+
+#[test]
+fn values_are_not_recomputed_for_warps_that_the_schedule_gives_up() {
+    let addends = repeated(1..9, |index| format!("add.u32 %r{index}, %r0, {index};"));
+    let loads = repeated(0..20, |index| format!("ld.global.f32 %s{index}, [%a+{}];", 128 * index));
+    let pass = repeated(0..20, |index| {
+        let (offset, addend) = (128 * index, 1 + index % 8);
+        format!(
+            "ld.global.f32 %t{index}, [%a+{offset}]; fma.rn.f32 %s{index}, %s{index}, %t{index}, %r{addend};"
+        )
+    });
+    let stores = repeated(0..20, |index| format!("st.global.f32 [%a+{}], %s{index};", 128 * index));
+    let code = format!(
+        ".reg .f32 %s<20>, %t<20>; {addends} {loads} again: .pragma \"nounroll\"; {pass}
+        add.u64 %a, %a, 4; setp.ne.f32 %p0, %s0, 0.0; @%p0 bra again; {stores}"
+    );
+    let (registers, insts) = compile("", &kernel("", &code));
+    let (first_registers, first) = compile("--set allocation.relax-tolerance=0", &kernel("", &code));
+    assert!(registers < first_registers, "{registers} against {first_registers}");
+    assert!(insts.len() <= first.len(), "{} against {}", insts.len(), first.len());
+}
+
+#[test]
+fn many_bulk_copies_after_a_recursive_call_find_uniform_registers() {
+    let callee = ".shared .align 16 .b8 slices[8192];
+        .func (.reg .b32 %out) walk(.reg .b32 %depth) {
+            .reg .pred %p; .reg .b32 %next;
+            mov.b32 %out, 1; setp.eq.u32 %p, %depth, 0; @%p ret;
+            sub.u32 %next, %depth, 1; call (%out), walk, (%next); add.u32 %out, %out, %depth; ret;
+        }";
+    let copies = repeated(0..18, |_| {
+        "fence.proxy.async; @%p0 cp.async.bulk.global.shared::cta.bulk_group [%a], [%w0], 16;
+        cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;
+        ld.global.u32 %r2, [%a+20]; atom.global.cas.b32 %r3, [%a+8], %r2, %r1;"
+            .into()
+    });
+    let code = format!(
+        "mov.u64 %w0, slices; mad.wide.u32 %w0, %r0, 64, %w0; call (%r1), walk, (%r0);
+        mov.u32 %r4, %laneid; setp.eq.u32 %p0, %r4, 5; {copies}"
+    );
+    let (_, insts) = compile("", &(callee.to_owned() + &kernel(".maxnreg 32", &code)));
+    assert_eq!(count(&insts, Op::UBLKCP), 18);
+}
