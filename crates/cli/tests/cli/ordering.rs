@@ -47,6 +47,7 @@ fn a_read_that_nothing_uses_ends_before_the_accesses_after_an_acquire_fence() {
         ("@%p atom.release.sys.global.max.u32 _, [%own], %r0;", Op::ATOMG),
         ("atom.global.add.u32 %r1, [%a], 1;", Op::ATOMG),
         ("atom.global.add.v2.f32 _, [%own], {%f0, %f1};", Op::ATOMG),
+        ("atom.and.b32 %r1, [%own], %r0;", Op::ATOMG),
         ("ld.global.u64 %w0, [%own]; atom.and.b32 %r1, [%w0], %r0;", Op::ATOM),
         ("atom.shared.add.u32 %r1, [%shared], 1;", Op::ATOMS),
         ("ld.relaxed.gpu.global.u32 %r1, [%own];", Op::LDG),

@@ -25,10 +25,10 @@ use self::report::Report;
 use self::supervisor::Supervisor;
 use crate::programs::{output_of, warpas_beside};
 
-/// The exit code is 1 if warpas refuses a launch, or its code faults, hangs or gives other results.
 /// A run that is interrupted loses only so much of its results.
 const SAVE_PERIOD: Duration = Duration::from_secs(1);
 
+/// The exit code is 1 if warpas refuses a launch, or its code faults, hangs or gives other results.
 #[derive(clap::Args)]
 pub struct Args {
     /// Searched for launch files, with its subfolders
