@@ -26,8 +26,5 @@ pub(crate) fn run(
         second.time <= cost.time * settings.allocation.relax_tolerance
             && second.spill_store_bytes <= cost.spill_store_bytes
     };
-    match runner.compile(Job { settings: &settings, ..first.job }, source, is_better) {
-        Err(problem) if !problem.is_internal() => Ok(None),
-        outcome => outcome,
-    }
+    runner.compile(Job { settings: &settings, ..first.job }, source, is_better)
 }

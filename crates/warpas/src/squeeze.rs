@@ -31,11 +31,7 @@ pub(crate) fn run(
             is_starved(first, cost) && second.work + spills < most_work
         }
     };
-    match runner.compile(Job { settings: &settings, register_limit, ..first.job }, source, is_better) {
-        // The lower limit is not the user's, so failing to meet it is no error.
-        Err(problem) if !problem.is_internal() => Ok(None),
-        outcome => outcome,
-    }
+    runner.compile(Job { settings: &settings, register_limit, ..first.job }, source, is_better)
 }
 
 fn holds(unit: &Unit, is_kind: impl Fn(Op) -> bool) -> bool {

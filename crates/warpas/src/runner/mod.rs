@@ -157,7 +157,11 @@ impl<'job> Runner<'job> {
         let (name, cost) = (job.declaration.name.as_str(), Cost::of(&unit, &allocation));
         for (pass, search) in searches {
             let within = self.in_search();
-            let better = self.timed(pass, || search(&within, &unit, cost, source))?;
+            let better = match self.timed(pass, || search(&within, &unit, cost, source)) {
+                // The first compile stands if the input does not fit the search's settings.
+                Err(problem) if !problem.is_internal() => None,
+                outcome => outcome?,
+            };
             self.dump(pass, || match &better {
                 Some(Compiled { code, cost, .. }) => {
                     format!("// {cost:?}\n{}", listing::code(name, job.target, &code.insts))
