@@ -1,7 +1,8 @@
 //! Two forms of move exist only during selection, for the sake of value numbering and invariant motion:
 //! a `MOV` of a pair, which is shared or moved as a whole, and a `COPY` of a constant, which is neither.
 
-use sass::{Function, Inst, Op, Operand, OperandRef, Reg};
+use sass::abi::JUMP_TABLE_BANK;
+use sass::{Function, Inst, Kind, Op, Operand, OperandRef, Reference, Reg};
 
 /// Replaces both forms by plain moves.
 pub(crate) fn make_real(function: &mut Function) {
@@ -12,9 +13,10 @@ pub(crate) fn make_real(function: &mut Function) {
             let mut insts = Vec::with_capacity(data.insts.len() + pairs);
             for inst in data.insts.drain(..) {
                 if is_pair(&inst) {
-                    insts.extend(
-                        (0..2).map(|half| plain_move(inst.defs()[half], inst.src(half)).at(inst.pos)),
-                    );
+                    insts.extend((0..2).map(|half| {
+                        let word = literal_word(&function.references, inst.src(half));
+                        plain_move(inst.defs()[half], word.borrowed()).at(inst.pos)
+                    }));
                 } else {
                     insts.push(inst);
                 }
@@ -33,6 +35,16 @@ pub(crate) fn make_real(function: &mut Function) {
             }
         }
     }
+}
+
+/// A move takes any immediate, which unlike a literal in the bank cannot miss the cache.
+fn literal_word(references: &[Reference], source: OperandRef<'_>) -> Operand {
+    if let Kind::Const { bank: JUMP_TABLE_BANK, offset } = source.kind
+        && let Some(Reference::Literal(bits)) = references.get(offset as usize / 8)
+    {
+        return ((bits >> (offset % 8 * 8)) as u32).into();
+    }
+    source.owned()
 }
 
 fn plain_move(to: Reg, from: OperandRef<'_>) -> Inst {

@@ -69,8 +69,6 @@ struct Member<'code> {
     jump_tables: &'code [Vec<u32>],
     /// Where each of those is in bank 2.
     table_offsets: Vec<u32>,
-    /// Where each reference that is a literal is in bank 2.
-    literal_offsets: Vec<i32>,
 }
 
 pub(crate) fn resolve(
@@ -156,19 +154,10 @@ impl Resolver<'_> {
             table_offsets.push(bank.len() as u32);
             bank.extend(table.iter().flat_map(|target| (start + target).to_le_bytes()));
         }
-        let literal_offsets =
-            code.references.iter().map(|&reference| self.place_literal(reference)).collect();
-        Member {
-            start,
-            references: &code.references,
-            jump_tables: &code.jump_tables,
-            table_offsets,
-            literal_offsets,
-        }
+        Member { start, references: &code.references, jump_tables: &code.jump_tables, table_offsets }
     }
 
-    fn place_literal(&mut self, reference: Reference) -> i32 {
-        let Reference::Literal(bits) = reference else { return 0 };
+    fn place_literal(&mut self, bits: u64) -> i32 {
         let tables = &mut self.function.tables;
         *self.literals.entry(bits).or_insert_with(|| {
             let offset = tables.bytes.len().next_multiple_of(8);
@@ -189,8 +178,11 @@ impl Resolver<'_> {
                     Kind::Const { bank: bank @ JUMP_TABLE_BANK, offset }
                         if insts[index].src(position).regs.is_empty() =>
                     {
-                        let Some(place) = member.literal_offsets.get(offset as usize / 8) else { continue };
-                        Kind::Const { bank, offset: place + offset % 8 }
+                        let Some(&Reference::Literal(bits)) = member.references.get(offset as usize / 8)
+                        else {
+                            continue;
+                        };
+                        Kind::Const { bank, offset: self.place_literal(bits) + offset % 8 }
                     }
                     Kind::Reference(reference) => {
                         let reference = member.references[reference as usize];
