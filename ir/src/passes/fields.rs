@@ -7,7 +7,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::ssa::{Cfg, Incoming, SsaValue, retain_params, use_counts};
-use crate::{Block, Function, Inst, Op, Type, Value};
+use crate::{Block, Function, Inst, Op, Sign, Type, Value};
 
 /// Returns whether anything changed.
 pub(super) fn run(function: &mut Function) -> bool {
@@ -77,44 +77,116 @@ fn pack_ahead_of_edges(function: &mut Function, cfg: &Cfg, incoming: &Incoming) 
     is_packed.contains(&true)
 }
 
+/// A word, and how it is shifted right.
+type Field = (Value, (Sign, Value));
+
+/// Replaces each parameter that is always a shift of a neighbour by that shift.
 fn extract_behind_edges(function: &mut Function, cfg: &Cfg, incoming: &Incoming) -> bool {
-    let mut shifts = vec![None; function.values.count()];
+    let mut fields: Vec<Option<Field>> = vec![None; function.values.count()];
     for inst in function.insts() {
         if let (Op::Shr(sign), [result], &[whole, amount]) = (inst.op, inst.results(), inst.args())
-            && let Some(index) = result.index().filter(|_| amount.is_constant())
+            && let Some(index) = result.index().filter(|_| amount.is_constant() && inst.guard().is_none())
         {
-            shifts[index] = Some((whole, (sign, amount)));
+            fields[index] = Some((whole, (sign, amount)));
         }
     }
-    let shift_of = |value: Value| shifts[value.index()?];
+    let mut guesses = guess_fields(function, cfg, incoming, &mut fields);
+    if !refute(function, incoming, &mut guesses, &mut fields) {
+        return false;
+    }
     let body = &mut function.body;
-    let mut extractions: Vec<(Block, Inst)> = Vec::new();
-    let mut is_extracted = vec![false; shifts.len()];
-    for &block in &cfg.order()[1..] {
-        let (data, edges) = (&body[block], incoming.edges(body, block));
-        let Some(first) = edges.clone().next() else { continue };
-        let mut places: Vec<(Value, usize)> = Vec::new();
-        for (position, &param) in data.params.iter().enumerate() {
-            let Some((whole, shift @ (sign, amount))) = shift_of(first.args[position]) else { continue };
-            if places.is_empty() {
-                places.extend(first.args.iter().copied().zip(0..));
-                places.sort_unstable();
-            }
-            // A word that is itself a field would have to be extracted first.
-            if shift_of(whole).is_none()
-                && let Ok(found) = places.binary_search_by_key(&whole, |place| place.0)
-                && let source = places[found].1
-                && edges.clone().all(|edge| shift_of(edge.args[position]) == Some((edge.args[source], shift)))
-            {
-                let args = [data.params[source], amount];
-                extractions.push((block, Inst::new(Op::Shr(sign), &[param], &args, data.end_pos)));
-                param.index().into_iter().for_each(|index| is_extracted[index] = true);
-            }
-        }
+    let mut is_extracted = vec![false; fields.len()];
+    for group in guesses.chunk_by(|first, second| first.block == second.block) {
+        let data = &mut body[group[0].block];
+        let extract = |&Guess { position, source, shift: (sign, amount), .. }: &Guess| {
+            data.params[position].index().into_iter().for_each(|index| is_extracted[index] = true);
+            Inst::new(Op::Shr(sign), &[data.params[position]], &[data.params[source], amount], data.end_pos)
+        };
+        let extractions: Vec<Inst> = group.iter().map(extract).collect();
+        data.insts.splice(..0, extractions);
     }
     retain_params(body, |param| param.index().is_none_or(|index| !is_extracted[index]));
-    for group in extractions.chunk_by(|first, second| first.0 == second.0) {
-        body[group[0].0].insts.splice(..0, group.iter().map(|(_, inst)| inst.clone()));
+    true
+}
+
+/// That the parameter at `position` is a shift of the one at `source`.
+struct Guess {
+    block: Block,
+    position: usize,
+    source: usize,
+    shift: (Sign, Value),
+}
+
+/// Goes by one edge for each parameter, and enters the guesses in `fields`.
+fn guess_fields(
+    function: &Function,
+    cfg: &Cfg,
+    incoming: &Incoming,
+    fields: &mut [Option<Field>],
+) -> Vec<Guess> {
+    /// The later ones reach the headers of outer loops.
+    const SWEEPS: usize = 3;
+    let (body, mut guesses) = (&function.body, Vec::new());
+    let mut is_source = vec![false; fields.len()];
+    for _ in 0..SWEEPS {
+        let known = guesses.len();
+        for &block in cfg.order()[1..].iter().filter(|&&block| body[block].params.len() >= 2) {
+            let params = &body[block].params;
+            for edge in incoming.edges(body, block) {
+                let mut places: FxHashMap<Value, usize> = FxHashMap::default();
+                for (position, (param, arg)) in params.iter().zip(&edge.args).enumerate() {
+                    let Some((whole, shift)) = arg.index().and_then(|index| fields[index]) else { continue };
+                    if places.is_empty() {
+                        places.extend(edge.args.iter().copied().zip(0..));
+                    }
+                    // A word that is itself a field would have to be extracted first.
+                    if let Some(&source) = places.get(&whole).filter(|&&source| source != position)
+                        && let (Some(own), Some(word)) = (param.index(), params[source].index())
+                        && fields[own].is_none()
+                        && fields[word].is_none()
+                        && !is_source[own]
+                    {
+                        (fields[own], is_source[word]) = (Some((params[source], shift)), true);
+                        guesses.push(Guess { block, position, source, shift });
+                    }
+                }
+            }
+        }
+        if guesses.len() == known {
+            break;
+        }
     }
-    !extractions.is_empty()
+    guesses.sort_by_key(|guess| guess.block);
+    guesses
+}
+
+/// Drops the guesses that some edge contradicts. Returns whether any are left, and are proved.
+fn refute(
+    function: &Function,
+    incoming: &Incoming,
+    guesses: &mut Vec<Guess>,
+    fields: &mut [Option<Field>],
+) -> bool {
+    const MAX_ROUNDS: usize = 8;
+    let Function { body, values, .. } = function;
+    for _ in 0..MAX_ROUNDS {
+        let known = guesses.len();
+        guesses.retain(|&Guess { block, position, source, shift }| {
+            let holds = incoming.edges(body, block).all(|edge| {
+                let (arg, whole) = (edge.args[position], edge.args[source]);
+                match arg.index() {
+                    Some(index) => fields[index] == Some((whole, shift)),
+                    None => [arg, whole].map(|value| values.bits(value)) == [Some(0); 2],
+                }
+            });
+            if let Some(index) = body[block].params[position].index().filter(|_| !holds) {
+                fields[index] = None;
+            }
+            holds
+        });
+        if guesses.len() == known {
+            return known > 0;
+        }
+    }
+    false
 }

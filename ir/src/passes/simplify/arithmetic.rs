@@ -23,6 +23,9 @@ impl Simplifier<'_> {
             if let Some((base, offset)) = self.as_sum(left) {
                 return Some(self.with_constant(Op::Add, base, addend.wrapping_add(offset as u64)));
             }
+            if let Some(sum) = self.sum_without_carry(left, addend) {
+                return Some(sum);
+            }
             let (minuend, subtrahend) = match self.def(left) {
                 (Op::Sub, [minuend, subtrahend, _]) => (self.bits(minuend)?, subtrahend),
                 (Op::Xor, [inner, mask, _]) if self.signed(mask) == Some(-1) => (u64::MAX, inner),

@@ -81,6 +81,17 @@ impl Simplifier<'_> {
         Some(self.build(Op::Pack, Type::B64, &halves))
     }
 
+    /// A matrix descriptor is such a sum, of a few bits of an address and a constant with a high half.
+    pub(super) fn sum_without_carry(&mut self, value: Value, addend: u64) -> Option<Value> {
+        let (Op::Widen(Sign::Unsigned), [low, ..]) = self.def(value) else { return None };
+        let (low_addend, high) = (addend & Type::B32.mask(), addend >> 32);
+        let fits = self.facts(low).range(Sign::Unsigned).1 + i128::from(low_addend) <= u32::MAX.into();
+        (fits && high != 0 && !self.in_address).then(|| {
+            let halves = [self.with_constant(Op::Add, low, low_addend), self.constant(Type::B32, high)];
+            self.build(Op::Pack, Type::B64, &halves)
+        })
+    }
+
     pub(super) fn narrow_product(&mut self, left: Value, right: Value) -> Option<Value> {
         if let (Some(factor), (Op::MulWide(sign), [base, inner, _])) = (self.signed(right), self.def(left))
             && let Some(inner) = self.signed(inner).filter(|&inner| inner >= 0)
