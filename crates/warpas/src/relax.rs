@@ -22,9 +22,7 @@ pub(crate) fn run(
     let mut settings = first.job.settings.clone();
     settings.selection.remat_occupancy_worth = 0.0;
     // The registers that it freed may have served the scheduler, so the model decides.
-    let is_better = |second: Cost| {
-        second.time <= cost.time * settings.allocation.relax_tolerance
-            && second.spill_store_bytes <= cost.spill_store_bytes
-    };
-    runner.compile(Job { settings: &settings, ..first.job }, source, is_better)
+    let time_limit = Some(cost.time * settings.allocation.relax_tolerance);
+    let spills_no_more = |second: Cost| second.spill_store_bytes <= cost.spill_store_bytes;
+    runner.compile(Job { settings: &settings, time_limit, ..first.job }, source, spills_no_more)
 }

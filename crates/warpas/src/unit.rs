@@ -17,6 +17,8 @@ pub(crate) struct Job<'job> {
     pub target: Target,
     pub placement: &'job Placement,
     pub register_limit: u32,
+    /// Code that is modelled as slower is not even allocated.
+    pub time_limit: Option<f32>,
     pub relocatable: bool,
     pub meets_foreign_code: bool,
     /// Whether a pass that has a checker of its own should run it.
@@ -160,6 +162,9 @@ pub(crate) fn order(unit: &mut Unit) -> Result<(), Problem> {
 
 pub(crate) fn allocate(unit: &mut Unit) -> Result<(), Problem> {
     let job = unit.job;
+    if unit.register_aim.zip(job.time_limit).is_some_and(|(aim, limit)| aim.time > limit) {
+        return Ok(());
+    }
     let request = regalloc::Request {
         limit: job.register_limit,
         goal: unit.register_aim.map(|aim| aim.count),

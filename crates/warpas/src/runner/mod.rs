@@ -153,7 +153,7 @@ impl<'job> Runner<'job> {
             let settings = &unit.safer_settings().filter(|_| !self.is_in_search).ok_or(problem)?;
             return self.compile(Job { settings, ..job }, source, accepted);
         }
-        let allocation = unit.allocation.take().expect("allocation is a required pass");
+        let Some(allocation) = unit.allocation.take() else { return Ok(None) };
         let (name, cost) = (job.declaration.name.as_str(), Cost::of(&unit, &allocation));
         for (pass, search) in searches {
             let within = self.in_search();
