@@ -93,6 +93,10 @@ pub struct Ordering {
     lanes: SchedulingBarrier,
     /// A barrier, which an MMA may sink below: the warp is as converged there as it was above.
     barrier: SchedulingBarrier,
+    /// Once an MMA has shown that the warp is whole: the barrier before that MMA. Later barriers change nothing.
+    whole_since: Option<Option<NodeId>>,
+    /// The edges from such a later barrier to an MMA, and the barrier that would do instead.
+    needless: Vec<(usize, Option<NodeId>)>,
     /// The wait for an earlier kernel, which even read-only loads stay behind.
     launch: SchedulingBarrier,
     in_collective: bool,
@@ -121,6 +125,16 @@ fn is_full_barrier(inst: &Inst, class: Class) -> bool {
     }
 }
 
+/// Lets MMAs fill the stalls before a barrier. This must wait for the base order, which would put them all there.
+pub fn let_mmas_rise(graph: &mut Graph, needless: &[(usize, Option<NodeId>)]) {
+    for &(edge, earlier) in needless.iter().rev() {
+        match earlier {
+            Some(barrier) => graph.edges[edge].from = barrier,
+            None => _ = graph.edges.swap_remove(edge),
+        }
+    }
+}
+
 impl Ordering {
     pub fn clear(&mut self) {
         for space in &mut self.spaces {
@@ -130,7 +144,8 @@ impl Ordering {
         [&mut self.total, &mut self.group, &mut self.lanes, &mut self.barrier, &mut self.launch]
             .into_iter()
             .for_each(SchedulingBarrier::clear);
-        (self.last_ordered, self.in_collective) = (None, false);
+        (self.last_ordered, self.whole_since, self.in_collective) = (None, None, false);
+        self.needless.clear();
     }
 
     /// Adds the edges of the newest node. `name` gives equal numbers only to registers with equal contents.
@@ -143,6 +158,7 @@ impl Ordering {
         }
         if freedom == Freedom::Pinned || self.in_collective || is_full_barrier(inst, class) {
             self.total.raise(graph, node);
+            self.whole_since = None;
             return;
         }
         self.total.hold(graph, node);
@@ -151,7 +167,10 @@ impl Ordering {
         match class {
             Class::GroupMma | Class::GroupArrive | Class::GroupWait => self.group.raise(graph, node),
             _ if is_uniform && effects.is_empty() => {}
-            _ if freedom == Freedom::Unrelated && effects.is_empty() => self.group.held.push(node),
+            // Otherwise each MMA would wait for the transfer of its descriptors.
+            _ if freedom == Freedom::Unrelated && (effects.is_empty() || inst.op == Op::R2UR) => {
+                self.group.held.push(node)
+            }
             _ => self.group.hold(graph, node),
         }
         match inst.op {
@@ -163,9 +182,12 @@ impl Ordering {
             _ if inst.uses().contains(&DESCRIPTOR) => self.lanes.hold(graph, node),
             _ => {}
         }
+        if self.lanes.last == Some(node) {
+            self.whole_since = None;
+        }
         match inst.op {
             Op::BAR => self.barrier.raise(graph, node),
-            _ if class.is_mma() => self.barrier.follow(graph),
+            _ if class.is_mma() => self.add_mma(graph, inst),
             _ if is_uniform || effects.contains(Effects::CONVERGENT) => self.barrier.hold(graph, node),
             _ => {}
         }
@@ -177,6 +199,23 @@ impl Ordering {
         if !effects.is_empty() {
             self.add_access(graph, node, effects, Address::of(inst, &name));
         }
+    }
+
+    fn add_mma(&mut self, graph: &mut Graph, mma: &Inst) {
+        let edge = graph.edges.len();
+        self.barrier.follow(graph);
+        match self.whole_since {
+            Some(earlier) if earlier != self.barrier.last && edge < graph.edges.len() => {
+                self.needless.push((edge, earlier))
+            }
+            None if mma.guard().is_none() => self.whole_since = Some(self.barrier.last),
+            _ => {}
+        }
+    }
+
+    /// What [`let_mmas_rise`] needs, for the block that was added last.
+    pub fn take_needless_edges(&mut self) -> Vec<(usize, Option<NodeId>)> {
+        std::mem::take(&mut self.needless)
     }
 
     fn add_access(&mut self, graph: &mut Graph, node: NodeId, effects: Effects, address: Option<Address>) {

@@ -10,7 +10,7 @@ use rustc_hash::FxHashSet;
 use super::cost::{cost, registers};
 use super::divergence::{Divergence, Spread};
 use crate::settings::Optimizer;
-use crate::ssa::{BlockData, Cfg, Edge, Instruction, Terminator};
+use crate::ssa::{BlockData, Cfg, Dominators, Edge, Instruction, Loops, Terminator};
 use crate::{Block, Effects, Function, Inst, Op, Pos, Settings, Space, Type, Value, Values};
 
 /// Some instructions cost nothing, but a block with this many for each that it may cost is not even weighed.
@@ -25,6 +25,8 @@ struct Converter<'a> {
     divergence: Divergence,
     edge_counts: Vec<u32>,
     is_cycle_entry: Vec<bool>,
+    /// `None` if there are no cycles.
+    loops: Option<Loops>,
 }
 
 /// Returns whether anything changed.
@@ -36,8 +38,9 @@ pub(super) fn run(function: &mut Function, settings: &Settings) -> bool {
     let edge_counts = function.body.blocks.keys().map(|block| cfg.predecessors(block).len() as u32).collect();
     let is_cycle_entry = function.body.blocks.keys().map(|block| cfg.is_cycle_entry(block)).collect();
     let divergence = Divergence::guess(function, &cfg);
+    let loops = cfg.has_cycle().then(|| Loops::new(&cfg, &Dominators::new(&cfg)));
     let mut converter =
-        Converter { function, settings: settings.optimizer, divergence, edge_counts, is_cycle_entry };
+        Converter { function, settings: settings.optimizer, divergence, edge_counts, is_cycle_entry, loops };
     let mut changed = false;
     for &block in cfg.order().iter().rev() {
         converter.settings = settings.at(converter.function.body[block].end_pos).optimizer;
@@ -56,6 +59,23 @@ struct Weight {
     loads: bool,
     /// Whether it has a store that such a load could not pass.
     stores: bool,
+}
+
+/// What stands near a branch that has a load in an arm. Nothing beyond a fence counts.
+#[derive(Clone, Copy, Default)]
+struct Surroundings {
+    load_precedes: bool,
+    /// The condition waits for such a load.
+    tests_load: bool,
+    load_follows: bool,
+    fence_follows: bool,
+}
+
+impl Surroundings {
+    /// Whether the arm's load could be in flight beside another.
+    fn overlap(self) -> bool {
+        self.load_follows || (!self.tests_load && (self.load_precedes || !self.fence_follows))
+    }
 }
 
 impl Converter<'_> {
@@ -90,28 +110,29 @@ impl Converter<'_> {
             > MAX_INSTS_PER_COST * self.settings.if_conversion_limit as usize
     }
 
-    /// Whether a load between these blocks could be in flight beside another. Unless one follows, it cannot
-    /// be if its condition waits for a load of its own, or if a barrier follows and no load goes before.
-    fn may_overlap_loads(&self, head: Block, join: Block, tested: Value) -> bool {
+    fn surroundings(&self, head: Block, join: Block, tested: Value) -> Surroundings {
         let body = &self.function.body;
         let is_fence = |inst: &&Inst| inst.effects().contains(Effects::FENCE);
-        let before =
-            || body[head].insts.iter().rev().take(MAX_LOAD_DISTANCE).take_while(|inst| !is_fence(inst));
+        let before = body[head].insts.iter().rev().take(MAX_LOAD_DISTANCE).take_while(|inst| !is_fence(inst));
         let mut after = body[join].insts.iter().take(MAX_LOAD_DISTANCE);
         let next = after.find(|inst| is_fence(inst) || is_distant_load(inst));
-        if next.is_some_and(is_distant_load) {
-            return true;
-        }
+        let mut found = Surroundings {
+            load_follows: next.is_some_and(is_distant_load),
+            fence_follows: next.as_ref().is_some_and(is_fence),
+            ..Surroundings::default()
+        };
         let mut needed = FxHashSet::from_iter([tested]);
-        for inst in before() {
+        for inst in before {
+            found.load_precedes |= is_distant_load(inst);
             if inst.results().iter().any(|result| needed.contains(result)) {
-                if is_distant_load(inst) {
-                    return false;
-                }
+                found.tests_load |= is_distant_load(inst);
                 needed.extend(inst.uses());
             }
         }
-        next.is_none() || before().any(is_distant_load)
+        // The next iteration begins with that load.
+        let repeats = self.loops.as_ref().is_some_and(|loops| loops.depth(head) > 0);
+        found.load_follows |= found.tests_load && repeats && !found.fence_follows;
+        found
     }
 
     /// Whether a load in the block has to wait for the branch before it, since that chooses its address.
@@ -149,15 +170,22 @@ impl Converter<'_> {
         }
         // Loads that leave their branches can overlap, which is worth some wasted instructions.
         let (settings, chooses_address) = (&self.settings, self.chooses_address(join));
-        let overlaps = (first.1.loads && second.1.loads)
-            || ((first.1.loads || second.1.loads) && self.may_overlap_loads(head, join, *tested))
-            || chooses_address;
-        let percent = if overlaps { settings.if_conversion_load_percent } else { 100 };
+        let around = (first.1.loads || second.1.loads).then(|| self.surroundings(head, join, *tested));
+        let overlaps =
+            (first.1.loads && second.1.loads) || around.is_some_and(Surroundings::overlap) || chooses_address;
+        let is_chain = around.is_some_and(|around| around.tests_load && around.load_follows);
+        let percent = match () {
+            _ if is_chain => settings.if_conversion_chain_percent,
+            _ if overlaps => settings.if_conversion_load_percent,
+            _ => 100,
+        };
         let limit = settings.if_conversion_limit * percent / 100;
         // A branch that diverges runs both arms anyway, and has to reconverge.
         let (longer, both) = (first.1.cost.max(second.1.cost), first.1.cost + second.1.cost);
         let waste = match self.divergence.of(*tested) {
-            _ if chooses_address => longer,
+            _ if chooses_address || is_chain => longer,
+            // The other warps would only wait for those that take the branch.
+            _ if around.is_some_and(|around| around.fence_follows && around.overlap()) => longer,
             Spread::Uniform => both * settings.if_conversion_uniform_percent / 100,
             // If both arms load, a warp that does diverge would wait for memory twice.
             Spread::Selects if !(first.1.loads && second.1.loads) => {

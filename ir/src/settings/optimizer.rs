@@ -43,6 +43,8 @@ super::row::rows! {
         partial_unroll_short_factor: u32 = 8, 1..=16, per_loop;
         /// The same for a loop with an MMA, if it is too long for the usual number.
         partial_unroll_mma_factor: u32 = 2, 1..=16, per_loop;
+        /// A loop stays rolled if its index advances by this much, and its trips differ between threads.
+        partial_unroll_stride_limit: u32 = 512, 1..=1 << 24, per_loop;
         /// A loop is partly unrolled only if it needs less than this percentage of the registers.
         partial_unroll_pressure_percent: u32 = 75, 0..=100, per_loop;
         /// A loop's loads start an iteration early if so many machine instructions follow their last readers.
@@ -64,6 +66,8 @@ super::row::rows! {
         if_conversion_limit: u32 = 16, 0..=256, per_loop;
         /// That limit as a percentage, for arms whose loads can then overlap.
         if_conversion_load_percent: u32 = 200, 0..=800, per_loop;
+        /// The same if the condition waits for a load too, and another follows, so that two latencies are saved.
+        if_conversion_chain_percent: u32 = 275, 0..=1600, per_loop;
         /// That limit as a percentage, for joining two branches into one.
         if_conversion_join_percent: u32 = 50, 0..=800, per_loop;
         /// The waste under a uniform branch, as a percentage of both arms.

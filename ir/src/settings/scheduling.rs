@@ -40,10 +40,14 @@ super::row::rows! {
         short_move_reserve: i32 = 2, 0..=32, per_loop;
         /// A long move leaves registers for the slow loads among this many instructions to come.
         load_horizon: usize = 192, 0..=4096, per_loop;
+        /// In a block with both kinds of global load and no store, the read-only ones are taken to need so many more cycles.
+        read_only_head_start: u32 = 200, 0..=600, per_loop;
+        /// MMAs may rise above a barrier to fill the stalls before it.
+        mmas_rise: bool = true, false..=true, per_loop;
         /// The most stores that wait for another to the same sectors.
         waiting_stores: usize = 7, 0..=32, per_loop;
         /// The most instructions that such stores let pass.
-        store_delay: usize = 96, 0..=1024, per_loop;
+        store_delay: usize = 256, 0..=1024, per_loop;
         /// The cycles by which the ALU or the multiplier may run ahead of the other and still be remembered.
         pipe_memory: i32 = 16, 0..=256, per_loop;
         /// The cycles of work queued for the first unit for halves before the slower second one is used.

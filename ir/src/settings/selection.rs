@@ -32,6 +32,10 @@ super::row::rows! {
         remat_predicate_reserve: u32 = 2, 0..=4;
         /// So many global loads in a block are many.
         remat_many_loads: usize = 8, 1..=1000;
+        /// Values that lie idle through a loop are made again after it, if one of its blocks has so many global loads.
+        remat_idle_loads: usize = 4, 1..=100_000;
+        /// Beyond the two lowest steps of occupancy, that is done only with at most so many resident warps.
+        remat_idle_warp_limit: u32 = 16, 0..=64;
         /// So many comparisons are many, if they are a third of their block.
         remat_many_comparisons: usize = 24, 1..=1000;
         /// The most instructions that rematerialising one value may add to a block.

@@ -22,6 +22,16 @@ pub(super) struct Candidates {
 }
 
 impl Candidates {
+    pub fn none(file: File, value_count: usize) -> Self {
+        Self { file, all: Vec::new(), numbers: vec![0; value_count] }
+    }
+
+    pub fn push(&mut self, inst: &Inst, home: Block) {
+        self.all.push(Candidate { inst: inst.clone(), home });
+        let defs = inst.defs().iter().filter_map(|def| def.index());
+        defs.for_each(|index| self.numbers[index] = self.all.len() as u32);
+    }
+
     pub fn find(
         function: &Function,
         loops: &Loops,
@@ -30,7 +40,7 @@ impl Candidates {
         settings: &Selection,
     ) -> Self {
         let count = function.virtuals.count();
-        let mut candidates = Self { file, all: Vec::new(), numbers: vec![0; count] };
+        let mut candidates = Self::none(file, count);
         let mut uniforms = Uniforms {
             states: vec![Uniform::Changing; count],
             limit: settings.remat_uniform_pressure_limit,
@@ -55,8 +65,7 @@ impl Candidates {
                     _ => candidates.place(reg).is_some() || is_flag(inst),
                 };
                 if is_cheap(inst, file) && inst.uses().iter().all(&mut is_available) {
-                    candidates.all.push(Candidate { inst: inst.clone(), home });
-                    defs.for_each(|index| candidates.numbers[index] = candidates.all.len() as u32);
+                    candidates.push(inst, home);
                 }
             }
         }

@@ -5,6 +5,7 @@
 //! whose extra warps are worth most beyond the added instructions is kept.
 
 mod candidates;
+mod idle;
 mod plan;
 mod rewrite;
 
@@ -34,6 +35,10 @@ pub(crate) fn run(
     let (settings, mut loops) = (&context.settings.selection, None);
     let mut liveness = Liveness::new(&function.body, cfg, function.virtuals.count());
     let mut all_peaks = peaks(function, cfg, &liveness, context);
+    if idle::run(function, cfg, (&liveness, &all_peaks), steps, settings) {
+        liveness = Liveness::new(&function.body, cfg, function.virtuals.count());
+        all_peaks = peaks(function, cfg, &liveness, context);
+    }
     // A predicate that finds no room takes a general register, so predicates go first.
     for (file, idle) in
         [(File::Predicate, File::Predicate.size()), (File::General, usable_registers(steps.first(0)))]

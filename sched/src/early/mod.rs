@@ -17,6 +17,7 @@ use sass::budgets::{counts_by_block, is_warp_specialised};
 use sass::occupancy::{Steps, usable_registers};
 
 use crate::graph::permute;
+use crate::ordering::let_mmas_rise;
 use base::Scratch;
 use region::Builder;
 
@@ -42,8 +43,7 @@ pub fn order(function: &mut Function, steps: Steps, settings: &Settings) -> Aim 
         is_warp_specialised(function).then(|| counts_by_block(function, &cfg, steps.register_limit));
     let (mut least, mut blocks, mut regions) = (0, Vec::new(), Vec::new());
     for &block in cfg.order() {
-        let mut region = builder.build(block);
-        region.settings = settings.at(function.body[block].end_pos).scheduling;
+        let mut region = builder.build(block, settings.at(function.body[block].end_pos).scheduling);
         region.register_budget = budgets.as_ref().map(|counts| counts[block.as_u32() as usize]);
         let enough = least.max(usable_registers(steps.first(0)));
         let enough = region.register_budget.map_or(enough, |count| enough.min(usable_registers(count)));
@@ -57,6 +57,10 @@ pub fn order(function: &mut Function, steps: Steps, settings: &Settings) -> Aim 
     for region in &mut regions {
         scratch.gather_stores(region, usable_registers(region.register_budget.unwrap_or(steps.first(least))));
         scratch.add_handover_edges(region);
+        // Beside global loads they would hide the want of registers from the model.
+        if region.settings.mmas_rise && region.global_words == 0 {
+            let_mmas_rise(&mut region.graph, &region.needless_edges);
+        }
     }
     let (count, time, orders) = search::run(&regions, steps, least, &settings.scheduling);
     for (block, mut order) in blocks.into_iter().zip(orders) {

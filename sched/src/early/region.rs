@@ -3,7 +3,7 @@
 use ir::settings::Scheduling;
 use ir::ssa::{Block, Cfg, Liveness, SsaValue, Subset, Terminator};
 use sass::latency::{Class, Latencies, Pipe, Read};
-use sass::{Family, File, Function, Inst, Op, Reg, Src};
+use sass::{Family, File, Function, Inst, Mod, Op, Reg, Src};
 
 use super::warpgroup::Wgmmas;
 use crate::balance;
@@ -19,6 +19,8 @@ pub struct Region {
     pub base: Vec<NodeId>,
     /// Pairs of a value and the instruction whose result should take over its register.
     pub handovers: Vec<(ValueId, NodeId)>,
+    /// For [`let_mmas_rise`](crate::ordering::let_mmas_rise).
+    pub needless_edges: Vec<(usize, Option<NodeId>)>,
     /// The registers that it loads from global memory and stores there.
     pub global_words: u32,
     /// How often it is assumed to run.
@@ -55,9 +57,9 @@ impl<'a> Builder<'a> {
         }
     }
 
-    pub fn build(&mut self, block: Block) -> Region {
+    pub fn build(&mut self, block: Block, settings: Scheduling) -> Region {
         let data = &self.function.body[block];
-        let mut region = Region::default();
+        let mut region = Region { settings, ..Region::default() };
         region.graph.nodes.reserve(data.insts.len());
         region.graph.edges.reserve(data.insts.len() * 3);
         region.values.values.reserve(data.insts.len() * 2);
@@ -65,8 +67,13 @@ impl<'a> Builder<'a> {
         region.values.bounds.reserve(data.insts.len());
         self.ordering.clear();
         self.wgmmas.start_block();
-        data.insts.iter().for_each(|inst| self.add(block, inst, &mut region));
-
+        // Beside other loads, the read-only ones are usually the stream from memory, and the others hit a cache.
+        // That does not hold where the others are written back.
+        let is_mixed = data.insts.iter().any(|inst| inst.op == Op::LDG && !is_read_only(inst))
+            && data.insts.iter().all(|inst| inst.op != Op::STG);
+        let head_start = if is_mixed { settings.read_only_head_start } else { 0 };
+        data.insts.iter().for_each(|inst| self.add(block, inst, head_start, &mut region));
+        region.needless_edges = self.ordering.take_needless_edges();
         region.values.count_births();
 
         let known = |reg: Reg| self.known(block, reg);
@@ -124,7 +131,7 @@ impl<'a> Builder<'a> {
     }
 
     #[inline]
-    fn add(&mut self, block: Block, inst: &Inst, region: &mut Region) {
+    fn add(&mut self, block: Block, inst: &Inst, head_start: u32, region: &mut Region) {
         let Region { graph, values, handovers, global_words, .. } = region;
         let latencies = self.latencies;
         let (node, class) = graph.push(inst, latencies);
@@ -156,7 +163,10 @@ impl<'a> Builder<'a> {
             values.values[id as usize].user_count += 1;
             if let Some(def) = values.get(id).def {
                 let read = if Some(reg) == guard { Read::Early } else { Read::Operand };
-                graph.depend(def, latencies.expected_distance(graph.class(def), reg.file(), class, read));
+                let is_streamed =
+                    head_start > 0 && is_read_only(&self.function.body[block].insts[def as usize]);
+                let latency = latencies.expected_distance(graph.class(def), reg.file(), class, read);
+                graph.depend(def, latency + if is_streamed { head_start } else { 0 });
             }
         }
         if class.is_mma() {
@@ -194,6 +204,10 @@ impl<'a> Builder<'a> {
             |reg| if reg.is_virtual() { reg.number() } else { u32::MAX - 1 },
         );
     }
+}
+
+fn is_read_only(inst: &Inst) -> bool {
+    inst.op == Op::LDG && inst.has(Mod::CONSTANT)
 }
 
 /// Makes the newest node, whose operands begin at `start`, read the whole of each fragment that it reads a

@@ -1,6 +1,7 @@
 //! Properties of the code that decide its speed on the GPU.
 
 mod idioms;
+mod order;
 mod registers;
 
 use sass::{Inst, Op};

@@ -9,11 +9,14 @@
 //!
 //! "Enough" proves that the tests that were left out would all have passed, also where the counter wraps.
 
+use std::cell::LazyCell;
+
 use super::copier::Copier;
 use super::{Nest, Simple};
 use crate::passes::Context;
 use crate::passes::cost::{register_limit, registers};
-use crate::ssa::{BlockData, Edge, Instruction, Pressure, Terminator};
+use crate::passes::divergence::{Divergence, Spread};
+use crate::ssa::{BlockData, Cfg, Edge, Instruction, Pressure, Terminator};
 use crate::{Block, Cond, Effects, Function, Inst, Op, Settings, Sign, Space, Type, Value, Values};
 
 /// A loop that repeats while `tested cond bound`, where `tested` grows by `step` in each iteration.
@@ -38,6 +41,13 @@ pub(in crate::passes) fn run(function: &mut Function, context: &Context) -> bool
             Some((found.latch, counter(function, &found)?, factor(function, &found, settings)?))
         })
         .collect();
+    // Where the threads share a range in long strides, each has few trips, and the copies would only cost registers.
+    let divergence = LazyCell::new(|| Divergence::guess(function, &Cfg::new(&function.body)));
+    plans.retain(|(latch, counter, _)| {
+        let is_uniform = |value| divergence.of(value) == Spread::Uniform;
+        !takes_long_strides(function, latch.0, settings)
+            || [counter.tested, counter.bound].into_iter().all(is_uniform)
+    });
     if plans.is_empty() {
         return false;
     }
@@ -54,6 +64,24 @@ pub(in crate::passes) fn run(function: &mut Function, context: &Context) -> bool
     }
     copier.finish(function);
     !plans.is_empty()
+}
+
+/// Whether an index advances far in each iteration. A wider parameter is usually a pointer, which counts bytes.
+fn takes_long_strides(function: &Function, block: Block, settings: &Settings) -> bool {
+    /// A longer one is no index, but part of a hash.
+    const LONGEST: u64 = 1 << 16;
+    let (data, values) = (&function.body[block], &function.values);
+    let strides = u64::from(settings.at(data.end_pos).optimizer.partial_unroll_stride_limit)..=LONGEST;
+    let sums = data.insts.iter().filter(|inst| inst.op == Op::Add && values.ty(inst.args()[0]) == Type::B32);
+    sums.filter(|sum| values.bits(sum.args()[1]).is_some_and(|step| strides.contains(&step))).any(|sum| {
+        let mut carried = data
+            .terminator
+            .edges()
+            .iter()
+            .filter(|edge| edge.target == block)
+            .flat_map(|edge| data.params.iter().zip(&edge.args));
+        carried.any(|(&param, &next)| (param, next) == (sum.args()[0], sum.results()[0]))
+    })
 }
 
 fn counter(function: &Function, found: &Simple) -> Option<Counter> {

@@ -170,3 +170,35 @@ fn many_bulk_copies_after_a_recursive_call_find_uniform_registers() {
     let (_, insts) = compile("", &(callee.to_owned() + &kernel(".maxnreg 32", &code)));
     assert_eq!(count(&insts, Op::UBLKCP), 18);
 }
+
+#[test]
+fn indices_that_lie_idle_through_a_loop_make_room_for_its_loads() {
+    let names = ["tid.y", "tid.z", "ctaid.x", "ctaid.y", "ctaid.z", "laneid"];
+    let reads = repeated(0..6, |index| format!("mov.u32 %r{}, %{};", 40 + index, names[index]));
+    let stores = repeated(0..6, |index| format!("st.volatile.global.u32 [%a], %r{};", 40 + index));
+    let loads = repeated(1..23, |index| format!("ld.global.f32 %r{index}, [%a+{}];", 128 * index));
+    let sums = repeated(1..23, |index| format!("fma.rn.f32 %f0, %f0, %f0, %r{index};"));
+    let code = format!(
+        "{reads} mov.b32 %f0, %r0; again: .pragma \"nounroll\"; {loads} {sums}
+        add.u64 %a, %a, 4; setp.ne.f32 %p0, %f0, 0.0; @%p0 bra again; {stores}"
+    );
+    let outcome = |options| {
+        let (registers, insts) = compile(options, &kernel("", &code));
+        (registers <= 32, loads_in_flight(&insts))
+    };
+    assert_eq!(outcome(""), (true, 22));
+    assert_ne!(outcome("--set selection.remat-idle-loads=100"), (true, 22));
+}
+
+#[test]
+fn a_loop_that_the_threads_share_in_long_strides_is_not_unrolled() {
+    let loads = |first: &str, stride: u32| {
+        let code = format!(
+            "ld.param.u64 %w1, [p]; cvt.u32.u64 %r2, %w1; mov.u32 %r1, {first}; mov.b32 %f0, %r0;
+            again: mad.wide.s32 %w0, %r1, 4, %a; ld.global.f32 %f1, [%w0]; add.f32 %f0, %f0, %f1;
+            add.u32 %r1, %r1, {stride}; setp.lt.s32 %p0, %r1, %r2; @%p0 bra again; st.global.f32 [%a], %f0;"
+        );
+        count(&compile("", &kernel("", &code)).1, Op::LDG)
+    };
+    assert_eq!([loads("%r0", 1024), loads("%r0", 32), loads("0", 1024)], [1, 9, 9]);
+}
