@@ -48,9 +48,12 @@ impl Function {
         }
     }
 
-    /// How often a block is assumed to run: never if it is cold, and eight times for each loop around it.
+    /// How often a block is assumed to run: never if it is cold, and eight times for each loop around it,
+    /// but for one with few trips.
     pub fn frequency(&self, loops: &Loops, block: ir::Block) -> f32 {
-        if self.body[block].cold { 0.0 } else { (1 << (3 * loops.depth(block).min(4))) as f32 }
+        let data = &self.body[block];
+        let depth = loops.depth(block).saturating_sub(data.few_trips.into());
+        if data.cold { 0.0 } else { (1 << (3 * depth.min(4))) as f32 }
     }
 
     /// The operand that stands for `reference`.

@@ -6,7 +6,7 @@
 use cranelift_entity::EntityRef;
 use ir::settings::Scheduling;
 use ir::ssa::{Block, Body, Cfg, Dominators, Edge, Loops, Terminator};
-use sass::{File, Guard, Inst, Op, Reg};
+use sass::{Family, File, Guard, Inst, Op, Reg, RegMask};
 
 /// Returns the reachable blocks in the order of the code.
 pub fn arrange(body: &mut Body<Inst>, settings: &Scheduling) -> Vec<Block> {
@@ -67,14 +67,19 @@ fn can_be_guarded(inst: &Inst) -> bool {
 
 fn guard_edge_blocks(body: &mut Body<Inst>, settings: &Scheduling) {
     let cfg = Cfg::new(body);
+    // On the other side of the branch, an MMA may own its registers, whatever the guard of what names them.
+    let named = |inst: &Inst| RegMask::general(inst.defs().iter().chain(inst.uses()).copied());
+    let wgmmas =
+        body.blocks.values().flat_map(|data| &data.insts).filter(|inst| inst.op.is(Family::WARPGROUP_MMA));
+    let owned = wgmmas.fold(RegMask::default(), |all, wgmma| all | named(wgmma));
+    let may_move = |inst: &Inst| can_be_guarded(inst) && (named(inst) & owned).is_empty();
     for &block in cfg.order() {
         for side in 0..2 {
             let Terminator::Branch(predicate, edges) = &body[block].terminator else { break };
             let (guard, middle) = (Guard { predicate: *predicate, negated: side == 1 }, edges[side].target);
             let data = &body[middle];
             let leaves = matches!(data.terminator, Terminator::Jump(_) | Terminator::Exit);
-            let is_small =
-                data.insts.len() <= settings.guarded_edge_limit && data.insts.iter().all(can_be_guarded);
+            let is_small = data.insts.len() <= settings.guarded_edge_limit && data.insts.iter().all(may_move);
             if !(leaves && is_small && cfg.predecessors(middle).len() == 1) {
                 continue;
             }

@@ -43,7 +43,7 @@ super::row::rows! {
         partial_unroll_short_factor: u32 = 8, 1..=16, per_loop;
         /// The same for a loop with an MMA, if it is too long for the usual number.
         partial_unroll_mma_factor: u32 = 2, 1..=16, per_loop;
-        /// A loop stays rolled if its index advances by this much, and its trips differ between threads.
+        /// An unrolled loop has few trips if its index advanced by this much, and its trips differ between threads.
         partial_unroll_stride_limit: u32 = 512, 1..=1 << 24, per_loop;
         /// A loop is partly unrolled only if it needs less than this percentage of the registers.
         partial_unroll_pressure_percent: u32 = 75, 0..=100, per_loop;

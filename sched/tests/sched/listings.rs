@@ -244,3 +244,18 @@ fn what_another_path_left_pending_does_not_hold_a_load_behind_its_neighbour() {
     }
     assert_ne!(in_flight, 0);
 }
+
+#[test]
+fn a_move_of_an_accumulator_stays_on_its_side_of_a_branch() {
+    let guarded_moves = |copy: &str| {
+        let blocks = [
+            ("WARPGROUP.ARRIVE; ISETP.EQ.AND P0, PT, R0, RZ, PT", branch(1, 2)),
+            (copy, jump(3)),
+            ("HGMMA.64x8x16.F32 R24, gdesc[UR4], R24, gsb0; WARPGROUP.DEPBAR.LE gsb0, 0x0", jump(3)),
+            ("STS [R0], R2", Terminator::Exit),
+        ];
+        let insts = compile(Target::Sm90a, &blocks).insts;
+        insts.iter().filter(|inst| inst.guard().is_some() && inst.op != Op::BRA).count()
+    };
+    assert_eq!(["MOV R2, R3", "MOV R2, R25", "MOV R25, R2"].map(guarded_moves), [1, 0, 0]);
+}

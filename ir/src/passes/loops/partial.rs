@@ -12,7 +12,7 @@
 use std::cell::LazyCell;
 
 use super::copier::Copier;
-use super::{Nest, Simple};
+use super::{EdgeId, Nest, Simple};
 use crate::passes::Context;
 use crate::passes::cost::{register_limit, registers};
 use crate::passes::divergence::{Divergence, Spread};
@@ -41,13 +41,6 @@ pub(in crate::passes) fn run(function: &mut Function, context: &Context) -> bool
             Some((found.latch, counter(function, &found)?, factor(function, &found, settings)?))
         })
         .collect();
-    // Where the threads share a range in long strides, each has few trips, and the copies would only cost registers.
-    let divergence = LazyCell::new(|| Divergence::guess(function, &Cfg::new(&function.body)));
-    plans.retain(|(latch, counter, _)| {
-        let is_uniform = |value| divergence.of(value) == Spread::Uniform;
-        !takes_long_strides(function, latch.0, settings)
-            || [counter.tested, counter.bound].into_iter().all(is_uniform)
-    });
     if plans.is_empty() {
         return false;
     }
@@ -58,9 +51,19 @@ pub(in crate::passes) fn run(function: &mut Function, context: &Context) -> bool
         let percent = settings.at(function.body[latch.0].end_pos).optimizer.partial_unroll_pressure_percent;
         pressure.of_block(latch.0) < available * percent / 100
     });
+    // Where the threads share a range in long strides, each seldom gets round all the copies.
+    let divergence = LazyCell::new(|| Divergence::guess(function, &Cfg::new(&function.body)));
+    let is_shared = |(latch, counter, _): &(EdgeId, Counter, u32)| {
+        takes_long_strides(function, latch.0, settings)
+            && [counter.tested, counter.bound]
+                .into_iter()
+                .any(|value| divergence.of(value) != Spread::Uniform)
+    };
+    let few_trips: Vec<bool> = plans.iter().map(is_shared).collect();
     let mut copier = Copier::new(function, plans.iter().map(|(latch, ..)| std::slice::from_ref(&latch.0)));
-    for &(latch, counter, factor) in &plans {
-        unroll(function, &mut copier, latch.0, latch.1, counter, factor);
+    for (&(latch, counter, factor), few_trips) in plans.iter().zip(few_trips) {
+        let unrolled = unroll(function, &mut copier, latch.0, latch.1, counter, factor);
+        function.body[unrolled].few_trips = few_trips;
     }
     copier.finish(function);
     !plans.is_empty()
@@ -153,7 +156,7 @@ fn factor(function: &Function, found: &Simple, settings: &Settings) -> Option<u3
     choices.into_iter().find(fits).map(|(factor, ..)| factor)
 }
 
-/// The loop's block becomes the guard, so that the edges into it stay as they are.
+/// The loop's block becomes the guard, so that the edges into it stay as they are. Returns the new loop's header.
 fn unroll(
     function: &mut Function,
     copier: &mut Copier,
@@ -161,7 +164,7 @@ fn unroll(
     back: usize,
     counter: Counter,
     factor: u32,
-) {
+) -> Block {
     let original = copier.copy(function, &[block]);
     function.body[original].no_unroll = true;
     function.body[original].terminator.edges_mut()[back].target = original;
@@ -195,6 +198,7 @@ fn unroll(
     let test = Terminator::Branch(goes_on, [Edge { target: original, ..again.clone() }, leave]);
     let rest = body.blocks.push(BlockData { insts: rest.insts, ..BlockData::new(test, pos) });
     body[last].terminator = Terminator::Branch(repeat, [again, Edge::to(rest)]);
+    copies[0]
 }
 
 struct Emitter<'a> {

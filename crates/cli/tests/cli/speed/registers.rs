@@ -191,14 +191,22 @@ fn indices_that_lie_idle_through_a_loop_make_room_for_its_loads() {
 }
 
 #[test]
-fn a_loop_that_the_threads_share_in_long_strides_is_not_unrolled() {
-    let loads = |first: &str, stride: u32| {
+fn a_loop_that_the_threads_share_in_long_strides_is_unrolled_within_the_fewest_registers() {
+    let outcome = |first: &str| {
+        let terms = repeated(0..4, |index| {
+            format!(
+                "ld.global.v2.f32 {{%f1, %f2}}, [%w0+{0}]; ld.global.f32 %f3, [%w2+{0}];
+                fma.rn.f32 %f0, %f1, %f3, %f0; fma.rn.f32 %f0, %f2, %f3, %f0;",
+                2048 * index
+            )
+        });
         let code = format!(
             "ld.param.u64 %w1, [p]; cvt.u32.u64 %r2, %w1; mov.u32 %r1, {first}; mov.b32 %f0, %r0;
-            again: mad.wide.s32 %w0, %r1, 4, %a; ld.global.f32 %f1, [%w0]; add.f32 %f0, %f0, %f1;
-            add.u32 %r1, %r1, {stride}; setp.lt.s32 %p0, %r1, %r2; @%p0 bra again; st.global.f32 [%a], %f0;"
+            mov.u64 %w0, %a; add.u64 %w2, %a, %w1; again: {terms} add.u64 %w0, %w0, 8192; add.u64 %w2, %w2, 8192;
+            add.u32 %r1, %r1, 1024; setp.lt.s32 %p0, %r1, %r2; @%p0 bra again; st.global.f32 [%a], %f0;"
         );
-        count(&compile("", &kernel("", &code)).1, Op::LDG)
+        let (registers, insts) = compile("", &kernel("", &code));
+        (registers <= 32, count(&insts, Op::LDG))
     };
-    assert_eq!([loads("%r0", 1024), loads("%r0", 32), loads("0", 1024)], [1, 9, 9]);
+    assert_eq!([outcome("%r0"), outcome("0")], [(true, 40), (false, 40)]);
 }
