@@ -1,10 +1,10 @@
 //! Builds SSA form for variables that are assigned in several blocks. Parameters can be needed only in the
 //! iterated dominance frontier of the assignments (Cytron et al.), and are made only where a read reaches them.
 
-use cranelift_entity::{EntityRef, PrimaryMap, entity_impl};
+use cranelift_entity::{PrimaryMap, entity_impl};
 use rustc_hash::FxHashMap;
 
-use crate::ssa::{Cfg, Dominators, Incoming};
+use crate::ssa::{Cfg, Dominators, Frontiers, Incoming};
 use crate::{Block, Function, Inst, Op, Type, Value};
 
 /// With up to this many sites, testing each is faster than climbing the dominator tree.
@@ -33,7 +33,7 @@ struct Site {
 pub(super) struct Reconstruction {
     incoming: Incoming,
     dominators: Dominators,
-    frontiers: Vec<Vec<Block>>,
+    frontiers: Frontiers,
     vars: PrimaryMap<VarId, Var>,
     sites: FxHashMap<(Block, VarId), Site>,
     /// New parameters, in the order in which their arguments must be appended.
@@ -44,19 +44,7 @@ pub(super) struct Reconstruction {
 impl Reconstruction {
     pub fn new(cfg: &Cfg) -> Self {
         let dominators = Dominators::new(cfg);
-        let mut frontiers = vec![Vec::new(); cfg.block_count()];
-        for &join in cfg.order() {
-            for &from in cfg.predecessors(join) {
-                for block in std::iter::successors(Some(from), |&block| dominators.parent(block)) {
-                    if Some(block) == dominators.parent(join)
-                        || frontiers[block.index()].last() == Some(&join)
-                    {
-                        break;
-                    }
-                    frontiers[block.index()].push(join);
-                }
-            }
-        }
+        let frontiers = Frontiers::new(cfg, &dominators);
         Self {
             incoming: Incoming::new(cfg),
             dominators,
@@ -92,8 +80,8 @@ impl Reconstruction {
     fn find_meetings(&mut self, var: VarId) {
         let mut visited = 0;
         while let Some(&block) = self.vars[var].sites.get(visited) {
-            for place in 0..self.frontiers[block.index()].len() {
-                self.site(self.frontiers[block.index()][place], var).is_meeting = true;
+            for place in 0..self.frontiers.of(block).len() {
+                self.site(self.frontiers.of(block)[place], var).is_meeting = true;
             }
             visited += 1;
         }

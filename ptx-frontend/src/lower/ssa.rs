@@ -5,7 +5,7 @@
 //! the iterated dominance frontier of a register's writes (Cytron et al.), and are made only when a read reaches
 //! them, which prunes them without a liveness analysis.
 
-use ir::ssa::{Cfg, Dominators, SsaValue};
+use ir::ssa::{Cfg, Dominators, Frontiers, SsaValue};
 use ir::{Block, Function, Inst, Op, Type, Value, Values};
 use smallvec::SmallVec;
 
@@ -162,7 +162,7 @@ struct Placer<'a> {
     dominators: &'a Dominators,
     /// By block: its place in the preorder of the dominator tree, its frontier, and the edges that enter it.
     places: Vec<u32>,
-    frontiers: Vec<SmallVec<[Block; 4]>>,
+    frontiers: Frontiers,
     incoming: Vec<SmallVec<[(Block, u32); 2]>>,
     /// By block: its index in `sites`, which counts only if that site names the block.
     site_indices: Vec<u32>,
@@ -183,37 +183,17 @@ impl<'a> Placer<'a> {
     fn new(function: &'a mut Function, cfg: &Cfg, dominators: &'a Dominators) -> Self {
         let count = cfg.block_count();
         let (mut places, mut incoming) = (vec![0; count], vec![SmallVec::new(); count]);
-        let mut frontiers: Vec<SmallVec<[Block; 4]>> = vec![SmallVec::new(); count];
         for (place, &block) in dominators.preorder().iter().enumerate() {
             places[at(block)] = place as u32;
             for (index, edge) in function.body[block].terminator.edges().iter().enumerate() {
                 incoming[at(edge.target)].push((block, index as u32));
             }
         }
-        // A header in a block's frontier that dominates the block brings the headers around it along, so those are
-        // left out: a nest of loops would otherwise give each block all of them. Inner ones come first for that.
-        for &block in dominators.preorder().iter().rev() {
-            for &predecessor in cfg.predecessors(block) {
-                let mut runner = Some(predecessor);
-                while let Some(below) = runner.filter(|_| runner != dominators.parent(block)) {
-                    runner = match frontiers[at(below)].last() {
-                        Some(&last) if last == block => break,
-                        Some(&header) if header != below && dominators.dominates(header, below) => {
-                            Some(header)
-                        }
-                        _ => {
-                            frontiers[at(below)].push(block);
-                            dominators.parent(below)
-                        }
-                    };
-                }
-            }
-        }
         Placer {
             function,
             dominators,
             places,
-            frontiers,
+            frontiers: Frontiers::new(cfg, dominators),
             incoming,
             site_indices: vec![NONE; count],
             undefined: [None; 3],
@@ -243,8 +223,8 @@ impl<'a> Placer<'a> {
         }
         let mut visited = 0;
         while let Some(&Site { block, .. }) = self.sites.get(visited) {
-            for member in 0..self.frontiers[at(block)].len() {
-                let join = self.frontiers[at(block)][member];
+            for member in 0..self.frontiers.of(block).len() {
+                let join = self.frontiers.of(block)[member];
                 let index = self.site_of(join).unwrap_or_else(|| self.add_site(join, None));
                 self.sites[index].is_join = true;
             }

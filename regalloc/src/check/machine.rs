@@ -6,7 +6,7 @@ use sass::abi::{self, Layout, Word};
 use sass::occupancy::{HIDDEN_REGISTERS, MIN_REGISTER_LIMIT};
 use sass::{File, Function, Inst, Op, Reg, RegMask, RegSet, Src};
 
-use super::semantics::{Event, Memory, STACK_TOP, Token, UNDEFINED, constant_word, execute, mix};
+use super::semantics::{Event, Memory, STACK_TOP, Token, Tokens, UNDEFINED, constant_word, execute, mix};
 use crate::{Allocation, Callee, Request};
 
 /// Where the caller wants results that do not fit in registers.
@@ -87,7 +87,7 @@ impl Original {
         }
     }
 
-    fn read_all(&self, regs: &[Reg]) -> Vec<Token> {
+    fn read_all(&self, regs: &[Reg]) -> Tokens {
         regs.iter().map(|&reg| self.read(reg)).collect()
     }
 

@@ -38,12 +38,12 @@ pub struct Event {
     /// `BRA` stands for any branch.
     pub op: Op,
     pub pos: Pos,
-    pub inputs: Vec<Token>,
+    pub inputs: Tokens,
     pub call: Option<ir::CallSiteId>,
 }
 
 impl Event {
-    pub fn new(op: Op, pos: Pos, inputs: Vec<Token>) -> Self {
+    pub fn new(op: Op, pos: Pos, inputs: Tokens) -> Self {
         Self { op, pos, inputs, call: None }
     }
 }
@@ -111,10 +111,7 @@ pub fn execute(
     {
         // The cell at the end holds the frame's address. What the end really is has to agree, like any effect.
         memory.stack.extend([(inputs[0].wrapping_add(slot.into()), DYNAMIC_END), (DYNAMIC_END, inputs[0])]);
-        return Outcome {
-            results: Some(Tokens::new()),
-            event: Some(Event::new(inst.op, inst.pos, inputs.into_vec())),
-        };
+        return Outcome { results: Some(Tokens::new()), event: Some(Event::new(inst.op, inst.pos, inputs)) };
     }
     if guard.is_none()
         && let Some(results) = access_stack(inst, &inputs, memory)
@@ -145,7 +142,7 @@ pub fn execute(
         memory.follow_bits(inst, &inputs, &mut results);
         results
     });
-    Outcome { results, event: has_effects.then(|| Event::new(inst.op, inst.pos, inputs.into_vec())) }
+    Outcome { results, event: has_effects.then(|| Event::new(inst.op, inst.pos, inputs)) }
 }
 
 fn access_stack(inst: &Inst, inputs: &[Token], memory: &mut Memory) -> Option<Tokens> {
