@@ -30,21 +30,23 @@ fn merge<T: Copy, K: Ord>(
     key: impl Fn(&T) -> K,
     covers: impl Fn(&T, &T) -> bool,
 ) -> bool {
-    let (count, mut cursor) = (known.len(), 0);
+    // The join of a large switch knows thousands, so nothing before the first new entry is walked or sorted.
+    let (count, mut cursor, mut first_new) = (known.len(), 0, None);
     for entry in new {
         let wanted = key(&entry);
-        cursor += known[cursor..count].iter().take_while(|each| key(each) < wanted).count();
+        cursor += known[cursor..count].partition_point(|each| key(each) < wanted);
         let is_alike = |each: &&T| key(each) == wanted;
         let mut alike = known[cursor..count]
             .iter()
             .take_while(is_alike)
             .chain(known[count..].iter().rev().take_while(is_alike));
         if !alike.any(|each| covers(each, &entry)) {
+            first_new.get_or_insert(cursor);
             known.push(entry);
         }
     }
-    if known.len() > count && count > 0 {
-        known.sort_by_key(key);
+    if let Some(first) = first_new.filter(|&first| first < count) {
+        known[first..].sort_by_key(key);
     }
     known.len() > count
 }
