@@ -29,11 +29,6 @@ pub enum Effort {
 
 /// How often a routine path takes one edge, if it has a choice.
 const ROUTINE_ROUNDS: u8 = 2;
-/// Routine paths end once they have passed so many blocks for each of the function's. Real kernels take up to 12, but
-/// covering a deep nest of loops would take quadratic time.
-const ROUTINE_VISITS: usize = 12;
-/// A small function is allowed that many all the same.
-const LEAST_VISITS: usize = 4096;
 
 pub fn check(
     before: &Function,
@@ -51,13 +46,11 @@ pub fn check(
     check_form(before, after, request, allocation)?;
     let mut chooser = Chooser::new(before);
     let frame = Allocated::frame_address(after);
-    let mut visits_left = LEAST_VISITS.max(ROUTINE_VISITS * before.body.blocks.len());
     for number in 0..MAX_PATHS {
         let path = chooser.path(before, effort);
         let events = Original::run(before, &path, frame, number as u64);
         Allocated::run(before, after, request, allocation, &path, &events, number as u64)?;
-        visits_left = visits_left.saturating_sub(path.len());
-        if number >= 2 && (chooser.untaken == 0 || (effort == Effort::Routine && visits_left == 0)) {
+        if number >= 2 && chooser.untaken == 0 {
             break;
         }
     }
