@@ -6,16 +6,16 @@
 //! and return. Calls destroy what they may, and a return must find the rest as it was.
 
 mod machine;
+mod paths;
 mod semantics;
 
 use std::borrow::Cow;
 
-use ir::Block;
-use ir::ssa::{Cfg, Terminator};
 use sass::occupancy::{HIDDEN_REGISTERS, MIN_REGISTER_LIMIT};
 use sass::{Family, File, Function, Inst, Kind, Op, Src};
 
 use self::machine::{Allocated, Original};
+use self::paths::Chooser;
 use crate::{Allocation, Request};
 
 const MAX_PATHS: usize = 24;
@@ -26,9 +26,6 @@ pub enum Effort {
     Routine,
     Thorough,
 }
-
-/// How often a routine path takes one edge, if it has a choice.
-const ROUTINE_ROUNDS: u8 = 2;
 
 pub fn check(
     before: &Function,
@@ -44,13 +41,13 @@ pub fn check(
     }
     let before = &*before;
     check_form(before, after, request, allocation)?;
-    let mut chooser = Chooser::new(before);
+    let mut chooser = Chooser::new(&before.body, effort);
     let frame = Allocated::frame_address(after);
     for number in 0..MAX_PATHS {
-        let path = chooser.path(before, effort);
+        let path = chooser.path();
         let events = Original::run(before, &path, frame, number as u64);
         Allocated::run(before, after, request, allocation, &path, &events, number as u64)?;
-        if number >= 2 && chooser.untaken == 0 {
+        if number >= 2 && chooser.is_done() {
             break;
         }
     }
@@ -105,49 +102,4 @@ fn check_form(
         }
     }
     Ok(())
-}
-
-/// Picks paths, preferring the edges that were taken least.
-struct Chooser {
-    counts: Vec<Vec<u32>>,
-    untaken: usize,
-    seed: u64,
-}
-
-impl Chooser {
-    fn new(function: &Function) -> Self {
-        let cfg = Cfg::new(&function.body);
-        let counts =
-            function.body.blocks.values().map(|data| vec![0; data.terminator.edges().len()]).collect();
-        Self { counts, untaken: cfg.order().iter().map(|&block| cfg.successors(block).len()).sum(), seed: 0 }
-    }
-
-    /// The index of the edge by which each block on the path is left.
-    fn path(&mut self, function: &Function, effort: Effort) -> Vec<usize> {
-        let mut rounds = rustc_hash::FxHashMap::<(Block, usize), u8>::default();
-        let (mut path, mut block) = (Vec::new(), Block::ENTRY);
-        while path.len() < 4 * function.body.blocks.len() + 16 {
-            let (edges, counts) =
-                (function.body[block].terminator.edges(), &mut self.counts[block.as_u32() as usize]);
-            let reluctance = |at: usize| {
-                self.seed += 1;
-                let ends = !matches!(
-                    function.body[edges[at].target].terminator,
-                    Terminator::Jump(_) | Terminator::Branch(..) | Terminator::Switch(..)
-                );
-                let is_worn = rounds.get(&(block, at)).is_some_and(|&rounds| rounds == ROUTINE_ROUNDS);
-                (is_worn, ends && counts[at] > 0, counts[at].min(2), semantics::mix(self.seed, 0))
-            };
-            let Some((_, at)) = (0..edges.len()).map(reluctance).zip(0..).min() else { break };
-            self.untaken -= usize::from(counts[at] == 0);
-            counts[at] += 1;
-            if effort == Effort::Routine {
-                let rounds = rounds.entry((block, at)).or_default();
-                *rounds = ROUTINE_ROUNDS.min(*rounds + 1);
-            }
-            path.push(at);
-            block = edges[at].target;
-        }
-        path
-    }
 }

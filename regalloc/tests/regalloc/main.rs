@@ -1,3 +1,4 @@
+mod builder;
 mod generate;
 mod properties;
 mod quality;

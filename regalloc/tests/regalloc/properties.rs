@@ -1,6 +1,8 @@
 use ir::Effects;
 use sass::{File, Op, Reg};
+use warpas_regalloc::Effort;
 
+use crate::builder::Builder;
 use crate::{allocated, generate, with_request};
 
 /// `WARPAS_SEEDS` asks for a longer run.
@@ -35,17 +37,43 @@ fn the_checker_sees_a_wrong_register() {
         tried += 1;
         caught += u32::from(
             with_request(32, true, |request| {
-                warpas_regalloc::check(
-                    &original,
-                    &function,
-                    request,
-                    &allocation,
-                    warpas_regalloc::Effort::Thorough,
-                )
+                warpas_regalloc::check(&original, &function, request, &allocation, Effort::Thorough)
             })
             .is_err(),
         );
     }
     // The rest read an undefined value, or a register that holds the same one.
     assert!(tried > 80 && caught * 10 >= tried * 7, "{caught} of {tried}");
+}
+
+#[test]
+fn the_routine_check_reaches_every_level_of_a_deep_nest() {
+    const DEPTH: usize = 100;
+    fn nest(builder: &mut Builder, depth: usize) {
+        let initial = builder.load(1);
+        builder.repeat(initial, |builder, carried| {
+            if depth > 1 {
+                nest(builder, depth - 1);
+            }
+            builder.store(carried, 1);
+            builder.load(1)
+        });
+    }
+    let mut builder = Builder::new();
+    nest(&mut builder, DEPTH);
+    let (right, allocation) = allocated(&builder.function, 32, false);
+    let is_wrong = |function: &sass::Function| {
+        with_request(32, false, |request| {
+            warpas_regalloc::check(&builder.function, function, request, &allocation, Effort::Routine)
+                .is_err()
+        })
+    };
+    assert!(!is_wrong(&right));
+    for level in 0..DEPTH {
+        let mut function = right.clone();
+        let insts = function.body.blocks.values_mut().flat_map(|data| &mut data.insts);
+        let data = &mut insts.filter(|inst| inst.op == Op::STS).nth(level).unwrap().uses_mut()[1];
+        *data = Reg::physical(File::General, if data.number() == 2 { 3 } else { 2 });
+        assert!(is_wrong(&function), "level {level}");
+    }
 }

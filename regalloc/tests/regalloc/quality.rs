@@ -1,86 +1,16 @@
 //! What makes allocated code fast, on small functions whose best allocation is known.
 
 use ir::ssa::{BlockData, Edge, Terminator};
-use ir::{Block, CallSite, FunctionId, FunctionKind, Pos, Signature};
-use sass::{File, Function, Inst, Mod, Op, Operand, Reg, Target};
+use ir::{Block, FunctionKind};
+use sass::{File, Function, Inst, Mod, Op, Reg};
 
+use crate::builder::Builder;
 use crate::{allocated, listing};
 
 /// The callees that the requests know.
 const LEAF: u32 = 0;
 const CONVENTIONAL: u32 = 1;
 const EXTERNAL: u32 = 2;
-
-struct Builder {
-    function: Function,
-    block: Block,
-}
-
-impl Builder {
-    fn new() -> Self {
-        let function = Function::new("k".into(), Target::Sm90a, FunctionKind::Kernel);
-        let mut builder = Self { function, block: Block::ENTRY };
-        builder.add_block(0);
-        builder
-    }
-
-    fn values(&mut self, count: usize) -> Vec<Reg> {
-        (0..count).map(|_| self.function.virtuals.fresh(File::General)).collect()
-    }
-
-    fn add_block(&mut self, param_count: usize) -> (Block, Vec<Reg>) {
-        let params = self.values(param_count);
-        let data = BlockData { params: params.clone(), ..BlockData::new(Terminator::Exit, Pos(0)) };
-        (self.function.body.blocks.push(data), params)
-    }
-
-    fn push(&mut self, inst: Inst) {
-        self.function.body[self.block].insts.push(inst);
-    }
-
-    fn compute(&mut self, op: Op, width: usize, sources: &[&[Reg]]) -> Vec<Reg> {
-        let results = self.values(width);
-        self.push(
-            sources.iter().fold(Inst::new(op).with_dst(&results[..]), |inst, &source| inst.with_src(source)),
-        );
-        results
-    }
-
-    fn load(&mut self, width: usize) -> Vec<Reg> {
-        self.compute(Op::LDS, width, &[&[Reg::RZ]])
-    }
-
-    fn loads(&mut self, count: usize) -> Vec<Reg> {
-        (0..count).flat_map(|_| self.load(1)).collect()
-    }
-
-    fn store(&mut self, values: &[Reg], width: usize) {
-        values.chunks(width).for_each(|data| self.push(Inst::new(Op::STS).with_src(Reg::RZ).with_src(data)));
-    }
-
-    fn call(&mut self, callee: u32) {
-        let callee = ir::Callee::Direct(FunctionId::from_u32(callee));
-        let site = self.function.calls.push(CallSite::new(callee, Signature::default()));
-        self.push(Inst::new(Op::INVOKE).with_src(site.as_u32()).with_src(Operand::ABSENT));
-    }
-
-    fn end(&mut self, terminator: Terminator<Reg>, next: Block) {
-        self.function.body[self.block].terminator = terminator;
-        self.block = next;
-    }
-
-    /// A loop that carries the values; returns them as they are after it. Its body is block 1.
-    fn repeat(&mut self, initial: Vec<Reg>, body: impl FnOnce(&mut Self, &[Reg]) -> Vec<Reg>) -> Vec<Reg> {
-        let ((header, params), (exit, _)) = (self.add_block(initial.len()), self.add_block(0));
-        self.end(Terminator::Jump(Edge { target: header, args: initial }), header);
-        let next = body(self, &params);
-        self.end(
-            Terminator::Branch(Reg::PT, [Edge { target: header, args: next.clone() }, Edge::to(exit)]),
-            exit,
-        );
-        next
-    }
-}
 
 fn ops(function: &Function, block: u32) -> Vec<Op> {
     function.body[Block::from_u32(block)].insts.iter().map(|inst| inst.op).collect()
