@@ -16,15 +16,21 @@ pub(super) fn yielding_blocks(function: &Function, graph: &Graph, is_open: bool)
     let loops = &graph.loops;
     let mut yields = vec![false; graph.cfg.block_count()];
     let mut counters = Counters { function, graph, defs: Vec::new(), known: FxHashMap::default() };
+    let may_poll = |inst: &&Inst| polls(function, inst) || is_open && is_general_call(function, inst);
     for &block in loops.order() {
         let insts = &function.body[block].insts;
-        let polls = insts.iter().any(|inst| polls(function, inst));
-        if !(polls || is_open && insts.iter().any(|inst| is_general_call(function, inst))) {
+        if !insts.iter().any(|inst| may_poll(&inst)) {
             continue;
         }
+        let polls = insts.iter().any(|inst| polls(function, inst));
         let mut around = std::iter::successors(loops.innermost(block), |&id| loops.loops[id].parent);
+        let may_spin = |&id: &LoopId| match counters.trips(id) {
+            Trips::Counted => false,
+            Trips::Bounded => !insts.iter().filter(may_poll).all(|poll| counters.scans(id, poll)),
+            Trips::Open => true,
+        };
         let header = match loops.is_reducible() {
-            true => around.find(|&id| !counters.is_counted(id)).map(|id| loops.loops[id].header),
+            true => around.find(may_spin).map(|id| loops.loops[id].header),
             false => Some(around.next().map_or(block, |id| loops.loops[id].header)),
         };
         // The loop that spins may be a caller's, which leaves the yield to its callee.
@@ -45,24 +51,79 @@ fn polls(function: &Function, inst: &Inst) -> bool {
     }
 }
 
+/// What is settled of a lane's number of iterations when it enters a loop.
+#[derive(Clone, Copy)]
+enum Trips {
+    Counted,
+    /// It may leave sooner.
+    Bounded,
+    Open,
+}
+
 struct Counters<'a> {
     function: &'a Function,
     graph: &'a Graph,
     /// By value: its block, and its instruction unless it is a parameter. Filled on first use.
     defs: Vec<(Block, Option<&'a Inst>)>,
-    known: FxHashMap<LoopId, bool>,
+    known: FxHashMap<LoopId, Trips>,
 }
 
 impl Counters<'_> {
-    /// Whether a lane's number of iterations is settled when it enters the loop.
-    fn is_counted(&mut self, id: LoopId) -> bool {
-        if let Some(&is_counted) = self.known.get(&id) {
-            return is_counted;
+    fn trips(&mut self, id: LoopId) -> Trips {
+        if let Some(&trips) = self.known.get(&id) {
+            return trips;
         }
         self.find_defs();
-        let is_counted = self.exit_tests(id).is_some_and(|tests| self.follow_from_entry(id, tests));
-        self.known.insert(id, is_counted);
-        is_counted
+        let tests = self.exit_tests(id);
+        let count = |tests: &[Option<Value>]| {
+            tests
+                .iter()
+                .copied()
+                .collect::<Option<_>>()
+                .is_some_and(|tests| self.follow_from_entry(id, tests))
+        };
+        let trips = match tests[..] {
+            _ if count(&tests) => Trips::Counted,
+            [first, .., last] if count(&[first]) || count(&[last]) => Trips::Bounded,
+            _ => Trips::Open,
+        };
+        self.known.insert(id, trips);
+        trips
+    }
+
+    /// Whether its address moves on with a counter of the loop, or is read from one that does. It then searches
+    /// through memory, and waits for nothing.
+    fn scans(&self, id: LoopId, poll: &Inst) -> bool {
+        /// An address is a few steps from its counter, and the bound keeps long chains linear.
+        const MAX_STEPS: usize = 16;
+        let Self { function, graph, .. } = *self;
+        let Some(mut value) = poll.op.access().map(|_| poll.args()[0]) else { return false };
+        let def =
+            |value: Value| Some(self.defs[value.index()?]).filter(|def| graph.loops.contains(id, def.0));
+        let is_step = |value: Value| function.values.bits(value).is_some_and(|bits| bits != 0);
+        for _ in 0..MAX_STEPS {
+            value = match def(value) {
+                Some((header, None)) if header == graph.loops.loops[id].header => {
+                    let edges = function.body[latch(graph, id)].terminator.edges().iter();
+                    let carried = edges
+                        .filter(|edge| edge.target == header)
+                        .flat_map(|edge| function.body[header].params.iter().zip(&edge.args));
+                    return carried.filter(|&(&param, _)| param == value).all(|(_, &next)| {
+                        def(next).and_then(|def| def.1).is_some_and(|sum| {
+                            sum.op == Op::Add && sum.args()[0] == value && is_step(sum.args()[1])
+                        })
+                    });
+                }
+                Some((_, Some(inst))) => match (inst.op, inst.args()) {
+                    (Op::Load(_) | Op::Copy | Op::Widen(_), &[source]) => source,
+                    (Op::Shl | Op::Mul | Op::MulWide(_), &[source, factor]) if is_step(factor) => source,
+                    (Op::Add, &[source, base] | &[base, source]) if def(base).is_none() => source,
+                    _ => return false,
+                },
+                _ => return false,
+            };
+        }
+        false
     }
 
     fn find_defs(&mut self) {
@@ -83,11 +144,12 @@ impl Counters<'_> {
         }
     }
 
-    /// What the branches out of the loop test. `None` if an iteration can miss one of them.
-    fn exit_tests(&self, id: LoopId) -> Option<Vec<Value>> {
+    /// What the branches out of the loop test. `None` for one that an iteration can miss.
+    fn exit_tests(&self, id: LoopId) -> Vec<Option<Value>> {
         let Graph { cfg, dominators, loops, .. } = self.graph;
         let latch = latch(self.graph, id);
-        let leaves = |block: &Block| cfg.successors(*block).iter().any(|&next| !loops.contains(id, next));
+        let leaves =
+            move |block: &Block| cfg.successors(*block).iter().any(|&next| !loops.contains(id, next));
         let test = |block: Block| {
             let always_runs = loops.innermost(block) == Some(id) && dominators.dominates(block, latch);
             self.function.body[block].terminator.operands().first().copied().filter(|_| always_runs)

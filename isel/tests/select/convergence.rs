@@ -247,6 +247,22 @@ fn only_a_loop_that_can_spin_yields() {
 }
 
 #[test]
+fn a_bounded_search_through_memory_does_not_yield() {
+    let yields = |address: &str, test: &str| {
+        let text = format!(
+            "mov.u32 %d, 0; AGAIN: {address} ld.volatile.shared.u32 %e, [%c]; setp.ne.u32 %q, %e, 0; @%q bra END;
+             add.u32 %d, %d, 4; {test} @%p bra AGAIN; END: {SHUFFLE}"
+        );
+        count(&select(Target::Sm89, &text)[..1], Op::YIELD)
+    };
+    let (walks, counts) = ("add.u32 %c, %d, %b;", "setp.lt.u32 %p, %d, %a;");
+    assert_eq!([yields(walks, counts), yields("ld.shared.u32 %c, [%d];", counts)], [0, 0]);
+    // A ring and a single flag are read again, and without a bound the search may go on for ever.
+    assert_eq!([yields("and.b32 %c, %d, 12;", counts), yields("mov.u32 %c, %b;", counts)], [1, 1]);
+    assert_eq!(yields(walks, "ld.shared.u32 %c, [%d]; setp.lt.u32 %p, %c, %a;"), 1);
+}
+
+#[test]
 fn a_function_that_polls_yields_for_its_caller() {
     let yields = |order: &str| {
         let body = format!(
