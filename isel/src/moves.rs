@@ -40,9 +40,9 @@ pub(crate) fn make_real(function: &mut Function) {
 /// A move takes any immediate, which unlike a literal in the bank cannot miss the cache.
 fn literal_word(references: &[Reference], source: OperandRef<'_>) -> Operand {
     if let Kind::Const { bank: JUMP_TABLE_BANK, offset } = source.kind
-        && let Some(Reference::Literal(bits)) = references.get(offset as usize / 8)
+        && let Some((bits, byte)) = Reference::literal_at(references, offset)
     {
-        return ((bits >> (offset % 8 * 8)) as u32).into();
+        return ((bits >> (byte * 8)) as u32).into();
     }
     source.owned()
 }

@@ -53,6 +53,16 @@ pub enum Reference {
     Literal(u64),
 }
 
+impl Reference {
+    /// The literal that an offset in bank 2 stands for before linking, and the byte within it.
+    pub fn literal_at(references: &[Self], offset: i32) -> Option<(u64, i32)> {
+        match references.get(offset as usize / 8)? {
+            &Self::Literal(bits) => Some((bits, offset % 8)),
+            _ => None,
+        }
+    }
+}
+
 bitflags::bitflags! {
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
     pub struct Flags: u16 {

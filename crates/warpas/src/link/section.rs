@@ -178,11 +178,10 @@ impl Resolver<'_> {
                     Kind::Const { bank: bank @ JUMP_TABLE_BANK, offset }
                         if insts[index].src(position).regs.is_empty() =>
                     {
-                        let Some(&Reference::Literal(bits)) = member.references.get(offset as usize / 8)
-                        else {
+                        let Some((bits, byte)) = Reference::literal_at(member.references, offset) else {
                             continue;
                         };
-                        Kind::Const { bank, offset: self.place_literal(bits) + offset % 8 }
+                        Kind::Const { bank, offset: self.place_literal(bits) + byte }
                     }
                     Kind::Reference(reference) => {
                         let reference = member.references[reference as usize];
