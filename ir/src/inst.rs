@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 use smallvec::SmallVec;
 
 use crate::ssa::Instruction;
-use crate::{Effects, Op, Pos, Value};
+use crate::{Access, Effects, Op, Pos, Space, Value};
 
 /// Only an instruction with effects has a guard; a guarded pure one is written with a `Select`.
 #[derive(Debug)]
@@ -84,6 +84,17 @@ impl Inst {
     #[inline]
     pub fn guard(&self) -> Option<Value> {
         self.guarded.then(|| self.values[self.args_end()])
+    }
+
+    /// The access, if this is a load from global memory.
+    #[inline]
+    pub fn global_load(&self) -> Option<Access> {
+        if let Op::Load(access) = self.op { (access.space == Space::Global).then_some(access) } else { None }
+    }
+
+    /// Whether threads of the block or of the warp wait for each other here.
+    pub fn is_barrier(&self) -> bool {
+        matches!(self.op, Op::Barrier { .. } | Op::WarpSync)
     }
 
     /// Empty without a guard.

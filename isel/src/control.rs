@@ -28,8 +28,8 @@ impl Selector<'_> {
         let (source, convergence) = (self.source, self.convergence);
         for data in source.body.blocks.values() {
             let empty = BlockData::new(Terminator::Unreachable, data.end_pos);
-            let BlockData { cold, no_unroll, few_trips, .. } = *data;
-            self.out.body.blocks.push(BlockData { cold, no_unroll, few_trips, ..empty });
+            let BlockData { cold, no_unroll, light, .. } = *data;
+            self.out.body.blocks.push(BlockData { cold, no_unroll, light, ..empty });
         }
         let mut duties = vec![Duties::default(); source.body.blocks.len()];
         for region in &convergence.regions {

@@ -49,11 +49,11 @@ impl Function {
     }
 
     /// How often a block is assumed to run: never if it is cold, and eight times for each loop around it,
-    /// but for one with few trips.
+    /// but a light one counts as an eighth of what is around it.
     pub fn frequency(&self, loops: &Loops, block: ir::Block) -> f32 {
         let data = &self.body[block];
-        let depth = loops.depth(block).saturating_sub(data.few_trips.into());
-        if data.cold { 0.0 } else { (1 << (3 * depth.min(4))) as f32 }
+        let share = if data.light { 1.0 / 64.0 } else { 1.0 };
+        if data.cold { 0.0 } else { share * (1 << (3 * loops.depth(block).min(4))) as f32 }
     }
 
     /// The operand that stands for `reference`.

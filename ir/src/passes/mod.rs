@@ -18,6 +18,7 @@ mod reconstruct;
 mod reductions;
 mod simplify;
 mod spaces;
+mod strides;
 mod wide_multiply;
 
 use cranelift_entity::PrimaryMap;
@@ -120,9 +121,12 @@ pub fn preload(function: &mut Function, context: &Context) {
     }
 }
 
-/// Has each block prefetch what a later one will load.
+/// Has each block prefetch what a later one will load, and each iteration what the next one will.
 pub fn prefetch(function: &mut Function, context: &Context) {
-    if memory::prefetch::run(function, context) {
+    memory::lines::run(function, context);
+    let has_blocks = memory::prefetch::run(function, context);
+    if loops::prefetch::run(function, context) || has_blocks {
+        ssa::remove_dead_code(&mut function.body, function.values.count());
         simplify(function, context);
     }
 }

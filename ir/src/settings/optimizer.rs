@@ -43,7 +43,7 @@ super::row::rows! {
         partial_unroll_short_factor: u32 = 8, 1..=16, per_loop;
         /// The same for a loop with an MMA, if it is too long for the usual number.
         partial_unroll_mma_factor: u32 = 2, 1..=16, per_loop;
-        /// An unrolled loop has few trips if its index advanced by this much, and its trips differ between threads.
+        /// An unrolled loop is taken to run seldom if its index advanced by this much, and its trips differ between threads.
         partial_unroll_stride_limit: u32 = 512, 1..=1 << 24, per_loop;
         /// A loop is partly unrolled only if it needs less than this percentage of the registers.
         partial_unroll_pressure_percent: u32 = 75, 0..=100, per_loop;
@@ -59,6 +59,18 @@ super::row::rows! {
         prefetch_cost_limit: u32 = 12, 0..=256;
         /// How many threads later the block is.
         prefetch_distance: u32 = 1 << 18, 1024..=1 << 24;
+        /// A loop prefetches for its next iteration only if one loads at most so many bytes.
+        prefetch_loop_bytes: u32 = 32, 0..=1024, per_loop;
+        /// They must also take at most so many prefetches.
+        prefetch_loop_lines: usize = 4, 0..=64, per_loop;
+        /// An iteration must also have at most so many machine instructions; a longer one hides its loads.
+        prefetch_loop_limit: u32 = 256, 0..=100_000, per_loop;
+        /// The limit on bytes for a loop whose loads have to wait for its stores.
+        prefetch_serial_bytes: u32 = 128, 0..=1024, per_loop;
+        /// The limit on prefetches for such a loop.
+        prefetch_serial_lines: usize = 16, 0..=64, per_loop;
+        /// A load fetches the whole line of the L2 cache where its warp reads only a part.
+        fetches_lines: bool = true, false..=true;
 
         /// A block is copied for an edge that decides its branch if it has fewer machine instructions than this.
         threading_limit: u32 = 6, 0..=64, per_loop;

@@ -59,6 +59,8 @@ super::row::rows! {
         speculation_depth: usize = 8, 0..=32;
         /// The registers that speculation leaves free for the scheduler.
         speculation_reserve: u32 = 3, 0..=64;
+        /// It may take this many registers for loads that read on in the sectors of earlier ones.
+        speculation_sector_count: u32 = 56, 0..=255;
         /// The further ones that it leaves above a call, where the callee's registers cause gaps.
         speculation_call_reserve: u32 = 8, 0..=64;
     }

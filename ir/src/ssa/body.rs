@@ -130,8 +130,8 @@ pub struct BlockData<I: Instruction> {
     pub no_unroll: bool,
     /// Expected to run rarely, as the slow path of a division does. It is a hint, on which only speed may depend.
     pub cold: bool,
-    /// A loop of one block that is expected to run about once. It is a hint too.
-    pub few_trips: bool,
+    /// A loop of one block that should earn no registers, since it seldom runs or seldom waits. It is a hint too.
+    pub light: bool,
     /// Machine code only: the warp may be apart somewhere in this block, so nothing may be added to it
     /// that writes a uniform register.
     pub divergent: bool,
@@ -146,7 +146,7 @@ impl<I: Instruction> BlockData<I> {
             end_pos,
             no_unroll: false,
             cold: false,
-            few_trips: false,
+            light: false,
             divergent: false,
         }
     }

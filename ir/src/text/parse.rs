@@ -144,15 +144,9 @@ impl<'a> Reader<'a> {
         let (&first, mut rest) = line.split_first()?;
         if let Some(block) = Block::from_spelling(first.trim_end_matches(':')) {
             let params = self.values(group(&mut rest)?)?;
-            let [cold, no_unroll, few_trips] =
-                ["cold", "no_unroll", "few_trips"].map(|word| rest.contains(&word));
-            let data = BlockData {
-                params,
-                cold,
-                no_unroll,
-                few_trips,
-                ..BlockData::new(Terminator::Unreachable, pos)
-            };
+            let [cold, no_unroll, light] = ["cold", "no_unroll", "light"].map(|word| rest.contains(&word));
+            let data =
+                BlockData { params, cold, no_unroll, light, ..BlockData::new(Terminator::Unreachable, pos) };
             return (self.function.body.blocks.push(data) == block).then_some(());
         }
         let Some(last) = self.function.body.blocks.len().checked_sub(1).map(Block::new) else {

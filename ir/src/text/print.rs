@@ -59,8 +59,8 @@ impl Display for Function {
         let edge = |edge: &Edge<Value>| format!("{}{}", edge.target, in_parentheses(operands(&edge.args)));
         for (block, data) in self.body.blocks.iter() {
             let (cold, no_unroll) = (word_if(data.cold, " cold"), word_if(data.no_unroll, " no_unroll"));
-            let few_trips = word_if(data.few_trips, " few_trips");
-            writeln!(out, "{block}{}:{cold}{no_unroll}{few_trips}", in_parentheses(defs(&data.params)))?;
+            let light = word_if(data.light, " light");
+            writeln!(out, "{block}{}:{cold}{no_unroll}{light}", in_parentheses(defs(&data.params)))?;
             for inst in &data.insts {
                 let assign = word_if(!inst.results().is_empty(), " = ");
                 let mut line =

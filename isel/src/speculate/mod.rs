@@ -2,9 +2,11 @@
 //!
 //! Each division and many library functions end a block with a branch to a rare case. Global loads move from
 //! the block after it to the one before. Where few warps are resident to hide latency, so does floating-point
-//! arithmetic. Nothing runs that would not have run, and the registers stay within their step of occupancy.
+//! arithmetic. Nothing runs that would not have run. The registers stay within their step of occupancy, except for
+//! loads that read on in a sector.
 
 mod diamonds;
+mod sectors;
 
 use cranelift_entity::EntityRef;
 use ir::ssa::{Cfg, SsaValue, use_counts};
@@ -37,6 +39,9 @@ pub(crate) fn run(function: &mut Function, cfg: &Cfg, peaks: &Peaks, steps: Step
         steps.worth_reaching_from(count, peak, sass::occupancy::NEAR_PERCENT).unwrap_or(count),
     )
     .saturating_sub(settings.speculation_reserve);
+    let allowed_for_sectors = usable_registers(settings.speculation_sector_count.min(steps.register_limit))
+        .saturating_sub(settings.speculation_reserve);
+    let sectors = sectors::Sectors::default();
     let (mut hoister, mut is_drained) = (None, vec![false; cfg.block_count()]);
     for &anchor in cfg.order().iter().filter(|&&block| cfg.successors(block).len() > 1) {
         if function.body[anchor].cold || is_drained[anchor.index()] {
@@ -59,6 +64,8 @@ pub(crate) fn run(function: &mut Function, cfg: &Cfg, peaks: &Peaks, steps: Step
             {
                 break;
             }
+            let reads_on = allowed < allowed_for_sectors && sectors.are_shared(function, cfg, anchor, join);
+            let allowed = if reads_on { allowed_for_sectors } else { allowed };
             let Some(added) =
                 hoister.hoist(function, join, anchor, crossed, allowed.saturating_sub(fullest + reserve))
             else {

@@ -1,9 +1,11 @@
 //! Passes that copy loops or parts of them. They need a function without unreachable blocks.
 
+mod ahead;
 mod copier;
 pub(super) mod full;
 mod iteration;
 pub(super) mod partial;
+pub(super) mod prefetch;
 pub(super) mod preload;
 pub(super) mod rotate;
 pub(super) mod thread;

@@ -47,9 +47,12 @@ pub(in crate::passes) fn run(function: &mut Function, context: &Context) -> bool
     let weight = |value| registers(&function.values, value);
     let pressure = Pressure::new(&function.body, &nest.loops, function.values.count(), weight);
     let available = register_limit(function, context.hardware);
-    plans.retain(|(latch, ..)| {
+    plans.retain(|(latch, _, factor)| {
         let percent = settings.at(function.body[latch.0].end_pos).optimizer.partial_unroll_pressure_percent;
-        pressure.of_block(latch.0) < available * percent / 100
+        // Without registers for their results, the loads of the copies would start one at a time.
+        let loads = function.body[latch.0].insts.iter().filter(|inst| inst.global_load().is_some());
+        let loaded: u32 = loads.flat_map(Inst::results).map(|&result| weight(result)).sum();
+        pressure.of_block(latch.0) + loaded * (factor - 1) < available * percent / 100
     });
     // Where the threads share a range in long strides, each seldom gets round all the copies.
     let divergence = LazyCell::new(|| Divergence::guess(function, &Cfg::new(&function.body)));
@@ -59,11 +62,16 @@ pub(in crate::passes) fn run(function: &mut Function, context: &Context) -> bool
                 .into_iter()
                 .any(|value| divergence.of(value) != Spread::Uniform)
     };
-    let few_trips: Vec<bool> = plans.iter().map(is_shared).collect();
+    // What the whole warp reads is probably in a cache, and not worth many registers either.
+    let is_cached = |(latch, ..): &(EdgeId, Counter, u32)| {
+        let loads = || function.body[latch.0].insts.iter().filter(|inst| inst.global_load().is_some());
+        loads().next().is_some() && loads().all(|load| divergence.of(load.args()[0]) == Spread::Uniform)
+    };
+    let light: Vec<bool> = plans.iter().map(|plan| is_shared(plan) || is_cached(plan)).collect();
     let mut copier = Copier::new(function, plans.iter().map(|(latch, ..)| std::slice::from_ref(&latch.0)));
-    for (&(latch, counter, factor), few_trips) in plans.iter().zip(few_trips) {
+    for (&(latch, counter, factor), light) in plans.iter().zip(light) {
         let unrolled = unroll(function, &mut copier, latch.0, latch.1, counter, factor);
-        function.body[unrolled].few_trips = few_trips;
+        function.body[unrolled].light = light;
     }
     copier.finish(function);
     !plans.is_empty()

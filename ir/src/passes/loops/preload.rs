@@ -7,15 +7,14 @@ use std::cell::OnceCell;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::ahead::Ahead;
 use super::iteration::Iteration;
 use super::{EdgeId, Nest, Simple};
 use crate::passes::Context;
 use crate::passes::cost::{cost, register_limit, registers};
-use crate::ssa::{Edge, Instruction, Pressure, Substitution, Terminator};
-use crate::{Block, Effects, Function, FunctionKind, Inst, Op, Space, Type, Value};
+use crate::ssa::{Instruction, Pressure, Substitution};
+use crate::{Block, Effects, Function, FunctionKind, Inst, Op, Type, Value};
 
-/// A loop is looked at only if it has at most so many levels within it, which keeps deep nests linear.
-const MAX_HEIGHT: u32 = 2;
 /// What a barrier, an inner loop or a global load counts as, among the work that hides a load.
 const LONG_WAIT: u32 = 64;
 
@@ -23,11 +22,8 @@ const LONG_WAIT: u32 = 64;
 type Place = (Block, usize);
 
 struct Plan {
-    header: Block,
+    ahead: Ahead,
     entry: EdgeId,
-    latch: EdgeId,
-    /// The loop's pure instructions that follow from its parameters and invariants alone, in order.
-    early: Vec<Inst>,
     /// Each load, and the instruction before which that of the next iteration starts.
     loads: Vec<(Inst, Place)>,
 }
@@ -49,7 +45,7 @@ pub(in crate::passes) fn run(function: &mut Function, context: &Context) -> bool
         let added: u32 = plan.loads.iter().flat_map(|(load, _)| load.results()).map(|&it| weight(it)).sum();
         let blocks = nest.loops.blocks(*id);
         let percent =
-            context.settings.at(function.body[plan.latch.0].end_pos).optimizer.preload_pressure_percent;
+            context.settings.at(function.body[plan.ahead.latch.0].end_pos).optimizer.preload_pressure_percent;
         let is_kept = pressure.of_loop(&nest.loops, *id) + added < available * percent / 100
             && !blocks.iter().any(|block| taken.contains(block));
         taken.extend(blocks.iter().copied().filter(|_| is_kept));
@@ -65,13 +61,10 @@ pub(in crate::passes) fn run(function: &mut Function, context: &Context) -> bool
     !plans.is_empty()
 }
 
-fn is_barrier(inst: &Inst) -> bool {
-    matches!(inst.op, Op::Barrier { .. } | Op::WarpSync)
-}
-
 /// Whether it writes global memory, or may learn that another thread has.
 fn may_change_global(inst: &Inst) -> bool {
-    inst.effects().intersects(Effects::WRITES_GLOBAL | Effects::ORDERED | Effects::ASYNC) && !is_barrier(inst)
+    inst.effects().intersects(Effects::WRITES_GLOBAL | Effects::ORDERED | Effects::ASYNC)
+        && !inst.is_barrier()
 }
 
 /// Whether a barrier can make a write to global memory visible. Warps may meet at different barrier instructions,
@@ -101,10 +94,6 @@ fn barriers_order_global(function: &Function, nest: &Nest) -> bool {
     function.kind != FunctionKind::Kernel
 }
 
-fn is_global_load(inst: &Inst) -> bool {
-    matches!(inst.op, Op::Load(access) if access.space == Space::Global)
-}
-
 struct Planner<'a> {
     function: &'a Function,
     nest: &'a Nest,
@@ -116,37 +105,29 @@ impl Planner<'_> {
         let (body, loops, latch) = (&self.function.body, &self.nest.loops, found.latch);
         let (header, settings) = (found.blocks[0], found.settings(self.function, context.settings));
         let depth = loops.depth(header);
-        let stays = |edge: &Edge<Value>| loops.contains(found.id, edge.target);
-        let is_inside = |&block: &Block| {
-            loops.depth(block) <= depth + MAX_HEIGHT
-                && (block == latch.0 || body[block].terminator.edges().iter().all(stays))
-        };
-        let Terminator::Branch(test, ref edges) = body[latch.0].terminator else { return None };
         let &[entry] = &self.nest.entries(found)[..] else { return None };
-        if body[header].cold || stays(&edges[1 - latch.1]) || !found.blocks.iter().all(is_inside) {
-            return None;
-        }
+        let ahead = Ahead::new(self.function, self.nest, found)?;
         let insts = || found.blocks.iter().flat_map(|&block| &body[block].insts);
         let is_always_run =
             |block: Block| loops.depth(block) == depth && self.nest.dominators.dominates(block, latch.0);
         // Even read-only data may come from an earlier kernel that the loop waits for, and a clock may time the load.
         let is_ordered = |inst: &Inst| match inst.op {
             Op::Special(special) => special.is_volatile(),
-            _ => inst.effects().contains(Effects::FENCE) && !is_barrier(inst),
+            _ => inst.effects().contains(Effects::FENCE) && !inst.is_barrier(),
         };
-        if !insts().any(is_global_load) || insts().any(is_ordered) {
+        if insts().any(is_ordered) {
             return None;
         }
         let barriers_order_global =
             || *self.barriers_order_global.get_or_init(|| barriers_order_global(self.function, self.nest));
         let may_change =
-            insts().any(|inst| may_change_global(inst) || is_barrier(inst) && barriers_order_global());
+            insts().any(|inst| may_change_global(inst) || inst.is_barrier() && barriers_order_global());
 
-        let (early, late) = self.early_values(found, test)?;
         let mut loads = Vec::new();
         for &block in found.blocks.iter().filter(|&&block| loops.depth(block) == depth && !body[block].cold) {
-            let is_first =
-                |inst: &&Inst| is_global_load(inst) && inst.uses().iter().all(|it| !late.contains(it));
+            let is_first = |inst: &&Inst| {
+                inst.global_load().is_some() && inst.uses().iter().all(|&it| ahead.is_early(it))
+            };
             for load in body[block].insts.iter().filter(is_first) {
                 let effects = load.effects();
                 // One that stays behind would make the iteration wait as long as before.
@@ -161,34 +142,7 @@ impl Planner<'_> {
         }
         let (starts, hiding) = self.starts(found, &loads, is_always_run)?;
         let loads = loads.into_iter().map(|(load, _)| load).zip(starts).collect();
-        (hiding >= settings.preload_least_work).then_some(Plan { header, entry, latch, early, loads })
-    }
-
-    /// The instructions that can run an iteration ahead, and the values that cannot be known so soon.
-    fn early_values(&self, found: &Simple, test: Value) -> Option<(Vec<Inst>, FxHashSet<Value>)> {
-        const MAX_ROUNDS: usize = 4;
-        let body = &self.function.body;
-        let nexts = || body[found.blocks[0]].params.iter().zip(&found.latch.get(self.function).args);
-        let insts = || found.blocks.iter().flat_map(|&block| &body[block].insts);
-        let mut late: FxHashSet<Value> =
-            found.blocks[1..].iter().flat_map(|&block| &body[block].params).copied().collect();
-        for _ in 0..MAX_ROUNDS {
-            for inst in insts() {
-                if !inst.effects().is_empty() || inst.uses().iter().any(|value| late.contains(value)) {
-                    late.extend(inst.results());
-                }
-            }
-            let known = late.len();
-            let carried: Vec<Value> =
-                nexts().filter(|(_, next)| late.contains(next)).map(|(&param, _)| param).collect();
-            late.extend(carried);
-            if late.len() == known {
-                let is_early = |inst: &&Inst| inst.results().first().is_some_and(|it| !late.contains(it));
-                let early = insts().filter(is_early).cloned().collect();
-                return (!late.contains(&test)).then_some((early, late));
-            }
-        }
-        None
+        (hiding >= settings.preload_least_work).then_some(Plan { ahead, entry, loads })
     }
 
     /// Where each load's registers become free, and the least work that follows such a place.
@@ -214,8 +168,8 @@ impl Planner<'_> {
             data.terminator.uses().for_each(|value| note(value, (block, 0, 0)));
             for (index, inst) in data.insts.iter().enumerate().rev() {
                 inst.uses().iter().chain(inst.results()).for_each(|value| note(value, free_from));
-                let is_long =
-                    is_barrier(inst) || is_global_load(inst) && !owners.contains_key(&inst.results()[0]);
+                let is_long = inst.is_barrier()
+                    || inst.global_load().is_some() && !owners.contains_key(&inst.results()[0]);
                 work += if data.cold {
                     0
                 } else if is_long {
@@ -236,19 +190,14 @@ impl Planner<'_> {
 impl Plan {
     /// The original loads become dead once `replaced` is applied, and so do the early instructions that no load needs.
     fn apply(&self, function: &mut Function, replaced: &mut Vec<(Value, Value)>) {
-        let params = function.body[self.header].params.clone();
-        let (firsts, nexts) = (self.entry.get(function).args.clone(), self.latch.get(function).args.clone());
+        let Ahead { header, latch, ref early, .. } = self.ahead;
+        let (params, firsts) = (function.body[header].params.clone(), self.entry.get(function).args.clone());
         let before = function.body.split_edge(self.entry.0, self.entry.1);
+        let mut first =
+            Iteration::new(&params, &firsts, early, &mut function.values, &mut function.body[before].insts);
+        let (mut ahead, pos) = (Vec::new(), function.body[latch.0].end_pos);
+        let (mut next, goes_on) = self.ahead.next(function, &mut ahead);
         let Function { body, values, .. } = function;
-        let mut first = Iteration::new(&params, &firsts, &self.early, values, &mut body[before].insts);
-
-        let (mut ahead, pos) = (Vec::new(), body[self.latch.0].end_pos);
-        let current = Iteration::new(&[], &[], &self.early, values, &mut ahead);
-        let nexts: Vec<Value> = nexts.into_iter().map(|next| current.get(next)).collect();
-        let mut next = Iteration::new(&params, &nexts, &self.early, values, &mut ahead);
-        let leaves = values.constant(Type::Pred, self.latch.1 as u64);
-        let test = current.get(body[self.latch.0].terminator.operands()[0]);
-        let goes_on = values.emit(&mut ahead, Op::Xor, Type::Pred, &[test, leaves], pos);
 
         // From the last to the first, so that the places stay valid.
         let mut loads: Vec<_> = self.loads.iter().collect();
@@ -272,15 +221,15 @@ impl Plan {
             inside.set_guard(guard, &fallbacks);
             for &result in load.results() {
                 let param = values.fresh(values.ty(result));
-                body[self.header].params.push(param);
+                body[header].params.push(param);
                 replaced.push((result, param));
             }
             body[before].terminator.edges_mut()[0].args.extend(outside.results());
-            body[self.latch.0].terminator.edges_mut()[self.latch.1].args.extend(inside.results());
+            body[latch.0].terminator.edges_mut()[latch.1].args.extend(inside.results());
             body[before].insts.push(outside);
             insts.push(inside);
             body[block].insts.splice(index..index, insts);
         }
-        body[self.header].insts.splice(0..0, ahead);
+        body[header].insts.splice(0..0, ahead);
     }
 }

@@ -5,18 +5,14 @@
 
 use rustc_hash::FxHashMap;
 
+use super::{LINE_BYTES, Level, Prefetcher};
 use crate::passes::Context;
 use crate::passes::cost::cost;
 use crate::ssa::{Cfg, Dominators, Instruction, LoopId, Loops, SsaValue, Terminator};
-use crate::{
-    Block, Cond, Effects, Function, FunctionKind, Inst, Intrinsic, Op, Pos, Sign, Space, Special, Type,
-    Value, Values,
-};
+use crate::{Block, Cond, Function, FunctionKind, Inst, Op, Pos, Sign, Special, Type, Value, Values};
 
 /// A load is looked at only under so many branches.
 const MAX_DEPTH: usize = 6;
-/// Loads at one address whose offsets differ by less share a prefetch.
-const LINE_BYTES: u32 = 128;
 
 bitflags::bitflags! {
     /// What a value follows from.
@@ -48,18 +44,10 @@ impl Stream {
     }
 }
 
-fn global_load(inst: &Inst) -> Option<crate::Access> {
-    if let Op::Load(access) = inst.op {
-        Some(access).filter(|access| access.space == Space::Global)
-    } else {
-        None
-    }
-}
-
 /// Returns whether anything changed.
 pub(in crate::passes) fn run(function: &mut Function, context: &Context) -> bool {
     let settings = &context.settings.optimizer;
-    let bytes = || function.insts().filter_map(global_load).map(|access| u32::from(access.size)).sum();
+    let bytes = || function.insts().filter_map(Inst::global_load).map(|access| u32::from(access.size)).sum();
     if function.kind != FunctionKind::Kernel
         || !context.hardware.gains_by_prefetch
         || function.body.inst_count() > settings.prefetch_kernel_limit
@@ -72,14 +60,20 @@ pub(in crate::passes) fn run(function: &mut Function, context: &Context) -> bool
     let added = slice.iter().filter(|inst| slices.sources(inst.results()[0]).contains(Sources::BLOCK));
     let is_cheap =
         added.map(|inst| cost(inst, &function.values)).sum::<u32>() <= settings.prefetch_cost_limit;
-    let prefetch = Intrinsic::decode("prefetch.global.L2".into(), Vec::new(), vec![1]);
-    let Some(prefetch) = prefetch.filter(|_| is_cheap && !streams.is_empty()) else { return false };
-    let op = Op::Intrinsic(function.intrinsics.push(prefetch), Effects::ORDERED);
+    if !is_cheap || streams.is_empty() {
+        return false;
+    }
+    let prefetcher = Prefetcher::new(function, Level::L2);
     // From the last to the first, so that the places stay valid.
     streams.sort_by_key(|stream| std::cmp::Reverse(stream.home.1));
     for stream in &streams {
-        let insts =
-            emit(stream, &slices.of(stream.roots()), op, settings.prefetch_distance, &mut function.values);
+        let insts = emit(
+            stream,
+            &slices.of(stream.roots()),
+            prefetcher,
+            settings.prefetch_distance,
+            &mut function.values,
+        );
         let (block, place) = stream.home;
         function.body[block].insts.splice(place..place, insts);
     }
@@ -101,11 +95,12 @@ fn find_streams(function: &Function) -> (Slices, Vec<Stream>) {
             Some(_) => continue,
         };
         for (place, load) in body[block].insts.iter().enumerate() {
-            let Some(access) = global_load(load).filter(|_| !load.effects().must_run()) else { continue };
+            let Some(access) = load.global_load().filter(|_| !load.effects().must_run()) else { continue };
             let home = before_loop.map_or((block, place + 1), |above| (above, body[above].insts.len()));
             let (address, offset) = (load.args()[0], access.offset);
-            let is_near =
-                |other: &&mut Stream| other.address == address && other.offset.abs_diff(offset) < LINE_BYTES;
+            let is_near = |other: &&mut Stream| {
+                other.address == address && other.offset.abs_diff(offset) < LINE_BYTES as u32
+            };
             if let Some(stream) = streams.iter_mut().find(is_near) {
                 stream.home = if stream.home.0 == home.0 { home } else { stream.home };
             } else if let Some(mut conditions) = conditions(function, &cfg, &dominators, block) {
@@ -210,11 +205,15 @@ impl Slices {
 }
 
 /// All of the slice is copied; the simplifier merges what does not depend on the block.
-fn emit(stream: &Stream, slice: &[&Inst], op: Op, distance: u32, values: &mut Values) -> Vec<Inst> {
+fn emit(
+    stream: &Stream,
+    slice: &[&Inst],
+    prefetcher: Prefetcher,
+    distance: u32,
+    values: &mut Values,
+) -> Vec<Inst> {
     let (mut out, pos) = (Vec::new(), stream.pos);
-    let [distance, flip, offset] =
-        [(Type::B32, distance.into()), (Type::Pred, 1), (Type::B64, stream.offset as u64)]
-            .map(|(ty, bits)| values.constant(ty, bits));
+    let (distance, flip) = (values.constant(Type::B32, distance.into()), values.constant(Type::Pred, 1));
     let types = Vec::from_iter(slice.iter().map(|inst| values.ty(inst.results()[0])));
     let mut emit = |op, ty, args: &[Value]| values.emit(&mut out, op, ty, args, pos);
     let [threads, here, count] = [Special::Ntid(0), Special::Ctaid(0), Special::Nctaid(0)]
@@ -235,8 +234,6 @@ fn emit(stream: &Stream, slice: &[&Inst], op: Op, distance: u32, values: &mut Va
         let test = if truth { name(test) } else { emit(Op::Xor, Type::Pred, &[name(test), flip]) };
         guard = emit(Op::And, Type::Pred, &[guard, test]);
     }
-    let mut prefetch = Inst::new(op, &[], &[emit(Op::Add, Type::B64, &[name(stream.address), offset])], pos);
-    prefetch.set_guard(guard, &[]);
-    out.push(prefetch);
+    prefetcher.emit(name(stream.address), stream.offset, guard, pos, values, &mut out);
     out
 }

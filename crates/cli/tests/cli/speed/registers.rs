@@ -210,3 +210,47 @@ fn a_loop_that_the_threads_share_in_long_strides_is_unrolled_within_the_fewest_r
     };
     assert_eq!([outcome("%r0"), outcome("0")], [(true, 40), (false, 40)]);
 }
+
+/// A counted loop around `code`, which reads at `%w0`.
+fn counted(start: &str, code: &str) -> String {
+    format!(
+        "{start} ld.param.u32 %r9, [p]; mov.u32 %r8, 0;
+        again: {code} add.u64 %w0, %w0, 4096; add.u32 %r8, %r8, 1; setp.lt.u32 %p0, %r8, %r9; @%p0 bra again;"
+    )
+}
+
+#[test]
+fn a_loop_is_not_unrolled_without_registers_for_its_loads() {
+    let loads = |live: usize| {
+        let each = |line: &str| repeated(20..20 + live, |index| line.replace('#', &index.to_string()));
+        let sums = repeated(0..12, |index| {
+            format!("ld.global.nc.f64 %d1, [%w0+{}]; add.rn.f64 %d0, %d0, %d1;", 256 * index)
+        });
+        let code = counted(
+            &(each("ld.volatile.global.f64 %d#, [%a];") + "mov.b64 %w0, %a; mov.f64 %d0, 0.0;"),
+            &sums,
+        ) + &each("st.volatile.global.f64 [%a], %d#;")
+            + "st.global.f64 [%a], %d0;";
+        count(&compile("", &kernel("", &code)).1, Op::DADD)
+    };
+    assert_eq!([loads(1), loads(70)], [60, 12]);
+}
+
+#[test]
+fn loads_of_one_sector_start_together_even_beyond_a_step_of_occupancy() {
+    let loads_before_first_check = |distance: usize| {
+        let each = |line: &str| repeated(10..26, |index| line.replace('#', &index.to_string()));
+        let quotients = repeated(0..8, |index| {
+            format!("ld.global.f32 %f1, [%a+{}]; div.rn.f32 %f0, %f1, %f0;", distance * index)
+        });
+        let code = format!(
+            "{} mov.b32 %f0, %r0; {quotients} st.global.f32 [%a], %f0; {}",
+            each("ld.volatile.shared.u32 %r#, [%r0];"),
+            each("st.volatile.shared.u32 [%r0], %r#;")
+        );
+        let insts = compile("", &kernel("", &code)).1;
+        count(&insts[..insts.iter().position(|inst| inst.op == Op::BRA).unwrap()], Op::LDG)
+    };
+    let [near, far] = [4, 64].map(loads_before_first_check);
+    assert!(near > far, "{near} and {far}");
+}

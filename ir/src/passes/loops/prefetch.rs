@@ -1,0 +1,212 @@
+//! Prefetches what the next iteration of a loop will load.
+//!
+//! Unlike a load that starts early, a prefetch holds no register and may pass stores. It is guarded by the loop's own
+//! test, so only lines that the program reads are fetched.
+
+use std::cell::OnceCell;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::ahead::Ahead;
+use super::{Nest, Simple};
+use crate::intrinsic::{CacheControl, IntrinsicOp};
+use crate::passes::Context;
+use crate::passes::memory::{LINE_BYTES, Level, Prefetcher};
+use crate::passes::strides::Strides;
+use crate::ssa::{self, Instruction, SsaValue};
+use crate::{Block, CacheOp, Effects, Eviction, Function, FunctionKind, Inst, Op, Type, Value};
+
+/// A step that is not a constant is taken to be this long.
+const LONG_STEP: u64 = 1 << 20;
+
+struct Plan {
+    ahead: Ahead,
+    /// One for each line.
+    loads: Vec<Inst>,
+    /// The instruction before which the prefetches go.
+    home: (Block, usize),
+    level: Level,
+}
+
+/// Returns whether anything changed.
+pub(in crate::passes) fn run(function: &mut Function, context: &Context) -> bool {
+    if function.kind != FunctionKind::Kernel || !context.hardware.gains_by_prefetch {
+        return false;
+    }
+    let Some(nest) = Nest::new(function) else { return false };
+    let loops = &nest.loops;
+    let is_short = |found: &Simple| {
+        let limit = found.settings(function, context.settings).prefetch_loop_limit;
+        found.blocks.len() <= limit as usize && found.cost(function) <= limit
+    };
+    let found: Vec<_> = (nest.simple_loops().filter(is_short))
+        .filter_map(|found| Some((Ahead::new(function, &nest, &found)?, found)))
+        .collect();
+    if found.is_empty() {
+        return false;
+    }
+    let heads = |block| {
+        Some(&loops.loops[loops.innermost(block)?]).filter(|it| it.header == block).map(|it| it.depth)
+    };
+    let strides = Strides::guess(function, loops.order(), heads);
+    let planner = Planner {
+        function,
+        nest: &nest,
+        second_passes: second_passes(function, &nest, &strides),
+        strides,
+        use_counts: OnceCell::new(),
+        kernel_forbids_l1: OnceCell::new(),
+    };
+    let plans: Vec<_> =
+        found.into_iter().filter_map(|(ahead, found)| planner.plan(ahead, &found, context)).collect();
+    plans.iter().for_each(|plan| plan.apply(function));
+    !plans.is_empty()
+}
+
+/// The addresses of loads through a pointer that an earlier loop has read, before a reduction or a barrier.
+fn second_passes(function: &Function, nest: &Nest, strides: &Strides) -> FxHashSet<Value> {
+    let (mut first_reads, mut found, mut meetings) = (FxHashMap::default(), FxHashSet::default(), 0);
+    for &block in nest.loops.order() {
+        let id = nest.loops.innermost(block);
+        for inst in &function.body[block].insts {
+            meetings += u32::from(inst.effects().contains(Effects::CONVERGENT));
+            if let Some(base) = inst.global_load().and(id).and_then(|_| strides.base(inst.args()[0])) {
+                let (reader, time) = *first_reads.entry(base).or_insert((id, meetings));
+                found.extend((reader != id && time < meetings).then_some(inst.args()[0]));
+            }
+        }
+    }
+    found
+}
+
+struct Planner<'a> {
+    function: &'a Function,
+    nest: &'a Nest,
+    strides: Strides,
+    second_passes: FxHashSet<Value>,
+    use_counts: OnceCell<Vec<u32>>,
+    kernel_forbids_l1: OnceCell<bool>,
+}
+
+impl Planner<'_> {
+    fn plan(&self, ahead: Ahead, found: &Simple, context: &Context) -> Option<Plan> {
+        let Self { function, nest, strides, second_passes, .. } = self;
+        let (depth, steps) = (nest.loops.depth(ahead.header), steps(function, &ahead));
+        let settings = found.settings(function, context.settings);
+        let is_always_run = |&block: &Block| {
+            nest.loops.depth(block) == depth && nest.dominators.dominates(block, ahead.latch.0)
+        };
+        let (mut loads, mut lines, mut home) = (Vec::new(), FxHashSet::default(), None);
+        let (mut has_stored, mut is_serial, mut bytes) = (false, false, 0);
+        for block in found.blocks.iter().copied().filter(is_always_run) {
+            for (place, inst) in function.body[block].insts.iter().enumerate() {
+                has_stored |= inst.effects().contains(Effects::WRITES_GLOBAL);
+                let Some(access) = inst.global_load().filter(|_| !inst.effects().must_run()) else {
+                    continue;
+                };
+                bytes += u32::from(access.size);
+                let address = inst.args()[0];
+                let is_stream = inst.guard().into_iter().chain([address]).all(|value| ahead.is_early(value))
+                    && strides.coalesced(address).is_some()
+                    && strides.is_read_once(address, depth)
+                    && steps.get(&address).is_some_and(|&step| step >= LINE_BYTES as u64 / 2)
+                    && !second_passes.contains(&address);
+                if !is_stream {
+                    continue;
+                }
+                is_serial |= has_stored && !access.invariant;
+                if home.is_none_or(|(first, _)| first == block && !has_stored) {
+                    home = Some((block, place + 1));
+                }
+                if lines.insert((address, access.offset.div_euclid(LINE_BYTES))) {
+                    loads.push(inst.clone());
+                }
+            }
+        }
+        let (most_bytes, most_lines) = match is_serial {
+            true => (settings.prefetch_serial_bytes, settings.prefetch_serial_lines),
+            false => (settings.prefetch_loop_bytes, settings.prefetch_loop_lines),
+        };
+        let home = home.filter(|_| bytes <= most_bytes && loads.len() <= most_lines)?;
+        Some(Plan { level: self.level(found), ahead, loads, home })
+    }
+
+    fn level(&self, found: &Simple) -> Level {
+        let insts = || found.blocks.iter().flat_map(|&block| &self.function.body[block].insts);
+        // At a barrier it learns what the other warps have, wherever they are.
+        let kernel_forbids = || {
+            *self.kernel_forbids_l1.get_or_init(|| self.function.insts().any(|inst| self.forbids_l1(inst)))
+        };
+        match insts().any(|inst| self.forbids_l1(inst) || inst.is_barrier() && kernel_forbids()) {
+            true => Level::L2,
+            false => Level::L1,
+        }
+    }
+
+    /// Whether it may end the thread, learns of another block's writes, or wants to keep data out of the L1 cache.
+    fn forbids_l1(&self, inst: &Inst) -> bool {
+        let Self { function, use_counts, .. } = self;
+        let is_read = |value: &Value| {
+            let counts = use_counts.get_or_init(|| ssa::use_counts(&function.body, function.values.count()));
+            value.index().is_some_and(|index| counts[index] > 0)
+        };
+        match inst.op {
+            _ if inst.is_barrier() => false,
+            Op::Intrinsic(id, _)
+                if function.intrinsics[id].op == IntrinsicOp::CacheControl(CacheControl::PrefetchL2) =>
+            {
+                false
+            }
+            Op::Call(site) => !function.calls[site].is_slow_path,
+            Op::Atomic(..) => inst.effects().contains(Effects::FENCE) || inst.results().iter().any(is_read),
+            Op::Load(access) if access.has_policy || access.eviction != Eviction::Normal => true,
+            Op::Load(access) if !matches!(access.cache, CacheOp::Default | CacheOp::Ca) => true,
+            _ => inst.effects().intersects(Effects::ORDERED | Effects::ASYNC),
+        }
+    }
+}
+
+/// How far each value that advances steadily gets in an iteration.
+fn steps(function: &Function, ahead: &Ahead) -> FxHashMap<Value, u64> {
+    let (values, params) = (&function.values, &function.body[ahead.header].params);
+    let magnitude = |value: Value| {
+        values.bits(value).map(|bits| values.ty(value).signed(bits).unsigned_abs().min(LONG_STEP))
+    };
+    let sums: FxHashMap<Value, &Inst> =
+        ahead.early.iter().filter(|inst| inst.op == Op::Add).map(|sum| (sum.results()[0], sum)).collect();
+    let mut steps = FxHashMap::default();
+    for (&param, next) in params.iter().zip(&ahead.latch.get(function).args) {
+        if let Some(sum) = sums.get(next) {
+            let step = magnitude(sum.args()[1]).filter(|_| sum.args()[0] == param);
+            steps.insert(param, step.unwrap_or(LONG_STEP));
+        }
+    }
+    for inst in &ahead.early {
+        let Some(step) = inst.args().iter().filter_map(|arg| steps.get(arg).copied()).max() else { continue };
+        let step = match inst.op {
+            Op::Add | Op::Sub | Op::Or | Op::Copy | Op::Low | Op::Widen(_) | Op::FromGeneric(_) => step,
+            Op::Shl => magnitude(inst.args()[1]).map_or(step, |amount| step << amount.min(32)),
+            Op::Mul | Op::MulWide(_) => step * magnitude(inst.args()[1]).unwrap_or(LONG_STEP),
+            _ => continue,
+        };
+        steps.insert(inst.results()[0], step.min(LONG_STEP));
+    }
+    steps
+}
+
+impl Plan {
+    fn apply(&self, function: &mut Function) {
+        let (prefetcher, mut out) = (Prefetcher::new(function, self.level), Vec::new());
+        let (next, goes_on) = self.ahead.next(function, &mut out);
+        let values = &mut function.values;
+        for load in &self.loads {
+            let guard = load.guard().map_or(goes_on, |guard| {
+                values.emit(&mut out, Op::And, Type::Pred, &[next.get(guard), goes_on], load.pos)
+            });
+            let offset = load.op.access().map_or(0, |access| access.offset);
+            prefetcher.emit(next.get(load.args()[0]), offset, guard, load.pos, values, &mut out);
+        }
+        let (block, place) = self.home;
+        function.body[block].insts.splice(place..place, out);
+    }
+}
