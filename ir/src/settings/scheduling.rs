@@ -7,7 +7,7 @@ super::row::rows! {
         /// The share of latency that small grids, shared memory and barriers leave exposed at any occupancy.
         unhidden_share: f32 = 0.03, 0.0..=1.0;
         /// The share of launches that are taken to be too small for registers to limit their resident warps.
-        small_launch_share: f32 = 0.5, 0.0..=1.0;
+        small_launch_share: f32 = 0.4, 0.0..=1.0;
         /// The resident warps of such a launch.
         small_launch_warps: u32 = 8, 1..=64;
         /// Aim at no more resident blocks than static shared memory leaves room for.

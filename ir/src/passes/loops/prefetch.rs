@@ -96,6 +96,7 @@ impl Planner<'_> {
         let is_always_run = |&block: &Block| {
             nest.loops.depth(block) == depth && nest.dominators.dominates(block, ahead.latch.0)
         };
+        let written = self.written_ahead(found);
         let (mut loads, mut lines, mut home) = (Vec::new(), FxHashSet::default(), None);
         let (mut has_stored, mut is_serial, mut bytes) = (false, false, 0);
         for block in found.blocks.iter().copied().filter(is_always_run) {
@@ -110,7 +111,8 @@ impl Planner<'_> {
                     && strides.coalesced(address).is_some()
                     && strides.is_read_once(address, depth)
                     && steps.get(&address).is_some_and(|&step| step >= LINE_BYTES as u64 / 2)
-                    && !second_passes.contains(&address);
+                    && !second_passes.contains(&address)
+                    && strides.base(address).is_none_or(|base| !written.contains(&base));
                 if !is_stream {
                     continue;
                 }
@@ -118,7 +120,7 @@ impl Planner<'_> {
                 if home.is_none_or(|(first, _)| first == block && !has_stored) {
                     home = Some((block, place + 1));
                 }
-                if lines.insert((address, access.offset.div_euclid(LINE_BYTES))) {
+                if lines.insert(line_of(inst)) {
                     loads.push(inst.clone());
                 }
             }
@@ -129,6 +131,21 @@ impl Planner<'_> {
         };
         let home = home.filter(|_| bytes <= most_bytes && loads.len() <= most_lines)?;
         Some(Plan { level: self.level(found), ahead, loads, home })
+    }
+
+    /// The pointers through which the loop writes where it has not just read. Its next iteration may read that, and a
+    /// prefetch would only make the store wait for the old bytes.
+    fn written_ahead(&self, found: &Simple) -> FxHashSet<Value> {
+        let (mut read, mut bases) = (FxHashSet::default(), FxHashSet::default());
+        for inst in found.blocks.iter().flat_map(|&block| &self.function.body[block].insts) {
+            let Some(line) = line_of(inst) else { continue };
+            if matches!(inst.op, Op::Load(_)) {
+                read.insert(line);
+            } else if !read.contains(&line) {
+                bases.extend(self.strides.base(line.0));
+            }
+        }
+        bases
     }
 
     fn level(&self, found: &Simple) -> Level {
@@ -164,6 +181,11 @@ impl Planner<'_> {
             _ => inst.effects().intersects(Effects::ORDERED | Effects::ASYNC),
         }
     }
+}
+
+/// Equal for accesses that probably share a line.
+fn line_of(inst: &Inst) -> Option<(Value, i32)> {
+    inst.op.access().map(|access| (inst.args()[0], access.offset.div_euclid(LINE_BYTES)))
 }
 
 /// How far each value that advances steadily gets in an iteration.
