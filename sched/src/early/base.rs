@@ -21,15 +21,16 @@ pub struct Scratch {
     users: Lists<NodeId>,
 }
 
-/// What an order costs in general registers, the moves of a predicate too many counting as two.
-fn weight([general, predicates, ..]: Counts) -> i32 {
-    general + 2 * (predicates - File::Predicate.size() as i32).max(0)
+/// What an order costs in general registers. A predicate or a uniform register too many counts as two, for its moves.
+fn weight([general, predicates, uniform, _]: Counts, uniform_limit: i32) -> i32 {
+    general + 2 * ((predicates - File::Predicate.size() as i32).max(0) + (uniform - uniform_limit).max(0))
 }
 
 impl Scratch {
     /// Returns the general registers that it needs. It is no use to get below `enough`.
     pub fn choose_base(&mut self, region: &mut Region, enough: u32) -> u32 {
-        let Region { graph, values, base, .. } = region;
+        let Region { graph, values, base, settings, .. } = region;
+        let weight = |peak| weight(peak, settings.uniform_limit);
         self.lazy.run(graph, values, Mode::Plain, base);
         let mut peak = values.walk(base, &mut self.readers, |_, _| {});
         let has_mma = graph.nodes.iter().any(|node| node.class.is_mma());

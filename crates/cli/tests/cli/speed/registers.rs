@@ -254,3 +254,23 @@ fn loads_of_one_sector_start_together_even_beyond_a_step_of_occupancy() {
     let [near, far] = [4, 64].map(loads_before_first_check);
     assert!(near > far, "{near} and {far}");
 }
+
+/// A kernel that lacks uniform registers beside a call is compiled again under this limit, and refused if that fails.
+#[test]
+fn descriptors_are_not_all_transferred_at_once_where_uniform_registers_are_few() {
+    let round = repeated(3..9, |index| {
+        format!(
+            "mad.wide.u32 %w0, %r0, {index}, %a; add.u64 %w1, %a, 1{index};
+            wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {{%f0, %f1, %f2, %f3}}, %w0, %w1, 1, 1, 1, 0, 0;"
+        )
+    });
+    let code = format!(
+        "ld.global.v4.f32 {{%f0, %f1, %f2, %f3}}, [%a]; wgmma.fence.sync.aligned; {}
+        wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0; st.global.v4.f32 [%a], {{%f0, %f1, %f2, %f3}};",
+        round.repeat(3)
+    );
+    let ptx = HEADER.replace("sm_75", "sm_90a") + &kernel("", &code);
+    let insts = instructions(&Folder::new().compile(&ptx, "-arch=sm_90a --set=scheduling.uniform-limit=8"));
+    let most = insts.split(|inst| inst.op == Op::HGMMA).map(|run| count(run, Op::R2UR)).max();
+    assert!(matches!(most, Some(1..=8)), "{most:?}");
+}
