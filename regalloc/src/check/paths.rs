@@ -1,7 +1,7 @@
 //! Picks the paths of a check, preferring the edges that were taken least.
 
 use ir::Block;
-use ir::ssa::{Body, Cfg, Dominators, Loops, Terminator};
+use ir::ssa::{Body, Cfg, Dominators, LoopId, Loops, Terminator};
 use rustc_hash::{FxHashMap, FxHashSet};
 use sass::Inst;
 
@@ -10,8 +10,8 @@ use super::semantics::mix;
 
 /// How often a routine path takes one edge, if it has a choice.
 const ROUTINE_ROUNDS: u8 = 2;
-/// A routine path does not choose to repeat a loop with more levels than this inside it. Each round would run all
-/// of them again, so a nest would cost the square of its depth.
+/// A routine path does not choose to repeat a loop if a round cannot avoid more inner levels than this. Each would run
+/// again, so a nest would cost the square of its depth.
 const REPEATED_LEVELS: u32 = 12;
 
 pub struct Chooser<'a> {
@@ -28,30 +28,37 @@ pub struct Chooser<'a> {
 impl<'a> Chooser<'a> {
     pub fn new(body: &'a Body<Inst>, effort: Effort) -> Self {
         let cfg = Cfg::new(body);
+        let dominators = Dominators::new(&cfg);
         let mut chooser = Self {
             body,
             effort,
-            loops: Loops::new(&cfg, &Dominators::new(&cfg)),
+            loops: Loops::new(&cfg, &dominators),
             avoided: FxHashSet::default(),
             counts: body.blocks.values().map(|data| vec![0; data.terminator.edges().len()]).collect(),
             untaken: cfg.order().iter().map(|&block| cfg.successors(block).len()).sum(),
             seed: 0,
         };
         if effort == Effort::Routine {
-            chooser.avoid_deep_rounds(&cfg);
+            chooser.avoid_deep_rounds(&cfg, &dominators);
         }
         chooser
     }
 
-    fn avoid_deep_rounds(&mut self, cfg: &Cfg) {
-        let mut levels_inside = vec![0; self.loops.loops.len()];
-        for (id, data) in self.loops.loops.iter() {
+    fn avoid_deep_rounds(&mut self, cfg: &Cfg, dominators: &Dominators) {
+        let loops = &self.loops;
+        let latches = |id: LoopId| {
+            cfg.predecessors(loops.loops[id].header).iter().filter(move |&&from| loops.contains(id, from))
+        };
+        let mut levels_inside = vec![0; loops.loops.len()];
+        for (id, data) in loops.loops.iter() {
             let levels = levels_inside[id.as_u32() as usize];
-            if let Some(parent) = data.parent.map(|parent| &mut levels_inside[parent.as_u32() as usize]) {
-                *parent = (levels + 1).max(*parent);
+            let always_enters =
+                |&parent: &LoopId| latches(parent).all(|&latch| dominators.dominates(data.header, latch));
+            if let Some(parent) = data.parent.filter(always_enters) {
+                let known = &mut levels_inside[parent.as_u32() as usize];
+                *known = (levels + 1).max(*known);
             }
-            let latches = cfg.predecessors(data.header).iter().filter(|&&from| self.loops.contains(id, from));
-            for &latch in latches.filter(|_| levels > REPEATED_LEVELS) {
+            for &latch in latches(id).filter(|_| levels > REPEATED_LEVELS) {
                 // The edge that closes a loop may have been split.
                 let edges = match (cfg.predecessors(latch), cfg.successors(latch)) {
                     (&[from], [_]) => vec![(from, latch), (latch, data.header)],

@@ -1,4 +1,5 @@
 use ir::Effects;
+use ir::ssa::{Edge, Terminator};
 use sass::{File, Op, Reg};
 use warpas_regalloc::Effort;
 
@@ -76,4 +77,33 @@ fn the_routine_check_reaches_every_level_of_a_deep_nest() {
         *data = Reg::physical(File::General, if data.number() == 2 { 3 } else { 2 });
         assert!(is_wrong(&function), "level {level}");
     }
+}
+
+#[test]
+fn the_routine_check_repeats_a_loop_whose_deep_nest_can_be_skipped() {
+    fn nest(builder: &mut Builder, depth: usize) -> ir::Block {
+        let (initial, mut latch) = (builder.load(1), builder.block);
+        builder.repeat(initial, |builder, carried| {
+            builder.store(carried, 1);
+            if depth > 1 {
+                let ((inner, _), (after, _)) = (builder.add_block(0), builder.add_block(0));
+                builder.end(Terminator::Branch(Reg::PT, [inner, after].map(Edge::to)), inner);
+                nest(builder, depth - 1);
+                builder.end(Terminator::Jump(Edge::to(after)), after);
+            }
+            latch = builder.block;
+            builder.load(1)
+        });
+        latch
+    }
+    let mut builder = Builder::new();
+    let latch = nest(&mut builder, 16);
+    let (mut function, allocation) = allocated(&builder.function, 32, false);
+    // Only the outermost loop's second round reads this.
+    let load = function.body[latch].insts.iter_mut().find(|inst| inst.op == Op::LDS).unwrap();
+    load.defs_mut()[0] = Reg::physical(File::General, 20);
+    let verdict = with_request(32, false, |request| {
+        warpas_regalloc::check(&builder.function, &function, request, &allocation, Effort::Routine)
+    });
+    assert!(verdict.is_err());
 }
