@@ -13,6 +13,7 @@ mod inline;
 mod loops;
 mod memory;
 mod params;
+mod prefetcher;
 mod promote;
 mod reconstruct;
 mod reductions;

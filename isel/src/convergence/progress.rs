@@ -104,11 +104,7 @@ impl Counters<'_> {
         for _ in 0..MAX_STEPS {
             value = match def(value) {
                 Some((header, None)) if header == graph.loops.loops[id].header => {
-                    let edges = function.body[latch(graph, id)].terminator.edges().iter();
-                    let carried = edges
-                        .filter(|edge| edge.target == header)
-                        .flat_map(|edge| function.body[header].params.iter().zip(&edge.args));
-                    return carried.filter(|&(&param, _)| param == value).all(|(_, &next)| {
+                    return self.carried(id, value).all(|next| {
                         def(next).and_then(|def| def.1).is_some_and(|sum| {
                             sum.op == Op::Add && sum.args()[0] == value && is_step(sum.args()[1])
                         })
@@ -124,6 +120,15 @@ impl Counters<'_> {
             };
         }
         false
+    }
+
+    /// What the latch passes for a parameter of the header, on each of its back edges.
+    fn carried(&self, id: LoopId, param: Value) -> impl Iterator<Item = Value> {
+        let (body, header) = (&self.function.body, self.graph.loops.loops[id].header);
+        let edges =
+            body[latch(self.graph, id)].terminator.edges().iter().filter(move |edge| edge.target == header);
+        let pairs = edges.flat_map(move |edge| body[header].params.iter().zip(&edge.args));
+        pairs.filter(move |&(&it, _)| it == param).map(|(_, &next)| next)
     }
 
     fn find_defs(&mut self) {
@@ -148,8 +153,7 @@ impl Counters<'_> {
     fn exit_tests(&self, id: LoopId) -> Vec<Option<Value>> {
         let Graph { cfg, dominators, loops, .. } = self.graph;
         let latch = latch(self.graph, id);
-        let leaves =
-            move |block: &Block| cfg.successors(*block).iter().any(|&next| !loops.contains(id, next));
+        let leaves = |block: &Block| cfg.successors(*block).iter().any(|&next| !loops.contains(id, next));
         let test = |block: Block| {
             let always_runs = loops.innermost(block) == Some(id) && dominators.dominates(block, latch);
             self.function.body[block].terminator.operands().first().copied().filter(|_| always_runs)
@@ -171,9 +175,7 @@ impl Counters<'_> {
                     pending.extend(inst.uses())
                 }
                 (block, None) if block == header && back_edges.clone().count() == 1 => {
-                    let carried =
-                        back_edges.clone().flat_map(|edge| body[header].params.iter().zip(&edge.args));
-                    pending.extend(carried.filter(|&(&param, _)| param == value).map(|(_, &next)| next));
+                    pending.extend(self.carried(id, value));
                     has_counter = true;
                 }
                 _ => return false,

@@ -70,6 +70,11 @@ impl Nest {
         })
     }
 
+    /// Whether each iteration runs this block of the loop exactly once.
+    fn always_runs(&self, found: &Simple, block: Block) -> bool {
+        self.loops.innermost(block) == Some(found.id) && self.dominators.dominates(block, found.latch.0)
+    }
+
     fn entries(&self, found: &Simple) -> Vec<EdgeId> {
         let outside = self
             .incoming

@@ -11,7 +11,7 @@ use super::ahead::Ahead;
 use super::{Nest, Simple};
 use crate::intrinsic::{CacheControl, IntrinsicOp};
 use crate::passes::Context;
-use crate::passes::memory::{LINE_BYTES, Level, Prefetcher};
+use crate::passes::prefetcher::{LINE_BYTES, Level, Prefetcher};
 use crate::passes::strides::Strides;
 use crate::ssa::{self, Instruction, SsaValue};
 use crate::{Block, CacheOp, Effects, Eviction, Function, FunctionKind, Inst, Op, Type, Value};
@@ -93,13 +93,10 @@ impl Planner<'_> {
         let Self { function, nest, strides, second_passes, .. } = self;
         let (depth, steps) = (nest.loops.depth(ahead.header), steps(function, &ahead));
         let settings = found.settings(function, context.settings);
-        let is_always_run = |&block: &Block| {
-            nest.loops.depth(block) == depth && nest.dominators.dominates(block, ahead.latch.0)
-        };
         let written = self.written_ahead(found);
         let (mut loads, mut lines, mut home) = (Vec::new(), FxHashSet::default(), None);
         let (mut has_stored, mut is_serial, mut bytes) = (false, false, 0);
-        for block in found.blocks.iter().copied().filter(is_always_run) {
+        for block in found.blocks.iter().copied().filter(|&block| nest.always_runs(found, block)) {
             for (place, inst) in function.body[block].insts.iter().enumerate() {
                 has_stored |= inst.effects().contains(Effects::WRITES_GLOBAL);
                 let Some(access) = inst.global_load().filter(|_| !inst.effects().must_run()) else {

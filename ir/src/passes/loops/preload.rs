@@ -102,14 +102,12 @@ struct Planner<'a> {
 
 impl Planner<'_> {
     fn plan(&self, found: &Simple, context: &Context) -> Option<Plan> {
-        let (body, loops, latch) = (&self.function.body, &self.nest.loops, found.latch);
+        let (body, loops) = (&self.function.body, &self.nest.loops);
         let (header, settings) = (found.blocks[0], found.settings(self.function, context.settings));
         let depth = loops.depth(header);
         let &[entry] = &self.nest.entries(found)[..] else { return None };
         let ahead = Ahead::new(self.function, self.nest, found)?;
         let insts = || found.blocks.iter().flat_map(|&block| &body[block].insts);
-        let is_always_run =
-            |block: Block| loops.depth(block) == depth && self.nest.dominators.dominates(block, latch.0);
         // Even read-only data may come from an earlier kernel that the loop waits for, and a clock may time the load.
         let is_ordered = |inst: &Inst| match inst.op {
             Op::Special(special) => special.is_volatile(),
@@ -131,7 +129,7 @@ impl Planner<'_> {
             for load in body[block].insts.iter().filter(is_first) {
                 let effects = load.effects();
                 // One that stays behind would make the iteration wait as long as before.
-                if !is_always_run(block)
+                if !self.nest.always_runs(found, block)
                     || effects.must_run()
                     || may_change && effects.intersects(Effects::READS)
                 {
@@ -140,18 +138,13 @@ impl Planner<'_> {
                 loads.push((load.clone(), block));
             }
         }
-        let (starts, hiding) = self.starts(found, &loads, is_always_run)?;
+        let (starts, hiding) = self.starts(found, &loads)?;
         let loads = loads.into_iter().map(|(load, _)| load).zip(starts).collect();
         (hiding >= settings.preload_least_work).then_some(Plan { ahead, entry, loads })
     }
 
     /// Where each load's registers become free, and the least work that follows such a place.
-    fn starts(
-        &self,
-        found: &Simple,
-        loads: &[(Inst, Block)],
-        is_always_run: impl Fn(Block) -> bool,
-    ) -> Option<(Vec<Place>, u32)> {
+    fn starts(&self, found: &Simple, loads: &[(Inst, Block)]) -> Option<(Vec<Place>, u32)> {
         let Function { body, values, .. } = self.function;
         let owners: FxHashMap<Value, usize> = (loads.iter().enumerate())
             .flat_map(|(index, (load, _))| load.results().iter().map(move |&result| (result, index)))
@@ -159,7 +152,7 @@ impl Planner<'_> {
         let mut starts = vec![None; loads.len()];
         let (mut free_from, mut work) = ((found.latch.0, body[found.latch.0].insts.len(), 0), 0);
         for &block in found.blocks.iter().rev() {
-            let (data, is_always_run) = (&body[block], is_always_run(block));
+            let (data, is_always_run) = (&body[block], self.nest.always_runs(found, block));
             let mut note = |value: &Value, free_from| {
                 owners.get(value).into_iter().for_each(|&index| _ = starts[index].get_or_insert(free_from));
             };

@@ -2,8 +2,8 @@
 //!
 //! Another warp or block reads the rest soon after, and memory serves one long burst faster than two short ones.
 
-use super::LINE_BYTES;
 use crate::passes::Context;
+use crate::passes::prefetcher::LINE_BYTES;
 use crate::passes::strides::Strides;
 use crate::ssa::{Cfg, Instruction};
 use crate::{Function, FunctionKind, Inst, Op, Special};

@@ -5,9 +5,9 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{LINE_BYTES, Level, Prefetcher};
 use crate::passes::Context;
 use crate::passes::cost::cost;
+use crate::passes::prefetcher::{LINE_BYTES, Level, Prefetcher};
 use crate::ssa::{Cfg, Dominators, Instruction, LoopId, Loops, SsaValue, Terminator};
 use crate::{Block, Cond, Function, FunctionKind, Inst, Op, Pos, Sign, Special, Type, Value, Values};
 
