@@ -243,16 +243,32 @@ fn find_signals(program: &Program, wanted: &[Wanted]) -> Vec<Signal> {
         }
     }
     found.reverse();
-    // The end of a result is also the end of its reads, so these need no signal unless they matter sooner.
+    drop_covered_reads(program, &mut found);
+    found
+}
+
+/// The end of a result is also the end of its reads, so these need no signal unless they matter sooner: in the
+/// order of the code or, where the result is slow, on a path that jumps over its first reader.
+fn drop_covered_reads(program: &Program, found: &mut Vec<Signal>) {
+    // For each instruction, the place of the nearest branch that jumps over it.
+    let mut skipped_by = vec![None; program.insts.len()];
+    let mut jumps: Vec<(usize, u32)> = Vec::new();
+    for (index, span) in program.spans.iter().enumerate() {
+        while jumps.pop_if(|&mut (target, _)| target <= index).is_some() {}
+        skipped_by[span.insts.clone()].fill(jumps.last().map(|&(_, branch)| branch));
+        jumps.extend(span.successors.iter().max().map(|&target| (target, span.insts.end as u32)));
+    }
     let mut result: Option<(u32, (bool, u32))> = None;
     found.retain(|signal| {
         let when = (signal.around.is_some() || signal.need == NEVER, signal.need);
         if !signal.is_read {
-            result = Some((signal.place, when));
+            let is_skipped = program.classes[signal.place as usize] == Class::Global
+                && !when.0
+                && skipped_by[signal.need as usize].is_some_and(|branch| branch > signal.place);
+            result = (!is_skipped).then_some((signal.place, when));
         }
         !signal.is_read || result.is_none_or(|(place, result)| place != signal.place || when < result)
     });
-    found
 }
 
 /// Signals that share a scoreboard. Times are in cycles.

@@ -61,6 +61,22 @@ fn a_load_stays_in_flight_around_a_loop() {
 }
 
 #[test]
+fn a_path_that_skips_the_reader_of_a_load_waits_only_for_its_address() {
+    let blocks = [
+        ("LDG.E R4, desc[UR4][R2.64]", branch(2, 1)),
+        ("FADD R4, R4, R4; STS [R8], R4; STS [R9], R4; STS [R10], R4", jump(2)),
+        ("MOV R2, R6; LDG.E R5, desc[UR4][R2.64]; FADD R4, R4, R5; STS [R8], R4", Terminator::Exit),
+    ];
+    let insts = compile(Target::Sm90, &blocks).insts;
+    let second = insts.iter().rposition(|inst| inst.op == Op::LDG).unwrap();
+    let skipped_to = insts.iter().position(|inst| inst.op == Op::STS).unwrap() + 3;
+    let waits = insts[skipped_to..=second].iter().fold(0, |all, inst| all | inst.control.wait);
+    let is_awaited = |scoreboard: Option<u8>| scoreboard.map(|number| waits >> number & 1 == 1);
+    let first = insts[0].control;
+    assert_eq!([first.read_scoreboard, first.write_scoreboard].map(is_awaited), [Some(true), Some(false)]);
+}
+
+#[test]
 fn edge_blocks_become_guards() {
     let blocks = [
         ("BSSY B0, 0x50; ISETP.EQ.AND P0, PT, R0, RZ, PT", branch(6, 1)),
