@@ -59,6 +59,8 @@ struct Weight {
     loads: bool,
     /// Whether it has a store that such a load could not pass.
     stores: bool,
+    /// Its accesses to shared memory.
+    shared_accesses: u32,
 }
 
 /// What stands near a branch that has a load in an arm. Nothing beyond a fence counts.
@@ -94,6 +96,8 @@ impl Converter<'_> {
             };
             (is_guardable && !effects.contains(Effects::CONVERGENT)).then(|| Weight {
                 cost: weight.cost + cost(inst, &self.function.values),
+                shared_accesses: weight.shared_accesses
+                    + u32::from(inst.op.access().is_some_and(|it| it.space == Space::Shared)),
                 loads: weight.loads || is_distant_load(inst),
                 stores: weight.stores || effects.clobbered_reads().contains(Effects::READS_GLOBAL),
             })
@@ -142,6 +146,16 @@ impl Converter<'_> {
         !self.is_cycle_entry[join.index()] && first.is_some_and(|load| data.params.contains(&load.args()[0]))
     }
 
+    /// Whether most warps would skip the arm to reach a barrier, as in a tree over shared memory. Under a guard they
+    /// would still queue for each access, and wait for it.
+    fn is_step_of_few_warps(&self, tested: Value, arm: Weight, join: Block) -> bool {
+        let mut after = self.function.body[join].insts.iter().take(MAX_LOAD_DISTANCE);
+        arm.shared_accesses >= self.settings.if_conversion_step_accesses
+            && !arm.loads
+            && self.divergence.of(tested) == Spread::Selects
+            && after.find(|inst| !inst.effects().is_empty()).is_some_and(Inst::is_barrier)
+    }
+
     fn select_cost(&self, edges: [&Edge<Value>; 2]) -> u32 {
         let differing = edges[0].args.iter().zip(&edges[1].args).filter(|(first, second)| first != second);
         differing.map(|(&arg, _)| registers(&self.function.values, arg).max(1)).sum()
@@ -166,6 +180,11 @@ impl Converter<'_> {
         let join = first.2.target;
         // The second arm's loads would wait behind the first one's, whichever runs.
         if first.1.loads && first.1.stores && second.1.loads {
+            return None;
+        }
+        if (first.0.is_none() || second.0.is_none())
+            && self.is_step_of_few_warps(*tested, if first.0.is_some() { first.1 } else { second.1 }, join)
+        {
             return None;
         }
         // Loads that leave their branches can overlap, which is worth some wasted instructions.

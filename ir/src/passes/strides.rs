@@ -132,6 +132,13 @@ impl Strides {
         self.read & BLOCKS != 0 && self.of(address).indices & all == all
     }
 
+    /// Whether a warp shares it, but each block and each iteration seems to have its own.
+    pub fn is_scalar_of_block(&self, address: Value, depth: u32) -> bool {
+        let (Pattern { stride, indices, .. }, all) =
+            (self.of(address), self.read & BLOCKS | loops_up_to(depth));
+        stride == Some(0) && indices & all == all
+    }
+
     pub fn base(&self, address: Value) -> Option<Value> {
         self.of(address).base
     }

@@ -45,6 +45,8 @@ super::row::rows! {
         partial_unroll_mma_factor: u32 = 2, 1..=16, per_loop;
         /// An unrolled loop is taken to run seldom if its index advanced by this much, and its trips differ between threads.
         partial_unroll_stride_limit: u32 = 512, 1..=1 << 24, per_loop;
+        /// Loads that advance by at most so many bytes in an iteration are taken to hit the cache.
+        partial_unroll_cached_step: u32 = 32, 0..=1024, per_loop;
         /// A loop is partly unrolled only if it needs less than this percentage of the registers.
         partial_unroll_pressure_percent: u32 = 75, 0..=100, per_loop;
         /// A loop's loads start an iteration early if so many machine instructions follow their last readers.
@@ -63,6 +65,8 @@ super::row::rows! {
         prefetch_loop_bytes: u32 = 32, 0..=1024, per_loop;
         /// They must also take at most so many prefetches.
         prefetch_loop_lines: usize = 4, 0..=64, per_loop;
+        /// Beside those, the most lines of which a whole warp reads the same bytes.
+        prefetch_loop_scalars: usize = 4, 0..=64, per_loop;
         /// An iteration must also have at most so many machine instructions; a longer one hides its loads.
         prefetch_loop_limit: u32 = 256, 0..=100_000, per_loop;
         /// The limit on bytes for a loop whose loads have to wait for its stores.
@@ -86,6 +90,8 @@ super::row::rows! {
         if_conversion_uniform_percent: u32 = 150, 0..=800, per_loop;
         /// The same under a branch that seldom diverges.
         if_conversion_coherent_percent: u32 = 200, 0..=800, per_loop;
+        /// An arm with so many accesses to shared memory keeps its branch, if whole warps skip it to reach a barrier.
+        if_conversion_step_accesses: u32 = 3, 1..=1000, per_loop;
         /// The most machine instructions that are predicated where a branch could exit at once.
         if_conversion_exit_limit: u32 = 2, 0..=256, per_loop;
 

@@ -1,6 +1,6 @@
 //! What can be known of a loop's next iteration at the start of the present one.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::iteration::Iteration;
 use super::{EdgeId, Nest, Simple};
@@ -9,6 +9,8 @@ use crate::{Block, Function, Inst, Op, Type, Value};
 
 /// A loop is looked at only if it has at most so many levels within it, which keeps deep nests linear.
 const MAX_HEIGHT: u32 = 2;
+/// A step that is not a constant is taken to be this long.
+const LONG_STEP: u64 = 1 << 20;
 
 pub(super) struct Ahead {
     pub header: Block,
@@ -62,6 +64,36 @@ impl Ahead {
 
     pub fn is_early(&self, value: Value) -> bool {
         !self.late.contains(&value)
+    }
+
+    /// How far each value that advances steadily gets in an iteration.
+    pub fn steps(&self, function: &Function) -> FxHashMap<Value, u64> {
+        let (values, params) = (&function.values, &function.body[self.header].params);
+        let magnitude = |value: Value| {
+            values.bits(value).map(|bits| values.ty(value).signed(bits).unsigned_abs().min(LONG_STEP))
+        };
+        let sums: FxHashMap<Value, &Inst> =
+            self.early.iter().filter(|inst| inst.op == Op::Add).map(|sum| (sum.results()[0], sum)).collect();
+        let mut steps = FxHashMap::default();
+        for (&param, next) in params.iter().zip(&self.latch.get(function).args) {
+            if let Some(sum) = sums.get(next) {
+                let step = magnitude(sum.args()[1]).filter(|_| sum.args()[0] == param);
+                steps.insert(param, step.unwrap_or(LONG_STEP));
+            }
+        }
+        for inst in &self.early {
+            let Some(step) = inst.args().iter().filter_map(|arg| steps.get(arg).copied()).max() else {
+                continue;
+            };
+            let step = match inst.op {
+                Op::Add | Op::Sub | Op::Or | Op::Copy | Op::Low | Op::Widen(_) | Op::FromGeneric(_) => step,
+                Op::Shl => magnitude(inst.args()[1]).map_or(step, |amount| step << amount.min(32)),
+                Op::Mul | Op::MulWide(_) => step * magnitude(inst.args()[1]).unwrap_or(LONG_STEP),
+                _ => continue,
+            };
+            steps.insert(inst.results()[0], step.min(LONG_STEP));
+        }
+        steps
     }
 
     /// Appends the early values of the next iteration. Returns those, and the predicate that it runs.

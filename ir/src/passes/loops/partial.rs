@@ -11,8 +11,9 @@
 
 use std::cell::LazyCell;
 
+use super::ahead::Ahead;
 use super::copier::Copier;
-use super::{EdgeId, Nest, Simple};
+use super::{Nest, Simple};
 use crate::passes::Context;
 use crate::passes::cost::{register_limit, registers};
 use crate::passes::divergence::{Divergence, Spread};
@@ -37,9 +38,7 @@ pub(in crate::passes) fn run(function: &mut Function, context: &Context) -> bool
     let Some(nest) = Nest::new(function) else { return false };
     let counted = nest.unrollable_loops(function).filter(|found| found.blocks.len() == 1);
     let mut plans: Vec<_> = counted
-        .filter_map(|found| {
-            Some((found.latch, counter(function, &found)?, factor(function, &found, settings)?))
-        })
+        .filter_map(|found| Some((counter(function, &found)?, factor(function, &found, settings)?, found)))
         .collect();
     if plans.is_empty() {
         return false;
@@ -47,34 +46,46 @@ pub(in crate::passes) fn run(function: &mut Function, context: &Context) -> bool
     let weight = |value| registers(&function.values, value);
     let pressure = Pressure::new(&function.body, &nest.loops, function.values.count(), weight);
     let available = register_limit(function, context.hardware);
-    plans.retain(|(latch, _, factor)| {
+    plans.retain(|(_, factor, Simple { latch, .. })| {
         let percent = settings.at(function.body[latch.0].end_pos).optimizer.partial_unroll_pressure_percent;
         // Without registers for their results, the loads of the copies would start one at a time.
         let loads = function.body[latch.0].insts.iter().filter(|inst| inst.global_load().is_some());
         let loaded: u32 = loads.flat_map(Inst::results).map(|&result| weight(result)).sum();
         pressure.of_block(latch.0) + loaded * (factor - 1) < available * percent / 100
     });
-    // Where the threads share a range in long strides, each seldom gets round all the copies.
     let divergence = LazyCell::new(|| Divergence::guess(function, &Cfg::new(&function.body)));
-    let is_shared = |(latch, counter, _): &(EdgeId, Counter, u32)| {
-        takes_long_strides(function, latch.0, settings)
-            && [counter.tested, counter.bound]
-                .into_iter()
-                .any(|value| divergence.of(value) != Spread::Uniform)
-    };
-    // What the whole warp reads is probably in a cache, and not worth many registers either.
-    let is_cached = |(latch, ..): &(EdgeId, Counter, u32)| {
-        let loads = || function.body[latch.0].insts.iter().filter(|inst| inst.global_load().is_some());
-        loads().next().is_some() && loads().all(|load| divergence.of(load.args()[0]) == Spread::Uniform)
-    };
-    let light: Vec<bool> = plans.iter().map(|plan| is_shared(plan) || is_cached(plan)).collect();
+    let is_uniform = |value| divergence.of(value) == Spread::Uniform;
+    let plans = Vec::from_iter(plans.iter().map(|&(counter, factor, ref found)| {
+        // Where the threads share a range in long strides, each seldom gets round all the copies.
+        let is_shared = takes_long_strides(function, found.latch.0, settings)
+            && !(is_uniform(counter.tested) && is_uniform(counter.bound));
+        (found.latch, counter, factor, is_shared || is_cached(function, &nest, found, settings, is_uniform))
+    }));
     let mut copier = Copier::new(function, plans.iter().map(|(latch, ..)| std::slice::from_ref(&latch.0)));
-    for (&(latch, counter, factor), light) in plans.iter().zip(light) {
+    for &(latch, counter, factor, light) in &plans {
         let unrolled = unroll(function, &mut copier, latch.0, latch.1, counter, factor);
         function.body[unrolled].light = light;
     }
     copier.finish(function);
     !plans.is_empty()
+}
+
+/// Whether its loads probably hit a cache, and so are not worth many registers: the whole warp reads the same
+/// bytes, or a thread reads on in a line that it has fetched.
+fn is_cached(
+    function: &Function,
+    nest: &Nest,
+    found: &Simple,
+    settings: &Settings,
+    is_uniform: impl Fn(Value) -> bool,
+) -> bool {
+    let limit = u64::from(found.settings(function, settings).partial_unroll_cached_step);
+    let steps = Ahead::new(function, nest, found).map(|ahead| ahead.steps(function)).unwrap_or_default();
+    let loads = function.body[found.latch.0].insts.iter().filter(|inst| inst.global_load().is_some());
+    let mut addresses = loads.map(|load| load.args()[0]).peekable();
+    addresses.peek().is_some()
+        && addresses
+            .all(|address| steps.get(&address).is_some_and(|&step| step <= limit) || is_uniform(address))
 }
 
 /// Whether an index advances far in each iteration. A wider parameter is usually a pointer, which counts bytes.

@@ -16,9 +16,6 @@ use crate::passes::strides::Strides;
 use crate::ssa::{self, Instruction, SsaValue};
 use crate::{Block, CacheOp, Effects, Eviction, Function, FunctionKind, Inst, Op, Type, Value};
 
-/// A step that is not a constant is taken to be this long.
-const LONG_STEP: u64 = 1 << 20;
-
 struct Plan {
     ahead: Ahead,
     /// One for each line.
@@ -91,10 +88,11 @@ struct Planner<'a> {
 impl Planner<'_> {
     fn plan(&self, ahead: Ahead, found: &Simple, context: &Context) -> Option<Plan> {
         let Self { function, nest, strides, second_passes, .. } = self;
-        let (depth, steps) = (nest.loops.depth(ahead.header), steps(function, &ahead));
+        let (depth, steps) = (nest.loops.depth(ahead.header), ahead.steps(function));
         let settings = found.settings(function, context.settings);
         let written = self.written_ahead(found);
-        let (mut loads, mut lines, mut home) = (Vec::new(), FxHashSet::default(), None);
+        let (mut loads, mut scalars, mut lines, mut home) =
+            (Vec::new(), Vec::new(), FxHashSet::default(), None);
         let (mut has_stored, mut is_serial, mut bytes) = (false, false, 0);
         for block in found.blocks.iter().copied().filter(|&block| nest.always_runs(found, block)) {
             for (place, inst) in function.body[block].insts.iter().enumerate() {
@@ -102,15 +100,22 @@ impl Planner<'_> {
                 let Some(access) = inst.global_load().filter(|_| !inst.effects().must_run()) else {
                     continue;
                 };
-                bytes += u32::from(access.size);
                 let address = inst.args()[0];
-                let is_stream = inst.guard().into_iter().chain([address]).all(|value| ahead.is_early(value))
-                    && strides.coalesced(address).is_some()
-                    && strides.is_read_once(address, depth)
+                let advances = inst.guard().into_iter().chain([address]).all(|value| ahead.is_early(value))
                     && steps.get(&address).is_some_and(|&step| step >= LINE_BYTES as u64 / 2)
                     && !second_passes.contains(&address)
                     && strides.base(address).is_none_or(|base| !written.contains(&base));
-                if !is_stream {
+                // A scale or a count beside each row adds little traffic, but would keep the iteration waiting.
+                if advances
+                    && scalars.len() < settings.prefetch_loop_scalars
+                    && strides.is_scalar_of_block(address, depth)
+                {
+                    scalars.extend(lines.insert(line_of(inst)).then(|| inst.clone()));
+                    continue;
+                }
+                bytes += u32::from(access.size);
+                if !advances || strides.coalesced(address).is_none() || !strides.is_read_once(address, depth)
+                {
                     continue;
                 }
                 is_serial |= has_stored && !access.invariant;
@@ -127,6 +132,7 @@ impl Planner<'_> {
             false => (settings.prefetch_loop_bytes, settings.prefetch_loop_lines),
         };
         let home = home.filter(|_| bytes <= most_bytes && loads.len() <= most_lines)?;
+        loads.append(&mut scalars);
         Some(Plan { level: self.level(found), ahead, loads, home })
     }
 
@@ -183,34 +189,6 @@ impl Planner<'_> {
 /// Equal for accesses that probably share a line.
 fn line_of(inst: &Inst) -> Option<(Value, i32)> {
     inst.op.access().map(|access| (inst.args()[0], access.offset.div_euclid(LINE_BYTES)))
-}
-
-/// How far each value that advances steadily gets in an iteration.
-fn steps(function: &Function, ahead: &Ahead) -> FxHashMap<Value, u64> {
-    let (values, params) = (&function.values, &function.body[ahead.header].params);
-    let magnitude = |value: Value| {
-        values.bits(value).map(|bits| values.ty(value).signed(bits).unsigned_abs().min(LONG_STEP))
-    };
-    let sums: FxHashMap<Value, &Inst> =
-        ahead.early.iter().filter(|inst| inst.op == Op::Add).map(|sum| (sum.results()[0], sum)).collect();
-    let mut steps = FxHashMap::default();
-    for (&param, next) in params.iter().zip(&ahead.latch.get(function).args) {
-        if let Some(sum) = sums.get(next) {
-            let step = magnitude(sum.args()[1]).filter(|_| sum.args()[0] == param);
-            steps.insert(param, step.unwrap_or(LONG_STEP));
-        }
-    }
-    for inst in &ahead.early {
-        let Some(step) = inst.args().iter().filter_map(|arg| steps.get(arg).copied()).max() else { continue };
-        let step = match inst.op {
-            Op::Add | Op::Sub | Op::Or | Op::Copy | Op::Low | Op::Widen(_) | Op::FromGeneric(_) => step,
-            Op::Shl => magnitude(inst.args()[1]).map_or(step, |amount| step << amount.min(32)),
-            Op::Mul | Op::MulWide(_) => step * magnitude(inst.args()[1]).unwrap_or(LONG_STEP),
-            _ => continue,
-        };
-        steps.insert(inst.results()[0], step.min(LONG_STEP));
-    }
-    steps
 }
 
 impl Plan {

@@ -105,6 +105,9 @@ impl Planner<'_> {
         let (body, loops) = (&self.function.body, &self.nest.loops);
         let (header, settings) = (found.blocks[0], found.settings(self.function, context.settings));
         let depth = loops.depth(header);
+        if body[header].light {
+            return None;
+        }
         let &[entry] = &self.nest.entries(found)[..] else { return None };
         let ahead = Ahead::new(self.function, self.nest, found)?;
         let insts = || found.blocks.iter().flat_map(|&block| &body[block].insts);
