@@ -1,7 +1,7 @@
 //! The dependences among the instructions of one block.
 
-use sass::Inst;
 use sass::latency::{Class, Latencies, Pipe};
+use sass::{Inst, Op};
 
 /// An instruction, by its place in the block when the graph was built.
 pub type NodeId = u32;
@@ -49,12 +49,14 @@ impl Graph {
         // Competing with the loads keeps a barrier from slipping into a gap between two urgent ones.
         let (pipe, busy) = if class == Class::Barrier { (Pipe::Memory, 1) } else { latencies.pipe(class) };
         let stall = if class == Class::Pseudo { 0 } else { latencies.least_stall(inst, class) as u8 };
+        // Nothing reads a prefetch, so it would sink to the end, where it is of no use.
+        let is_prefetch = inst.op == Op::LDG && inst.defs().iter().all(|def| def.is_constant());
         self.nodes.push(Node {
             class,
             pipe,
             busy: busy as u8,
             stall,
-            lead: 0,
+            lead: if is_prefetch { latencies.result_cycles(class) as u16 } else { 0 },
             awaits_neighbour: false,
             first_edge: self.edges.len() as u32,
         });

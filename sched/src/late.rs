@@ -1,7 +1,7 @@
 //! Orders each block again after allocation, around the copies and reloads that allocation added.
 
 use ir::Settings;
-use ir::settings::Move;
+use ir::settings::{Move, Scheduling};
 use ir::ssa::{Block, Terminator};
 use sass::latency::{Latencies, Read};
 use sass::{File, Function, Inst, Reg, Target};
@@ -45,7 +45,7 @@ pub fn reorder(function: &mut Function, blocks: &[Block], settings: &Settings) {
         zeros::pair(&mut data.insts, function.target, settings.paired_zeros);
         balance::run(&mut data.insts, function.target, settings.pipe_memory);
         halves::share(&mut data.insts, function.target, settings.half_patience);
-        builder.build(&data.insts, &data.terminator);
+        builder.build(&data.insts, &data.terminator, &settings);
         base.clear();
         base.extend(0..data.insts.len() as NodeId);
         scheduler.run(&builder.graph, &base, &mut Unlimited, &mut order);
@@ -65,7 +65,8 @@ pub fn make_move(function: &mut Function, blocks: &[Block], Move { from, by }: M
             continue;
         }
         let mut builder = Builder::new(function.target);
-        builder.build(&data.insts, &data.terminator);
+        // Only the edges matter here, not their latencies.
+        builder.build(&data.insts, &data.terminator, &Scheduling::default());
         let edges = builder.graph.edges.iter().map(|edge| (edge.from as usize, edge.to as usize));
         let earliest = edges.clone().filter(|edge| edge.1 == from).map(|edge| edge.0 + 1).max().unwrap_or(0);
         let latest = edges.filter(|edge| edge.0 == from).map(|edge| edge.1).min().unwrap_or(count) - 1;
@@ -86,9 +87,9 @@ impl Builder {
         }
     }
 
-    fn build(&mut self, insts: &[Inst], terminator: &Terminator<Reg>) {
+    fn build(&mut self, insts: &[Inst], terminator: &Terminator<Reg>, settings: &Scheduling) {
         self.graph.clear();
-        self.ordering.clear();
+        self.ordering.start_block(settings);
         self.reads.clear();
         self.touched.drain(..).for_each(|cell| self.cells[cell.index()] = UNTOUCHED);
         insts.iter().for_each(|inst| self.add(inst));

@@ -4,8 +4,9 @@
 //! have its base registers and other bytes. The number of edges is linear in the number of instructions.
 
 use ir::Effects;
+use ir::settings::Scheduling;
 use sass::latency::Class;
-use sass::{Inst, Mod, Op, Reg};
+use sass::{Inst, Mod, Op, Reg, Src};
 
 use crate::address::Address;
 use crate::graph::{Graph, NodeId};
@@ -71,6 +72,33 @@ impl SchedulingBarrier {
     }
 }
 
+/// The asynchronous copies in flight. A wait for them takes long, so other work should go in front of it.
+#[derive(Default)]
+struct Copies {
+    cycles: u32,
+    /// The last copy since a commit.
+    open: Option<NodeId>,
+    /// The last copy of each committed group.
+    groups: Vec<Option<NodeId>>,
+}
+
+impl Copies {
+    #[inline]
+    fn add(&mut self, graph: &mut Graph, node: NodeId, inst: &Inst) {
+        match inst.op {
+            Op::LDGSTS => self.open = Some(node),
+            Op::LDGDEPBAR => self.groups.push(self.open.take()),
+            Op::DEPBAR if inst.has(Mod::LE) => {
+                let ended = self.groups.len().saturating_sub(inst.immediate(Src::Count) as usize);
+                if let Some(copy) = self.groups.drain(..ended).flatten().next_back() {
+                    graph.depend(copy, self.cycles);
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
 /// How freely an instruction moves, beyond what its operation says.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Freedom {
@@ -100,6 +128,7 @@ pub struct Ordering {
     /// The wait for an earlier kernel, which even read-only loads stay behind.
     launch: SchedulingBarrier,
     in_collective: bool,
+    copies: Copies,
 }
 
 const DESCRIPTOR: Reg = Reg::physical(sass::File::Uniform, sass::abi::DESCRIPTOR);
@@ -136,7 +165,7 @@ pub fn let_mmas_rise(graph: &mut Graph, needless: &[(usize, Option<NodeId>)]) {
 }
 
 impl Ordering {
-    pub fn clear(&mut self) {
+    pub fn start_block(&mut self, settings: &Scheduling) {
         for space in &mut self.spaces {
             space.stores.clear();
             space.loads.clear();
@@ -146,6 +175,7 @@ impl Ordering {
             .for_each(SchedulingBarrier::clear);
         (self.last_ordered, self.whole_since, self.in_collective) = (None, None, false);
         self.needless.clear();
+        self.copies = Copies { cycles: settings.copy_cycles, ..Copies::default() };
     }
 
     /// Adds the edges of the newest node. `name` gives equal numbers only to registers with equal contents.
@@ -191,6 +221,7 @@ impl Ordering {
             _ if is_uniform || effects.contains(Effects::CONVERGENT) => self.barrier.hold(graph, node),
             _ => {}
         }
+        self.copies.add(graph, node, inst);
         if inst.op == Op::ACQBULK {
             self.launch.raise(graph, node);
         } else if !effects.is_empty() {

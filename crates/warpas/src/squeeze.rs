@@ -22,6 +22,10 @@ pub(crate) fn run(
     let Some((register_limit, gain)) = lower_step(first, cost) else { return Ok(None) };
     let mut settings = first.job.settings.clone();
     settings.selection.speculate = false;
+    // It may spill anyway, and a value that lies idle costs less than a load that waits for a register.
+    if is_starved(first, cost) {
+        settings.scheduling.loop_overdraft = settings.allocation.squeeze_overdraft;
+    }
     let most_work = cost.work * (1.0 + gain * settings.allocation.squeeze_tolerance);
     let is_better = |second: Cost| match second.spill_store_bytes {
         0 => second.work < most_work,

@@ -6,6 +6,8 @@ super::row::rows! {
         squeeze_min_instructions: usize = 150, 0..=1_000_000;
         /// The share of its expected gain that such an attempt may spend on more instructions.
         squeeze_tolerance: f32 = 0.5, 0.0..=4.0;
+        /// The overdraft of the loops of such a kernel.
+        squeeze_overdraft: u32 = 12, 0..=64;
         /// By how many percent the live values may exceed its registers, in a kernel that is starved of warps.
         squeeze_reach_percent: u32 = 50, 0..=200;
         /// Code without needless rematerialisation is kept if its modelled time is at most this multiple.

@@ -42,6 +42,10 @@ super::row::rows! {
         load_horizon: usize = 192, 0..=4096, per_loop;
         /// In a block with both kinds of global load and no store, the read-only ones are taken to need so many more cycles.
         read_only_head_start: u32 = 200, 0..=600, per_loop;
+        /// The registers beyond the count that a loop with global accesses may use. Other values are spilled for them.
+        loop_overdraft: u32 = 0, 0..=64, per_loop;
+        /// The cycles that an asynchronous copy is taken to need, before a wait for it ends.
+        copy_cycles: u32 = 200, 0..=2000, per_loop;
         /// MMAs may rise above a barrier to fill the stalls before it.
         mmas_rise: bool = true, false..=true, per_loop;
         /// The most stores that wait for another to the same sectors.

@@ -50,6 +50,9 @@ pub fn order(function: &mut Function, steps: Steps, settings: &Settings) -> Aim 
         least = least.max(scratch.choose_base(&mut region, enough));
         if region.base.len() > 1 {
             region.weight = function.frequency(&loops, block);
+            if loops.depth(block) > 0 && region.global_words > 0 {
+                region.overdraft = region.settings.loop_overdraft;
+            }
             blocks.push(block);
             regions.push(region);
         }

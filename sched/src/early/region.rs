@@ -27,6 +27,8 @@ pub struct Region {
     pub weight: f32,
     /// Its register count in a warp-specialised kernel.
     pub register_budget: Option<u32>,
+    /// The registers that it may use beyond the count, for which allocation spills values that lie idle.
+    pub overdraft: u32,
     /// Those in force in its loop.
     pub settings: Scheduling,
 }
@@ -65,7 +67,7 @@ impl<'a> Builder<'a> {
         region.values.values.reserve(data.insts.len() * 2);
         region.values.operands.reserve(data.insts.len() * 4);
         region.values.bounds.reserve(data.insts.len());
-        self.ordering.clear();
+        self.ordering.start_block(&settings);
         self.wgmmas.start_block();
         // Beside other loads, the read-only ones are usually the stream from memory, and the others hit a cache.
         // That does not hold where the others are written back.

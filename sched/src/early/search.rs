@@ -58,7 +58,7 @@ fn least_gain(steps: Steps, count: u32, settings: &Scheduling) -> f32 {
 /// The small files are kept a little below their sizes.
 fn limits(region: &Region, count: u32) -> Counts {
     let Scheduling { predicate_limit, uniform_limit, uniform_predicate_limit, .. } = region.settings;
-    let general = usable_registers(region.register_budget.unwrap_or(count));
+    let general = usable_registers(region.register_budget.unwrap_or(count)) + region.overdraft;
     [general as i32, predicate_limit, uniform_limit, uniform_predicate_limit]
 }
 

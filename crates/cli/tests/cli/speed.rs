@@ -3,6 +3,7 @@
 mod idioms;
 mod order;
 mod registers;
+mod waits;
 
 use sass::{Inst, Op};
 
