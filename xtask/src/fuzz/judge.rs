@@ -13,7 +13,7 @@ use suites::random::{Program, module};
 use crate::assembler::Assembler;
 use crate::gpu::{Gpu, Module};
 
-const INSTRUCTION_LIMIT: u64 = 2_000_000;
+const INSTRUCTION_LIMIT: u64 = 8_000_000;
 /// Without the program's register limit, under which ptxas may give up.
 const UNOPTIMISED: [&str; 3] = ["-O0", "-maxrregcount=255", "--override-directive-values"];
 
