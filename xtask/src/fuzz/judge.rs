@@ -13,7 +13,10 @@ use suites::random::{Program, module};
 use crate::assembler::Assembler;
 use crate::gpu::{Gpu, Module};
 
-const INSTRUCTION_LIMIT: u64 = 8_000_000;
+/// For the code under test.
+const INSTRUCTION_LIMIT: u64 = 2_000_000;
+/// A reference at `-O0` runs far more instructions for the same program.
+const REFERENCE_LIMIT: u64 = 4 * INSTRUCTION_LIMIT;
 /// Without the program's register limit, under which ptxas may give up.
 const UNOPTIMISED: [&str; 3] = ["-O0", "-maxrregcount=255", "--override-directive-values"];
 
@@ -79,28 +82,31 @@ struct Code {
 }
 
 impl Code {
-    fn emulate(&self, program: &Program, preempts: bool) -> Result<Buffers, emulator::Fault> {
-        let settings = Settings {
-            seed: program.seed,
-            preempts,
-            instruction_limit: INSTRUCTION_LIMIT,
-            ..Settings::strict()
-        };
+    fn emulate(
+        &self,
+        program: &Program,
+        preempts: bool,
+        instruction_limit: u64,
+    ) -> Result<Buffers, emulator::Fault> {
+        let settings = Settings { seed: program.seed, preempts, instruction_limit, ..Settings::strict() };
         emulator::run(&self.cubin, &program.launch(), &settings)?.into_buffers()
     }
 
     /// With and without preemption, which find different faults.
     fn emulate_both_ways(&self, program: &Program) -> Result<Buffers> {
-        let results = self.emulate(program, false)?;
+        let results = self.emulate(program, false, INSTRUCTION_LIMIT)?;
         if program.may_be_preempted {
-            ensure!(self.emulate(program, true)? == results, "the results depend on how paths interleave");
+            ensure!(
+                self.emulate(program, true, INSTRUCTION_LIMIT)? == results,
+                "the results depend on how paths interleave"
+            );
         }
         Ok(results)
     }
 
     /// The emulator goes first, since a fault or a hang would end the GPU's context.
     fn run_on(&self, gpu: &Gpu, program: &Program) -> Result<Buffers> {
-        self.emulate(program, false)?;
+        self.emulate(program, false, REFERENCE_LIMIT)?;
         gpu.load(&self.bytes)?.run(&program.launch())
     }
 }
@@ -129,11 +135,17 @@ impl Judge<'_> {
         let options = UNOPTIMISED.map(String::from);
         let code = self.build(assembler, std::slice::from_ref(program), &options).ok()?.ok()?;
         // In a cycle with two entries, ptxas may set a barrier that other lanes still need. Preemption allows that.
-        code.emulate(program, false).or_else(|_| code.emulate(program, true)).ok()
+        code.emulate(program, false, REFERENCE_LIMIT)
+            .or_else(|_| code.emulate(program, true, REFERENCE_LIMIT))
+            .ok()
     }
 
     pub fn expected(&self, program: &Program) -> Option<Buffers> {
-        self.reference(std::slice::from_ref(program)).ok()?.ok()?.emulate(program, false).ok()
+        self.reference(std::slice::from_ref(program))
+            .ok()?
+            .ok()?
+            .emulate(program, false, REFERENCE_LIMIT)
+            .ok()
     }
 
     /// Assembles the programs together, or one by one if an assembler refuses that.
@@ -185,7 +197,7 @@ impl Judge<'_> {
             }
         }
         let want = blame(Kind::NoReference, theirs.as_ref())
-            .and_then(|theirs| blame(Kind::NoReference, theirs.emulate(program, false)));
+            .and_then(|theirs| blame(Kind::NoReference, theirs.emulate(program, false, REFERENCE_LIMIT)));
         want.and_then(|want| blame(Kind::Wrong, launch.compare(&got, &want))).map_err(|finding| {
             let agrees = |ptxas| self.unoptimised(ptxas, program).is_some_and(|plain| plain == got);
             let vindicated = !self.reference_is_ours && once(&self.theirs).chain(&self.older).any(agrees);
