@@ -22,8 +22,9 @@ pub(crate) fn run(
     let Some((register_limit, gain)) = lower_step(first, cost) else { return Ok(None) };
     let mut settings = first.job.settings.clone();
     settings.selection.speculate = false;
-    // It may spill anyway, and a value that lies idle costs less than a load that waits for a register.
-    if is_starved(first, cost) {
+    let may_spill = is_starved(first, cost);
+    // A spill of a value that lies idle costs less than a load that waits for a register.
+    if may_spill {
         settings.scheduling.loop_overdraft = settings.allocation.squeeze_overdraft;
     }
     let most_work = cost.work * (1.0 + gain * settings.allocation.squeeze_tolerance);
@@ -32,7 +33,7 @@ pub(crate) fn run(
         _ => {
             let spills =
                 (second.stack_accesses - cost.stack_accesses) * settings.allocation.spill_cost as f32;
-            is_starved(first, cost) && second.work + spills < most_work
+            may_spill && second.work + spills < most_work
         }
     };
     runner.compile(Job { settings: &settings, register_limit, ..first.job }, source, is_better)

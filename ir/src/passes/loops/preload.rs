@@ -105,6 +105,7 @@ impl Planner<'_> {
         let (body, loops) = (&self.function.body, &self.nest.loops);
         let (header, settings) = (found.blocks[0], found.settings(self.function, context.settings));
         let depth = loops.depth(header);
+        // Early loads hold registers, which such a loop is not worth.
         if body[header].light {
             return None;
         }

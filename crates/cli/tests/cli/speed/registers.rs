@@ -8,7 +8,7 @@ use crate::support::{Folder, HEADER, body, instructions};
 const START: &str = ".reg .b64 %w<40>; .reg .pred %p<8>; .reg .f64 %d<150>;
     mov.u32 %r0, %tid.x; mad.wide.u32 %a, %r0, 1024, %a;";
 
-fn compile(options: &str, ptx: &str) -> (u32, Vec<Inst>) {
+pub(super) fn compile(options: &str, ptx: &str) -> (u32, Vec<Inst>) {
     let ptx = HEADER.replace("sm_75", "sm_90") + ptx;
     let cubin = Folder::new().compile(&ptx, &format!("-arch=sm_90 --verify-each {options}"));
     (cubin.functions[0].registers, instructions(&cubin))

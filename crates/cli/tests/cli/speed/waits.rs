@@ -3,16 +3,14 @@
 use sass::{Inst, Op, Reg};
 
 use super::{count, repeated};
-use crate::support::{Folder, HEADER, body, instructions};
+use crate::support::body;
 
 /// `%a` points to neighbouring words for neighbouring threads, and `%r9` is a count that all share.
 fn compile(options: &str, code: &str) -> (u32, Vec<Inst>) {
     let start = ".reg .b64 %w<4>; .reg .pred %p<4>; .reg .f64 %d<100>; .shared .align 16 .b8 tile[4096];
         ld.global.u32 %r9, [%a]; mov.u32 %r0, %tid.x; mov.u32 %r1, %ctaid.x; mov.u32 %r8, tile;
         mad.lo.u32 %r8, %r0, 16, %r8; mad.wide.u32 %a, %r0, 4, %a; mad.wide.u32 %a, %r1, 65536, %a; mov.b32 %f0, %r0;";
-    let ptx = HEADER.replace("sm_75", "sm_90") + &body("k", "", &format!("{start}\n{code}"));
-    let cubin = Folder::new().compile(&ptx, &format!("-arch=sm_90 --verify-each {options}"));
-    (cubin.functions[0].registers, instructions(&cubin))
+    super::registers::compile(options, &body("k", "", &format!("{start}\n{code}")))
 }
 
 fn counted_loop(code: &str) -> String {
