@@ -120,6 +120,8 @@ pub enum Op {
     PopCount,
     /// `bfind`: gives `B32`. `clz` is the width minus 1 minus this.
     FindHighBit(Sign),
+    /// `bfind.shiftamt`: 31 minus that bit, or all ones if there is none. `B32` only.
+    ShiftToTop(Sign),
     ReverseBits,
     /// Sign-extends a `B32` from its low 8 or 16 bits. Zero extension is an `And`.
     SignExtend(u8),

@@ -78,6 +78,7 @@ fn is_well_typed(function: &Function, inst: &Inst, results: &[Type], args: &[Typ
         Op::Shl | Op::Shr(_) => is(&[integer], &[integer, B32]),
         Op::ExtractBits(_) => is(&[integer], &[integer, B32, B32]),
         Op::InsertBits => is(&[integer], &[integer, integer, B32, B32]),
+        Op::ShiftToTop(_) => is(&[B32], &[B32]),
         Op::PopCount | Op::FindHighBit(_) => is(&[B32], &[integer]),
         Op::SignExtend(bits) => is(&[B32], &[B32]) && matches!(bits, 8 | 16),
         Op::Widen(_) => is(&[B64], &[B32]),

@@ -28,8 +28,8 @@ impl Selector<'_> {
         let (source, convergence) = (self.source, self.convergence);
         for data in source.body.blocks.values() {
             let empty = BlockData::new(Terminator::Unreachable, data.end_pos);
-            let BlockData { cold, no_unroll, light, .. } = *data;
-            self.out.body.blocks.push(BlockData { cold, no_unroll, light, ..empty });
+            let BlockData { cold, no_unroll, light, trips, .. } = *data;
+            self.out.body.blocks.push(BlockData { cold, no_unroll, light, trips, ..empty });
         }
         let mut duties = vec![Duties::default(); source.body.blocks.len()];
         for region in &convergence.regions {

@@ -1,7 +1,7 @@
 //! A function in the machine language: as a graph of blocks, and as finished code.
 
 use cranelift_entity::PrimaryMap;
-use ir::ssa::{Body, Loops};
+use ir::ssa::{Body, Loops, USUAL_TRIPS};
 use ir::{CallSite, CallSiteId, FunctionKind, Pos, Signature};
 
 use crate::{File, Inst, Kind, Operand, Reference, Reg, Target};
@@ -48,11 +48,12 @@ impl Function {
         }
     }
 
-    /// How often a block is assumed to run: never if it is cold, and eight times for each loop around it,
-    /// but a light one counts as an eighth of what is around it.
+    /// How often a block is assumed to run: never if it is cold, and eight times for each loop around it, unless
+    /// the innermost one's trips are known. A light loop counts as an eighth of what is around it.
     pub fn frequency(&self, loops: &Loops, block: ir::Block) -> f32 {
         let data = &self.body[block];
-        let share = if data.light { 1.0 / 64.0 } else { 1.0 };
+        let trips = loops.innermost(block).map_or(USUAL_TRIPS, |id| self.body[loops.loops[id].header].trips);
+        let share = if data.light { 1.0 / 64.0 } else { f32::from(trips) / f32::from(USUAL_TRIPS) };
         if data.cold { 0.0 } else { share * (1 << (3 * loops.depth(block).min(4))) as f32 }
     }
 

@@ -18,6 +18,7 @@ pub(crate) const PIPELINE: &[Pass] = &[
     optional("promote-indexed", Function(ir::passes::promote_indexed_slots)),
     optional("refine", Function(ir::passes::refine)),
     optional("contract", Function(ir::passes::contract)),
+    optional("reciprocals", Function(ir::passes::cancel_reciprocals)),
     // Division by a constant must be gone before the routines come in, and their code is worth optimising.
     required("routines", Module(expand_routines)),
     optional("if-convert", Function(ir::passes::convert_branches)),
@@ -26,6 +27,7 @@ pub(crate) const PIPELINE: &[Pass] = &[
     optional("aggregate", Function(ir::passes::aggregate_atomics)),
     optional("hoist", Function(ir::passes::hoist_invariants)),
     optional("unroll", Function(ir::passes::unroll_partly)),
+    optional("trips", Function(ir::passes::count_trips)),
     optional("forward", Function(ir::passes::forward_loads)),
     optional("vectorize", Function(ir::passes::vectorize)),
     optional("preload", Function(ir::passes::preload)),

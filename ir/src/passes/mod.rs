@@ -15,6 +15,7 @@ mod memory;
 mod params;
 mod prefetcher;
 mod promote;
+mod reciprocals;
 mod reconstruct;
 mod reductions;
 mod simplify;
@@ -28,7 +29,7 @@ pub use self::inline::inline;
 use self::promote::Reach;
 pub use self::reductions::reduce_unread_atomics;
 use crate::ssa::{self, Instruction};
-use crate::{Function, Hardware, Inst, Op, Settings, Type, Value, Values, Variable, VariableId};
+use crate::{FloatOp, Function, Hardware, Inst, Op, Settings, Type, Value, Values, Variable, VariableId};
 
 /// What a pass over one function may know of the rest.
 #[derive(Clone, Copy)]
@@ -114,6 +115,11 @@ pub fn unroll_partly(function: &mut Function, context: &Context) {
     }
 }
 
+/// Notes the trip counts of loops, where they are known.
+pub fn count_trips(function: &mut Function, context: &Context) {
+    loops::trips::run(function, context.settings);
+}
+
 /// Starts the global loads of loops an iteration early.
 pub fn preload(function: &mut Function, context: &Context) {
     if loops::preload::run(function, context) {
@@ -175,13 +181,27 @@ pub fn contract(function: &mut Function, context: &Context) {
     }
 }
 
+/// Saves the approximate reciprocal of a power or of another reciprocal.
+pub fn cancel_reciprocals(function: &mut Function, _: &Context) {
+    if reciprocals::run(function) {
+        propagate_copies(function);
+        ssa::remove_dead_code(&mut function.body, function.values.count());
+    }
+}
+
 /// Replaces short branches by guards and selects, and sends an edge past a branch that it decides.
 pub fn convert_branches(function: &mut Function, context: &Context) {
     let converted = if_convert::run(function, context.settings);
     if converted {
         tidy(function);
     }
-    if loops::thread::run(function, context.settings) || converted {
+    // The routines have just come in, and a constant divisor's reciprocal can be known.
+    let is_constant_estimate =
+        |inst: &Inst| matches!(inst.op, Op::Float(FloatOp::RcpApprox, _)) && inst.args()[0].is_constant();
+    if loops::thread::run(function, context.settings)
+        || converted
+        || function.insts().any(is_constant_estimate)
+    {
         simplify(function, context);
     }
 }

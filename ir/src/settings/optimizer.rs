@@ -47,6 +47,8 @@ super::row::rows! {
         partial_unroll_stride_limit: u32 = 512, 1..=1 << 24, per_loop;
         /// Loads that advance by at most so many bytes in an iteration are taken to hit the cache.
         partial_unroll_cached_step: u32 = 32, 0..=1024, per_loop;
+        /// A loop whose trip count is known is weighed as running at most so often.
+        trips_limit: u8 = 32, 1..=255, per_loop;
         /// A loop is partly unrolled only if it needs less than this percentage of the registers.
         partial_unroll_pressure_percent: u32 = 75, 0..=100, per_loop;
         /// A loop's loads start an iteration early if so many machine instructions follow their last readers.

@@ -7,6 +7,9 @@ use cranelift_entity::{PrimaryMap, entity_impl};
 
 use crate::{Effects, Pos};
 
+/// How often a loop is taken to repeat, if nothing says.
+pub const USUAL_TRIPS: u8 = 8;
+
 pub trait SsaValue: Copy + Eq + Hash + Debug {
     /// The value's place in dense side tables. Constants and fixed registers have none, and no definition.
     fn index(self) -> Option<usize>;
@@ -132,6 +135,8 @@ pub struct BlockData<I: Instruction> {
     pub cold: bool,
     /// A loop of one block that should earn no registers, since it seldom runs or seldom waits. It is a hint too.
     pub light: bool,
+    /// How often the loop that this block heads is taken to repeat. Another hint.
+    pub trips: u8,
     /// Machine code only: the warp may be apart somewhere in this block, so nothing may be added to it
     /// that writes a uniform register.
     pub divergent: bool,
@@ -147,6 +152,7 @@ impl<I: Instruction> BlockData<I> {
             no_unroll: false,
             cold: false,
             light: false,
+            trips: USUAL_TRIPS,
             divergent: false,
         }
     }

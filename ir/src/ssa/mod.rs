@@ -15,7 +15,7 @@ mod pressure;
 mod substitution;
 mod verify;
 
-pub use body::{Block, BlockData, Body, Edge, Instruction, SsaValue, Terminator};
+pub use body::{Block, BlockData, Body, Edge, Instruction, SsaValue, Terminator, USUAL_TRIPS};
 pub use cfg::Cfg;
 pub use clean_up::clean_up_control_flow;
 pub use dead_code::remove_dead_code;

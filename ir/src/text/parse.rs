@@ -4,7 +4,7 @@ use cranelift_entity::EntityRef;
 use rustc_hash::FxHashMap;
 
 use super::spelling::Spelled;
-use crate::ssa::{BlockData, Edge, Terminator};
+use crate::ssa::{BlockData, Edge, Terminator, USUAL_TRIPS};
 use crate::*;
 
 /// The error quotes the line that could not be read.
@@ -145,8 +145,16 @@ impl<'a> Reader<'a> {
         if let Some(block) = Block::from_spelling(first.trim_end_matches(':')) {
             let params = self.values(group(&mut rest)?)?;
             let [cold, no_unroll, light] = ["cold", "no_unroll", "light"].map(|word| rest.contains(&word));
-            let data =
-                BlockData { params, cold, no_unroll, light, ..BlockData::new(Terminator::Unreachable, pos) };
+            let count = rest.iter().skip_while(|&&word| word != "trips").nth(1);
+            let trips = count.map_or(Some(USUAL_TRIPS), |count| count.parse().ok())?;
+            let data = BlockData {
+                params,
+                cold,
+                no_unroll,
+                light,
+                trips,
+                ..BlockData::new(Terminator::Unreachable, pos)
+            };
             return (self.function.body.blocks.push(data) == block).then_some(());
         }
         let Some(last) = self.function.body.blocks.len().checked_sub(1).map(Block::new) else {

@@ -3,7 +3,7 @@
 use std::fmt::{Display, Formatter, Result};
 
 use super::spelling::Spelled;
-use crate::ssa::{Edge, Terminator};
+use crate::ssa::{Edge, Terminator, USUAL_TRIPS};
 use crate::{Callee, Function, FunctionKind, Module, Op, Param, Signature, Type, Value};
 
 impl Display for Op {
@@ -60,7 +60,9 @@ impl Display for Function {
         for (block, data) in self.body.blocks.iter() {
             let (cold, no_unroll) = (word_if(data.cold, " cold"), word_if(data.no_unroll, " no_unroll"));
             let light = word_if(data.light, " light");
-            writeln!(out, "{block}{}:{cold}{no_unroll}{light}", in_parentheses(defs(&data.params)))?;
+            let trips =
+                if data.trips == USUAL_TRIPS { String::new() } else { format!(" trips {}", data.trips) };
+            writeln!(out, "{block}{}:{cold}{no_unroll}{light}{trips}", in_parentheses(defs(&data.params)))?;
             for inst in &data.insts {
                 let assign = word_if(!inst.results().is_empty(), " = ");
                 let mut line =

@@ -104,6 +104,7 @@ spelled_enums! {
         Max(sign), Abs, AddCarry, Dot4(left, right), Dot2 { a, b, high }, AddHalves, MinHalves(sign),
         MaxHalves(sign), ByteDifferences { sign, sums }, And, Or, Xor, Logic3(table), Shl,
         Shr(sign), Funnel { left, wrap }, Permute, ExtractBits(sign), InsertBits, PopCount, FindHighBit(sign),
+        ShiftToTop(sign),
         ReverseBits, SignExtend(bits), Widen(sign), Low, High, Pack, Compare(cond), Select, Float(op, mode),
         FloatCompare(cond, mode), Convert(conversion), Address(symbol), SlotAddress(slot), ToGeneric(space),
         FromGeneric(space), IsSpace(space), Load(access), Store(access), Atomic(op, access),

@@ -31,6 +31,7 @@ const PASSES: &[(&str, Pass)] = &[
     ("aggregate", passes::aggregate_atomics),
     ("hoist", passes::hoist_invariants),
     ("unroll", passes::unroll_partly),
+    ("trips", passes::count_trips),
     ("forward", passes::forward_loads),
     ("vectorize", passes::vectorize),
     ("preload", passes::preload),

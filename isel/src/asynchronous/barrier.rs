@@ -175,7 +175,9 @@ impl Selector<'_> {
     }
 
     fn arrive_by_unit(&mut self, inst: &ir::Inst, arrival: Arrival) {
-        let amount = inst.args().get(1).map(|&amount| self.word(amount));
+        // The CUDA library spells out a count of 1, which needs no register.
+        let is_implied = |amount: Word| amount == Word::Imm(1) && !arrival.expects_tx && !arrival.no_complete;
+        let amount = inst.args().get(1).map(|&amount| self.word(amount)).filter(|&it| !is_implied(it));
         let state = self.state_registers(inst);
         let may_be_remote = arrival.space == Space::SharedCluster || self.ty(inst.args()[0]) == Type::B64;
         let counts_lanes = state.is_some() && arrival.no_complete;

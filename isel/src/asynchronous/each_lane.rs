@@ -90,13 +90,18 @@ impl Selector<'_> {
             guard_of(self.any_bit(A & !B & crate::lut::C, [pending.into(), below, me]))
         });
         let tuples = self.transfer(operands, is_my_turn);
-        if effect == Effect::Idempotent {
-            // Operands that could differ seldom do, and a whole warp would repeat a copy 32 times.
-            let others = self.lanes_that_differ(operands, &tuples);
+        let mut guard = None;
+        if effect != Effect::Counted {
+            // Operands that could differ seldom do, so one round serves all the lanes that have these.
+            let differs = self.differs(operands, &tuples);
+            let others = self.ballot(differs);
             rest = self.logic(A & B, [rest, others, Word::ZERO]);
+            if effect == Effect::PerLane {
+                guard = Some(guard_of(self.combine_predicates(A & !B, [enabled, differs, Word::FALSE])));
+            }
         }
         for mut inst in make(tuples) {
-            inst.set_guard(is_my_turn.filter(|_| effect == Effect::PerLane));
+            inst.set_guard(guard);
             self.emit(inst);
         }
         let again = Edge { target: body, args: vec![self.reg(rest)] };
@@ -105,13 +110,13 @@ impl Selector<'_> {
         self.piece = after;
     }
 
-    fn lanes_that_differ(&mut self, operands: &[&[UniformWord]], tuples: &[Operand]) -> Word {
+    fn differs(&mut self, operands: &[&[UniformWord]], tuples: &[Operand]) -> Word {
         let pairs = operands.iter().zip(tuples).flat_map(|(words, tuple)| words.iter().zip(&tuple.regs));
         let mut differs = Word::FALSE;
         for (operand, &chosen) in pairs.filter(|(operand, _)| !operand.is_uniform) {
             differs = self.test(Op::ISETP, &[Mod::NE, Mod::OR], srcs![operand.word, chosen, differs]).into();
         }
-        self.ballot(differs)
+        differs
     }
 
     fn branch_if_any(&mut self, lanes: Word, taken: Edge<Reg>, otherwise: ir::Block) -> Terminator<Reg> {

@@ -18,6 +18,8 @@ const GROW: u32 = power_of_two(24);
 /// Above it, a reciprocal is subnormal.
 const HUGE: u32 = power_of_two(126);
 const SHRINK: u32 = power_of_two(-2);
+/// Of a normal number.
+const LEAST_EXPONENT: f32 = -126.0;
 /// `MUFU.SIN` and `.COS` take their angle in turns.
 const TURNS_PER_RADIAN: u32 = (1.0 / std::f32::consts::TAU).to_bits();
 
@@ -36,9 +38,11 @@ impl Selector<'_> {
                 let turns = self.compute(Op::FMUL, &[Mod::RZ], [source, TURNS_PER_RADIAN.into()]);
                 self.compute(Op::MUFU, &[if op == FloatOp::Sin { Mod::SIN } else { Mod::COS }], srcs![turns])
             }
-            FloatOp::Exp2 if flushes => self.compute(Op::MUFU, &[Mod::EX2], [source]),
+            FloatOp::Exp2 if flushes || self.is_at_least(operand, LEAST_EXPONENT) => {
+                self.compute(Op::MUFU, &[Mod::EX2], [source])
+            }
             FloatOp::Exp2 => {
-                let underflows = self.compare_single(Mod::LT, source.clone(), (-126f32).to_bits());
+                let underflows = self.compare_single(Mod::LT, source.clone(), LEAST_EXPONENT.to_bits());
                 let halved = self.scale_if(underflows, source, power_of_two(-1), &[]);
                 let power = self.compute(Op::MUFU, &[Mod::EX2], srcs![halved]);
                 self.replace_if(underflows, power, Op::FMUL, &[], srcs![power, power])
@@ -58,12 +62,15 @@ impl Selector<'_> {
                 self.replace_if(tiny, result, undo, &[], srcs![result, amount])
             }
             FloatOp::RcpApprox if flushes => self.compute(Op::MUFU, &[Mod::RCP], [source]),
-            FloatOp::RcpApprox => self.approximate_quotient(ONE.into(), source, may_be_tiny, true, &[]),
+            FloatOp::RcpApprox => {
+                self.approximate_quotient(ONE.into(), operand, source, may_be_tiny, true, &[])
+            }
             FloatOp::DivApprox | FloatOp::DivFull => {
                 let dividend = self.float_source(args[0], mode);
                 let mods = flushes.then_some(Mod::FTZ);
                 self.approximate_quotient(
                     dividend,
+                    operand,
                     source,
                     may_be_tiny,
                     op == FloatOp::DivFull,
@@ -78,6 +85,7 @@ impl Selector<'_> {
     fn approximate_quotient(
         &mut self,
         dividend: Operand,
+        divisor_value: Value,
         divisor: Operand,
         test_tiny: bool,
         test_huge: bool,
@@ -89,7 +97,7 @@ impl Selector<'_> {
         let (dividend, divisor) = match (tiny, huge) {
             (None, None) => (dividend, divisor),
             (Some((scales, factor)), None) | (None, Some((scales, factor)))
-                if is_plain_register(&dividend) =>
+                if is_plain_register(&dividend) && self.fusable_def(divisor_value).is_some() =>
             {
                 let [dividend, divisor] =
                     [dividend, divisor].map(|source| self.scale_if(scales, source, factor, mods));

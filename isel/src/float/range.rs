@@ -37,6 +37,11 @@ impl Selector<'_> {
         !never && self.lower_bound(value, DEPTH) < f32::MIN_POSITIVE
     }
 
+    /// Whether it is, unless it is NaN.
+    pub(super) fn is_at_least(&self, value: Value, bound: f32) -> bool {
+        self.lower_bound(value, DEPTH) >= bound
+    }
+
     /// A number that `value` is not below, unless it is NaN.
     fn lower_bound(&self, value: Value, depth: u32) -> f32 {
         if let Some(constant) = self.single_constant(value).filter(|constant| !constant.is_nan()) {

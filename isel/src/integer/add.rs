@@ -3,6 +3,7 @@
 use ir::{Sign, Type, Value};
 use sass::{File, Flags, Mod, Op, Operand, Reg};
 
+use super::unsigned_mod;
 use crate::operands::srcs;
 use crate::selector::Selector;
 use crate::word::Word;
@@ -34,8 +35,11 @@ impl Selector<'_> {
     }
 
     pub(super) fn add_32(&mut self, a: Value, b: Value, subtract: bool) -> Word {
+        if let Some(distance) = subtract.then(|| self.distance(a, b, Reg::RZ.into())).flatten() {
+            return distance.into();
+        }
         let sides = [(b, subtract, a, false), (a, false, b, subtract)];
-        for rule in [Self::add_product, Self::add_shifted, Self::add_funnelled] {
+        for rule in [Self::add_product, Self::add_shifted, Self::add_funnelled, Self::add_distance] {
             for (term, negate, other, negate_other) in sides {
                 if let Some(sum) = rule(self, term, negate, negated_if(self.word(other), negate_other)) {
                     return sum.into();
@@ -84,6 +88,24 @@ impl Selector<'_> {
         let amount = if left { amount } else { 32 - amount };
         matches!([low, high], [Word::Reg(_), Word::Reg(_)])
             .then(|| self.compute(Op::LEA, &[Mod::HI], srcs![low, other, high, amount]))
+    }
+
+    /// `sad`.
+    fn add_distance(&mut self, term: Value, negate: bool, other: Operand) -> Option<Reg> {
+        let def = self
+            .fusable_def(term)
+            .filter(|def| def.op == ir::Op::Sub && !negate && other.flags.is_empty())?;
+        self.distance(def.args()[0], def.args()[1], other)
+    }
+
+    /// `larger - smaller + addend`, if those are the maximum and the minimum of two values.
+    fn distance(&mut self, larger: Value, smaller: Value, addend: Operand) -> Option<Reg> {
+        let (larger, smaller) = (self.fusable_def(larger)?, self.fusable_def(smaller)?);
+        let ir::Op::Max(sign) = larger.op else { return None };
+        (smaller.op == ir::Op::Min(sign) && smaller.args() == larger.args()).then(|| {
+            let [a, b] = larger.operands().map(|arg| self.reg(self.word(arg)));
+            self.compute(Op::VABSDIFF, unsigned_mod(sign), srcs![a, b, addend])
+        })
     }
 
     pub(super) fn add_64(&mut self, a: Value, b: Value, subtract: bool) -> [Word; 2] {

@@ -1,7 +1,7 @@
 //! Bit fields, counts and searches.
 
 use ir::{Cond, Sign, Type, Value};
-use sass::{Mod, Op};
+use sass::{Mod, Mods, Op};
 
 use super::unsigned_mod;
 use crate::lut::{self, A, B, C};
@@ -75,15 +75,17 @@ impl Selector<'_> {
 
     pub(super) fn population(&mut self, value: Value) -> Word {
         self.all_words(&[value]).into_iter().fold(Word::ZERO, |total, word| {
-            let word = self.without_immediate(word);
-            let count = self.compute(Op::POPC, &[], srcs![word]);
-            self.add_words(total, count.into())
+            let count = match word {
+                Word::Imm(bits) => Word::Imm(bits.count_ones()),
+                _ => self.compute(Op::POPC, &[], srcs![word]).into(),
+            };
+            self.add_words(total, count)
         })
     }
 
     pub(super) fn find_high_bit(&mut self, value: Value, sign: Sign) -> Word {
         let mut words = self.words(value);
-        if self.ty(value) == Type::B32 {
+        if self.ty(value) == Type::B32 || (words[1], sign) == (Word::ZERO, Sign::Unsigned) {
             let word = self.without_immediate(words[0]);
             return self.compute(Op::FLO, unsigned_mod(sign), srcs![word]).into();
         }
@@ -97,6 +99,12 @@ impl Selector<'_> {
         let position = self.compute(Op::FLO, &[Mod::U32], srcs![word]).into();
         let raised = self.add_words(position, Word::Imm(32));
         self.select_word(in_high, raised, position)
+    }
+
+    pub(super) fn shift_to_top(&mut self, value: Value, sign: Sign) -> Word {
+        let word = self.without_immediate(self.word(value));
+        let mods: Mods = unsigned_mod(sign).iter().copied().chain([Mod::SH]).collect();
+        self.compute(Op::FLO, &mods, srcs![word]).into()
     }
 
     pub(super) fn reverse_bits(&mut self, value: Value) -> [Word; 2] {

@@ -74,6 +74,7 @@ impl Selector<'_> {
             Op::InsertBits => self.insert_bits(inst.operands()),
             Op::PopCount => narrow(self.population(args[0])),
             Op::FindHighBit(sign) => narrow(self.find_high_bit(args[0], sign)),
+            Op::ShiftToTop(sign) => narrow(self.shift_to_top(args[0], sign)),
             Op::ReverseBits => self.reverse_bits(args[0]),
             Op::Compare(cond) => narrow(self.compare(args[0], args[1], cond)),
             Op::Select => {

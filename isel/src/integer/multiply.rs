@@ -69,6 +69,32 @@ impl Selector<'_> {
     }
 
     pub(super) fn multiply_high_64(&mut self, a: [Word; 2], b: [Word; 2], sign: Sign) -> [Word; 2] {
+        let mut high = match (a, b) {
+            ([narrow, Word::ZERO], wide) | (wide, [narrow, Word::ZERO]) => {
+                let carried = [self.multiply_high(narrow, wide[0], Sign::Unsigned), Word::ZERO];
+                [self.multiply_wide(narrow, wide[1], carried, Sign::Unsigned)[1], Word::ZERO]
+            }
+            _ => self.unsigned_high_64(a, b),
+        };
+        if sign == Sign::Unsigned {
+            return high;
+        }
+        // Read as unsigned, a negative factor added 2^64 times the other.
+        for (factor, other) in [(a, b), (b, a)] {
+            let excess = match factor[1].imm() {
+                Some(top) if top.cast_signed() >= 0 => continue,
+                Some(_) => other,
+                None => {
+                    let negative = self.compare_words(factor[1], Word::ZERO, Cond::Lt(Sign::Signed));
+                    other.map(|word| self.select_word(negative, word, Word::ZERO))
+                }
+            };
+            high = self.sum_of_two(high, (excess, true));
+        }
+        high
+    }
+
+    fn unsigned_high_64(&mut self, a: [Word; 2], b: [Word; 2]) -> [Word; 2] {
         let lowest = self.multiply_wide(a[0], b[0], [Word::ZERO; 2], Sign::Unsigned);
         let cross = self.multiply_wide(a[1], b[0], [Word::ZERO; 2], Sign::Unsigned);
         let middle = [self.fresh(File::General), self.fresh(File::General)];
@@ -79,16 +105,7 @@ impl Selector<'_> {
             self.compute(Op::IADD3, &[Mod::X], srcs![Reg::RZ, Reg::RZ, Reg::RZ, middle_carry, Word::FALSE]);
         self.op(Op::IADD3, &[], &srcs![Reg::RZ, low_carry], srcs![lowest[1], middle[0], Reg::RZ]);
         let sources = srcs![a[1], b[1], [middle[1], top], low_carry];
-        let mut high = self.compute_pair(Op::IMAD_WIDE, &[Mod::U32, Mod::X], sources).map(Word::Reg);
-        if sign == Sign::Signed {
-            // Read as unsigned, a negative factor added 2^64 times the other.
-            for (factor, other) in [(a, b), (b, a)] {
-                let negative = self.compare_words(factor[1], Word::ZERO, Cond::Lt(Sign::Signed));
-                let excess = other.map(|word| self.select_word(negative, word, Word::ZERO));
-                high = self.sum_of_two(high, (excess, true));
-            }
-        }
-        high
+        self.compute_pair(Op::IMAD_WIDE, &[Mod::U32, Mod::X], sources).map(Word::Reg)
     }
 
     pub(super) fn dot_product(&mut self, inst: &ir::Inst) -> Word {

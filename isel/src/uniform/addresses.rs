@@ -42,6 +42,18 @@ pub(super) fn fold_uniform_terms(function: &mut Function, facts: &Facts, levels:
     }
 }
 
+/// Names the uniform address of an `mbarrier` by a uniform register, so that its unit need not compare the lanes'.
+pub(super) fn name_barriers_uniformly(function: &mut Function, levels: &Levels) {
+    let insts = function.body.blocks.values_mut().flat_map(|data| &mut data.insts);
+    for inst in insts.filter(|inst| matches!(inst.op, Op::SYNCS_ARRIVE | Op::SYNCS_PHASECHK)) {
+        let base = inst.src(0).reg().filter(|&base| base.is_virtual() && levels.of(base) == Level::Native);
+        if let Some(base) = base.filter(|_| inst.src(1).reg() == Some(Reg::URZ)) {
+            inst.set_src(0, Operand::ABSENT.borrowed());
+            inst.set_src(1, Operand::from(base).borrowed());
+        }
+    }
+}
+
 fn split_sum(inst: &Inst, levels: &Levels) -> Option<(usize, [Reg; 2])> {
     let is_plain =
         inst.op == Op::IADD3 && inst.mods.is_empty() && inst.srcs().all(|source| source.flags.is_empty());

@@ -44,6 +44,7 @@ pub(crate) fn promote(function: &mut Function, facts: &Facts, settings: &Selecti
     let loops = Loops::new(&cfg, &Dominators::new(&cfg));
     let levels = candidates::find(function, facts, &cfg);
     addresses::fold_uniform_terms(function, facts, &levels);
+    addresses::name_barriers_uniformly(function, &levels);
     let crowded: Vec<bool> =
         function.body.blocks.values().map(|data| is_crowded(&data.insts, settings)).collect();
     let first = crowded.contains(&true).then_some(Goal::AlsoLoadsIn(&crowded));

@@ -57,6 +57,9 @@ impl Lowerer<'_, '_> {
                     (self.compare_with(Cond::Eq, value, 0), self.like(value, 1), self.like(value, 0));
                 (self.select(is_zero, one, zero), ty)
             }
+            Action::Bfind if form.has("shiftamt") && ty.bits() == 32 => {
+                (self.emit(Op::ShiftToTop(ty.sign()), B32, &[value]), Type::U32)
+            }
             _ => {
                 let position = self.emit(Op::FindHighBit(ty.sign()), B32, &[value]);
                 let top = self.word(ty.bits() - 1);

@@ -2,6 +2,7 @@
 
 mod ahead;
 mod copier;
+mod counter;
 pub(super) mod full;
 mod iteration;
 pub(super) mod partial;
@@ -9,6 +10,7 @@ pub(super) mod prefetch;
 pub(super) mod preload;
 pub(super) mod rotate;
 pub(super) mod thread;
+pub(super) mod trips;
 pub(super) mod untangle;
 
 use crate::passes::cost::total_cost;

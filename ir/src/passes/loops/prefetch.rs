@@ -133,7 +133,8 @@ impl Planner<'_> {
         };
         let home = home.filter(|_| bytes <= most_bytes && loads.len() <= most_lines)?;
         loads.append(&mut scalars);
-        Some(Plan { level: self.level(found), ahead, loads, home })
+        let level = if self.may_store_to(&loads, &ahead, found) { Level::L2 } else { self.level(found) };
+        Some(Plan { level, ahead, loads, home })
     }
 
     /// The pointers through which the loop writes where it has not just read. Its next iteration may read that, and a
@@ -149,6 +150,29 @@ impl Planner<'_> {
             }
         }
         bases
+    }
+
+    /// Whether an iteration may write a line that it has prefetched, through any pointer. A store to a line that is on
+    /// its way to the L1 cache holds up the whole SM. The iterations of a grid-stride loop lie far apart.
+    fn may_store_to(&self, loads: &[Inst], ahead: &Ahead, found: &Simple) -> bool {
+        let body = &self.function.body;
+        let insts = || found.blocks.iter().flat_map(|&block| &body[block].insts);
+        let params = &body[ahead.header].params;
+        let varies = |value: Value| {
+            !ahead.is_early(value)
+                || params.contains(&value)
+                || ahead.early.iter().any(|inst| inst.results().contains(&value))
+        };
+        let strides_by_grid =
+            (params.iter().zip(&ahead.latch.get(self.function).args)).any(|(&param, &next)| {
+                self.strides.follows_grid_size(next) && !self.strides.follows_grid_size(param)
+            });
+        !strides_by_grid
+            && loads.iter().any(|load| load.effects().contains(Effects::READS_GLOBAL))
+            && insts().any(|inst| {
+                inst.effects().contains(Effects::WRITES_GLOBAL)
+                    && inst.args().first().is_none_or(|&it| varies(it))
+            })
     }
 
     fn level(&self, found: &Simple) -> Level {

@@ -7,7 +7,8 @@ use rustc_apfloat::{Float, FloatConvert, Round};
 
 use super::Simplifier;
 use crate::{
-    Conversion, FloatCond, FloatFlags, FloatFormat, FloatMode, FloatOp, Op, Rounding, Scalar, Type, Value,
+    Conversion, FloatCond, FloatFlags, FloatFormat, FloatMode, FloatOp, Op, Rounding, Scalar, Sign, Type,
+    Value,
 };
 
 impl Simplifier<'_> {
@@ -54,15 +55,37 @@ impl Simplifier<'_> {
         Some(self.not(opposite))
     }
 
-    /// A 16-bit integer that is extended already converts as a word, which is never slower.
-    pub(super) fn widen_source(&mut self, conversion: Conversion, ty: Type, value: Value) -> Option<Value> {
-        let from = match conversion.from {
-            _ if conversion.to != Scalar::F32 => return None,
-            Scalar::S16 if self.facts(value).fits_signed(16) => Scalar::S32,
-            Scalar::U16 if self.facts(value).possible() >> 16 == 0 => Scalar::U32,
+    pub(super) fn convert(&mut self, conversion: Conversion, ty: Type, value: Value) -> Option<Value> {
+        self.convert_word(conversion, ty, value).or_else(|| self.round_once(conversion, ty, value))
+    }
+
+    /// An integer of another width that fits a word converts as one, which is never slower.
+    fn convert_word(&mut self, conversion: Conversion, ty: Type, value: Value) -> Option<Value> {
+        let facts = self.facts(value);
+        let from = match (conversion.from, conversion.to) {
+            (Scalar::S16, Scalar::F32) if facts.fits_signed(16) => Scalar::S32,
+            (Scalar::U16, Scalar::F32) if facts.possible() >> 16 == 0 => Scalar::U32,
+            (Scalar::S64, Scalar::F32 | Scalar::F64) if facts.is_narrow(Sign::Signed) => Scalar::S32,
+            (Scalar::S64 | Scalar::U64, Scalar::F32 | Scalar::F64) if facts.is_narrow(Sign::Unsigned) => {
+                Scalar::U32
+            }
             _ => return None,
         };
-        Some(self.build(Op::Convert(Conversion { from, ..conversion }), ty, &[value]))
+        let word = if self.ty(value) == Type::B64 { self.build(Op::Low, Type::B32, &[value]) } else { value };
+        Some(self.build(Op::Convert(Conversion { from, ..conversion }), ty, &[word]))
+    }
+
+    /// `(int)floor(x)` is one conversion.
+    fn round_once(&mut self, outer: Conversion, ty: Type, value: Value) -> Option<Value> {
+        integer_type(outer.to)?;
+        let (Op::Convert(inner), [source, ..]) = self.def(value) else { return None };
+        let only_rounds = matches!(inner.from, Scalar::F32 | Scalar::F64)
+            && [inner.to, outer.from] == [inner.from; 2]
+            && inner.flags - FloatFlags::FTZ == FloatFlags::INTEGRAL;
+        // A whole number is never subnormal, so only the first says whether to flush.
+        let flags = (outer.flags - FloatFlags::FTZ) | (inner.flags & FloatFlags::FTZ);
+        let conversion = Conversion { rounding: inner.rounding, flags, ..outer };
+        only_rounds.then(|| self.build(Op::Convert(conversion), ty, &[source]))
     }
 }
 
@@ -127,9 +150,11 @@ fn arithmetic<F: Float>(op: Op, round: Round, args: [u64; 3]) -> Option<u64> {
         FloatOp::Mul => left.mul_r(right, round).value,
         FloatOp::Fma => left.mul_add_r(right, third, round).value,
         FloatOp::Div => left.div_r(right, round).value,
-        FloatOp::Rcp | FloatOp::RcpApprox if F::BITS == 32 || op == FloatOp::Rcp => {
-            F::from_u128(1).value.div_r(left, round).value
+        // The hardware's estimate has only a high word.
+        FloatOp::RcpApprox if F::BITS == 64 => {
+            F::from_bits((F::from_u128(1).value / left).value.to_bits() >> 32 << 32)
         }
+        FloatOp::Rcp | FloatOp::RcpApprox => F::from_u128(1).value.div_r(left, round).value,
         FloatOp::Neg => -left,
         FloatOp::Abs => left.abs(),
         FloatOp::Min => left.minimum(right),

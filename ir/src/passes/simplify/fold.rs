@@ -53,6 +53,10 @@ pub(in crate::passes) fn integer(op: Op, ty: Type, [left, right, third]: [u64; 3
             let magnitude = if both(sign).0 < 0 { !left & ty.mask() } else { left };
             magnitude.checked_ilog2().map_or(u64::MAX, u64::from)
         }
+        Op::ShiftToTop(sign) => {
+            let position = integer(Op::FindHighBit(sign), ty, [left, right, third])?;
+            31u64.checked_sub(position).unwrap_or(u64::MAX)
+        }
         Op::ReverseBits => left.reverse_bits() >> (64 - width),
         Op::SignExtend(bits) => ((left << (64 - bits)) as i64 >> (64 - bits)) as u64,
         Op::Widen(sign) => both(sign).0 as u64,

@@ -29,7 +29,7 @@ pub(super) use self::fold::integer as evaluate_integer;
 use super::Context;
 use crate::ssa::{Cfg, Dominators, Incoming, Instruction, SsaValue};
 use crate::{
-    Block, Function, FunctionKind, Inst, LaunchBounds, Op, Pos, SlotId, StackSlot, Type, Value, Values,
+    Block, Function, FunctionKind, Inst, LaunchBounds, Op, Pos, Sign, SlotId, StackSlot, Type, Value, Values,
 };
 
 /// Rules that build on rules stop at this depth.
@@ -353,7 +353,10 @@ impl Simplifier<'_> {
             Op::Float(op, mode) => return self.float(op, mode, left, right),
             Op::FromGeneric(space) => return self.leave_generic(space, left),
             Op::FloatCompare(cond, mode) => self.compare_floats(cond, mode, left, right),
-            Op::Convert(conversion) => self.widen_source(conversion, ty, left),
+            Op::Convert(conversion) => self.convert(conversion, ty, left),
+            Op::MulHigh(Sign::Signed) if [left, right].iter().all(|&it| self.facts(it).is_non_negative()) => {
+                Some(self.binary(Op::MulHigh(Sign::Unsigned), left, right))
+            }
             Op::Permute | Op::PopCount | Op::MulHigh(_) => None,
             _ => return None,
         };

@@ -86,7 +86,9 @@ impl Simplifier<'_> {
             Op::PopCount => {
                 Facts::from_range(ty, left.ones.count_ones().into(), left.possible().count_ones().into())
             }
-            Op::FindHighBit(_) => Facts::from_range(ty, -1, i64::from(self.ty(args[0]).bits()) - 1),
+            Op::FindHighBit(_) | Op::ShiftToTop(_) => {
+                Facts::from_range(ty, -1, i64::from(self.ty(args[0]).bits()) - 1)
+            }
             Op::SignExtend(bits) => {
                 let spare = u64::from(32 - bits);
                 left.shift_left(spare, ty).shift_right(Sign::Signed, spare, ty)

@@ -147,3 +147,38 @@ fn a_first_test_leaves_before_another_special_register_is_read() {
     let exit = insts.iter().position(|inst| inst.op == Op::EXIT).unwrap();
     assert_eq!(count(&insts[..exit], Op::S2R), 1);
 }
+
+#[test]
+fn a_floor_joins_its_conversion() {
+    assert_eq!(count(&on_words("cvt.rmi.f32.f32 %r1, %r3; cvt.rzi.s32.f32 %r1, %r1;"), Op::FRND), 0);
+}
+
+#[test]
+fn no_reciprocal_is_estimated_that_is_known() {
+    let estimates = |code: &str| {
+        let insts = on_words(code);
+        count(&insts[..insts.iter().position(|inst| inst.op == Op::EXIT).unwrap()], Op::MUFU)
+    };
+    assert_eq!(estimates("div.rn.f32 %r1, %r3, 3.0;"), 0);
+    assert_eq!(estimates("mov.b64 %w0, {%r3, %r4}; div.rn.f64 %w0, %w0, 3.0; mov.b64 {%r1, %r2}, %w0;"), 0);
+    assert_eq!(estimates("div.approx.f32 %r1, %r1, %r3; div.approx.f32 %r2, %r2, %r3;"), 1);
+    let of_power = |mode| format!("ex2.approx.ftz.f32 %r1, %r3; rcp.{mode}.ftz.f32 %r1, %r1;");
+    // A correctly rounded one starts from the hardware's estimate.
+    assert_eq!(["approx", "rn"].map(|mode| estimates(&of_power(mode))), [1, 2]);
+}
+
+#[test]
+fn a_distance_and_a_first_bit_are_one_instruction_each() {
+    let insts = on_words("sad.u32 %r1, %r3, %r4, %r1; bfind.shiftamt.u32 %r2, %r2;");
+    assert_eq!([Op::VABSDIFF, Op::FLO, Op::VIMNMX, Op::SEL].map(|op| count(&insts, op)), [1, 1, 0, 0]);
+}
+
+#[test]
+fn a_barrier_that_all_lanes_name_is_named_once() {
+    let insts = on_words(".shared .b64 gate; mbarrier.arrive.shared.b64 _, [gate], 1;");
+    let arrival = insts.iter().find(|inst| inst.op == Op::SYNCS_ARRIVE).unwrap();
+    assert!(
+        arrival.has(Mod::A1T0)
+            && arrival.uses().iter().all(|reg| reg.is_constant() || reg.file() == File::Uniform)
+    );
+}

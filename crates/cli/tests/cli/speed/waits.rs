@@ -99,3 +99,23 @@ fn a_squeezed_kernel_spills_idle_values_for_the_loads_of_its_loop() {
     let [with, without] = ["", "--set allocation.squeeze-overdraft=0"].map(in_flight);
     assert!(with > without + 3, "{with} against {without}");
 }
+
+#[test]
+fn a_line_that_the_loop_may_write_is_prefetched_only_into_l2() {
+    let levels = |start: &str, store: &str| {
+        let code = format!(
+            ".pragma \"nounroll\"; ld.global.f32 %f1, [%a]; add.f32 %f0, %f0, %f1; {store}
+            add.u64 %a, %a, %w1; add.u64 %w0, %w0, %w1;"
+        );
+        let (_, insts) = compile(
+            "--set optimizer.prefetch-byte-limit=0",
+            &format!("ld.global.u64 %w0, [%a]; {start} {}", counted_loop(&code)),
+        );
+        [insts.iter().any(|inst| inst.op == Op::LDG && inst.defs() == [Reg::RZ]), count(&insts, Op::CCTL) > 0]
+    };
+    let by = |size: &str| format!("mov.u32 %r2, %{size}.x; mul.wide.u32 %w1, %r2, 4096;");
+    assert_eq!(levels(&by("ntid"), ""), [true, false]);
+    assert_eq!(levels(&by("ntid"), "st.global.f32 [%a], %f0;"), [false, true]);
+    assert_eq!(levels(&by("ntid"), "st.global.f32 [%w0], %f0;"), [false, true]);
+    assert_eq!(levels(&by("nctaid"), "st.global.f32 [%a], %f0;"), [true, false]);
+}
