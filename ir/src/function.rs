@@ -35,6 +35,16 @@ pub struct LaunchBounds {
     pub blocks_are_clusters: bool,
 }
 
+/// The sizes of block that programs often launch with no bounds, and that too many registers would rule out.
+pub const LARGE_BLOCKS: [u32; 2] = [1024, 512];
+
+impl LaunchBounds {
+    /// Whether nothing says how large a block is, or how many registers are safe.
+    pub fn leave_registers_open(&self) -> bool {
+        self.required_threads.or(self.max_threads).is_none() && self.max_registers.is_none()
+    }
+}
+
 /// A kernel reads its parameters with loads from [`Space::Param`](crate::Space::Param). A device
 /// function gets its own as the parameters of the entry block, by [`Param::value_types`](crate::Param::value_types).
 #[derive(Clone, Debug)]

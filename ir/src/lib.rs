@@ -23,7 +23,7 @@ mod value;
 mod verify;
 
 pub use effects::Effects;
-pub use function::{Function, FunctionKind, LaunchBounds, StackSlot, Values};
+pub use function::{Function, FunctionKind, LARGE_BLOCKS, LaunchBounds, StackSlot, Values};
 pub use hardware::{Hardware, LargeParams, ParamBank};
 pub use inst::Inst;
 pub use intrinsic::{Intrinsic, IntrinsicId, IntrinsicOp};

@@ -16,6 +16,19 @@ pub enum Space {
 }
 
 impl Space {
+    /// Two accesses through one base, under different guards, keep their order if they are closer than this.
+    ///
+    /// PTX calls it a race when the lanes of a warp pass values through memory with no fence. But reductions of the form
+    /// `if (t < 8) s[t] += s[t + 8]; if (t < 4) s[t] += s[t + 4];` are common, and work where the branches stay.
+    pub fn neighbours_reach(self) -> u32 {
+        const WARP_OF_VECTORS: u32 = 32 * 16;
+        match self {
+            Self::Local => 0,
+            Self::Global => WARP_OF_VECTORS,
+            _ => u32::MAX,
+        }
+    }
+
     pub fn address_type(self) -> Type {
         match self {
             Self::Generic | Self::Global => Type::B64,

@@ -3,7 +3,7 @@
 use ir::ssa::{self, Cfg, Liveness};
 use ir::{Block, LaunchBounds};
 use sass::budgets::is_warp_specialised;
-use sass::occupancy::Steps;
+use sass::occupancy::{Steps, usable_registers};
 use sass::{File, Function, Inst, Op, Reg};
 
 use crate::pressure::{Peaks, peaks};
@@ -66,10 +66,17 @@ pub fn combine(function: &mut Function, notes: &mut Notes, context: &Context<'_>
 }
 
 /// Moves out of loops what does not change in them.
-pub fn hoist_invariants(function: &mut Function, _: &mut Notes, context: &Context<'_>) {
+pub fn hoist_invariants(function: &mut Function, notes: &mut Notes, context: &Context<'_>) {
     let count = function.virtuals.count();
     let weight = |reg: Reg| u32::from(reg.file() == File::General);
     let limit = context.register_limit.min(context.settings.selection.hoist_pressure_limit);
+    let steps = notes.steps(function, context);
+    let limit = |peak: u32| match steps.lost_block_sizes(steps.first(limit))
+        > steps.lost_block_sizes(steps.first(peak))
+    {
+        true => usable_registers(limit),
+        false => limit,
+    };
     let may_move = |inst: &Inst, _, _| is_shareable(inst) && !is_predicate(inst);
     if ssa::hoist_invariants(&mut function.body, count, limit, &context.settings.optimizer, weight, may_move)
     {

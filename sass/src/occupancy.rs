@@ -21,6 +21,8 @@ const WARP_SIZE: u32 = 32;
 const LATENCY_OF_ONE_WARP: f32 = 8.0;
 /// A step is steep if it changes that waiting by this share of the time.
 const STEEP_STEP: f32 = 0.08;
+/// The share of the time that it is worth to keep a size of block.
+const LOST_BLOCK_SIZE: f32 = 0.5;
 /// Live values that exceed a count by so many percent can often be brought into it with no spill.
 pub const NEAR_PERCENT: u32 = 5;
 
@@ -138,6 +140,8 @@ pub struct Steps {
     pub least_count: u32,
     /// The threads of a block, if the kernel states them.
     pub block_threads: Option<u32>,
+    /// The kernel says nothing of its blocks or its registers, so too many of those could make a launch fail.
+    pub takes_any_block: bool,
     /// The blocks that static shared memory leaves room for.
     pub most_blocks: u32,
     /// What further resident warps are worth: 1, or less where a launch is unlikely to use them.
@@ -157,6 +161,7 @@ impl Steps {
             register_limit,
             least_count: 0,
             block_threads: None,
+            takes_any_block: false,
             most_blocks: u32::MAX,
             worth: 1.0,
         }
@@ -171,6 +176,7 @@ impl Steps {
     ) -> Self {
         let mut steps =
             Self { block_threads: block_threads(bounds), ..Self::new(function.target, register_limit) };
+        steps.takes_any_block = bounds.leave_registers_open();
         steps.least_count = settings.register_target;
         if settings.heeds_static_shared {
             steps.most_blocks = blocks_by_shared_memory(function.target, placement.static_shared_bytes);
@@ -211,9 +217,18 @@ impl Steps {
         }
     }
 
+    /// How many of the usual large sizes of block this count rules out, although a launch may ask for them.
+    pub fn lost_block_sizes(self, count: u32) -> usize {
+        let is_lost =
+            |&threads: &u32| self.takes_any_block && resident_blocks(self.target, count, threads) == 0;
+        ir::LARGE_BLOCKS.into_iter().filter(is_lost).count()
+    }
+
     /// Roughly the share of the time that a kernel with this count waits for results, and more warps would save.
+    /// A lost size of block counts as more of that.
     pub fn exposed_latency(self, count: u32) -> f32 {
         self.worth * LATENCY_OF_ONE_WARP / self.resident_warps(count) as f32
+            + LOST_BLOCK_SIZE * self.lost_block_sizes(count) as f32
     }
 
     /// The step below `count`, if it has many more warps and so many `live` values might be brought into it.

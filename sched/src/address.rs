@@ -1,5 +1,6 @@
 //! What is known of the place that an access touches.
 
+use ir::Space;
 use sass::{Flags, Inst, Kind, Mod, Op, Reg, Src};
 
 #[derive(Clone, Copy)]
@@ -7,6 +8,9 @@ pub struct Address {
     /// Names for the values in the base registers.
     base: [u32; 4],
     scale: Flags,
+    /// The name of its guard's predicate, and whether that is negated.
+    guard: Option<(u32, bool)>,
+    space: Space,
     pub offset: i32,
     bytes: i32,
     /// How many of a thread's consecutive bytes share a sector of the cache. Local memory is interleaved by words.
@@ -37,6 +41,12 @@ impl Address {
         Some(Self {
             base,
             scale: inst.src(Src::Base).flags,
+            guard: inst.guard().map(|guard| (name(guard.predicate), guard.negated)),
+            space: match inst.op {
+                Op::LDG | Op::STG => Space::Global,
+                Op::LDS | Op::STS => Space::Shared,
+                _ => Space::Local,
+            },
             offset,
             bytes: inst.mods.iter().find_map(size).unwrap_or(4),
             sector_bytes: match inst.op {
@@ -51,9 +61,11 @@ impl Address {
         self.base == other.base && self.offset.abs_diff(other.offset) < self.sector_bytes
     }
 
+    /// Whether their order cannot matter, to the thread or to a neighbour that [counts on it](Space::neighbours_reach).
     pub fn is_apart_from(&self, other: &Self) -> bool {
         let distance = other.offset.wrapping_sub(self.offset);
         (self.base, self.scale) == (other.base, other.scale)
             && (distance >= self.bytes || distance <= -other.bytes)
+            && (self.guard == other.guard || distance.unsigned_abs() >= self.space.neighbours_reach())
     }
 }

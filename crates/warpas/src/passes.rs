@@ -25,6 +25,7 @@ pub(crate) const PIPELINE: &[Pass] = &[
     optional("promote", Function(ir::passes::promote_slots)),
     optional("number", Function(ir::passes::number_values)),
     optional("aggregate", Function(ir::passes::aggregate_atomics)),
+    optional("arrivals", Function(ir::passes::merge_arrivals)),
     optional("hoist", Function(ir::passes::hoist_invariants)),
     optional("unroll", Function(ir::passes::unroll_partly)),
     optional("trips", Function(ir::passes::count_trips)),

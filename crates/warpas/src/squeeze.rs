@@ -1,4 +1,5 @@
-//! Compiles a kernel again with fewer registers, where a few of them cost a large share of the resident warps.
+//! Compiles a kernel again with fewer registers, where a few of them cost a large share of the resident warps,
+//! or rule out a size of block.
 
 use sass::occupancy::{NEAR_PERCENT, usable_registers};
 use sass::{Family, Op};
@@ -7,10 +8,8 @@ use crate::diagnostic::Problem;
 use crate::runner::Runner;
 use crate::unit::{Compiled, Cost, Job, Unit};
 
-pub(crate) fn may_apply(job: &Job, source: &ir::Function) -> bool {
-    job.settings.opt_level > 1
-        && job.callee_registers.is_some()
-        && source.body.inst_count() >= job.settings.allocation.squeeze_min_instructions
+pub(crate) fn may_apply(job: &Job, _: &ir::Function) -> bool {
+    job.settings.opt_level > 1 && job.callee_registers.is_some()
 }
 
 pub(crate) fn run(
@@ -19,13 +18,36 @@ pub(crate) fn run(
     cost: Cost,
     source: &ir::Function,
 ) -> Result<Option<Compiled>, Problem> {
-    let Some((register_limit, gain)) = lower_step(first, cost) else { return Ok(None) };
+    let for_blocks = step_for_blocks(first, cost);
+    let for_warps = step_for_warps(first, cost, source).filter(|&limit| Some(limit) != for_blocks);
+    let is_in_reach = |&limit: &u32| {
+        cost.spill_store_bytes == 0 && first.job.callee_registers.is_some_and(|count| count <= limit)
+    };
+    let mut limits = for_blocks.into_iter().chain(for_warps).filter(is_in_reach);
+    limits.find_map(|limit| attempt(runner, first, cost, source, limit).transpose()).transpose()
+}
+
+fn attempt(
+    runner: &Runner,
+    first: &Unit,
+    cost: Cost,
+    source: &ir::Function,
+    register_limit: u32,
+) -> Result<Option<Compiled>, Problem> {
+    let steps = first.steps();
+    let gain = steps.exposed_latency(cost.registers) - steps.exposed_latency(register_limit);
     let mut settings = first.job.settings.clone();
     settings.selection.speculate = false;
-    let may_spill = is_starved(first, cost);
+    let is_starved = is_starved(first, cost);
     // A spill of a value that lies idle costs less than a load that waits for a register.
-    if may_spill {
+    if is_starved {
         settings.scheduling.loop_overdraft = settings.allocation.squeeze_overdraft;
+    }
+    // The order fitted, but its tuples did not.
+    let has_overshot = steps.lost_block_sizes(register_limit) < steps.lost_block_sizes(cost.registers)
+        && first.register_aim.is_some_and(|aim| aim.count <= register_limit);
+    if has_overshot {
+        settings.scheduling.spare_registers = settings.allocation.squeeze_spare_registers;
     }
     let most_work = cost.work * (1.0 + gain * settings.allocation.squeeze_tolerance);
     let is_better = |second: Cost| match second.spill_store_bytes {
@@ -33,7 +55,8 @@ pub(crate) fn run(
         _ => {
             let spills =
                 (second.stack_accesses - cost.stack_accesses) * settings.allocation.spill_cost as f32;
-            may_spill && second.work + spills < most_work
+            let is_few = second.spill_store_bytes <= settings.allocation.squeeze_block_spill_bytes;
+            (is_starved || has_overshot && is_few) && second.work + spills < most_work
         }
     };
     runner.compile(Job { settings: &settings, register_limit, ..first.job }, source, is_better)
@@ -50,22 +73,29 @@ fn is_starved(unit: &Unit, cost: Cost) -> bool {
         && !holds(unit, |op| op == Op::BAR || op.is(Family::WARP_MMA))
 }
 
-/// The count to try, and the share of the time that it should save.
-fn lower_step(unit: &Unit, cost: Cost) -> Option<(u32, f32)> {
+/// The count that would allow a larger block, if it is in reach.
+fn step_for_blocks(unit: &Unit, cost: Cost) -> Option<u32> {
     let (aim, steps) = (unit.register_aim?, unit.steps());
-    let reach = if is_starved(unit, cost) {
-        unit.job.settings.allocation.squeeze_reach_percent
-    } else {
-        NEAR_PERCENT
-    };
-    let lower = steps.worth_reaching_from(cost.registers, aim.live_values, reach)?;
-    let gain = steps.exposed_latency(cost.registers) - steps.exposed_latency(lower);
+    let lost = Some(steps.lost_block_sizes(cost.registers)).filter(|&lost| lost > 0)?;
+    let lower = std::iter::successors(steps.before(cost.registers), |&count| steps.before(count))
+        .find(|&count| steps.lost_block_sizes(count) < lost)?;
+    let reach = unit.job.settings.allocation.squeeze_block_reach_percent;
+    (aim.live_values <= lower + lower * reach / 100).then_some(lower)
+}
+
+/// The count that would give many more warps, if it is in reach.
+fn step_for_warps(unit: &Unit, cost: Cost, source: &ir::Function) -> Option<u32> {
+    let (aim, settings) = (unit.register_aim?, &unit.job.settings.allocation);
+    if source.body.inst_count() < settings.squeeze_min_instructions {
+        return None;
+    }
+    let reach = if is_starved(unit, cost) { settings.squeeze_reach_percent } else { NEAR_PERCENT };
+    let lower = unit.steps().worth_reaching_from(cost.registers, aim.live_values, reach)?;
     let was_declined = aim.count > lower && aim.live_values <= usable_registers(lower);
-    let is_in_reach = unit.job.callee_registers? <= lower && cost.spill_store_bytes == 0;
     // The buffers of a pipeline usually limit the resident blocks, and warpgroups have fixed needs.
     let is_limited_by_registers = || {
         (lower >= aim.count || !holds(unit, |op| matches!(op, Op::LDGSTS | Op::UTMALDG)))
             && !holds(unit, |op| matches!(op, Op::WARPGROUP_ARRIVE | Op::USETMAXREG))
     };
-    (is_in_reach && !was_declined && is_limited_by_registers()).then_some((lower, gain))
+    (!was_declined && is_limited_by_registers()).then_some(lower)
 }

@@ -7,7 +7,7 @@ use crate::{Block, Function, Inst, Op, Space, Special, Value, Values};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Spread {
     Uniform,
-    /// The index of the thread, or of its warp.
+    /// The index of the thread or of its warp, or a multiple that all share.
     Index,
     /// A predicate that singles out the first threads of the block, and so is uniform in most warps.
     Selects,
@@ -48,15 +48,18 @@ impl Divergence {
             Op::Load(access) if matches!(access.space, Space::Local | Space::Generic) => Spread::Varies,
             _ if inst.uses().iter().all(|&value| self.of(value) == Spread::Uniform) => Spread::Uniform,
             Op::Shr(_) if matches!(with_constant(), Some((Spread::Index, _))) => Spread::Index,
+            Op::Mul if with_constant().is_none() && self.has_index_and_uniform(inst) => Spread::Index,
             Op::Compare(_) if matches!(with_constant(), Some((Spread::Index, ..=32))) => Spread::Selects,
             // As in a tree of sums, whose steps leave ever fewer warps at work.
-            Op::Compare(_) if with_constant().is_none() && self.compares_index(inst) => Spread::Selects,
+            Op::Compare(_) if with_constant().is_none() && self.has_index_and_uniform(inst) => {
+                Spread::Selects
+            }
             Op::Xor if matches!(with_constant(), Some((Spread::Selects, _))) => Spread::Selects,
             _ => Spread::Varies,
         }
     }
 
-    fn compares_index(&self, inst: &Inst) -> bool {
+    fn has_index_and_uniform(&self, inst: &Inst) -> bool {
         let spreads = inst.operands().map(|value| self.of(value));
         matches!(spreads, [Spread::Index, Spread::Uniform] | [Spread::Uniform, Spread::Index])
     }

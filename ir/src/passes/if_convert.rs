@@ -59,8 +59,8 @@ struct Weight {
     loads: bool,
     /// Whether it has a store that such a load could not pass.
     stores: bool,
-    /// Its accesses to shared memory.
-    shared_accesses: u32,
+    /// Its accesses to shared and global memory.
+    accesses: u32,
 }
 
 /// What stands near a branch that has a load in an arm. Nothing beyond a fence counts.
@@ -96,8 +96,10 @@ impl Converter<'_> {
             };
             (is_guardable && !effects.contains(Effects::CONVERGENT)).then(|| Weight {
                 cost: weight.cost + cost(inst, &self.function.values),
-                shared_accesses: weight.shared_accesses
-                    + u32::from(inst.op.access().is_some_and(|it| it.space == Space::Shared)),
+                accesses: weight.accesses
+                    + u32::from(
+                        inst.op.access().is_some_and(|it| matches!(it.space, Space::Shared | Space::Global)),
+                    ),
                 loads: weight.loads || is_distant_load(inst),
                 stores: weight.stores || effects.clobbered_reads().contains(Effects::READS_GLOBAL),
             })
@@ -146,12 +148,12 @@ impl Converter<'_> {
         !self.is_cycle_entry[join.index()] && first.is_some_and(|load| data.params.contains(&load.args()[0]))
     }
 
-    /// Whether most warps would skip the arm to reach a barrier, as in a tree over shared memory. Under a guard they
+    /// Whether most warps would skip the arm to reach a barrier, as in a tree of sums in place. Under a guard they
     /// would still queue for each access, and wait for it.
     fn is_step_of_few_warps(&self, tested: Value, arm: Weight, join: Block) -> bool {
         let mut after = self.function.body[join].insts.iter().take(MAX_LOAD_DISTANCE);
-        arm.shared_accesses >= self.settings.if_conversion_step_accesses
-            && !arm.loads
+        arm.accesses >= self.settings.if_conversion_step_accesses
+            && arm.loads == arm.stores
             && self.divergence.of(tested) == Spread::Selects
             && after.find(|inst| !inst.effects().is_empty()).is_some_and(Inst::is_barrier)
     }

@@ -2,6 +2,7 @@
 //!
 //! Each function here leaves no dead code and no unreachable block, so any of them can be skipped.
 
+mod arrivals;
 mod atomics;
 mod contract;
 mod cost;
@@ -211,12 +212,18 @@ pub fn aggregate_atomics(function: &mut Function, _: &Context) {
     atomics::run(function);
 }
 
+/// Merges the arrivals and the expected bytes of a run of asynchronous copies.
+pub fn merge_arrivals(function: &mut Function, _: &Context) {
+    arrivals::run(function);
+}
+
 /// Moves out of loops what does not change in them.
 pub fn hoist_invariants(function: &mut Function, context: &Context) {
     let settings = &context.settings.optimizer;
-    let available = cost::register_limit(function, context.hardware);
-    let limit =
-        available - (available * settings.hoist_reserve_percent / 100).min(settings.hoist_reserve_limit);
+    let available = cost::limit_from(function, context.hardware);
+    let less_reserve =
+        |all: u32| all - (all * settings.hoist_reserve_percent / 100).min(settings.hoist_reserve_limit);
+    let limit = |peak| less_reserve(available(peak));
     let Function { body, values, .. } = function;
     let weight = |value| cost::registers(values, value).max(1);
     ssa::hoist_invariants(body, values.count(), limit, settings, weight, |inst, _, _| {

@@ -2,14 +2,20 @@
 
 super::row::rows! {
     allocation: Allocation {
-        /// Compile a kernel again with fewer registers only if it has this many instructions.
+        /// Compile a kernel again for more warps only if it has this many instructions.
         squeeze_min_instructions: usize = 150, 0..=1_000_000;
         /// The share of its expected gain that such an attempt may spend on more instructions.
         squeeze_tolerance: f32 = 0.5, 0.0..=4.0;
         /// The overdraft of the loops of such a kernel.
         squeeze_overdraft: u32 = 12, 0..=64;
+        /// The spare registers of a kernel that would lose a size of block only for the gaps between its tuples.
+        squeeze_spare_registers: u32 = 3, 0..=16;
         /// By how many percent the live values may exceed its registers, in a kernel that is starved of warps.
         squeeze_reach_percent: u32 = 50, 0..=200;
+        /// The same, in a kernel that would lose a size of block.
+        squeeze_block_reach_percent: u32 = 16, 0..=200;
+        /// The most bytes that such a kernel spills to keep it, if only the gaps between its tuples are in the way.
+        squeeze_block_spill_bytes: u32 = 32, 0..=4096;
         /// Code without needless rematerialisation is kept if its modelled time is at most this multiple.
         relax_tolerance: f32 = 1.0, 0.0..=4.0;
         /// A function that exceeds its registers by more is not even tried without slack.

@@ -92,7 +92,7 @@ super::row::rows! {
         if_conversion_uniform_percent: u32 = 150, 0..=800, per_loop;
         /// The same under a branch that seldom diverges.
         if_conversion_coherent_percent: u32 = 200, 0..=800, per_loop;
-        /// An arm with so many accesses to shared memory keeps its branch, if whole warps skip it to reach a barrier.
+        /// An arm with so many accesses to shared or global memory keeps its branch, if whole warps skip it to reach a barrier.
         if_conversion_step_accesses: u32 = 3, 1..=1000, per_loop;
         /// The most machine instructions that are predicated where a branch could exit at once.
         if_conversion_exit_limit: u32 = 2, 0..=256, per_loop;

@@ -22,6 +22,8 @@ super::row::rows! {
         gain_with_many_warps: f32 = 0.07, 0.0..=1.0;
         /// The share of the modelled time that more registers must save, if few warps remain.
         gain_with_few_warps: f32 = 0.25, 0.0..=1.0;
+        /// The registers of the count that the order leaves to allocation, for the gaps between tuples.
+        spare_registers: u32 = 0, 0..=16;
         /// The most predicates that hoisting may make live at once.
         predicate_limit: i32 = 6, 1..=7, per_loop;
         /// On the way to a load, a predicate that cannot move up alone moves together with its only reader.

@@ -43,12 +43,13 @@ struct Home<I> {
     hoisted: Vec<I>,
 }
 
+/// `register_limit` is told the most that are live so far.
 /// `weight` gives the registers that a value takes. `allow(instruction, its block, loop header)` can veto
 /// each step outward. Edges are split where a preheader is needed. Returns whether anything moved.
 pub fn hoist_invariants<I: Instruction>(
     body: &mut Body<I>,
     value_count: usize,
-    register_limit: u32,
+    register_limit: impl FnOnce(u32) -> u32,
     settings: &Optimizer,
     weight: impl Fn(I::Value) -> u32,
     mut allow: impl FnMut(&I, Block, Block) -> bool,
@@ -61,6 +62,7 @@ pub fn hoist_invariants<I: Instruction>(
     let loops = Loops::new(&cfg, &dominators);
     let effects_of_loops = loop_effects(body, &loops);
     let pressure = Pressure::new(body, &loops, value_count, &weight);
+    let register_limit = register_limit(pressure.of_function());
     let mut homes: Vec<Home<I>> = (loops.loops.keys())
         .map(|id| {
             let spare = i64::from(register_limit) - i64::from(pressure.of_loop(&loops, id));

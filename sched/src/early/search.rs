@@ -59,6 +59,7 @@ fn least_gain(steps: Steps, count: u32, settings: &Scheduling) -> f32 {
 fn limits(region: &Region, count: u32) -> Counts {
     let Scheduling { predicate_limit, uniform_limit, uniform_predicate_limit, .. } = region.settings;
     let general = usable_registers(region.register_budget.unwrap_or(count)) + region.overdraft;
+    let general = general.saturating_sub(region.settings.spare_registers);
     [general as i32, predicate_limit, uniform_limit, uniform_predicate_limit]
 }
 
@@ -112,7 +113,11 @@ pub fn run(
         (last_latency, vain_steps) =
             (cost.latency, if is_better || is_promising { 0 } else { vain_steps + 1 });
         let to_beat = if is_better { time } else { best.0 };
-        let next = steps.after(count).filter(|&next| vain_steps < PATIENCE && beats(hope, next, to_beat));
+        let keeps_blocks = |&next: &u32| steps.lost_block_sizes(next) == steps.lost_block_sizes(count);
+        let next = steps
+            .after(count)
+            .filter(keeps_blocks)
+            .filter(|&next| vain_steps < PATIENCE && beats(hope, next, to_beat));
         if is_better {
             best =
                 (time, count, if next.is_some() { attempts.clone() } else { std::mem::take(&mut attempts) });

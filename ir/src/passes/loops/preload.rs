@@ -11,7 +11,7 @@ use super::ahead::Ahead;
 use super::iteration::Iteration;
 use super::{EdgeId, Nest, Simple};
 use crate::passes::Context;
-use crate::passes::cost::{cost, register_limit, registers};
+use crate::passes::cost::{cost, limit_from, registers};
 use crate::ssa::{Instruction, Pressure, Substitution};
 use crate::{Block, Effects, Function, FunctionKind, Inst, Op, Type, Value};
 
@@ -39,7 +39,7 @@ pub(in crate::passes) fn run(function: &mut Function, context: &Context) -> bool
     }
     let weight = |value| registers(&function.values, value);
     let pressure = Pressure::new(&function.body, &nest.loops, function.values.count(), weight);
-    let available = register_limit(function, context.hardware);
+    let available = limit_from(function, context.hardware)(pressure.of_function());
     let mut taken = FxHashSet::default();
     plans.retain(|(id, plan)| {
         let added: u32 = plan.loads.iter().flat_map(|(load, _)| load.results()).map(|&it| weight(it)).sum();

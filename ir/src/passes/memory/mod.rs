@@ -15,12 +15,13 @@ struct Location {
     access: Access,
     base: Value,
     object: Object,
+    guard: Option<Value>,
 }
 
 impl Location {
     fn of(inst: &Inst, pointers: &Pointers) -> Option<Self> {
         let (access, base) = (inst.op.access()?, inst.args()[0]);
-        Some(Self { access, base, object: pointers.object(base) })
+        Some(Self { access, base, object: pointers.object(base), guard: inst.guard() })
     }
 
     fn bytes(&self) -> std::ops::Range<i32> {
@@ -29,7 +30,10 @@ impl Location {
 
     fn may_overlap(&self, other: &Self) -> bool {
         if self.base == other.base && self.access.space == other.access.space {
-            return self.bytes().start < other.bytes().end && other.bytes().start < self.bytes().end;
+            let is_near =
+                self.access.offset.abs_diff(other.access.offset) < self.access.space.neighbours_reach();
+            return self.bytes().start < other.bytes().end && other.bytes().start < self.bytes().end
+                || self.guard != other.guard && is_near;
         }
         self.access.space.reads().intersects(other.access.space.reads())
             && !self.object.excludes(other.object)

@@ -40,7 +40,7 @@ fn registers_go_to_loads_where_more_warps_are_of_no_use() {
         kernel(".maxntid 128 .minnctapersm 1", &stream()),
         kernel(".maxnreg 128", &stream()),
         kernel(".maxntid 128", &format!(".shared .align 16 .b8 tile[40000]; {} {tile}", stream())),
-        ".extern .shared .align 16 .b8 tile[];".to_owned() + &kernel("", &(stream() + tile)),
+        ".extern .shared .align 16 .b8 tile[];".to_owned() + &kernel(".maxntid 128", &(stream() + tile)),
     ] {
         let (registers, insts) = compile("", &ptx);
         assert!(registers > usual, "{registers} against {usual}");
@@ -273,4 +273,24 @@ fn descriptors_are_not_all_transferred_at_once_where_uniform_registers_are_few()
     let insts = instructions(&Folder::new().compile(&ptx, "-arch=sm_90a --set=scheduling.uniform-limit=8"));
     let most = insts.split(|inst| inst.op == Op::HGMMA).map(|run| count(run, Op::R2UR)).max();
     assert!(matches!(most, Some(1..=8)), "{most:?}");
+}
+
+#[test]
+fn a_kernel_without_bounds_can_still_be_launched_with_the_largest_block() {
+    let loads = repeated(0..96, |index| {
+        format!("ld.global.nc.f32 %f1, [%a+{}]; fma.rn.f32 %f0, %f0, %f0, %f1;", 4096 * index)
+    });
+    let invariants = format!(
+        "mov.b32 %f0, %r0; again: {loads} setp.lt.f32 %p0, %f0, 9.0; @%p0 bra again; st.global.f32 [%a], %f0;"
+    );
+    let rows = repeated(0..64, |row| {
+        let sums = repeated(0..4, |index| format!("fma.rn.f32 %r1, %r1, %r1, %f{index};"));
+        format!("ld.global.v4.f32 {{%f0, %f1, %f2, %f3}}, [%a+{}]; {sums}", 512 * row)
+    });
+    let loads_in_flight = format!("mov.u32 %r1, %r0; {rows} st.global.u32 [%a], %r1;");
+    for code in [invariants, loads_in_flight] {
+        let [open, bounded] =
+            ["", ".maxnreg 255"].map(|directives| compile("", &kernel(directives, &code)).0);
+        assert!(open <= 64 && bounded > 64, "{open} and {bounded}");
+    }
 }

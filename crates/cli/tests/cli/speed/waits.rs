@@ -119,3 +119,16 @@ fn a_line_that_the_loop_may_write_is_prefetched_only_into_l2() {
     assert_eq!(levels(&by("ntid"), "st.global.f32 [%w0], %f0;"), [false, true]);
     assert_eq!(levels(&by("nctaid"), "st.global.f32 [%a], %f0;"), [true, false]);
 }
+
+#[test]
+fn a_run_of_copies_tells_its_barrier_once() {
+    let operations = |between: &str| {
+        let copy = format!(
+            "cp.async.cg.shared.global [%r8], [%a], 16; cp.async.mbarrier.arrive.shared.b64 [tile];
+            mbarrier.expect_tx.shared.b64 [tile], 16; {between}"
+        );
+        let (_, insts) = compile("", &copy.repeat(4));
+        [Op::ARRIVES, Op::SYNCS_ARRIVE].map(|op| count(&insts, op))
+    };
+    assert_eq!([operations(""), operations("bar.sync 0;")], [[1, 2], [4, 8]]);
+}
