@@ -184,7 +184,11 @@ impl<'job> Backend<'job> {
         if self.layout.relocatable || program.module.functions[caller].kind != FunctionKind::Kernel {
             return None;
         }
-        let mut callees = program.graph.reachable([caller]).into_iter().filter(|&member| member != caller);
+        let mut callees = program
+            .graph
+            .reachable([caller])
+            .into_iter()
+            .filter(|&member| member != caller && program.module.functions[member].is_defined());
         callees.try_fold(0, |most, callee| Some(most.max(self.callees.get(&callee)?.resources.registers)))
     }
 

@@ -27,7 +27,7 @@ pub(crate) struct Job<'job> {
     /// Whether some caller knows only the calling convention, and not what this function changes.
     pub keeps_convention: bool,
     pub callee: &'job dyn Fn(FunctionId) -> Callee,
-    /// For a kernel: the largest register count among all that it calls, if each is known.
+    /// For a kernel: the largest register count among the module's functions that it calls, if each is known.
     pub callee_registers: Option<u32>,
 }
 

@@ -7,10 +7,14 @@ use crate::{Block, Function, Inst, Op, Space, Special, Value, Values};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Spread {
     Uniform,
-    /// The index of the thread or of its warp, or a multiple that all share.
+    /// The index of the thread, or of its warp.
     Index,
     /// A predicate that singles out the first threads of the block, and so is uniform in most warps.
     Selects,
+    /// The index times a value that all lanes share.
+    Multiple,
+    /// A bound on such a multiple, which fewer threads may meet than all.
+    MaySelect,
     Varies,
 }
 
@@ -48,20 +52,24 @@ impl Divergence {
             Op::Load(access) if matches!(access.space, Space::Local | Space::Generic) => Spread::Varies,
             _ if inst.uses().iter().all(|&value| self.of(value) == Spread::Uniform) => Spread::Uniform,
             Op::Shr(_) if matches!(with_constant(), Some((Spread::Index, _))) => Spread::Index,
-            Op::Mul if with_constant().is_none() && self.has_index_and_uniform(inst) => Spread::Index,
             Op::Compare(_) if matches!(with_constant(), Some((Spread::Index, ..=32))) => Spread::Selects,
             // As in a tree of sums, whose steps leave ever fewer warps at work.
-            Op::Compare(_) if with_constant().is_none() && self.has_index_and_uniform(inst) => {
-                Spread::Selects
+            Op::Compare(_) if self.pairs_with_variable(inst, Spread::Index, values) => Spread::Selects,
+            Op::Mul if self.pairs_with_variable(inst, Spread::Index, values) => Spread::Multiple,
+            Op::Compare(_) if self.pairs_with_variable(inst, Spread::Multiple, values) => Spread::MaySelect,
+            Op::Xor if let Some((spread @ (Spread::Selects | Spread::MaySelect), _)) = with_constant() => {
+                spread
             }
-            Op::Xor if matches!(with_constant(), Some((Spread::Selects, _))) => Spread::Selects,
             _ => Spread::Varies,
         }
     }
 
-    fn has_index_and_uniform(&self, inst: &Inst) -> bool {
-        let spreads = inst.operands().map(|value| self.of(value));
-        matches!(spreads, [Spread::Index, Spread::Uniform] | [Spread::Uniform, Spread::Index])
+    /// Whether one operand has this spread, and the other is uniform but no constant.
+    fn pairs_with_variable(&self, inst: &Inst, spread: Spread, values: &Values) -> bool {
+        let [left, right] = inst.operands();
+        let spreads = [self.of(left), self.of(right)];
+        values.bits(right).is_none()
+            && [[spread, Spread::Uniform], [Spread::Uniform, spread]].contains(&spreads)
     }
 
     fn set(&mut self, value: Value, spread: Spread) {

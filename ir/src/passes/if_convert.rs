@@ -154,7 +154,7 @@ impl Converter<'_> {
         let mut after = self.function.body[join].insts.iter().take(MAX_LOAD_DISTANCE);
         arm.accesses >= self.settings.if_conversion_step_accesses
             && arm.loads == arm.stores
-            && self.divergence.of(tested) == Spread::Selects
+            && matches!(self.divergence.of(tested), Spread::Selects | Spread::MaySelect)
             && after.find(|inst| !inst.effects().is_empty()).is_some_and(Inst::is_barrier)
     }
 

@@ -22,10 +22,9 @@ struct Pattern {
     indices: Indices,
     /// The load of the pointer that it adds to.
     base: Option<Value>,
-    follows_grid_size: bool,
 }
 
-const SHARED: Pattern = Pattern { stride: Some(0), indices: 0, base: None, follows_grid_size: false };
+const SHARED: Pattern = Pattern { stride: Some(0), indices: 0, base: None };
 
 pub(super) struct Strides {
     patterns: Vec<Pattern>,
@@ -57,7 +56,7 @@ impl Strides {
                     let (known, new) = (found.of(param), found.of(arg));
                     let (stride, indices) =
                         (either(known.stride, new.stride), known.indices | new.indices | own);
-                    found.set(param, Pattern { stride, indices, ..new });
+                    found.set(param, Pattern { stride, indices, base: new.base });
                 }
             }
         }
@@ -105,10 +104,7 @@ impl Strides {
             Op::Add | Op::Copy | Op::FromGeneric(_) => args().find_map(|arg| arg.base),
             _ => None,
         };
-        let follows_grid_size =
-            matches!(inst.op, Op::Special(Special::Nctaid(_))) || args().any(|arg| arg.follows_grid_size);
-        let indices = args().fold(own, |all, arg| all | arg.indices);
-        Pattern { stride: stride(), indices, base, follows_grid_size }
+        Pattern { stride: stride(), indices: args().fold(own, |all, arg| all | arg.indices), base }
     }
 
     fn set(&mut self, value: Value, pattern: Pattern) {
@@ -141,10 +137,6 @@ impl Strides {
         let (Pattern { stride, indices, .. }, all) =
             (self.of(address), self.read & BLOCKS | loops_up_to(depth));
         stride == Some(0) && indices & all == all
-    }
-
-    pub fn follows_grid_size(&self, value: Value) -> bool {
-        self.of(value).follows_grid_size
     }
 
     pub fn base(&self, address: Value) -> Option<Value> {

@@ -20,6 +20,9 @@ use crate::pressure::Peaks;
 
 const SCHEDULING_BARRIERS: Effects = Effects::ORDERED.union(Effects::ASYNC);
 
+/// The blocks of a chain may take turns at so many streams, before one reads on in a sector.
+const STREAMS_IN_TURN: usize = 2;
+
 struct Hoister<'a> {
     context: &'a Context<'a>,
     /// By value: how often it is read, and the last anchor above which it was not available.
@@ -64,7 +67,10 @@ pub(crate) fn run(function: &mut Function, cfg: &Cfg, peaks: &Peaks, steps: Step
             {
                 break;
             }
-            let reads_on = allowed < allowed_for_sectors && sectors.are_shared(function, cfg, anchor, join);
+            let reads_on = allowed < allowed_for_sectors
+                && std::iter::successors(Some(join), |&block| Some(diamonds::after(cfg, block)?.join))
+                    .take(STREAMS_IN_TURN)
+                    .any(|later| sectors.are_shared(function, cfg, anchor, later));
             let allowed = if reads_on { allowed_for_sectors } else { allowed };
             let Some(added) =
                 hoister.hoist(function, join, anchor, crossed, allowed.saturating_sub(fullest + reserve))

@@ -153,7 +153,7 @@ impl Planner<'_> {
     }
 
     /// Whether an iteration may write a line that it has prefetched, through any pointer. A store to a line that is on
-    /// its way to the L1 cache holds up the whole SM. The iterations of a grid-stride loop lie far apart.
+    /// its way to the L1 cache holds up the whole SM.
     fn may_store_to(&self, loads: &[Inst], ahead: &Ahead, found: &Simple) -> bool {
         let body = &self.function.body;
         let insts = || found.blocks.iter().flat_map(|&block| &body[block].insts);
@@ -163,12 +163,7 @@ impl Planner<'_> {
                 || params.contains(&value)
                 || ahead.early.iter().any(|inst| inst.results().contains(&value))
         };
-        let strides_by_grid =
-            (params.iter().zip(&ahead.latch.get(self.function).args)).any(|(&param, &next)| {
-                self.strides.follows_grid_size(next) && !self.strides.follows_grid_size(param)
-            });
-        !strides_by_grid
-            && loads.iter().any(|load| load.effects().contains(Effects::READS_GLOBAL))
+        loads.iter().any(|load| load.effects().contains(Effects::READS_GLOBAL))
             && insts().any(|inst| {
                 inst.effects().contains(Effects::WRITES_GLOBAL)
                     && inst.args().first().is_none_or(|&it| varies(it))

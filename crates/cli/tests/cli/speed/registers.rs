@@ -238,10 +238,11 @@ fn a_loop_is_not_unrolled_without_registers_for_its_loads() {
 
 #[test]
 fn loads_of_one_sector_start_together_even_beyond_a_step_of_occupancy() {
-    let loads_before_first_check = |distance: usize| {
+    let loads_before_first_check = |distance: usize, streams: usize| {
         let each = |line: &str| repeated(10..26, |index| line.replace('#', &index.to_string()));
         let quotients = repeated(0..8, |index| {
-            format!("ld.global.f32 %f1, [%a+{}]; div.rn.f32 %f0, %f1, %f0;", distance * index)
+            let offset = index % streams * 4096 + index / streams * distance;
+            format!("ld.global.f32 %f1, [%a+{offset}]; div.rn.f32 %f0, %f1, %f0;")
         });
         let code = format!(
             "{} mov.b32 %f0, %r0; {quotients} st.global.f32 [%a], %f0; {}",
@@ -251,8 +252,10 @@ fn loads_of_one_sector_start_together_even_beyond_a_step_of_occupancy() {
         let insts = compile("", &kernel("", &code)).1;
         count(&insts[..insts.iter().position(|inst| inst.op == Op::BRA).unwrap()], Op::LDG)
     };
-    let [near, far] = [4, 64].map(loads_before_first_check);
-    assert!(near > far, "{near} and {far}");
+    for streams in [1, 2] {
+        let [near, far] = [4, 64].map(|distance| loads_before_first_check(distance, streams));
+        assert!(near > far, "{near} and {far}, of {streams} streams");
+    }
 }
 
 /// A kernel that lacks uniform registers beside a call is compiled again under this limit, and refused if that fails.

@@ -75,6 +75,7 @@ fn warps_branch_around_a_step_of_a_tree_that_is_not_theirs() {
     let (first_warp, odd_lanes) =
         ("setp.gt.u32 %p1, %r0, 31;", "and.b32 %r4, %r0, 1; setp.eq.u32 %p1, %r4, 0;");
     assert_eq!(branches(first_warp, "bar.sync 0;"), 1);
+    assert_eq!(branches("mul.lo.u32 %r4, %r0, %r9; setp.ge.u32 %p1, %r4, %r1;", "bar.sync 0;"), 1);
     assert_eq!([branches(first_warp, ""), branches(odd_lanes, "bar.sync 0;")], [0, 0]);
 }
 
@@ -109,15 +110,16 @@ fn a_line_that_the_loop_may_write_is_prefetched_only_into_l2() {
         );
         let (_, insts) = compile(
             "--set optimizer.prefetch-byte-limit=0",
-            &format!("ld.global.u64 %w0, [%a]; {start} {}", counted_loop(&code)),
+            &format!("ld.global.v2.u64 {{%w0, %w2}}, [%a]; {start} {}", counted_loop(&code)),
         );
         [insts.iter().any(|inst| inst.op == Op::LDG && inst.defs() == [Reg::RZ]), count(&insts, Op::CCTL) > 0]
     };
     let by = |size: &str| format!("mov.u32 %r2, %{size}.x; mul.wide.u32 %w1, %r2, 4096;");
     assert_eq!(levels(&by("ntid"), ""), [true, false]);
+    assert_eq!(levels(&by("ntid"), "st.global.f32 [%w2], %f0;"), [true, false]);
     assert_eq!(levels(&by("ntid"), "st.global.f32 [%a], %f0;"), [false, true]);
     assert_eq!(levels(&by("ntid"), "st.global.f32 [%w0], %f0;"), [false, true]);
-    assert_eq!(levels(&by("nctaid"), "st.global.f32 [%a], %f0;"), [true, false]);
+    assert_eq!(levels(&by("nctaid"), "st.global.f32 [%a], %f0;"), [false, true]);
 }
 
 #[test]
