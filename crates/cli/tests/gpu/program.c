@@ -78,6 +78,8 @@ int main(int count, char **words) {
     set("factor", &(unsigned){10}, 4);
     set("bias", &(unsigned){5}, 4);
     uint64_t data = upload((unsigned[]){1, 2, 3, 4}, 16), zero = 0;
+    void *scale;
+    CHECK(get_function(&scale, module, "scale") || !launch_kernel(scale, 0, 1, 1, 2, 1, 1, 0, NULL, (void *[]){&data}, NULL));
     for (int round = 0; round < 3; round++) launch("scale", round < 2 ? 1 : 2, 2, (void *[]){&data}, NULL);
     show("scale", data);
 

@@ -35,6 +35,7 @@ fn records_everything(folder: &Folder, arguments: &str) {
         .says("recorded 3 launches in out")
         .says("only into a CUDA graph:\n  in_graph\n")
         .says("depend on the assembler:\n  indirect\n")
+        .says("is empty, which the driver refuses:\n  scale\n")
         .says("textures or surfaces:\n  textured\n")
         .says("the program launched CUDA graphs");
     assert_eq!(outcome.text(), alone.text());

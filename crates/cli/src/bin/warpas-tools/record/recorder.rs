@@ -69,6 +69,9 @@ impl<'a> Recorder<'a> {
         } else if launch.is_captured {
             kernel.was_captured = true;
             return Interest::Uncaptured;
+        } else if launch.shape.grid.contains(&0) || launch.shape.block.contains(&0) {
+            kernel.reasons.insert("its grid or its block is empty, which the driver refuses".into());
+            return Interest::All;
         }
         kernel.launches += 1;
         if kernel.launches <= self.choice.after {
@@ -83,9 +86,6 @@ impl<'a> Recorder<'a> {
     }
 
     fn record(&mut self, launch: &Launch, program: &mut Program) -> Result<(), String> {
-        if launch.shape.grid.contains(&0) || launch.shape.block.contains(&0) {
-            return Err("its grid or its block is empty, which the driver refuses".into());
-        }
         let image = launch.image.ok_or("its code was loaded in a way that the recorder does not see")?;
         let context = program.synchronize()?;
         let source = self.sources.entry(image).or_insert_with(|| Source::of(&program.image()?, context.sm));
