@@ -1,7 +1,7 @@
 //! The dependences that no register shows: memory, convergence, and what nothing may cross.
 //!
 //! The stores of each space keep their order, and follow its earlier loads. A load passes the stores that
-//! have its base registers and other bytes. The number of edges is linear in the number of instructions.
+//! [lie apart](Address::is_apart_from) from it. The number of edges is linear in the number of instructions.
 
 use ir::Effects;
 use ir::settings::Scheduling;

@@ -4,7 +4,7 @@ use crate::diagnostic::Problem;
 use crate::runner::Runner;
 use crate::unit::{Compiled, Cost, Job, Unit};
 
-pub(crate) fn may_apply(job: &Job, _: &ir::Function) -> bool {
+pub(crate) fn may_apply(job: &Job) -> bool {
     job.settings.opt_level > 1
 }
 

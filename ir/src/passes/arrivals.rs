@@ -11,48 +11,52 @@ use crate::{Effects, Function, Inst, IntrinsicOp, Op, Type};
 const MAX_BYTES: u64 = (1 << 20) - 1;
 
 pub(super) fn run(function: &mut Function) {
-    let Function { body, values, intrinsics, .. } = function;
-    if intrinsics.is_empty() {
+    if function.intrinsics.is_empty() {
         return;
     }
-    let is_twin = |first: &Inst, second: &Inst| {
-        let names = [first, second].map(|inst| match inst.op {
-            Op::Intrinsic(id, _) => Some(&intrinsics[id].name),
-            _ => None,
-        });
-        names[0] == names[1] && first.args()[0] == second.args()[0] && first.guard() == second.guard()
-    };
-    for insts in body.blocks.values_mut().map(|data| &mut data.insts) {
-        let (mut arrival, mut expectation, mut merged) = (None::<usize>, None::<usize>, Vec::new());
-        for place in 0..insts.len() {
-            let inst = &insts[place];
-            let intrinsic = if let Op::Intrinsic(id, _) = inst.op { Some(&intrinsics[id].op) } else { None };
-            match intrinsic {
-                Some(IntrinsicOp::ArriveAfterCopies { increments: true }) => {
-                    merged.extend(arrival.replace(place).filter(|&last| is_twin(&insts[last], inst)));
-                }
-                Some(IntrinsicOp::Mbarrier(Mbarrier::ExpectTx)) => {
-                    let bytes = |inst: &Inst| values.bits(inst.args()[1]);
-                    let sum = expectation
-                        .filter(|&first| is_twin(&insts[first], inst))
-                        .and_then(|first| Some((first, bytes(&insts[first])? + bytes(inst)?)));
-                    match sum.filter(|&(_, sum)| sum <= MAX_BYTES) {
-                        Some((first, sum)) => {
-                            insts[first].uses_mut()[1] = values.constant(Type::B32, sum);
-                            merged.push(place);
-                        }
-                        None => expectation = Some(place),
-                    }
-                }
-                Some(IntrinsicOp::AsyncCopy(_) | IntrinsicOp::BulkCopy(_)) => {}
-                _ if (inst.effects() - Effects::READS).is_empty() => {}
-                _ => (arrival, expectation) = (None, None),
+    for block in function.body.blocks.keys() {
+        let mut insts = std::mem::take(&mut function.body[block].insts);
+        merge(function, &mut insts);
+        function.body[block].insts = insts;
+    }
+}
+
+fn merge(function: &mut Function, insts: &mut Vec<Inst>) {
+    let (mut arrival, mut expectation, mut merged) = (None, None, Vec::new());
+    for place in 0..insts.len() {
+        let inst = &insts[place];
+        let is_twin = |&earlier: &usize| are_twins(function, &insts[earlier], inst);
+        match function.intrinsic_op(inst) {
+            Some(IntrinsicOp::ArriveAfterCopies { increments: true }) => {
+                merged.extend(arrival.replace(place).filter(is_twin));
             }
-        }
-        if !merged.is_empty() {
-            merged.sort_unstable();
-            let mut places = 0..;
-            insts.retain(|_| places.next().is_some_and(|place| merged.binary_search(&place).is_err()));
+            Some(IntrinsicOp::Mbarrier(Mbarrier::ExpectTx)) => {
+                let bytes = |inst: &Inst| function.values.bits(inst.args()[1]);
+                let sum = expectation
+                    .filter(is_twin)
+                    .and_then(|first| Some((first, bytes(&insts[first])? + bytes(inst)?)));
+                match sum.filter(|&(_, sum)| sum <= MAX_BYTES) {
+                    Some((first, sum)) => {
+                        insts[first].uses_mut()[1] = function.values.constant(Type::B32, sum);
+                        merged.push(place);
+                    }
+                    None => expectation = Some(place),
+                }
+            }
+            Some(IntrinsicOp::AsyncCopy(_) | IntrinsicOp::BulkCopy(_)) => {}
+            _ if (inst.effects() - Effects::READS).is_empty() => {}
+            _ => (arrival, expectation) = (None, None),
         }
     }
+    merged.sort_unstable();
+    let mut places = 0..;
+    insts.retain(|_| places.next().is_some_and(|place| merged.binary_search(&place).is_err()));
+}
+
+/// Whether they are the same instruction, on one barrier and under one guard.
+fn are_twins(function: &Function, first: &Inst, second: &Inst) -> bool {
+    let (Op::Intrinsic(one, _), Op::Intrinsic(other, _)) = (first.op, second.op) else { return false };
+    function.intrinsics[one].name == function.intrinsics[other].name
+        && first.args()[0] == second.args()[0]
+        && first.guard() == second.guard()
 }

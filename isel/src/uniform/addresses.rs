@@ -42,7 +42,7 @@ pub(super) fn fold_uniform_terms(function: &mut Function, facts: &Facts, levels:
     }
 }
 
-/// Names the uniform address of an `mbarrier` by a uniform register, so that its unit need not compare the lanes'.
+/// Names the uniform address of an `mbarrier` by a uniform register, as ptxas does, which frees a general one.
 pub(super) fn name_barriers_uniformly(function: &mut Function, levels: &Levels) {
     let insts = function.body.blocks.values_mut().flat_map(|data| &mut data.insts);
     for inst in insts.filter(|inst| matches!(inst.op, Op::SYNCS_ARRIVE | Op::SYNCS_PHASECHK)) {

@@ -142,9 +142,7 @@ impl<'job> Runner<'job> {
         accepted: impl FnOnce(Cost) -> bool,
     ) -> Result<Option<Compiled>, Problem> {
         let searches = self.passes.iter().filter_map(|pass| match pass.run {
-            Run::Search { applies, run } if !self.is_in_search && applies(&job, source) => {
-                Some((pass.name, run))
-            }
+            Run::Search { applies, run } if !self.is_in_search && applies(&job) => Some((pass.name, run)),
             _ => None,
         });
         let mut unit = Unit::new(job, source.clone());

@@ -24,10 +24,9 @@ pub(crate) enum Run {
     Function(ir::passes::Pass),
     Machine(fn(&mut Unit) -> Result<(), Problem>),
     Selected(isel::passes::Pass),
-    /// May compile an allocated function again, and give better code. It costs a copy of the source, so
-    /// it first says whether it `applies`.
+    /// May compile an allocated function again, and give better code. It runs only where it `applies`.
     Search {
-        applies: fn(&Job, &ir::Function) -> bool,
+        applies: fn(&Job) -> bool,
         run: Search,
     },
     Schedule(sched::passes::Pass),
