@@ -122,7 +122,12 @@ pub fn count_limit(target: Target, bounds: &LaunchBounds) -> Option<u32> {
 
 /// The registers of a count that hold no value: the hidden ones, the stack pointer, and the gaps between tuples.
 fn overhead(count: u32) -> u32 {
-    HIDDEN_REGISTERS + 2 + count / REGISTERS_PER_GAP
+    HIDDEN_REGISTERS + 1 + gap_registers(count)
+}
+
+/// The registers of a count that are left for the gaps between tuples.
+pub fn gap_registers(count: u32) -> u32 {
+    1 + count / REGISTERS_PER_GAP
 }
 
 /// The values that may be live at once in a function that is to have this count.

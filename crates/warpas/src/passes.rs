@@ -21,6 +21,7 @@ pub(crate) const PIPELINE: &[Pass] = &[
     optional("reciprocals", Function(ir::passes::cancel_reciprocals)),
     // Division by a constant must be gone before the routines come in, and their code is worth optimising.
     required("routines", Module(expand_routines)),
+    optional("estimates", Function(ir::passes::fold_estimates)),
     optional("if-convert", Function(ir::passes::convert_branches)),
     optional("promote", Function(ir::passes::promote_slots)),
     optional("number", Function(ir::passes::number_values)),

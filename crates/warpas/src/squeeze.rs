@@ -34,8 +34,7 @@ fn attempt(
     source: &ir::Function,
     register_limit: u32,
 ) -> Result<Option<Compiled>, Problem> {
-    let steps = first.steps();
-    let gain = steps.exposed_latency(cost.registers) - steps.exposed_latency(register_limit);
+    let (steps, Some(aim)) = (first.steps(), first.register_aim) else { return Ok(None) };
     let mut settings = first.job.settings.clone();
     settings.selection.speculate = false;
     let is_starved = is_starved(first, cost);
@@ -43,23 +42,38 @@ fn attempt(
     if is_starved {
         settings.scheduling.loop_overdraft = settings.allocation.squeeze_overdraft;
     }
+    let keeps_block = steps.lost_block_sizes(register_limit) < steps.lost_block_sizes(cost.registers);
     // The order fitted, but its tuples did not.
-    let has_overshot = steps.lost_block_sizes(register_limit) < steps.lost_block_sizes(cost.registers)
-        && first.register_aim.is_some_and(|aim| aim.count <= register_limit);
+    let has_overshot = keeps_block && aim.count <= register_limit;
     if has_overshot {
         settings.scheduling.spare_registers = settings.allocation.squeeze_spare_registers;
+    } else if keeps_block {
+        shorten_lives(&mut settings.selection);
     }
-    let most_work = cost.work * (1.0 + gain * settings.allocation.squeeze_tolerance);
-    let is_better = |second: Cost| match second.spill_store_bytes {
-        0 => second.work < most_work,
-        _ => {
-            let spills =
-                (second.stack_accesses - cost.stack_accesses) * settings.allocation.spill_cost as f32;
-            let is_few = second.spill_store_bytes <= settings.allocation.squeeze_block_spill_bytes;
-            (is_starved || has_overshot && is_few) && second.work + spills < most_work
+    let (allocation, is_near) = (&settings.allocation, aim.live_values <= register_limit);
+    // Warps that share tiles of MMAs seldom come in the largest blocks.
+    let is_worth_spills = keeps_block && is_near && !holds(first, |op| op.is(Family::WARP_MMA));
+    let gain = steps.exposed_latency(cost.registers) - steps.exposed_latency(register_limit);
+    let most_work = cost.work * (1.0 + gain * allocation.squeeze_tolerance);
+    let is_better = |second: Cost| {
+        // ptxas may well need more registers too, so little speed is given up for a size that is hard to keep.
+        let is_as_fast = second.time <= cost.time * allocation.squeeze_block_slowdown;
+        if second.spill_store_bytes == 0 {
+            return second.work < most_work && (!keeps_block || is_near || is_as_fast);
         }
+        let is_few = second.spill_store_bytes <= allocation.squeeze_block_spill_bytes;
+        let may_spill = is_starved || is_few && (has_overshot || is_worth_spills && is_as_fast);
+        let spills = (second.stack_accesses - cost.stack_accesses) * allocation.spill_cost as f32;
+        may_spill && second.work + spills < most_work
     };
     runner.compile(Job { settings: &settings, register_limit, ..first.job }, source, is_better)
+}
+
+/// Hoists nothing that takes a register, and rematerialises sooner and from farther back.
+fn shorten_lives(settings: &mut ir::settings::Selection) {
+    settings.hoist_pressure_limit = 0;
+    settings.remat_idle_distance /= 2;
+    settings.remat_instruction_limit *= 2;
 }
 
 fn holds(unit: &Unit, is_kind: impl Fn(Op) -> bool) -> bool {

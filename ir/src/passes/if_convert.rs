@@ -1,7 +1,7 @@
 //! If-conversion: short arms of a branch are moved above it, inner branches first.
 //!
 //! Pure instructions run unconditionally, the others get a guard, and selects replace the arguments where
-//! the arms meet. Three shapes are handled: triangles, diamonds, and a second branch that shares a target
+//! the arms meet. Three shapes are handled: triangles, diamonds, and a second branch that shares an edge
 //! with the first, as `a && b` does. Convergent instructions, fences and cold blocks never move.
 
 use cranelift_entity::EntityRef;
@@ -241,27 +241,19 @@ impl Converter<'_> {
         let body = &self.function.body;
         let Terminator::Branch(outer_test, outer) = &body[head].terminator else { return None };
         let limit = self.settings.if_conversion_limit * self.settings.if_conversion_join_percent / 100;
-        let (side, inner_side, inner_test, mut inner) = (0..2).find_map(|side| {
+        let (side, inner_side, inner_test, inner) = (0..2).find_map(|side| {
             let (middle, shared) = (outer[side].target, &outer[1 - side]);
             let Terminator::Branch(inner_test, inner) = &body[middle].terminator else { return None };
-            let shared_side = inner.iter().position(|edge| edge.target == shared.target)?;
-            let selects = self.select_cost([shared, &inner[shared_side]]);
-            // A loop would run its selects in every iteration, for the sake of its last.
-            let is_latch = self.is_cycle_entry[inner[1 - shared_side].target.index()];
+            // Selects for differing arguments would cost more than the branch, also where the first test decides.
+            let shared_side = inner.iter().position(|edge| edge == shared)?;
             // Whole blocks may leave at the first test, and special registers are slow to read for so many warps.
             let is_special = |inst: &Inst| matches!(inst.op, Op::Special(_));
             let delays_exit = self.is_exit(shared.target) && body[middle].insts.iter().any(is_special);
-            (self.weigh(middle)?.cost + selects <= limit
-                && middle != head
-                && !(is_latch && selects > 0)
-                && !delays_exit)
+            (self.weigh(middle)?.cost <= limit && middle != head && !delays_exit)
                 .then(|| (side, 1 - shared_side, *inner_test, inner.clone()))
         })?;
         let (outer_test, middle) = (*outer_test, outer[side].target);
-        let mut args = [outer[1 - side].args.clone(), outer[1 - side].args.clone()];
-        args[side] = std::mem::take(&mut inner[1 - inner_side].args);
         self.absorb(head, middle, outer_test, side, None);
-        inner[1 - inner_side].args = self.select(head, outer_test, &args);
         self.edge_counts[inner[1 - inner_side].target.index()] -= 1;
 
         let Function { body, values, .. } = &mut *self.function;

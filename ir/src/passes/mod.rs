@@ -190,19 +190,22 @@ pub fn cancel_reciprocals(function: &mut Function, _: &Context) {
     }
 }
 
+/// Simplifies the division routines that have come in with a constant divisor, whose reciprocal can be known.
+pub fn fold_estimates(function: &mut Function, context: &Context) {
+    let is_constant_estimate =
+        |inst: &Inst| matches!(inst.op, Op::Float(FloatOp::RcpApprox, _)) && inst.args()[0].is_constant();
+    if function.insts().any(is_constant_estimate) {
+        simplify(function, context);
+    }
+}
+
 /// Replaces short branches by guards and selects, and sends an edge past a branch that it decides.
 pub fn convert_branches(function: &mut Function, context: &Context) {
     let converted = if_convert::run(function, context.settings);
     if converted {
         tidy(function);
     }
-    // The routines have just come in, and a constant divisor's reciprocal can be known.
-    let is_constant_estimate =
-        |inst: &Inst| matches!(inst.op, Op::Float(FloatOp::RcpApprox, _)) && inst.args()[0].is_constant();
-    if loops::thread::run(function, context.settings)
-        || converted
-        || function.insts().any(is_constant_estimate)
-    {
+    if loops::thread::run(function, context.settings) || converted {
         simplify(function, context);
     }
 }

@@ -22,6 +22,8 @@ super::row::rows! {
         gain_with_many_warps: f32 = 0.07, 0.0..=1.0;
         /// The share of the modelled time that more registers must save, if few warps remain.
         gain_with_few_warps: f32 = 0.25, 0.0..=1.0;
+        /// In a loop that prefetches, the share of the waits that more registers would save and a cache hit saves as well.
+        prefetch_hidden_share: f32 = 0.75, 0.0..=1.0, per_loop;
         /// The registers of the count that the order leaves to allocation, for the gaps between tuples.
         spare_registers: u32 = 0, 0..=16;
         /// The most predicates that hoisting may make live at once.

@@ -73,8 +73,10 @@ impl Selector<'_> {
         }
         let lanes = self.ballot(enabled);
         let (body, after, pending) = (self.new_piece(), self.new_piece(), self.fresh(File::General));
-        self.out.body[body].params = vec![pending];
-        let enter = Edge { target: body, args: vec![self.reg(lanes)] };
+        // The next lane is chosen while the instruction still reads its operands.
+        let is_my_turn = (!all_uniform).then(|| self.fresh(File::Predicate));
+        self.out.body[body].params = [pending].into_iter().chain(is_my_turn).collect();
+        let enter = self.enter_round(body, lanes, all_uniform);
         let terminator = if enabled == Word::TRUE {
             Terminator::Jump(enter)
         } else {
@@ -85,11 +87,7 @@ impl Selector<'_> {
 
         let below = self.add_words(pending.into(), Word::Imm(u32::MAX));
         let mut rest = self.logic(A & B, [pending.into(), below, Word::ZERO]);
-        let is_my_turn = (!all_uniform).then(|| {
-            let me = self.read_special(SpecialReg::EQ_MASK);
-            guard_of(self.any_bit(A & !B & crate::lut::C, [pending.into(), below, me]))
-        });
-        let tuples = self.transfer(operands, is_my_turn);
+        let tuples = self.transfer(operands, is_my_turn.map(|predicate| Guard { predicate, negated: false }));
         let mut guard = None;
         if effect != Effect::Counted {
             // Operands that could differ seldom do, so one round serves all the lanes that have these.
@@ -104,10 +102,22 @@ impl Selector<'_> {
             inst.set_guard(guard);
             self.emit(inst);
         }
-        let again = Edge { target: body, args: vec![self.reg(rest)] };
+        let again = self.enter_round(body, rest, all_uniform);
         let terminator = self.branch_if_any(rest, again, after);
         self.end_piece(terminator);
         self.piece = after;
+    }
+
+    /// Passes the pending lanes and, unless their operands are the same, whether this lane is the lowest of them.
+    fn enter_round(&mut self, body: ir::Block, pending: Word, all_uniform: bool) -> Edge<Reg> {
+        let mut args = vec![self.reg(pending)];
+        if !all_uniform {
+            let (below, me) =
+                (self.add_words(pending, Word::Imm(u32::MAX)), self.read_special(SpecialReg::EQ_MASK));
+            let is_lowest = self.any_bit(A & !B & crate::lut::C, [pending, below, me]);
+            args.push(self.reg(is_lowest));
+        }
+        Edge { target: body, args }
     }
 
     fn differs(&mut self, operands: &[&[UniformWord]], tuples: &[Operand]) -> Word {

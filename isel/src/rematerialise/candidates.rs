@@ -3,7 +3,7 @@
 use ir::Block;
 use ir::settings::Selection;
 use ir::ssa::{Loops, Pressure, SsaValue};
-use sass::{File, Function, Inst, Reg};
+use sass::{File, Function, Inst, Op, Reg};
 
 use crate::pressure::{is_cheap, is_flag};
 
@@ -32,11 +32,13 @@ impl Candidates {
         defs.for_each(|index| self.numbers[index] = self.all.len() as u32);
     }
 
+    /// `takes_floats` adds the floating-point arithmetic in front of loops.
     pub fn find(
         function: &Function,
         loops: &Loops,
         file: File,
         first_safe: usize,
+        takes_floats: bool,
         settings: &Selection,
     ) -> Self {
         let count = function.virtuals.count();
@@ -46,7 +48,11 @@ impl Candidates {
             limit: settings.remat_uniform_pressure_limit,
             spare: None,
         };
+        let leaves_loop = read_outside_their_loops(function, loops);
+        let deepest = loops.order().iter().map(|&block| loops.depth(block)).max().unwrap_or(0);
         for &home in loops.order() {
+            // Only what was hoisted is likely to have its operands at hand.
+            let takes_floats = takes_floats && loops.depth(home) < deepest;
             for inst in &function.body[home].insts {
                 let defs = inst.defs().iter().filter_map(|def| def.index());
                 if inst.defs().first().is_some_and(|def| def.file() == File::Uniform)
@@ -56,15 +62,22 @@ impl Candidates {
                         .for_each(|index| uniforms.states[index] = Uniform::Steady);
                     continue;
                 }
+                // Its uniform operands are live throughout that loop in any case.
+                let stays_in_loop = loops.depth(home) > 0
+                    && inst.defs().iter().filter_map(|def| def.index()).all(|index| !leaves_loop[index]);
                 // A predicate is too scarce to keep for this, so it is made again with its reader. A flag keeps
                 // its own, which takes at worst a bit of a register.
                 let mut is_available = |&reg: &Reg| match reg.file() {
                     _ if !reg.is_virtual() => true,
                     File::General => true,
-                    File::Uniform => uniforms.keep(reg, function, loops),
+                    File::Uniform => {
+                        stays_in_loop && uniforms.is_steady(reg) || uniforms.keep(reg, function, loops)
+                    }
                     _ => candidates.place(reg).is_some() || is_flag(inst),
                 };
-                if is_cheap(inst, file) && inst.uses().iter().all(&mut is_available) {
+                if (is_cheap(inst, file) || takes_floats && is_float(inst))
+                    && inst.uses().iter().all(&mut is_available)
+                {
                     candidates.push(inst, home);
                 }
             }
@@ -76,6 +89,30 @@ impl Candidates {
     pub fn place(&self, value: Reg) -> Option<usize> {
         Some(self.numbers.get(value.index()?)?.checked_sub(1)? as usize)
     }
+}
+
+/// By value: whether it is read outside the innermost loop that makes it.
+fn read_outside_their_loops(function: &Function, loops: &Loops) -> Vec<bool> {
+    let count = function.virtuals.count();
+    let (mut homes, mut leaves) = (vec![None; count], vec![false; count]);
+    for &block in loops.order() {
+        let data = &function.body[block];
+        for def in data.insts.iter().flat_map(Inst::defs).filter_map(|def| def.index()) {
+            homes[def] = loops.innermost(block);
+        }
+        let uses = data.insts.iter().flat_map(Inst::uses).chain(data.terminator.uses());
+        for index in uses.filter_map(|reg| reg.index()) {
+            leaves[index] |= homes[index].is_some_and(|id| !loops.contains(id, block));
+        }
+    }
+    leaves
+}
+
+/// Whether it is floating-point arithmetic of one cycle.
+pub(super) fn is_float(inst: &Inst) -> bool {
+    matches!(inst.op, Op::FADD | Op::FMUL | Op::FFMA | Op::I2FP)
+        && inst.guard().is_none()
+        && inst.kept().is_empty()
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -93,6 +130,10 @@ struct Uniforms {
 }
 
 impl Uniforms {
+    fn is_steady(&self, reg: Reg) -> bool {
+        self.states[reg.number() as usize] != Uniform::Changing
+    }
+
     fn keep(&mut self, reg: Reg, function: &Function, loops: &Loops) -> bool {
         let state = &mut self.states[reg.number() as usize];
         if *state == Uniform::Steady {

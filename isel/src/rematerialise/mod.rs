@@ -40,8 +40,10 @@ pub(crate) fn run(
         all_peaks = peaks(function, cfg, &liveness, context);
     }
     // A predicate that finds no room takes a general register, so predicates go first.
+    let (lowest, limit) = (usable_registers(steps.first(0)), usable_registers(steps.register_limit));
+    // What would still be spilled gets another round, for the operands that the first one has kept live.
     for (file, idle) in
-        [(File::Predicate, File::Predicate.size()), (File::General, usable_registers(steps.first(0)))]
+        [(File::Predicate, File::Predicate.size()), (File::General, lowest), (File::General, limit)]
     {
         let mut own: Vec<u32> = all_peaks.iter().map(|peak| peak[file as usize]).collect();
         let has_budgets = file == File::General && is_warp_specialised(function);
@@ -66,22 +68,32 @@ pub(crate) fn run(
         if peak <= idle {
             continue;
         }
+        let is_last = file == File::General && (has_budgets || peak <= limit || idle == limit);
         let loops = loops.get_or_insert_with(|| Loops::new(cfg, &Dominators::new(cfg)));
-        let candidates = Candidates::find(function, loops, file, first_safe, settings);
+        // For occupancy alone they lose more than they gain, but a spill or a lost size of block is dearer.
+        let takes_floats =
+            file == File::General && (peak > limit || steps.lost_block_sizes(steps.first(peak)) > 0);
+        let candidates = Candidates::find(function, loops, file, first_safe, takes_floats, settings);
         let mut plan = Plan::new(function, &candidates, loops, &liveness, own, idle, settings);
         let (checkpoint, goal) = if file == File::General && !has_budgets {
             let work = work(function, loops, settings) * settings.remat_occupancy_worth;
             let (checkpoint, goal) = descend(&mut plan, steps, peak, work);
-            *left_step = Some(steps.first(peak)).filter(|&count| goal < usable_registers(count));
+            *left_step =
+                left_step.or(Some(steps.first(peak)).filter(|&count| goal < usable_registers(count)));
             (checkpoint, goal)
         } else {
             plan.relieve(idle - 1);
             (plan.checkpoint(), idle)
         };
-        let Some(chosen) = plan.finish(checkpoint, goal) else { continue };
+        let Some(chosen) = plan.finish(checkpoint, goal) else {
+            if file == File::General {
+                break;
+            }
+            continue;
+        };
         rewrite::apply(function, &candidates, &chosen, settings);
         remove_dead_code(&mut function.body, function.virtuals.count());
-        if file == File::General {
+        if is_last {
             return None;
         }
         liveness = Liveness::new(&function.body, cfg, function.virtuals.count());

@@ -11,7 +11,7 @@ use rustc_hash::FxHashSet;
 use sass::{File, Function, Op, Reg};
 use smallvec::{SmallVec, smallvec};
 
-use super::candidates::Candidates;
+use super::candidates::{Candidates, is_float};
 
 /// A cone of this many instructions needs no allocation.
 const INLINE_CONE: usize = 6;
@@ -294,6 +294,7 @@ impl<'a> Plan<'a> {
                 && def.is_virtual()
                 && others.iter().all(|other| other.is_constant())
                 && !self.liveness.leaves_its_block(*def)
+                && !is_float(&candidate.inst)
                 && candidate.inst.uses().iter().all(is_at_hand)
             {
                 chosen[def.number() as usize] = true;

@@ -12,9 +12,10 @@ mod warpgroup;
 
 use ir::Settings;
 use ir::ssa::{Cfg, Dominators, Loops};
-use sass::Function;
+use rustc_hash::FxHashSet;
 use sass::budgets::{counts_by_block, is_warp_specialised};
 use sass::occupancy::{Steps, usable_registers};
+use sass::{Function, Inst, Mod, Op};
 
 use crate::graph::permute;
 use crate::ordering::let_mmas_rise;
@@ -32,6 +33,13 @@ pub struct Aim {
     pub time: f32,
 }
 
+fn is_prefetch(inst: &Inst) -> bool {
+    match inst.op {
+        Op::LDG => inst.defs().iter().all(|def| def.is_constant()),
+        op => op == Op::CCTL && inst.has(Mod::PF2),
+    }
+}
+
 pub fn order(function: &mut Function, steps: Steps, settings: &Settings) -> Aim {
     for data in function.body.blocks.values_mut() {
         stores::sort(&mut data.insts, &settings.at(data.end_pos).scheduling);
@@ -41,6 +49,9 @@ pub fn order(function: &mut Function, steps: Steps, settings: &Settings) -> Aim 
     let (mut builder, mut scratch) = (Builder::new(function, &cfg), Scratch::default());
     let budgets =
         is_warp_specialised(function).then(|| counts_by_block(function, &cfg, steps.register_limit));
+    let prefetches = |block: &&ir::Block| function.body[**block].insts.iter().any(is_prefetch);
+    let prefetching: FxHashSet<_> =
+        cfg.order().iter().filter(prefetches).filter_map(|&block| loops.innermost(block)).collect();
     let (mut least, mut blocks, mut regions) = (0, Vec::new(), Vec::new());
     for &block in cfg.order() {
         let mut region = builder.build(block, settings.at(function.body[block].end_pos).scheduling);
@@ -50,6 +61,9 @@ pub fn order(function: &mut Function, steps: Steps, settings: &Settings) -> Aim 
         least = least.max(scratch.choose_base(&mut region, enough));
         if region.base.len() > 1 {
             region.weight = function.frequency(&loops, block);
+            if loops.innermost(block).is_some_and(|id| prefetching.contains(&id)) {
+                region.hidden_share = region.settings.prefetch_hidden_share;
+            }
             if loops.depth(block) > 0 && region.global_words > 0 {
                 region.overdraft = region.settings.loop_overdraft;
             }

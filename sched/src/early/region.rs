@@ -25,6 +25,8 @@ pub struct Region {
     pub global_words: u32,
     /// How often it is assumed to run.
     pub weight: f32,
+    /// The share of its waits for want of registers that a prefetch removes.
+    pub hidden_share: f32,
     /// Its register count in a warp-specialised kernel.
     pub register_budget: Option<u32>,
     /// The registers that it may use beyond the count, for which allocation spills values that lie idle.

@@ -1,7 +1,7 @@
 //! Chooses the register count: schedules for one step of occupancy after another, while a model says that it pays.
 
 use ir::settings::Scheduling;
-use sass::occupancy::{Steps, usable_registers};
+use sass::occupancy::{Steps, gap_registers, usable_registers};
 
 use super::region::Region;
 use crate::graph::NodeId;
@@ -89,20 +89,23 @@ pub fn run(
 ) -> (u32, f32, Vec<Vec<NodeId>>) {
     let mut search = Search::default();
     let mut attempts = vec![Attempt::default(); regions.len()];
-    let (mut count, mut best) = (steps.first(least), (f32::INFINITY, 0, Vec::new()));
+    let (mut count, mut best) = (steps.first(least), (f32::INFINITY, (0, 0), Vec::new()));
+    // Where the next step would lose a size of block, the last try counts on tuples that leave no gaps.
+    let mut gaps_filled = 0;
     let (mut last_latency, mut vain_steps) = (f32::INFINITY, 0);
     loop {
         let (mut cost, mut hoped_latency) = (Cost::default(), 0.0);
         for (region, attempt) in regions.iter().zip(&mut attempts) {
             if !attempt.is_final {
-                search.schedule(region, count, attempt);
+                search.schedule(region, count + gaps_filled, attempt);
             }
             let Timing { cycles, throughput, critical_path } = attempt.timing;
             let traffic = region.global_words as f32 * steps.target.global_word_cycles();
-            cost.latency += region.weight * cycles as f32;
+            let ideal = critical_path.max(throughput) as f32;
+            let latency = cycles as f32 - region.hidden_share * (cycles as f32 - ideal).max(0.0);
+            cost.latency += region.weight * latency;
             cost.throughput += region.weight * traffic.max(throughput as f32);
-            hoped_latency +=
-                region.weight * if attempt.is_final { cycles } else { critical_path.max(throughput) } as f32;
+            hoped_latency += region.weight * if attempt.is_final { latency } else { ideal };
         }
         let (time, hope) = (cost.time(steps, count, settings), Cost { latency: hoped_latency, ..cost });
         let beats = |cost: Cost, count: u32, rival: f32| {
@@ -114,20 +117,21 @@ pub fn run(
             (cost.latency, if is_better || is_promising { 0 } else { vain_steps + 1 });
         let to_beat = if is_better { time } else { best.0 };
         let keeps_blocks = |&next: &u32| steps.lost_block_sizes(next) == steps.lost_block_sizes(count);
-        let next = steps
-            .after(count)
-            .filter(keeps_blocks)
-            .filter(|&next| vain_steps < PATIENCE && beats(hope, next, to_beat));
+        let next = steps.after(count).filter(|_| gaps_filled == 0).map(|next| match keeps_blocks(&next) {
+            true => (next, 0),
+            false => (count, gap_registers(count)),
+        });
+        let next = next.filter(|&(next, _)| vain_steps < PATIENCE && beats(hope, next, to_beat));
         if is_better {
-            best =
-                (time, count, if next.is_some() { attempts.clone() } else { std::mem::take(&mut attempts) });
+            let attempts = if next.is_some() { attempts.clone() } else { std::mem::take(&mut attempts) };
+            best = (time, (count, gaps_filled), attempts);
         }
         let Some(next) = next else { break };
-        count = next;
+        (count, gaps_filled) = next;
     }
-    let (time, count, attempts) = best;
+    let (time, (count, gaps_filled), attempts) = best;
     let finish = |(region, attempt): (&Region, Attempt)| match attempt.has_delayed_load {
-        true => search.with_loads_first(region, count, attempt),
+        true => search.with_loads_first(region, count + gaps_filled, attempt),
         false => attempt.order,
     };
     (count, time, regions.iter().zip(attempts).map(finish).collect())

@@ -1,5 +1,6 @@
 //! Properties of the code that decide its speed on the GPU.
 
+mod blocks;
 mod idioms;
 mod order;
 mod registers;

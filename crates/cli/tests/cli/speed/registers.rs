@@ -14,7 +14,7 @@ pub(super) fn compile(options: &str, ptx: &str) -> (u32, Vec<Inst>) {
     (cubin.functions[0].registers, instructions(&cubin))
 }
 
-fn kernel(directives: &str, code: &str) -> String {
+pub(super) fn kernel(directives: &str, code: &str) -> String {
     body("k", directives, &format!("{START}\n{code}"))
 }
 
@@ -40,7 +40,7 @@ fn registers_go_to_loads_where_more_warps_are_of_no_use() {
         kernel(".maxntid 128 .minnctapersm 1", &stream()),
         kernel(".maxnreg 128", &stream()),
         kernel(".maxntid 128", &format!(".shared .align 16 .b8 tile[40000]; {} {tile}", stream())),
-        ".extern .shared .align 16 .b8 tile[];".to_owned() + &kernel(".maxntid 128", &(stream() + tile)),
+        ".extern .shared .align 16 .b8 tile[];".to_owned() + &kernel("", &(stream() + tile)),
     ] {
         let (registers, insts) = compile("", &ptx);
         assert!(registers > usual, "{registers} against {usual}");
@@ -279,21 +279,33 @@ fn descriptors_are_not_all_transferred_at_once_where_uniform_registers_are_few()
 }
 
 #[test]
-fn a_kernel_without_bounds_can_still_be_launched_with_the_largest_block() {
-    let loads = repeated(0..96, |index| {
-        format!("ld.global.nc.f32 %f1, [%a+{}]; fma.rn.f32 %f0, %f0, %f0, %f1;", 4096 * index)
+fn a_loop_that_prefetches_takes_no_registers_for_loads_that_hit_the_cache() {
+    let sums = repeated(0..12, |index| {
+        format!(
+            "ld.global.nc.u8 %r2, [%w2+{index}]; ld.global.nc.u8 %r3, [%w3+{index}];
+            mad.lo.u32 %r4, %r2, %r3, %r4; add.u32 %r5, %r5, %r2; add.u32 %r6, %r6, %r3;"
+        )
     });
-    let invariants = format!(
-        "mov.b32 %f0, %r0; again: {loads} setp.lt.f32 %p0, %f0, 9.0; @%p0 bra again; st.global.f32 [%a], %f0;"
+    let code = format!(
+        "ld.param.u64 %w0, [p]; ld.global.v2.u64 {{%w4, %w5}}, [%w0]; mov.u32 %r8, %ctaid.x; mov.u32 %r9, %ntid.x;
+        mad.lo.u32 %r1, %r8, %r9, %r0; mov.u32 %r8, %nctaid.x; mul.lo.u32 %r8, %r8, %r9;
+        mov.u32 %r4, 0; mov.u32 %r5, 0; mov.u32 %r6, 0;
+        again: mad.wide.u32 %w2, %r1, 12, %w4; mad.wide.u32 %w3, %r1, 12, %w5; {sums}
+        add.u32 %r1, %r1, %r8; setp.lt.u32 %p0, %r1, 99999999; @%p0 bra again;
+        st.global.v4.u32 [%a], {{%r4, %r5, %r6, %r1}};"
     );
-    let rows = repeated(0..64, |row| {
-        let sums = repeated(0..4, |index| format!("fma.rn.f32 %r1, %r1, %r1, %f{index};"));
-        format!("ld.global.v4.f32 {{%f0, %f1, %f2, %f3}}, [%a+{}]; {sums}", 512 * row)
-    });
-    let loads_in_flight = format!("mov.u32 %r1, %r0; {rows} st.global.u32 [%a], %r1;");
-    for code in [invariants, loads_in_flight] {
-        let [open, bounded] =
-            ["", ".maxnreg 255"].map(|directives| compile("", &kernel(directives, &code)).0);
-        assert!(open <= 64 && bounded > 64, "{open} and {bounded}");
-    }
+    let ptx = kernel("", &code);
+    let [usual, blind] =
+        ["", "--set=scheduling.prefetch-hidden-share=0"].map(|options| compile(options, &ptx).0);
+    assert!(usual <= 32 && blind > 32, "{usual} and {blind}");
+}
+
+#[test]
+fn a_search_that_leaves_early_selects_nothing_before_its_first_exit() {
+    let step =
+        |index| format!("mov.u32 %r1, {index}; setp.lt.u32 %p0, %r2, {}; @%p0 bra found;", index * index + 1);
+    let code = format!("ld.global.u32 %r2, [%a]; {} found: st.global.u32 [%a], %r1;", repeated(0..32, step));
+    let (_, insts) = compile("", &kernel("", &code));
+    let first_exit = insts.iter().position(|inst| inst.op == Op::BRA).unwrap();
+    assert_eq!([Op::ISETP, Op::SEL].map(|op| count(&insts[..first_exit], op)), [1, 0]);
 }
