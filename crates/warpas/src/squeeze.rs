@@ -50,23 +50,25 @@ fn attempt(
     } else if keeps_block {
         shorten_lives(&mut settings.selection);
     }
-    let (allocation, is_near) = (&settings.allocation, aim.live_values <= register_limit);
-    // Warps that share tiles of MMAs seldom come in the largest blocks.
-    let is_worth_spills = keeps_block && is_near && !holds(first, |op| op.is(Family::WARP_MMA));
+    let allocation = &settings.allocation;
+    // Otherwise ptxas may well need more registers too, or warps share tiles and seldom come in the largest blocks.
+    let is_pressing =
+        has_overshot || aim.live_values <= register_limit && !holds(first, |op| op.is(Family::WARP_MMA));
+    let as_fast = cost.time * allocation.squeeze_block_slowdown;
+    let time_limit = (keeps_block && !is_pressing && !is_starved).then_some(as_fast);
     let gain = steps.exposed_latency(cost.registers) - steps.exposed_latency(register_limit);
     let most_work = cost.work * (1.0 + gain * allocation.squeeze_tolerance);
     let is_better = |second: Cost| {
-        // ptxas may well need more registers too, so little speed is given up for a size that is hard to keep.
-        let is_as_fast = second.time <= cost.time * allocation.squeeze_block_slowdown;
         if second.spill_store_bytes == 0 {
-            return second.work < most_work && (!keeps_block || is_near || is_as_fast);
+            return second.work < most_work;
         }
         let is_few = second.spill_store_bytes <= allocation.squeeze_block_spill_bytes;
-        let may_spill = is_starved || is_few && (has_overshot || is_worth_spills && is_as_fast);
+        let is_cheap = keeps_block && is_pressing && second.time <= as_fast;
+        let may_spill = is_starved || is_few && (has_overshot || is_cheap);
         let spills = (second.stack_accesses - cost.stack_accesses) * allocation.spill_cost as f32;
         may_spill && second.work + spills < most_work
     };
-    runner.compile(Job { settings: &settings, register_limit, ..first.job }, source, is_better)
+    runner.compile(Job { settings: &settings, register_limit, time_limit, ..first.job }, source, is_better)
 }
 
 /// Hoists nothing that takes a register, and rematerialises sooner and from farther back.

@@ -13,8 +13,8 @@ super::row::rows! {
         /// By how many percent the live values may exceed its registers, in a kernel that is starved of warps.
         squeeze_reach_percent: u32 = 50, 0..=200;
         /// The same, in a kernel that would lose a size of block.
-        squeeze_block_reach_percent: u32 = 25, 0..=200;
-        /// The multiple of its modelled time that such a kernel may take, if it spills or has more values than registers.
+        squeeze_block_reach_percent: u32 = 20, 0..=200;
+        /// The multiple of its modelled time that such a kernel may take, if it spills, has MMAs, or has more values than registers.
         squeeze_block_slowdown: f32 = 1.15, 1.0..=100.0;
         /// The most bytes that such a kernel spills to keep it, if only the gaps between its tuples are in the way.
         squeeze_block_spill_bytes: u32 = 32, 0..=4096;
