@@ -16,7 +16,7 @@ super::row::rows! {
         squeeze_block_reach_percent: u32 = 20, 0..=200;
         /// The multiple of its modelled time that such a kernel may take, if it spills, has MMAs, or has more values than registers.
         squeeze_block_slowdown: f32 = 1.15, 1.0..=100.0;
-        /// The most bytes that such a kernel spills to keep it, if only the gaps between its tuples are in the way.
+        /// The most bytes that such a kernel spills to keep it.
         squeeze_block_spill_bytes: u32 = 32, 0..=4096;
         /// Code without needless rematerialisation is kept if its modelled time is at most this multiple.
         relax_tolerance: f32 = 1.0, 0.0..=4.0;

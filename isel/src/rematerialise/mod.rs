@@ -39,9 +39,9 @@ pub(crate) fn run(
         liveness = Liveness::new(&function.body, cfg, function.virtuals.count());
         all_peaks = peaks(function, cfg, &liveness, context);
     }
-    // A predicate that finds no room takes a general register, so predicates go first.
     let (lowest, limit) = (usable_registers(steps.first(0)), usable_registers(steps.register_limit));
-    // What would still be spilled gets another round, for the operands that the first one has kept live.
+    // A predicate that finds no room takes a general register, so predicates go first. What would still be
+    // spilled gets a second round, for the operands that the first one has kept live.
     for (file, idle) in
         [(File::Predicate, File::Predicate.size()), (File::General, lowest), (File::General, limit)]
     {
