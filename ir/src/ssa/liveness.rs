@@ -11,33 +11,24 @@ use super::{Block, Body, Cfg, Instruction, SsaValue};
 
 const NONE: u32 = u32::MAX;
 
-/// Sixty-four neighbouring members of a sparse set.
+/// The two sets of a block, as indices into [`Word::bits`].
+const IN: usize = 0;
+const OUT: usize = 1;
+
+/// Sixty-four neighbouring members of both sparse sets of a block, which mostly have the same words.
 #[derive(Clone, Copy, Debug, Default)]
 struct Word {
+    block: u32,
     index: u32,
-    bits: u64,
-}
-
-/// A sparse set for each block.
-#[derive(Clone, Debug)]
-struct Sets {
-    starts: Vec<u32>,
-    words: Vec<Word>,
-}
-
-impl Sets {
-    fn of(&self, block: Block) -> &[Word] {
-        let Some(&end) = self.starts.get(block.index() + 1) else { return &[] };
-        &self.words[self.starts[block.index()] as usize..end as usize]
-    }
+    bits: [u64; 2],
 }
 
 /// Some of the values that leave their block, which [`Liveness`] can count 64 at a time.
 pub struct Subset(Vec<u64>);
 
 impl Subset {
-    fn count_in(&self, words: &[Word]) -> u32 {
-        words.iter().map(|word| (word.bits & self.0[word.index as usize]).count_ones()).sum()
+    fn count_in(&self, words: &[Word], set: usize) -> u32 {
+        words.iter().map(|word| (word.bits[set] & self.0[word.index as usize]).count_ones()).sum()
     }
 }
 
@@ -47,8 +38,9 @@ pub struct Liveness<V> {
     /// The value of each bit, and the bit of each value.
     values: Vec<V>,
     bits: Vec<u32>,
-    live_in: Sets,
-    live_out: Sets,
+    /// By block: where its words start.
+    starts: Vec<u32>,
+    words: Vec<Word>,
 }
 
 impl<V: SsaValue> Liveness<V> {
@@ -98,21 +90,23 @@ impl<V: SsaValue> Liveness<V> {
             }
             flow.finish_word(word as u32);
         }
-        let sets = |found: &[(Block, Word)]| {
-            let (starts, words) = group_by(cfg.block_count(), found, |&(block, word)| (block.index(), word));
-            Sets { starts, words }
-        };
-        Self { values, bits, live_in: sets(&flow.found_in), live_out: sets(&flow.found_out) }
+        let (starts, words) = group_by(cfg.block_count(), &flow.found, |&word| (word.block as usize, word));
+        Self { values, bits, starts, words }
+    }
+
+    fn words_of(&self, block: Block) -> &[Word] {
+        let Some(&end) = self.starts.get(block.index() + 1) else { return &[] };
+        &self.words[self.starts[block.index()] as usize..end as usize]
     }
 
     /// What is live on entry, the block's own parameters apart, in order of definition.
     pub fn live_in(&self, block: Block) -> impl Iterator<Item = V> + Clone {
-        self.members(self.live_in.of(block))
+        self.members(self.words_of(block), IN)
     }
 
     /// What is live after the last instruction, so with all that the terminator reads and its edges carry.
     pub fn live_out(&self, block: Block) -> impl Iterator<Item = V> + Clone {
-        self.members(self.live_out.of(block))
+        self.members(self.words_of(block), OUT)
     }
 
     pub fn subset(&self, is_member: impl Fn(V) -> bool) -> Subset {
@@ -123,36 +117,36 @@ impl<V: SsaValue> Liveness<V> {
     }
 
     pub fn count_live_in(&self, block: Block, subset: &Subset) -> u32 {
-        subset.count_in(self.live_in.of(block))
+        subset.count_in(self.words_of(block), IN)
     }
 
     pub fn count_live_out(&self, block: Block, subset: &Subset) -> u32 {
-        subset.count_in(self.live_out.of(block))
+        subset.count_in(self.words_of(block), OUT)
     }
 
     /// Visits the values that are live either out of `from` or into `to`, but not both, and tells if it is the former.
     /// It takes a step for each 64 of the others.
     pub fn for_each_difference(&self, from: Block, to: Block, mut visit: impl FnMut(V, bool)) {
-        let (leaving, entering) = (self.live_out.of(from), self.live_in.of(to));
-        for (ours, mut theirs, is_former) in [(leaving, entering, true), (entering, leaving, false)] {
+        let (leaving, entering) = (self.words_of(from), self.words_of(to));
+        for (ours, mut theirs, set) in [(leaving, entering, OUT), (entering, leaving, IN)] {
             for word in ours {
                 theirs = &theirs[theirs.iter().take_while(|other| other.index < word.index).count()..];
-                let shared =
-                    theirs.first().filter(|other| other.index == word.index).map_or(0, |other| other.bits);
-                let current = Word { bits: word.bits & !shared, ..*word };
-                Members { current, ..self.members(&[]) }.for_each(|value| visit(value, is_former));
+                let same = theirs.first().filter(|other| other.index == word.index);
+                let bits = word.bits[set] & !same.map_or(0, |other| other.bits[1 - set]);
+                Members { index: word.index, bits, ..self.members(&[], set) }
+                    .for_each(|value| visit(value, set == OUT));
             }
         }
     }
 
     #[inline]
     pub fn is_live_in(&self, block: Block, value: V) -> bool {
-        self.contains(self.live_in.of(block), value)
+        self.contains(self.words_of(block), IN, value)
     }
 
     #[inline]
     pub fn is_live_out(&self, block: Block, value: V) -> bool {
-        self.contains(self.live_out.of(block), value)
+        self.contains(self.words_of(block), OUT, value)
     }
 
     /// Whether the value is live at the start or at the end of any block.
@@ -167,15 +161,15 @@ impl<V: SsaValue> Liveness<V> {
     }
 
     #[inline]
-    fn contains(&self, words: &[Word], value: V) -> bool {
+    fn contains(&self, words: &[Word], set: usize, value: V) -> bool {
         self.bit(value).is_some_and(|bit| {
             let place = words.binary_search_by_key(&(bit / 64), |word| word.index);
-            place.is_ok_and(|place| words[place].bits >> (bit % 64) & 1 != 0)
+            place.is_ok_and(|place| words[place].bits[set] >> (bit % 64) & 1 != 0)
         })
     }
 
-    fn members<'a>(&'a self, words: &'a [Word]) -> Members<'a, V> {
-        Members { values: &self.values, words: words.iter(), current: Word::default() }
+    fn members<'a>(&'a self, words: &'a [Word], set: usize) -> Members<'a, V> {
+        Members { values: &self.values, words: words.iter(), set, index: 0, bits: 0 }
     }
 }
 
@@ -183,7 +177,10 @@ impl<V: SsaValue> Liveness<V> {
 struct Members<'a, V> {
     values: &'a [V],
     words: std::slice::Iter<'a, Word>,
-    current: Word,
+    set: usize,
+    /// The current word, and what is left of it.
+    index: u32,
+    bits: u64,
 }
 
 impl<V: Copy> Iterator for Members<'_, V> {
@@ -191,11 +188,12 @@ impl<V: Copy> Iterator for Members<'_, V> {
 
     #[inline]
     fn next(&mut self) -> Option<V> {
-        if self.current.bits == 0 {
-            self.current = *self.words.next()?;
+        while self.bits == 0 {
+            let word = self.words.next()?;
+            (self.index, self.bits) = (word.index, word.bits[self.set]);
         }
-        let bit = self.current.index * 64 + self.current.bits.trailing_zeros();
-        self.current.bits &= self.current.bits - 1;
+        let bit = self.index * 64 + self.bits.trailing_zeros();
+        self.bits &= self.bits - 1;
         Some(self.values[bit as usize])
     }
 }
@@ -215,8 +213,7 @@ struct Flow<'a> {
     states: Vec<BlockState>,
     touched: Vec<u32>,
     queue: BinaryHeap<u32>,
-    found_in: Vec<(Block, Word)>,
-    found_out: Vec<(Block, Word)>,
+    found: Vec<Word>,
 }
 
 impl<'a> Flow<'a> {
@@ -226,11 +223,11 @@ impl<'a> Flow<'a> {
             states: vec![BlockState::default(); cfg.order().len()],
             touched: Vec::new(),
             queue: BinaryHeap::new(),
-            found_in: Vec::new(),
-            found_out: Vec::new(),
+            found: Vec::new(),
         }
     }
 
+    #[inline]
     fn state(&mut self, rank: u32) -> &mut BlockState {
         let state = &mut self.states[rank as usize];
         if !std::mem::replace(&mut state.touched, true) {
@@ -239,6 +236,7 @@ impl<'a> Flow<'a> {
         state
     }
 
+    #[inline]
     fn add(&mut self, rank: u32, needed: u64, at_end: u64) {
         let state = self.state(rank);
         state.live_out |= at_end;
@@ -259,13 +257,13 @@ impl<'a> Flow<'a> {
             }
         }
         for rank in self.touched.drain(..) {
-            let (block, state) =
-                (cfg.order()[rank as usize], std::mem::take(&mut self.states[rank as usize]));
-            for (found, bits) in [(&mut self.found_in, state.live_in), (&mut self.found_out, state.live_out)]
-            {
-                if bits != 0 {
-                    found.push((block, Word { index, bits }));
-                }
+            let BlockState { live_in, live_out, .. } = std::mem::take(&mut self.states[rank as usize]);
+            if live_in | live_out != 0 {
+                self.found.push(Word {
+                    block: cfg.order()[rank as usize].as_u32(),
+                    index,
+                    bits: [live_in, live_out],
+                });
             }
         }
     }
