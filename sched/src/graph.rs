@@ -36,6 +36,12 @@ pub struct Graph {
     grouped: usize,
 }
 
+/// Whether it is a global load without a result.
+#[inline]
+pub fn prefetches_to_l1(inst: &Inst) -> bool {
+    inst.op == Op::LDG && inst.defs().iter().all(|def| def.is_constant())
+}
+
 impl Graph {
     pub fn clear(&mut self) {
         self.nodes.clear();
@@ -50,13 +56,12 @@ impl Graph {
         let (pipe, busy) = if class == Class::Barrier { (Pipe::Memory, 1) } else { latencies.pipe(class) };
         let stall = if class == Class::Pseudo { 0 } else { latencies.least_stall(inst, class) as u8 };
         // Nothing reads a prefetch, so it would sink to the end, where it is of no use.
-        let is_prefetch = inst.op == Op::LDG && inst.defs().iter().all(|def| def.is_constant());
         self.nodes.push(Node {
             class,
             pipe,
             busy: busy as u8,
             stall,
-            lead: if is_prefetch { latencies.result_cycles(class) as u16 } else { 0 },
+            lead: if prefetches_to_l1(inst) { latencies.result_cycles(class) as u16 } else { 0 },
             awaits_neighbour: false,
             first_edge: self.edges.len() as u32,
         });

@@ -73,7 +73,7 @@ impl Selector<'_> {
         }
         let lanes = self.ballot(enabled);
         let (body, after, pending) = (self.new_piece(), self.new_piece(), self.fresh(File::General));
-        // The next lane is chosen while the instruction still reads its operands.
+        // Each round chooses the next one's lane, so that the transfers need not wait for that.
         let is_my_turn = (!all_uniform).then(|| self.fresh(File::Predicate));
         self.out.body[body].params = [pending].into_iter().chain(is_my_turn).collect();
         let enter = self.enter_round(body, lanes, all_uniform);

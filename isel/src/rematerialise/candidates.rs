@@ -1,5 +1,7 @@
 //! The instructions that are worth repeating.
 
+use std::cell::LazyCell;
+
 use ir::Block;
 use ir::settings::Selection;
 use ir::ssa::{Loops, Pressure, SsaValue};
@@ -48,7 +50,7 @@ impl Candidates {
             limit: settings.remat_uniform_pressure_limit,
             spare: None,
         };
-        let leaves_loop = read_outside_their_loops(function, loops);
+        let leaves_loop = LazyCell::new(|| read_outside_their_loops(function, loops));
         let deepest = loops.order().iter().map(|&block| loops.depth(block)).max().unwrap_or(0);
         for &home in loops.order() {
             // Only what was hoisted is likely to have its operands at hand.
@@ -63,15 +65,17 @@ impl Candidates {
                     continue;
                 }
                 // Its uniform operands are live throughout that loop in any case.
-                let stays_in_loop = loops.depth(home) > 0
-                    && inst.defs().iter().filter_map(|def| def.index()).all(|index| !leaves_loop[index]);
+                let stays_in_loop = || {
+                    loops.depth(home) > 0
+                        && inst.defs().iter().filter_map(|def| def.index()).all(|index| !leaves_loop[index])
+                };
                 // A predicate is too scarce to keep for this, so it is made again with its reader. A flag keeps
                 // its own, which takes at worst a bit of a register.
                 let mut is_available = |&reg: &Reg| match reg.file() {
                     _ if !reg.is_virtual() => true,
                     File::General => true,
                     File::Uniform => {
-                        stays_in_loop && uniforms.is_steady(reg) || uniforms.keep(reg, function, loops)
+                        uniforms.is_steady(reg) && stays_in_loop() || uniforms.keep(reg, function, loops)
                     }
                     _ => candidates.place(reg).is_some() || is_flag(inst),
                 };

@@ -17,7 +17,7 @@ use sass::budgets::{counts_by_block, is_warp_specialised};
 use sass::occupancy::{Steps, usable_registers};
 use sass::{Function, Inst, Mod, Op};
 
-use crate::graph::permute;
+use crate::graph::{permute, prefetches_to_l1};
 use crate::ordering::let_mmas_rise;
 use base::Scratch;
 use region::Builder;
@@ -34,10 +34,7 @@ pub struct Aim {
 }
 
 fn is_prefetch(inst: &Inst) -> bool {
-    match inst.op {
-        Op::LDG => inst.defs().iter().all(|def| def.is_constant()),
-        op => op == Op::CCTL && inst.has(Mod::PF2),
-    }
+    prefetches_to_l1(inst) || inst.op == Op::CCTL && inst.has(Mod::PF2)
 }
 
 pub fn order(function: &mut Function, steps: Steps, settings: &Settings) -> Aim {
