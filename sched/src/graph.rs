@@ -91,6 +91,15 @@ impl Graph {
         &self.edges[self.nodes[node as usize].first_edge as usize..end]
     }
 
+    /// For each node, the edges of the longest path to it.
+    pub fn depths(&self, depths: &mut Vec<u32>) {
+        depths.clear();
+        for node in 0..self.nodes.len() as NodeId {
+            let inputs = self.predecessors(node).iter().map(|edge| depths[edge.from as usize] + 1);
+            depths.push(inputs.max().unwrap_or(0));
+        }
+    }
+
     #[inline]
     pub fn class(&self, node: NodeId) -> Class {
         self.nodes[node as usize].class

@@ -26,6 +26,9 @@ pub enum Mode {
     PromptMma,
 }
 
+/// All nodes in some order, each with whether it must not be put off.
+pub type Walk = Vec<(NodeId, bool)>;
+
 #[derive(Default)]
 pub struct Lazy {
     depths: Vec<u32>,
@@ -45,6 +48,20 @@ pub struct Lazy {
 
 impl Lazy {
     pub fn run(&mut self, graph: &Graph, values: &Values, mode: Mode, order: &mut Vec<NodeId>) {
+        let is_prompt = |node| mode == Mode::PromptMma && graph.class(node).is_mma();
+        let walk = (0..graph.nodes.len() as NodeId).map(|node| (node, is_prompt(node)));
+        self.run_along(graph, values, mode, walk, order);
+    }
+
+    /// Follows a [`Walk`] in place of the written order.
+    pub fn run_along(
+        &mut self,
+        graph: &Graph,
+        values: &Values,
+        mode: Mode,
+        walk: impl IntoIterator<Item = (NodeId, bool)>,
+        order: &mut Vec<NodeId>,
+    ) {
         let count = graph.nodes.len();
         self.is_thorough = mode == Mode::Thorough;
         if self.is_thorough {
@@ -55,18 +72,15 @@ impl Lazy {
         reset(&mut self.is_emitted, count, false);
         reset(&mut self.last_readers, values.values.len(), 0);
         values.count_readers(&mut self.readers);
-        self.depths.clear();
+        graph.depths(&mut self.depths);
         for node in 0..count as NodeId {
-            let inputs = graph.predecessors(node).iter().map(|edge| self.depths[edge.from as usize] + 1);
-            self.depths.push(inputs.max().unwrap_or(0));
             values.uses(node).iter().for_each(|&value| self.last_readers[value as usize] ^= node);
         }
         order.clear();
-        for node in 0..count as NodeId {
+        for (node, is_prompt) in walk {
             let is_live = |def: Option<NodeId>| def.is_none_or(|def| self.is_emitted[def as usize]);
             let kills = |&id: &u32| self.readers[id as usize] == 1 && is_live(values.get(id).def);
             let has_effect = values.defs(node).is_empty() || graph.class(node) == Class::GroupMma;
-            let is_prompt = mode == Mode::PromptMma && graph.class(node).is_mma();
             if has_effect || is_prompt || values.uses(node).iter().any(kills) {
                 self.demand(graph, values, node, order);
             }

@@ -57,6 +57,7 @@ mod squeeze;
 mod text;
 mod tuned;
 mod unit;
+mod unspill;
 mod workers;
 
 pub use diagnostic::{Diagnostic, Error, Location, Severity};

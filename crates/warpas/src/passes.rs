@@ -6,7 +6,7 @@ use crate::link::Resolved;
 use crate::runner::Run::{Function, Machine, Module, Schedule, Search, Section, Selected};
 use crate::runner::{Pass, optional, required};
 use crate::settings::ModuleSettings;
-use crate::{relax, routines, squeeze, unit};
+use crate::{relax, routines, squeeze, unit, unspill};
 
 pub(crate) const PIPELINE: &[Pass] = &[
     optional("inline", Module(inline)),
@@ -52,6 +52,7 @@ pub(crate) const PIPELINE: &[Pass] = &[
     optional("order", Machine(unit::order)),
     required("allocate", Machine(unit::allocate)),
     // Physical registers.
+    optional("unspill", Search { applies: unspill::may_apply, run: unspill::run }),
     optional("squeeze", Search { applies: squeeze::may_apply, run: squeeze::run }),
     optional("relax", Search { applies: relax::may_apply, run: relax::run }),
     required("layout", Schedule(sched::passes::lay_out)),

@@ -72,7 +72,7 @@ fn attempt(
 }
 
 /// Hoists nothing that takes a register, and rematerialises sooner and from farther back.
-fn shorten_lives(settings: &mut ir::settings::Selection) {
+pub(crate) fn shorten_lives(settings: &mut ir::settings::Selection) {
     settings.hoist_pressure_limit = 0;
     settings.remat_idle_distance /= 2;
     settings.remat_instruction_limit *= 2;

@@ -18,6 +18,8 @@ super::row::rows! {
         squeeze_block_slowdown: f32 = 1.15, 1.0..=100.0;
         /// The most bytes that such a kernel spills to keep it.
         squeeze_block_spill_bytes: u32 = 32, 0..=4096;
+        /// The share of its work that compiling a kernel again must save, with its spills.
+        unspill_gain: f32 = 0.02, 0.0..=4.0;
         /// Code without needless rematerialisation is kept if its modelled time is at most this multiple.
         relax_tolerance: f32 = 1.0, 0.0..=4.0;
         /// A function that exceeds its registers by more is not even tried without slack.

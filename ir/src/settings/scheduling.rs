@@ -26,6 +26,10 @@ super::row::rows! {
         prefetch_hidden_share: f32 = 0.75, 0.0..=1.0, per_loop;
         /// The registers of the count that the order leaves to allocation, for the gaps between tuples.
         spare_registers: u32 = 0, 0..=16;
+        /// A block with more live values than this is also tried in the eager base orders.
+        eager_pressure: u32 = 64, 0..=255, per_loop;
+        /// The percentage of them that such an order must save, unless the block would spill.
+        eager_gain_percent: i32 = 20, 0..=100, per_loop;
         /// The most predicates that hoisting may make live at once.
         predicate_limit: i32 = 6, 1..=7, per_loop;
         /// On the way to a load, a predicate that cannot move up alone moves together with its only reader.

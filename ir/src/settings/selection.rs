@@ -42,6 +42,8 @@ super::row::rows! {
         remat_instruction_limit: usize = 6, 0..=16;
         /// An operand is kept live for rematerialisation from this many shares on: 2 for a result, 3 for a pair.
         remat_sharing_threshold: u8 = 6, 1..=255;
+        /// Keep pairs of 16-bit values packed, and widen them again for later readers.
+        remat_widenings: bool = false, false..=true;
         /// Within a block, a value is rematerialised after this many instructions without a use.
         remat_idle_distance: u32 = 48, 1..=1024;
         /// The most uniform registers that may be live, with those that rematerialisation keeps.

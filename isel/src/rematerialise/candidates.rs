@@ -5,7 +5,7 @@ use std::cell::LazyCell;
 use ir::Block;
 use ir::settings::Selection;
 use ir::ssa::{Loops, Pressure, SsaValue};
-use sass::{File, Function, Inst, Op, Reg};
+use sass::{File, Function, Inst, Mod, Op, Reg};
 
 use crate::pressure::{is_cheap, is_flag};
 
@@ -51,6 +51,7 @@ impl Candidates {
             spare: None,
         };
         let leaves_loop = LazyCell::new(|| read_outside_their_loops(function, loops));
+        let takes_widenings = settings.remat_widenings && file == File::General;
         let deepest = loops.order().iter().map(|&block| loops.depth(block)).max().unwrap_or(0);
         for &home in loops.order() {
             // Only what was hoisted is likely to have its operands at hand.
@@ -79,7 +80,9 @@ impl Candidates {
                     }
                     _ => candidates.place(reg).is_some() || is_flag(inst),
                 };
-                if (is_cheap(inst, file) || takes_floats && is_float(inst))
+                if (is_cheap(inst, file)
+                    || takes_floats && is_float(inst)
+                    || takes_widenings && is_widening(inst))
                     && inst.uses().iter().all(&mut is_available)
                 {
                     candidates.push(inst, home);
@@ -117,6 +120,15 @@ pub(super) fn is_float(inst: &Inst) -> bool {
     matches!(inst.op, Op::FADD | Op::FMUL | Op::FFMA | Op::I2FP)
         && inst.guard().is_none()
         && inst.kept().is_empty()
+}
+
+/// Whether it makes a word from a part of another.
+pub(super) fn is_widening(inst: &Inst) -> bool {
+    let is_kind = match inst.op {
+        Op::HADD2 => inst.has(Mod::F32),
+        op => matches!(op, Op::PRMT | Op::SHF | Op::LOP3 | Op::SGXT | Op::IMAD),
+    };
+    is_kind && inst.guard().is_none() && inst.uses().iter().filter(|reg| reg.is_virtual()).count() == 1
 }
 
 #[derive(Clone, Copy, PartialEq)]

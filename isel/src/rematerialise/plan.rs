@@ -11,7 +11,7 @@ use rustc_hash::FxHashSet;
 use sass::{File, Function, Op, Reg};
 use smallvec::{SmallVec, smallvec};
 
-use super::candidates::{Candidates, is_float};
+use super::candidates::{Candidates, is_float, is_widening};
 
 /// A cone of this many instructions needs no allocation.
 const INLINE_CONE: usize = 6;
@@ -131,13 +131,15 @@ impl<'a> Plan<'a> {
     fn find_families(&mut self) {
         let mut costs = Vec::new();
         for (candidate, &start) in self.candidates.all.iter().zip(&self.starts).rev() {
+            let is_half_or_pair = candidate.inst.op == Op::IMAD_WIDE
+                || self.settings.remat_widenings && is_widening(&candidate.inst);
             for (&def, value) in candidate.inst.defs().iter().zip(&self.values[start as usize..]) {
                 if !def.is_virtual() || def.file() != self.candidates.file {
                     continue;
                 }
                 for index in candidate.inst.uses().iter().filter_map(|reg| reg.index()) {
                     let family = &mut self.families[index][usize::from(value.burdened.is_empty())];
-                    *family = family.saturating_add(if candidate.inst.op == Op::IMAD_WIDE { 3 } else { 2 });
+                    *family = family.saturating_add(if is_half_or_pair { 3 } else { 2 });
                 }
                 if !value.burdened.is_empty() {
                     costs.push((value.readers.iter().map(|&block| self.frequency(block)).sum::<f32>(), def));

@@ -3,13 +3,30 @@
 use sass::File;
 
 use super::region::Region;
-use super::stores;
-use crate::graph::{Lists, NodeId, reset};
-use crate::lazy::{Lazy, Mode};
-use crate::pressure::{Counts, GENERAL, predicate_words};
+use super::{chains, crossing, stores};
+use crate::graph::{Graph, Lists, NodeId, reset};
+use crate::lazy::{Lazy, Mode, Walk};
+use crate::pressure::{Counts, GENERAL, Values, predicate_words};
 
 /// How far the update of a loop's variable sinks to get below the last reader of the old value.
 const MAX_SINK: usize = 512;
+
+/// An order that may need fewer registers than the plain lazy one.
+#[derive(Clone, Copy)]
+enum Rival {
+    Written,
+    Lazy(Mode),
+    /// A lazy order in which some arithmetic is not put off.
+    Eager(fn(&Graph, &Values) -> Option<Walk>, Mode),
+}
+
+const RIVALS: [Rival; 5] = [
+    Rival::Written,
+    Rival::Lazy(Mode::PromptMma),
+    Rival::Lazy(Mode::Thorough),
+    Rival::Eager(chains::interleave, Mode::Plain),
+    Rival::Eager(crossing::compute_early, Mode::Thorough),
+];
 
 #[derive(Default)]
 pub struct Scratch {
@@ -27,27 +44,36 @@ fn weight([general, predicates, uniform, _]: Counts, uniform_limit: i32) -> i32 
 }
 
 impl Scratch {
-    /// Returns the general registers that it needs. It is no use to get below `enough`.
-    pub fn choose_base(&mut self, region: &mut Region, enough: u32) -> u32 {
+    /// Returns the general registers that it needs. It is no use to get below `enough`, and it spills above `limit`.
+    pub fn choose_base(&mut self, region: &mut Region, enough: u32, limit: u32) -> u32 {
         let Region { graph, values, base, settings, .. } = region;
         let weight = |peak| weight(peak, settings.uniform_limit);
         self.lazy.run(graph, values, Mode::Plain, base);
         let mut peak = values.walk(base, &mut self.readers, |_, _| {});
+        let crowded = (enough as i32).max(values.live_in[GENERAL] + 4);
+        let very_crowded = crowded.max(settings.eager_pressure.min(limit) as i32);
         let has_mma = graph.nodes.iter().any(|node| node.class.is_mma());
-        for mode in [None, Some(Mode::PromptMma), Some(Mode::Thorough)] {
-            let is_crowded = weight(peak) > (enough as i32).max(values.live_in[GENERAL] + 4);
-            match mode {
+        for rival in RIVALS {
+            match rival {
                 _ if weight(peak) <= values.live_in[GENERAL] + 2 => break,
-                None => {
+                Rival::Written => {
                     self.rival.clear();
                     self.rival.extend(0..base.len() as NodeId);
                 }
-                Some(_) if !is_crowded => break,
-                Some(Mode::PromptMma) if !has_mma => continue,
-                Some(mode) => self.lazy.run(graph, values, mode, &mut self.rival),
+                _ if weight(peak) <= crowded => break,
+                Rival::Lazy(Mode::PromptMma) if !has_mma => continue,
+                Rival::Lazy(mode) => self.lazy.run(graph, values, mode, &mut self.rival),
+                _ if weight(peak) <= very_crowded => break,
+                Rival::Eager(find_walk, mode) => match find_walk(graph, values) {
+                    Some(walk) => self.lazy.run_along(graph, values, mode, walk, &mut self.rival),
+                    None => continue,
+                },
             }
             let rival_peak = values.walk(&self.rival, &mut self.readers, |_, _| {});
-            if weight(rival_peak) < weight(peak) {
+            // An eager order leaves loads less room to move up, which a few registers do not pay for.
+            let needs_margin = matches!(rival, Rival::Eager(..)) && weight(peak) <= limit as i32;
+            let margin = if needs_margin { weight(peak) * settings.eager_gain_percent / 100 } else { 0 };
+            if weight(rival_peak) + margin < weight(peak) {
                 std::mem::swap(base, &mut self.rival);
                 peak = rival_peak;
             }

@@ -5,6 +5,8 @@
 //! scheduler spends what that count leaves over on hiding latency.
 
 mod base;
+mod chains;
+mod crossing;
 mod region;
 mod search;
 mod stores;
@@ -55,7 +57,8 @@ pub fn order(function: &mut Function, steps: Steps, settings: &Settings) -> Aim 
         region.register_budget = budgets.as_ref().map(|counts| counts[block.as_u32() as usize]);
         let enough = least.max(usable_registers(steps.first(0)));
         let enough = region.register_budget.map_or(enough, |count| enough.min(usable_registers(count)));
-        least = least.max(scratch.choose_base(&mut region, enough));
+        let limit = usable_registers(region.register_budget.unwrap_or(steps.register_limit));
+        least = least.max(scratch.choose_base(&mut region, enough, limit));
         if region.base.len() > 1 {
             region.weight = function.frequency(&loops, block);
             if loops.innermost(block).is_some_and(|id| prefetching.contains(&id)) {
