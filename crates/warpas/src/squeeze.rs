@@ -27,6 +27,32 @@ pub(crate) fn run(
     limits.find_map(|limit| attempt(runner, first, cost, source, limit).transpose()).transpose()
 }
 
+/// What the lower count does for the sizes of block.
+#[derive(Clone, Copy, PartialEq)]
+enum Block {
+    Unchanged,
+    /// It allows a larger one. The order fitted it, but its tuples did not.
+    Overshot,
+    /// It allows a larger one, and holds the live values.
+    Near,
+    /// It allows a larger one. But ptxas may well need more registers too, or warps share tiles and seldom come in
+    /// the largest blocks.
+    Far,
+}
+
+fn block_at(unit: &Unit, cost: Cost, aim: sched::Aim, register_limit: u32) -> Block {
+    let steps = unit.steps();
+    if steps.lost_block_sizes(register_limit) >= steps.lost_block_sizes(cost.registers) {
+        Block::Unchanged
+    } else if aim.count <= register_limit {
+        Block::Overshot
+    } else if aim.live_values <= register_limit && !holds(unit, |op| op.is(Family::WARP_MMA)) {
+        Block::Near
+    } else {
+        Block::Far
+    }
+}
+
 fn attempt(
     runner: &Runner,
     first: &Unit,
@@ -35,27 +61,21 @@ fn attempt(
     register_limit: u32,
 ) -> Result<Option<Compiled>, Problem> {
     let (steps, Some(aim)) = (first.steps(), first.register_aim) else { return Ok(None) };
+    let (block, is_starved) = (block_at(first, cost, aim, register_limit), is_starved(first, cost));
     let mut settings = first.job.settings.clone();
     settings.selection.speculate = false;
-    let is_starved = is_starved(first, cost);
     // A spill of a value that lies idle costs less than a load that waits for a register.
     if is_starved {
         settings.scheduling.loop_overdraft = settings.allocation.squeeze_overdraft;
     }
-    let keeps_block = steps.lost_block_sizes(register_limit) < steps.lost_block_sizes(cost.registers);
-    // The order fitted, but its tuples did not.
-    let has_overshot = keeps_block && aim.count <= register_limit;
-    if has_overshot {
-        settings.scheduling.spare_registers = settings.allocation.squeeze_spare_registers;
-    } else if keeps_block {
-        shorten_lives(&mut settings.selection);
+    match block {
+        Block::Unchanged => {}
+        Block::Overshot => settings.scheduling.spare_registers = settings.allocation.squeeze_spare_registers,
+        Block::Near | Block::Far => shorten_lives(&mut settings.selection),
     }
     let allocation = &settings.allocation;
-    // Otherwise ptxas may well need more registers too, or warps share tiles and seldom come in the largest blocks.
-    let is_pressing =
-        has_overshot || aim.live_values <= register_limit && !holds(first, |op| op.is(Family::WARP_MMA));
     let as_fast = cost.time * allocation.squeeze_block_slowdown;
-    let time_limit = (keeps_block && !is_pressing && !is_starved).then_some(as_fast);
+    let time_limit = (block == Block::Far && !is_starved).then_some(as_fast);
     let gain = steps.exposed_latency(cost.registers) - steps.exposed_latency(register_limit);
     let most_work = cost.work * (1.0 + gain * allocation.squeeze_tolerance);
     let is_better = |second: Cost| {
@@ -63,10 +83,9 @@ fn attempt(
             return second.work < most_work;
         }
         let is_few = second.spill_store_bytes <= allocation.squeeze_block_spill_bytes;
-        let is_cheap = keeps_block && is_pressing && second.time <= as_fast;
-        let may_spill = is_starved || is_few && (has_overshot || is_cheap);
+        let keeps_block_cheaply = block == Block::Overshot || block == Block::Near && second.time <= as_fast;
         let spills = (second.stack_accesses - cost.stack_accesses) * allocation.spill_cost as f32;
-        may_spill && second.work + spills < most_work
+        (is_starved || is_few && keeps_block_cheaply) && second.work + spills < most_work
     };
     runner.compile(Job { settings: &settings, register_limit, time_limit, ..first.job }, source, is_better)
 }

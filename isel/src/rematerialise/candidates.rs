@@ -128,7 +128,10 @@ pub(super) fn is_widening(inst: &Inst) -> bool {
         Op::HADD2 => inst.has(Mod::F32),
         op => matches!(op, Op::PRMT | Op::SHF | Op::LOP3 | Op::SGXT | Op::IMAD),
     };
-    is_kind && inst.guard().is_none() && inst.uses().iter().filter(|reg| reg.is_virtual()).count() == 1
+    is_kind
+        && inst.guard().is_none()
+        && inst.kept().is_empty()
+        && inst.uses().iter().filter(|reg| reg.is_virtual()).count() == 1
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -9,12 +9,14 @@ mod idle;
 mod plan;
 mod rewrite;
 
+use std::cell::OnceCell;
+
 use cranelift_entity::EntityRef;
 use ir::settings::Selection;
 use ir::ssa::{Cfg, Dominators, Liveness, Loops, remove_dead_code};
 use sass::budgets::{counts_by_block, is_warp_specialised};
 use sass::occupancy::{Steps, usable_registers};
-use sass::{File, Function, Op};
+use sass::{File, Function, Op, Reg};
 
 use crate::Context;
 use crate::pressure::{Peaks, peaks};
@@ -32,74 +34,138 @@ pub(crate) fn run(
     left_step: &mut Option<u32>,
     context: &Context<'_>,
 ) -> Option<Peaks> {
-    let (settings, mut loops) = (&context.settings.selection, None);
-    let mut liveness = Liveness::new(&function.body, cfg, function.virtuals.count());
-    let mut all_peaks = peaks(function, cfg, &liveness, context);
-    if idle::run(function, cfg, (&liveness, &all_peaks), steps, settings) {
-        liveness = Liveness::new(&function.body, cfg, function.virtuals.count());
-        all_peaks = peaks(function, cfg, &liveness, context);
+    let mut rounds = Rounds { cfg, steps, first_safe, context, loops: OnceCell::new(), left_step };
+    let mut pressure = Pressure::of(function, cfg, context);
+    if idle::run(function, cfg, (&pressure.liveness, &pressure.peaks), steps, &context.settings.selection) {
+        pressure = Pressure::of(function, cfg, context);
+    }
+    // A predicate that finds no room takes a general register, so predicates go first.
+    if rounds.relieve_predicates(function, &pressure) {
+        pressure = Pressure::of(function, cfg, context);
     }
     let (lowest, limit) = (usable_registers(steps.first(0)), usable_registers(steps.register_limit));
-    // A predicate that finds no room takes a general register, so predicates go first. What would still be
-    // spilled gets a second round, for the operands that the first one has kept live.
-    for (file, idle) in
-        [(File::Predicate, File::Predicate.size()), (File::General, lowest), (File::General, limit)]
+    let is_changed = if is_warp_specialised(function) {
+        rounds.meet_budgets(function, &pressure, lowest)
+    } else {
+        rounds.gain_occupancy(function, &pressure, lowest)
+    };
+    if !is_changed {
+        return Some(pressure.peaks);
+    }
+    // What would still be spilled gets a second round, for the operands that the first one has kept live.
+    if is_warp_specialised(function) || lowest == limit || highest(&pressure.of_file(File::General)) <= limit
     {
-        let mut own: Vec<u32> = all_peaks.iter().map(|peak| peak[file as usize]).collect();
-        let has_budgets = file == File::General && is_warp_specialised(function);
-        if has_budgets {
-            // Each block is taken to be as far above `idle` as it is above its register budget.
-            for (peak, count) in own.iter_mut().zip(counts_by_block(function, cfg, steps.register_limit)) {
-                *peak = (*peak + idle).saturating_sub(usable_registers(count));
+        return None;
+    }
+    pressure = Pressure::of(function, cfg, context);
+    (!rounds.gain_occupancy(function, &pressure, limit)).then_some(pressure.peaks)
+}
+
+struct Pressure {
+    liveness: Liveness<Reg>,
+    peaks: Peaks,
+}
+
+impl Pressure {
+    fn of(function: &Function, cfg: &Cfg, context: &Context<'_>) -> Self {
+        let liveness = Liveness::new(&function.body, cfg, function.virtuals.count());
+        Self { peaks: peaks(function, cfg, &liveness, context), liveness }
+    }
+
+    fn of_file(&self, file: File) -> Vec<u32> {
+        self.peaks.iter().map(|peak| peak[file as usize]).collect()
+    }
+}
+
+fn highest(peaks: &[u32]) -> u32 {
+    peaks.iter().copied().max().unwrap_or(0)
+}
+
+/// Each round returns whether it changed the function, and leaves alone the blocks whose peak is at most `idle`.
+struct Rounds<'a> {
+    cfg: &'a Cfg,
+    steps: Steps,
+    first_safe: usize,
+    context: &'a Context<'a>,
+    loops: OnceCell<Loops>,
+    left_step: &'a mut Option<u32>,
+}
+
+impl Rounds<'_> {
+    fn loops(&self) -> &Loops {
+        self.loops.get_or_init(|| Loops::new(self.cfg, &Dominators::new(self.cfg)))
+    }
+
+    fn relieve_predicates(&self, function: &mut Function, pressure: &Pressure) -> bool {
+        let (settings, mut peaks) = (&self.context.settings.selection, pressure.of_file(File::Predicate));
+        for &block in self.cfg.order().iter().filter(|_| self.cfg.has_cycle()) {
+            if repeats_many_loads(function, self.cfg, block, settings)
+                || is_crowded_with_comparisons(&function.body[block].insts, settings)
+                    && self.loops().depth(block) > 0
+            {
+                peaks[block.index()] += settings.remat_predicate_reserve;
             }
         }
-        if file == File::Predicate && cfg.has_cycle() {
-            for &block in cfg.order() {
-                let mut is_in_loop =
-                    || loops.get_or_insert_with(|| Loops::new(cfg, &Dominators::new(cfg))).depth(block) > 0;
-                if repeats_many_loads(function, cfg, block, settings)
-                    || (is_crowded_with_comparisons(&function.body[block].insts, settings) && is_in_loop())
-                {
-                    own[block.index()] += settings.remat_predicate_reserve;
-                }
-            }
+        let idle = File::Predicate.size();
+        self.round(function, pressure, File::Predicate, (peaks, idle), |plan, _| get_below(plan, idle))
+    }
+
+    fn meet_budgets(&self, function: &mut Function, pressure: &Pressure, idle: u32) -> bool {
+        let mut peaks = pressure.of_file(File::General);
+        // Each block is taken to be as far above `idle` as it is above its register budget.
+        for (peak, count) in
+            peaks.iter_mut().zip(counts_by_block(function, self.cfg, self.steps.register_limit))
+        {
+            *peak = (*peak + idle).saturating_sub(usable_registers(count));
         }
-        let peak = own.iter().copied().max().unwrap_or(0);
-        if peak <= idle {
-            continue;
-        }
-        let is_last = file == File::General && (has_budgets || peak <= limit || idle == limit);
-        let loops = loops.get_or_insert_with(|| Loops::new(cfg, &Dominators::new(cfg)));
-        // For occupancy alone they lose more than they gain, but a spill or a lost size of block is dearer.
-        let takes_floats =
-            file == File::General && (peak > limit || steps.lost_block_sizes(steps.first(peak)) > 0);
-        let candidates = Candidates::find(function, loops, file, first_safe, takes_floats, settings);
-        let mut plan = Plan::new(function, &candidates, loops, &liveness, own, idle, settings);
-        let (checkpoint, goal) = if file == File::General && !has_budgets {
-            let work = work(function, loops, settings) * settings.remat_occupancy_worth;
-            let (checkpoint, goal) = descend(&mut plan, steps, peak, work);
-            *left_step =
-                left_step.or(Some(steps.first(peak)).filter(|&count| goal < usable_registers(count)));
+        self.round(function, pressure, File::General, (peaks, idle), |plan, _| get_below(plan, idle))
+    }
+
+    fn gain_occupancy(&mut self, function: &mut Function, pressure: &Pressure, idle: u32) -> bool {
+        let (settings, peaks) = (&self.context.settings.selection, pressure.of_file(File::General));
+        let (steps, peak, mut left_step) = (self.steps, highest(&peaks), None);
+        let is_changed = self.round(function, pressure, File::General, (peaks, idle), |plan, function| {
+            let work = work(function, self.loops(), settings) * settings.remat_occupancy_worth;
+            let (checkpoint, goal) = descend(plan, steps, peak, work);
+            left_step = Some(steps.first(peak)).filter(|&count| goal < usable_registers(count));
             (checkpoint, goal)
-        } else {
-            plan.relieve(idle - 1);
-            (plan.checkpoint(), idle)
-        };
-        let Some(chosen) = plan.finish(checkpoint, goal) else {
-            if file == File::General {
-                break;
-            }
-            continue;
-        };
+        });
+        *self.left_step = self.left_step.or(left_step);
+        is_changed
+    }
+
+    /// `choose` returns the point of the plan to keep, and the pressure there.
+    fn round(
+        &self,
+        function: &mut Function,
+        pressure: &Pressure,
+        file: File,
+        (peaks, idle): (Vec<u32>, u32),
+        choose: impl FnOnce(&mut Plan<'_>, &Function) -> (Checkpoint, u32),
+    ) -> bool {
+        let (settings, steps, peak) = (&self.context.settings.selection, self.steps, highest(&peaks));
+        if peak <= idle {
+            return false;
+        }
+        // For occupancy alone they lose more than they gain, but a spill or a lost size of block is dearer.
+        let takes_floats = file == File::General
+            && (peak > usable_registers(steps.register_limit)
+                || steps.lost_block_sizes(steps.first(peak)) > 0);
+        let candidates =
+            Candidates::find(function, self.loops(), file, self.first_safe, takes_floats, settings);
+        let mut plan =
+            Plan::new(function, &candidates, self.loops(), &pressure.liveness, peaks, idle, settings);
+        let (checkpoint, goal) = choose(&mut plan, function);
+        let Some(chosen) = plan.finish(checkpoint, goal) else { return false };
         rewrite::apply(function, &candidates, &chosen, settings);
         remove_dead_code(&mut function.body, function.virtuals.count());
-        if is_last {
-            return None;
-        }
-        liveness = Liveness::new(&function.body, cfg, function.virtuals.count());
-        all_peaks = peaks(function, cfg, &liveness, context);
+        true
     }
-    Some(all_peaks)
+}
+
+fn get_below(plan: &mut Plan<'_>, goal: u32) -> (Checkpoint, u32) {
+    plan.relieve(goal - 1);
+    (plan.checkpoint(), goal)
 }
 
 /// Whether the block is a loop whose loads the scheduler will want to start together. Each takes a predicate
