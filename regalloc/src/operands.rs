@@ -1,6 +1,6 @@
 //! What an instruction asks of the registers that its operands are in.
 
-use sass::{Family, File, Inst, Op, Reg, Target};
+use sass::{Family, File, Function, Inst, Op, Reg, Target};
 use smallvec::SmallVec;
 
 /// After `prepare`, virtual register 0 of each file stands for all undefined values.
@@ -17,6 +17,13 @@ pub fn is_value(reg: Reg) -> bool {
 #[inline]
 pub fn values(regs: &[Reg]) -> impl Iterator<Item = Reg> + Clone {
     regs.iter().copied().filter(|&reg| is_value(reg))
+}
+
+/// All that the function defines in general registers.
+pub fn general_values(function: &Function) -> impl Iterator<Item = Reg> {
+    let blocks = function.body.blocks.values();
+    let defined = blocks.flat_map(|data| data.params.iter().chain(data.insts.iter().flat_map(Inst::defs)));
+    defined.copied().filter(|value| value.is_virtual() && value.file() == File::General)
 }
 
 #[inline]

@@ -6,12 +6,12 @@
 
 use ir::ssa::Liveness;
 use ir::{Block, Pos};
-use sass::{File, Function, Op, Reg, RegSet, Src};
+use sass::{File, Function, Op, Reg, RegMask, RegSet, Src};
 use smallvec::SmallVec;
 
 use crate::Peak;
 use crate::flow::Flow;
-use crate::operands::{extra_demand, index, is_value, values};
+use crate::operands::{extra_demand, general_values, index, is_value, values};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Span {
@@ -95,6 +95,13 @@ impl Ranges {
         debug_assert_eq!(ranges.live_in_counts[0], PerFile::default(), "a value has no definition");
         ranges.spans.iter_mut().filter(|spans| spans.len() > 1).for_each(|spans| spans.reverse());
         ranges
+    }
+
+    /// For a function whose homes are still values.
+    pub fn unlimited(function: &Function, flow: &Flow) -> Self {
+        let mut all = RegSet::default();
+        File::ALL.into_iter().for_each(|file| all[file] = RegMask::run(0, 256));
+        Self::new(function, flow, |_| all)
     }
 
     /// Goes back from the start of `next` to the end of `block`, and returns how many values are live there.
@@ -200,6 +207,22 @@ impl Ranges {
     #[inline]
     pub fn dying(&self, point: u32) -> &[Reg] {
         &self.dying[self.dying_ends[point as usize + 1] as usize..self.dying_ends[point as usize] as usize]
+    }
+
+    /// By point: how many of the chosen general values are live.
+    pub fn live_counts(&self, function: &Function, is_chosen: impl Fn(Reg) -> bool) -> Vec<u32> {
+        let mut changes = vec![0i32; self.point_count as usize + 1];
+        for value in general_values(function).filter(|&value| is_chosen(value)) {
+            for span in &self.spans[index(value)] {
+                changes[span.start as usize] += 1;
+                changes[span.end as usize] -= 1;
+            }
+        }
+        let add = |live: &mut i32, change: i32| {
+            *live += change;
+            Some(*live as u32)
+        };
+        changes.into_iter().scan(0, add).collect()
     }
 
     pub fn crosses_call(&self, span: &Span) -> bool {

@@ -44,6 +44,14 @@ super::row::rows! {
         late_read_rest: u8 = 24, 0..=128, per_loop;
         /// For how many instructions a register is left alone after an MMA has read it.
         mma_read_rest: u8 = 3, 0..=128, per_loop;
+        /// Across how many instructions a reload moves up before assignment, where registers are free.
+        reload_advance: usize = 96, 0..=1024, per_loop;
+        /// How many registers that leaves for the gaps between tuples.
+        reload_spare_registers: u32 = 1, 0..=255, per_loop;
+        /// The most that spilling reserves for reloads in flight, in percent of the registers.
+        reload_reserve_percent: u32 = 3, 0..=15;
+        /// It reserves one register for this many values that do not fit.
+        spills_per_reserved_register: u32 = 4, 1..=255;
         /// For how many instructions before a reload its register is left alone, so that it can move up.
         reload_lead: u8 = 24, 0..=128, per_loop;
         /// For how many instructions a predicate or a uniform register is left alone after any reader.

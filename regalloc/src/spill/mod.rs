@@ -6,6 +6,7 @@
 //! slot. Unlike the paper, it is stored once, at its definition or at a colder place that dominates
 //! its reloads, and a value that one instruction can rematerialise has no home at all.
 
+mod advance;
 mod bits;
 mod distances;
 mod remat;
@@ -14,12 +15,12 @@ mod rewrite;
 mod slots;
 
 use ir::{Block, Settings};
-use sass::{File, Function, Op};
+use sass::{File, Function, Op, Reg};
 
 use self::remat::Rematerializable;
 use self::residency::{Policy, Residency};
 use crate::flow::Flow;
-use crate::operands::index;
+use crate::operands::{general_values, index};
 use crate::ranges::Ranges;
 use crate::{Error, Spill};
 
@@ -34,11 +35,22 @@ pub fn run(
     spills: &mut Vec<Spill>,
 ) -> Result<(), Error> {
     let remat = Rematerializable::find(function, file, |_| true);
-    let policy = Policy { file, limit_in, may_store: true, sheds_at_calls: file == File::General };
+    let advances = file == File::General && settings.opt_level > 1;
+    let excess = if advances { ranges.excess(file) } else { 0 };
+    let limit_for_residents = |block| limit_in(block) - advance::reserve(limit_in(block), excess, settings);
+    let policy = Policy {
+        file,
+        limit_in: &limit_for_residents,
+        may_store: true,
+        sheds_at_calls: file == File::General,
+    };
     let residency = Residency::decide(function, flow, ranges, &remat, policy, settings);
     let homes = rewrite::run(function, flow, &residency, &remat, file)?;
     remat.remove_unused(function);
     if file == File::General && homes.contains(&true) {
+        if advances {
+            advance::run(function, &homes, limit_in, settings);
+        }
         slots::lower(function, &homes, settings, spills);
     } else if file == File::Predicate {
         bits::pack(function, homes);
@@ -63,25 +75,11 @@ pub fn rematerialize(
     settings: &Settings,
 ) -> Result<bool, Error> {
     let remat = Rematerializable::find(function, File::General, |inst| inst.op != Op::S2R);
-    let mut changes = vec![0i32; ranges.point_count as usize + 1];
-    let mut sheds_at_calls = false;
-    for data in function.body.blocks.values() {
-        for &value in data.params.iter().chain(data.insts.iter().flat_map(|inst| inst.defs())) {
-            if value.is_virtual() && value.file() == File::General {
-                for span in &ranges.spans[index(value)] {
-                    if remat.has(value) {
-                        sheds_at_calls |= aim.sheds_at_calls && ranges.crosses_call(span);
-                    } else {
-                        changes[span.start as usize] += 1;
-                        changes[span.end as usize] -= 1;
-                    }
-                }
-            }
-        }
-    }
-    let (_, least) =
-        changes.iter().fold((0, 0), |(live, most), change| (live + change, most.max(live + change)));
-    let limit = aim.limit.filter(|&(limit, _)| least as u32 <= limit && least as u32 != ranges.pressure);
+    let least = ranges.live_counts(function, |value| !remat.has(value)).into_iter().max().unwrap_or(0);
+    let crosses_call = |value: Reg| ranges.spans[index(value)].iter().any(|span| ranges.crosses_call(span));
+    let sheds_at_calls =
+        aim.sheds_at_calls && general_values(function).any(|value| remat.has(value) && crosses_call(value));
+    let limit = aim.limit.filter(|&(limit, _)| least <= limit && least != ranges.pressure);
     if limit.is_none() && !sheds_at_calls {
         return Ok(false);
     }

@@ -8,7 +8,7 @@ use std::collections::BinaryHeap;
 
 use ir::ssa::retain_params;
 use ir::{FunctionKind, Pos, Settings};
-use sass::{File, Function, Inst, Op, Reg, RegMask, RegSet, abi};
+use sass::{File, Function, Inst, Op, Reg, abi};
 
 use super::rewrite::block_on_edge;
 use crate::flow::Flow;
@@ -21,10 +21,8 @@ use crate::{Spill, emit};
 pub fn lower(function: &mut Function, homes: &[bool], settings: &Settings, spills: &mut Vec<Spill>) {
     let is_slot = |reg: Reg| is_value(reg) && homes.get(index(reg)) == Some(&true);
     let flow = Flow::new(&function.body);
-    let mut unlimited = RegSet::default();
-    File::ALL.into_iter().for_each(|file| unlimited[file] = RegMask::run(0, 256));
     let mut sets =
-        MergeSets::new(function, &flow, &mut Ranges::new(function, &flow, |_| unlimited), settings, is_slot);
+        MergeSets::new(function, &flow, &mut Ranges::unlimited(function, &flow), settings, is_slot);
     let align =
         if function.kind == FunctionKind::Kernel { abi::KERNEL_STACK_ALIGN } else { abi::STACK_ALIGN };
     let (offsets, mut end) = lay_out(&sets, function.frame_bytes, align);
