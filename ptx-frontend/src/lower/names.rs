@@ -167,7 +167,7 @@ impl<'src> Names<'src> {
     }
 
     /// The range that `name` has the form of, the depth of its scope, and the number in the name.
-    #[inline]
+    #[inline(always)]
     fn range_of(&self, name: &str) -> Option<(Range, u32, u32)> {
         let digits = name.bytes().rev().take_while(u8::is_ascii_digit).take(10).count();
         // The prefix may itself end in a digit.
@@ -204,7 +204,7 @@ impl<'src> Lowerer<'_, 'src> {
     }
 
     /// Looks in the function's own scopes.
-    #[inline]
+    #[inline(always)]
     fn find_local(&mut self, name: &str) -> Option<Binding> {
         let ranged = match self.names.range_of(name) {
             Some((range, _, number)) if number >= range.count => self.names.hidden_range_of(name),

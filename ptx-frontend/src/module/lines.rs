@@ -52,7 +52,7 @@ impl Translator<'_> {
         let DebugInfo { strings, .. } = &mut self.module.debug;
         self.lines.labels.entry(STRINGS).or_insert(strings.len() as u32);
         let (mut width, mut previous) = (1, (Token::Comma, ""));
-        for (start, token, end) in Tokens::new(entries.text(self.text)).map_while(Result::ok) {
+        for (start, token, end) in Tokens::new(entries.text(self.text)) {
             let span = Span::new(entries.start + start, entries.start + end);
             let text = span.text(self.text);
             match token {

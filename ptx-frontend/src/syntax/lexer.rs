@@ -114,6 +114,8 @@ pub enum Token {
     /// The binary operators that mean nothing outside a constant expression.
     #[regex(r"[*/%&^]|<<|>>|<=|>=|==|!=|&&|\|\|")]
     Operator,
+    /// Ends the parse, since no rule has it. [`Tokens::problem`] says what is wrong.
+    Invalid,
 }
 
 type Scanner<'src> = logos::Lexer<'src, Token>;
@@ -212,14 +214,18 @@ impl<'src> Tokens<'src> {
         Tokens { scanner, depth: 0 }
     }
 
+    /// Why the last token was [`Token::Invalid`]. A `Result` for each token would slow the parser.
     #[cold]
-    fn unreadable(&self) -> Problem {
+    pub fn problem(&self) -> Problem {
         let start = self.scanner.span().start;
         let rest = self.scanner.source().get(start..).unwrap_or_default();
         let first = rest.chars().next().unwrap_or_default();
         let span = Span::new(start as u32, (start + first.len_utf8()) as u32);
         let fatal = |what: &str| Problem::fatal(span, format!("Parsing error: {what}"));
         match first {
+            _ if self.depth > limits::NESTING => {
+                Problem::fatal(span, format!("Brackets nest more than {} deep", limits::NESTING))
+            }
             '"' => fatal("the string does not end on this line"),
             '/' => fatal("the comment never ends").hint("close it with `*/`"),
             '#' => fatal("unexpected character `#`")
@@ -232,18 +238,16 @@ impl<'src> Tokens<'src> {
 }
 
 impl Iterator for Tokens<'_> {
-    type Item = Result<(u32, Token, u32), Problem>;
+    type Item = (u32, Token, u32);
 
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
-        let Ok(token) = self.scanner.next()? else { return Some(Err(self.unreadable())) };
-        let (start, end) = (self.scanner.span().start as u32, self.scanner.span().end as u32);
+        let mut token = self.scanner.next()?.unwrap_or(Token::Invalid);
         match token {
             Token::OpenBrace | Token::OpenParen | Token::OpenBracket => {
                 self.depth += 1;
                 if self.depth > limits::NESTING {
-                    let message = format!("Brackets nest more than {} deep", limits::NESTING);
-                    return Some(Err(Problem::fatal(Span::new(start, end), message)));
+                    token = Token::Invalid;
                 }
             }
             Token::CloseBrace | Token::CloseParen | Token::CloseBracket => {
@@ -251,6 +255,6 @@ impl Iterator for Tokens<'_> {
             }
             _ => {}
         }
-        Some(Ok((start, token, end)))
+        Some((self.scanner.span().start as u32, token, self.scanner.span().end as u32))
     }
 }

@@ -18,25 +18,24 @@ use lexer::Token;
 /// Gives each item to `sink` as soon as it ends. Stops at a syntax error, or when `sink` fails.
 pub(crate) fn parse(source: &str, sink: builder::Sink) -> Checked {
     let mut builder = builder::Builder::new(source, sink);
-    grammar::ModuleParser::new().parse(&mut builder, lexer::Tokens::new(source)).map_err(
-        |error| match error {
-            ParseError::User { error } => error,
-            ParseError::UnrecognizedToken { token: (start, token, end), expected } => {
-                unexpected_token(source, token, Span::new(start, end), &expected)
-            }
-            ParseError::ExtraToken { token: (start, token, end) } => {
-                unexpected_token(source, token, Span::new(start, end), &[])
-            }
-            ParseError::UnrecognizedEof { location, expected } => {
-                Problem::fatal(Span::new(location, location), "Parsing error: unexpected end of file").hint(
-                    if expects(&expected, "}") { "a `}` is missing".into() } else { describe(&expected) },
-                )
-            }
-            ParseError::InvalidToken { location } => {
-                Problem::fatal(Span::new(location, location), "Parsing error")
-            }
-        },
-    )
+    let mut tokens = lexer::Tokens::new(source);
+    grammar::ModuleParser::new().parse(&mut builder, &mut tokens).map_err(|error| match error {
+        ParseError::User { error } => error,
+        ParseError::UnrecognizedToken { token: (_, Token::Invalid, _), .. } => tokens.problem(),
+        ParseError::UnrecognizedToken { token: (start, token, end), expected } => {
+            unexpected_token(source, token, Span::new(start, end), &expected)
+        }
+        ParseError::ExtraToken { token: (start, token, end) } => {
+            unexpected_token(source, token, Span::new(start, end), &[])
+        }
+        ParseError::UnrecognizedEof { location, expected } => {
+            Problem::fatal(Span::new(location, location), "Parsing error: unexpected end of file")
+                .hint(if expects(&expected, "}") { "a `}` is missing".into() } else { describe(&expected) })
+        }
+        ParseError::InvalidToken { location } => {
+            Problem::fatal(Span::new(location, location), "Parsing error")
+        }
+    })
 }
 
 const DIRECTIVES: &str = ".version .target .address_size .entry .func .visible .extern .weak .common .reg .param \
@@ -96,8 +95,7 @@ fn describe(expected: &[String]) -> String {
 
 /// The opcode and the modifiers, without their dots, of a mnemonic that has gaps in it.
 pub(crate) fn words_of(mnemonic: &str) -> impl Iterator<Item = &str> {
-    let tokens = lexer::Tokens::new(mnemonic).map_while(Result::ok);
-    tokens
+    lexer::Tokens::new(mnemonic)
         .flat_map(|(start, _, end)| Span::new(start, end).text(mnemonic).split('.'))
         .filter(|word| !word.is_empty())
 }
