@@ -38,6 +38,19 @@ impl Inst {
         Self { op, pos, result_count: results.len() as u16, guarded: false, values }
     }
 
+    /// With the first `count` of `args`. Unlike [`new`](Self::new), it does not branch on their number.
+    #[inline]
+    pub(crate) fn pure(
+        op: Op,
+        result: Value,
+        [first, second, third]: [Value; 3],
+        count: usize,
+        pos: Pos,
+    ) -> Self {
+        let values = SmallVec::from_buf_and_len([result, first, second, third], 1 + count);
+        Self { op, pos, result_count: 1, guarded: false, values }
+    }
+
     /// Runs the instruction only where `predicate` holds; elsewhere its results are `fallbacks`.
     /// Replaces any earlier guard.
     pub fn set_guard(&mut self, predicate: Value, fallbacks: &[Value]) {

@@ -7,14 +7,18 @@ use super::{Block, Body, Cfg, Incoming, Instruction, SsaValue, Terminator, retai
 
 #[derive(Clone, Copy)]
 enum Origin {
-    Nowhere,
     Param(Block, u32),
     Inst(Block, u32),
 }
 
+const UNSEEN: u32 = 0;
+const LIVE: u32 = 1;
+const FIRST_PASSED: u32 = 2;
+
 struct Marks {
-    live: Vec<bool>,
-    /// Known only for the definitions that the backward sweep has passed and found unused.
+    /// By value: one of the first two constants, or from the third on its place in `passed`.
+    states: Vec<u32>,
+    /// The definitions that the backward sweep has passed and found unused.
     passed: Vec<Origin>,
     revived: Vec<Origin>,
 }
@@ -23,17 +27,15 @@ impl Marks {
     #[inline]
     fn mark<'a, V: SsaValue + 'a>(&mut self, values: impl IntoIterator<Item = &'a V>) {
         for index in values.into_iter().filter_map(|value| value.index()) {
-            if !std::mem::replace(&mut self.live[index], true)
-                && !matches!(self.passed[index], Origin::Nowhere)
-            {
-                self.revived.push(self.passed[index]);
+            if let Some(place) = std::mem::replace(&mut self.states[index], LIVE).checked_sub(FIRST_PASSED) {
+                self.revived.push(self.passed[place as usize]);
             }
         }
     }
 
     #[inline]
     fn is_live(&self, value: impl SsaValue) -> bool {
-        value.index().is_some_and(|index| self.live[index])
+        value.index().is_some_and(|index| self.states[index] == LIVE)
     }
 
     #[inline]
@@ -44,7 +46,8 @@ impl Marks {
     #[inline]
     fn pass(&mut self, value: impl SsaValue, origin: Origin) {
         if let Some(index) = value.index() {
-            self.passed[index] = origin;
+            self.states[index] = FIRST_PASSED + self.passed.len() as u32;
+            self.passed.push(origin);
         }
     }
 }
@@ -52,11 +55,7 @@ impl Marks {
 pub fn remove_dead_code<I: Instruction>(body: &mut Body<I>, value_count: usize) {
     let cfg = Cfg::new(body);
     let incoming = Incoming::new(&cfg);
-    let mut marks = Marks {
-        live: vec![false; value_count],
-        passed: vec![Origin::Nowhere; value_count],
-        revived: Vec::new(),
-    };
+    let mut marks = Marks { states: vec![UNSEEN; value_count], passed: Vec::new(), revived: Vec::new() };
     let mut doubtful = vec![false; cfg.block_count()];
     for &block in cfg.order().iter().rev() {
         let data = &body[block];
@@ -75,7 +74,6 @@ pub fn remove_dead_code<I: Instruction>(body: &mut Body<I>, value_count: usize) 
         }
         while let Some(origin) = marks.revived.pop() {
             match origin {
-                Origin::Nowhere => {}
                 Origin::Inst(block, position) => marks.mark(body[block].insts[position as usize].uses()),
                 Origin::Param(block, position) => {
                     marks.mark(incoming.edges(body, block).map(|edge| &edge.args[position as usize]));

@@ -95,7 +95,7 @@ impl Simplifier<'_> {
             }
             let mut insts = std::mem::take(&mut body[block].insts);
             self.out.reserve(insts.len());
-            insts.drain(..).for_each(|inst| self.rebuild(inst));
+            insts.iter_mut().for_each(|inst| self.rebuild(inst));
             body[block].insts = std::mem::take(&mut self.out);
             for value in body[block].terminator.uses_mut() {
                 *value = self.resolve(*value);

@@ -105,22 +105,24 @@ pub(crate) fn sweep(function: &mut Function, context: &Context) -> bool {
         in_address: false,
         depth: 0,
     };
-    (0..simplifier.values.count()).for_each(|index| simplifier.declare(Value::from_index(index)));
+    simplifier.declare_new_values();
     simplifier.survey(body, &cfg);
     simplifier.rebuild_blocks(body, &cfg, &Incoming::new(&cfg))
 }
 
 impl Simplifier<'_> {
-    fn declare(&mut self, value: Value) {
-        let facts = Facts::unknown(self.ty(value));
-        self.nodes.push(Node { op: Op::Copy, args: [self.padding; 3], block: self.block, facts });
-        self.usage.push(Usage {
-            replacement: value,
+    fn declare_new_values(&mut self) {
+        let new = (self.nodes.len()..self.values.count()).map(Value::from_index);
+        let (args, block) = ([self.padding; 3], self.block);
+        let node = |value| Node { op: Op::Copy, args, block, facts: Facts::unknown(self.values.ty(value)) };
+        self.nodes.extend(new.clone().map(node));
+        self.usage.extend(new.map(|replacement| Usage {
+            replacement,
             count: 0,
             assumed: None,
             feeds_address: false,
             bounds_checks: 0,
-        });
+        }));
     }
 
     #[inline]
@@ -201,22 +203,31 @@ impl Simplifier<'_> {
         }
     }
 
-    fn rebuild(&mut self, mut inst: Inst) {
+    fn rebuild(&mut self, inst: &mut Inst) {
         self.pos = inst.pos;
+        // Most instructions are arithmetic, which is built anew and so need not be written to.
+        if let (op, &[result], operands @ [_, ..]) = (inst.op, inst.results(), inst.uses())
+            && operands.len() <= 3
+            && !matches!(op, Op::Copy | Op::Load(_))
+            && op.effects().is_empty()
+            && inst.guard().is_none()
+        {
+            let args =
+                [0, 1, 2].map(|place| operands.get(place).map_or(self.padding, |&arg| self.resolve(arg)));
+            return self.rebuild_pure(op, result, &args[..operands.len()]);
+        }
         for value in inst.uses_mut() {
             *value = self.resolve(*value);
         }
-        if inst.guard().is_some() && !self.simplify_guard(&mut inst) {
+        if inst.guard().is_some() && !self.simplify_guard(inst) {
             return;
         }
-        self.fold_offsets(&mut inst);
+        self.fold_offsets(inst);
         self.in_address = false;
         match (inst.op, inst.results(), inst.args()) {
             (Op::Copy, &[result], &[source]) => self.replace(result, source),
             (op, &[result], args) if args.len() <= 3 && op.effects().is_empty() => {
-                self.in_address = result.index().is_some_and(|index| self.usage[index].feeds_address);
-                let value = self.build_as(op, self.ty(result), args, Some(result));
-                self.replace(result, value);
+                self.rebuild_pure(op, result, args)
             }
             (Op::InsertBits, &[result], &[field, base, start, length])
                 if let Some(value) = self.insert_bits(field, base, start, length) =>
@@ -233,15 +244,22 @@ impl Simplifier<'_> {
             }
             _ => {
                 for (position, result) in inst.results().iter().enumerate() {
-                    let facts = self.opaque_facts(&inst, position);
+                    let facts = self.opaque_facts(inst, position);
                     if let Some(index) = result.index() {
                         self.nodes[index] =
                             Node { op: Op::Copy, args: [self.padding; 3], block: self.block, facts };
                     }
                 }
-                self.out.push(inst);
+                self.out.push(inst.clone());
             }
         }
+    }
+
+    #[inline]
+    fn rebuild_pure(&mut self, op: Op, result: Value, args: &[Value]) {
+        self.in_address = result.index().is_some_and(|index| self.usage[index].feeds_address);
+        let value = self.build_as(op, self.ty(result), args, Some(result));
+        self.replace(result, value);
     }
 
     /// Returns false if the instruction never runs, and has been replaced by its fallbacks.
@@ -285,8 +303,7 @@ impl Simplifier<'_> {
 
     /// The simplest value for a pure operation. If an instruction is needed, it defines `result`.
     fn build_as(&mut self, op: Op, ty: Type, operands: &[Value], result: Option<Value>) -> Value {
-        let mut args = [self.padding; 3];
-        args[..operands.len()].copy_from_slice(operands);
+        let mut args = [0, 1, 2].map(|place| operands.get(place).copied().unwrap_or(self.padding));
         let op = put_in_order(op, &mut args);
         if operands.iter().all(|operand| operand.is_constant())
             && let Some(bits) = self.evaluate(op, ty, args)
@@ -311,13 +328,13 @@ impl Simplifier<'_> {
         }
         let result = result.unwrap_or_else(|| {
             let fresh = self.values.fresh(ty);
-            self.declare(fresh);
+            self.declare_new_values();
             fresh
         });
         if let Some(index) = result.index() {
             self.nodes[index] = Node { op, args, block: self.block, facts };
         }
-        self.out.push(Inst::new(op, &[result], &args[..operands.len()], self.pos));
+        self.out.push(Inst::pure(op, result, args, operands.len(), self.pos));
         self.enter(place, result);
         result
     }
@@ -371,7 +388,7 @@ impl Simplifier<'_> {
     fn place_of(&self, op: Op, ty: Type, args: Args) -> usize {
         let mut hasher = FxHasher::default();
         let [first, second, third] = args;
-        (op, first, second, third).hash(&mut hasher);
+        (std::mem::discriminant(&op), first, second, third).hash(&mut hasher);
         let mut place = hasher.finish() as usize & (self.table.len() - 1);
         while let Some(index) = self.table[place].index()
             && !(self.nodes[index].args == args
