@@ -77,6 +77,7 @@ impl Lazy {
             values.uses(node).iter().for_each(|&value| self.last_readers[value as usize] ^= node);
         }
         order.clear();
+        order.reserve(count);
         for (node, is_prompt) in walk {
             let is_live = |def: Option<NodeId>| def.is_none_or(|def| self.is_emitted[def as usize]);
             let kills = |&id: &u32| self.readers[id as usize] == 1 && is_live(values.get(id).def);

@@ -155,6 +155,7 @@ impl Scheduler {
     ) -> Timing {
         let mut timing = self.prepare(graph, base, limit.notice());
         order.clear();
+        order.reserve(base.len());
         self.available
             .iter_mut()
             .chain([&mut self.waiting, &mut self.refused])

@@ -95,30 +95,33 @@ impl Program {
     pub fn into_code(mut self, gaps: &Gaps, references: Vec<Reference>) -> Code {
         let mut span_offsets = Vec::with_capacity(self.spans.len());
         let mut after_sync = vec![None; self.spans.len()];
-        let mut insts: Vec<Inst> = Vec::with_capacity(self.insts.len() + 8);
-        let mut labelled = Vec::new();
-        let mut sources = std::mem::take(&mut self.insts).into_iter();
+        let (mut insts, mut labelled, mut nops) =
+            (std::mem::take(&mut self.insts), Vec::new(), Nops::default());
         for (index, span) in self.spans.iter().enumerate() {
-            span_offsets.push(insts.len() as u32 * INST_BYTES);
-            let pos = sources.as_slice().first().map_or(Pos::default(), |inst| inst.pos);
-            push_nops(&mut insts, gaps.before_span[index], pos);
-            for (place, mut inst) in span.insts.clone().zip(&mut sources) {
-                let (gap, pos) = (gaps.after[place], inst.pos);
+            let start = span.insts.start;
+            span_offsets.push(nops.shift(start) as u32 * INST_BYTES);
+            nops.add(
+                start,
+                gaps.before_span[index],
+                insts.get(start).map_or(Pos::default(), |inst| inst.pos),
+            );
+            for place in span.insts.clone() {
+                let (inst, gap) = (&mut insts[place], gaps.after[place]);
                 match inst.op {
-                    Op::BSYNC => after_sync[index] = Some((insts.len() as u32 + 1) * INST_BYTES),
+                    Op::BSYNC => after_sync[index] = Some((nops.shift(place) as u32 + 1) * INST_BYTES),
                     _ if matches!(self.classes[place], Class::Control | Class::Dispatch) => {
-                        labelled.push(insts.len());
+                        labelled.push(nops.shift(place));
                     }
                     _ => {}
                 }
                 if inst.has(Mod::VOLATILE) {
                     inst.mods.remove(Mod::VOLATILE);
                 }
-                set_stall(&mut inst, gap, gaps.yields[place]);
-                insts.push(inst);
-                push_nops(&mut insts, gap.saturating_sub(MAX_STALL), pos);
+                set_stall(inst, gap, gaps.yields[place]);
+                nops.add(place + 1, gap.saturating_sub(MAX_STALL), inst.pos);
             }
         }
+        let mut insts = nops.insert_into(insts);
         let offset = |block: Block| self.starts.get(block.index())?.map(|span| span_offsets[span]);
         for place in labelled {
             let Some((slot, block)) = label_of(&insts[place]) else { continue };
@@ -159,6 +162,42 @@ pub fn push_nops(insts: &mut Vec<Inst>, mut cycles: u32, pos: Pos) {
         set_stall(&mut nop, cycles, true);
         cycles = cycles.saturating_sub(MAX_STALL);
         insts.push(nop);
+    }
+}
+
+/// The `NOP`s of a program, in order. Most have none, and then no instruction moves.
+#[derive(Default)]
+struct Nops {
+    insts: Vec<Inst>,
+    /// The instruction that each goes in front of.
+    places: Vec<usize>,
+}
+
+impl Nops {
+    fn add(&mut self, place: usize, cycles: u32, pos: Pos) {
+        if cycles > 0 {
+            push_nops(&mut self.insts, cycles, pos);
+            self.places.resize(self.insts.len(), place);
+        }
+    }
+
+    /// Where an instruction ends up that follows all those added so far.
+    fn shift(&self, place: usize) -> usize {
+        place + self.insts.len()
+    }
+
+    fn insert_into(self, others: Vec<Inst>) -> Vec<Inst> {
+        if self.insts.is_empty() {
+            return others;
+        }
+        let mut merged = Vec::with_capacity(self.shift(others.len()));
+        let (mut others, mut taken) = (others.into_iter(), 0);
+        for (place, nop) in self.places.into_iter().zip(self.insts) {
+            merged.extend(others.by_ref().take(place - std::mem::replace(&mut taken, place)));
+            merged.push(nop);
+        }
+        merged.extend(others);
+        merged
     }
 }
 

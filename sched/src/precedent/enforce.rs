@@ -19,6 +19,26 @@ struct Touch {
     safe: u8,
 }
 
+/// A summary of some touches, which rules out most pairs of instructions at once.
+#[derive(Clone, Copy, Default)]
+struct Cells {
+    /// A bit for each cell, modulo 128.
+    all: u128,
+    written: u128,
+    /// The largest among the touches.
+    safe: u8,
+}
+
+impl Cells {
+    fn of(touches: &[Touch]) -> Self {
+        touches.iter().fold(Self::default(), |Self { all, written, safe }, touch| {
+            let bit = 1 << (touch.cell.index() % 128);
+            let written = written | if touch.port.writes() { bit } else { 0 };
+            Self { all: all | bit, written, safe: safe.max(touch.safe) }
+        })
+    }
+}
+
 /// The operations of a program, as a record knows them.
 pub struct Precedents {
     record: &'static Record,
@@ -32,19 +52,26 @@ impl Precedents {
     }
 
     pub fn lengthen(&self, program: &Program, gaps: &mut Gaps) {
-        let mut walk = Walk { program, precedents: self, touches: Vec::new(), starts: vec![0] };
+        let mut walk =
+            Walk { program, precedents: self, touches: Vec::new(), starts: vec![0], cells: Vec::new() };
         for (inst, &class) in program.insts.iter().zip(&program.classes) {
             for_each_port(inst, |cell, port| {
                 let safe = safe_distance(program.latencies.target(), class, cell.file(), port.writes()) as u8;
                 walk.touches.push(Touch { cell, port, safe });
             });
             walk.starts.push(walk.touches.len() as u32);
+            walk.cells.push(Cells::of(walk.touches_of(walk.cells.len())));
         }
         let mut paths = Vec::new();
         for (span, insts) in program.spans.iter().map(|span| span.insts.clone()).enumerate() {
             for place in insts {
-                let open = walk.touches_of(place).into();
-                paths.push(Path { span, from: place + 1, elapsed: gaps.after[place], open });
+                let open = SmallVec::from_slice(walk.touches_of(place));
+                walk.follow(
+                    place,
+                    Path { span, from: place + 1, elapsed: gaps.after[place], open },
+                    gaps,
+                    &mut paths,
+                );
                 while let Some(path) = paths.pop() {
                     walk.follow(place, path, gaps, &mut paths);
                 }
@@ -80,6 +107,7 @@ struct Walk<'a> {
     touches: Vec<Touch>,
     /// Where the touches of each instruction start.
     starts: Vec<u32>,
+    cells: Vec<Cells>,
 }
 
 /// A path on which some touches of one instruction may still be too close.
@@ -97,7 +125,16 @@ impl Walk<'_> {
 
     fn follow(&self, first: usize, mut path: Path, gaps: &mut Gaps, paths: &mut Vec<Path>) {
         let span = &self.program.spans[path.span];
+        let ours = self.cells[first];
         for place in path.from..span.insts.end {
+            if path.elapsed >= ours.safe.into() {
+                return;
+            }
+            let theirs = &self.cells[place];
+            if ours.written & theirs.all | ours.all & theirs.written == 0 {
+                path.elapsed += gaps.after[place];
+                continue;
+            }
             path.open.retain(|touch| path.elapsed < touch.safe.into());
             if path.open.is_empty() {
                 return;
