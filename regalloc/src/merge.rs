@@ -202,6 +202,7 @@ impl MergeSets {
     fn start_set(&mut self, defs: &[Reg], weight: u32, spans: &mut [Spans]) -> &mut Set {
         let set = &mut self.sets[index(defs[0])];
         (set.file, set.weight) = (defs[0].file(), weight);
+        set.lanes.reserve_exact(defs.len());
         for (lane, &value) in (0..).zip(defs) {
             self.parents[index(value)] = Place { set: defs[0].number(), lane };
             set.lanes.push(std::mem::take(&mut spans[index(value)]));
@@ -379,7 +380,11 @@ impl MergeSets {
     }
 }
 
+#[inline]
 pub fn overlap(first: &[Span], second: &[Span]) -> bool {
+    if let ([first], [second]) = (first, second) {
+        return (first.start < second.end) & (second.start < first.end);
+    }
     let (short, long) = if first.len() <= second.len() { (first, second) } else { (second, first) };
     short.iter().any(|span| {
         let next = long.partition_point(|other| other.end <= span.start);

@@ -269,6 +269,7 @@ impl Packing {
         clashes: &mut Vec<(u32, u32)>,
     ) {
         clashes.clear();
+        let lanes = task.set(member).lanes.as_slice();
         for at in neighbours.take_while(|_| member.width <= MOST_EVICTED_LANES) {
             let other = &task.members[at as usize];
             let base = self.bases[other.id as usize];
@@ -276,8 +277,8 @@ impl Packing {
                 continue;
             }
             for (register, theirs) in (u32::from(base)..).zip(&task.set(other).lanes) {
-                let lane = register % self.shape.align;
-                if task.set(member).lanes.get(lane as usize).is_some_and(|ours| overlap(ours, theirs)) {
+                let lane = register & (self.shape.align - 1);
+                if lanes.get(lane as usize).is_some_and(|ours| overlap(ours, theirs)) {
                     clashes.push((register - lane, at));
                 }
             }
