@@ -98,7 +98,8 @@ impl Rounds<'_> {
 
     fn relieve_predicates(&self, function: &mut Function, pressure: &Pressure) -> bool {
         let (settings, mut peaks) = (&self.context.settings.selection, pressure.of_file(File::Predicate));
-        for &block in self.cfg.order().iter().filter(|_| self.cfg.has_cycle()) {
+        let has_cycle = self.cfg.has_cycle();
+        for &block in self.cfg.order().iter().filter(|_| has_cycle) {
             if repeats_many_loads(function, self.cfg, block, settings)
                 || is_crowded_with_comparisons(&function.body[block].insts, settings)
                     && self.loops().depth(block) > 0

@@ -28,7 +28,7 @@ const DIMENSIONS: [Dimension; 10] = [
     ("live values", 400, |count| kernel(0, count, &live_across_a_loop(count))),
     ("live doubles", 1000, |count| kernel(0, 0, &rolling_doubles(count))),
     ("blocks by live values", 500, |count| kernel(0, count / 4, &live_across_branches(count))),
-    ("else-ifs", 1000, |count| kernel(0, 0, &(repeat(count, else_if) + "JOIN:\n"))),
+    ("else-ifs", 1000, |count| kernel(0, 0, &else_ifs(count))),
     ("cases", 1000, |count| kernel(0, 0, &interpreter(count))),
     ("loop depth", 50, |count| kernel(0, count, &nest(count))),
     ("call depth", 200, call_chain),
@@ -116,8 +116,15 @@ fn live_across_branches(count: usize) -> String {
     loads + &branches + &stores
 }
 
-fn else_if(index: usize) -> String {
-    format!("setp.ne.u32 %p, %sum, {index};\n@%p bra ELSE{index};\n{}bra JOIN;\nELSE{index}:\n", step(index))
+/// The key is loaded, since the range of a thread's index would rule out most arms.
+fn else_ifs(count: usize) -> String {
+    let arms = repeat(count, |index| {
+        format!(
+            "setp.ne.u32 %p, %sum, {index};\n@%p bra ELSE{index};\n{}bra JOIN;\nELSE{index}:\n",
+            step(index)
+        )
+    });
+    format!("ld.global.u32 %sum, [%base];\n{arms}JOIN:\n")
 }
 
 /// A loop around an indexed branch.
