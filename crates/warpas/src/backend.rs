@@ -212,6 +212,7 @@ impl<'job> Backend<'job> {
             placement: &self.layout.placement(&program.module, id, &program.graph.uses[id]),
             register_limit,
             time_limit: None,
+            known_outline: None,
             relocatable: self.layout.relocatable,
             meets_foreign_code: self.meets_foreign_code[id],
             verifies: self.runner.debugging.verify_each,

@@ -1,8 +1,11 @@
 //! One function between selection and allocation: what is asked of it, its state, and what comes of it.
 
+use std::hash::BuildHasher;
+
 use ir::ssa::{Cfg, Dominators, Loops};
 use ir::{FunctionId, Settings};
 use regalloc::{Allocation, Callee};
+use rustc_hash::FxBuildHasher;
 use sass::occupancy::Steps;
 use sass::{Code, Placement, Target};
 
@@ -19,6 +22,8 @@ pub(crate) struct Job<'job> {
     pub register_limit: u32,
     /// Code that is modelled as slower is not even allocated.
     pub time_limit: Option<f32>,
+    /// Code of this [outline](Unit::outline) has been compiled already, and goes no further.
+    pub known_outline: Option<u64>,
     pub relocatable: bool,
     pub meets_foreign_code: bool,
     /// Whether a pass that has a checker of its own should run it.
@@ -87,6 +92,9 @@ pub(crate) struct Unit<'job> {
     /// From selection on.
     pub machine: sass::Function,
     notes: Option<isel::passes::Notes>,
+    /// A hash of the number of values and the lengths of the blocks, before ordering. Hoisting and rematerialisation
+    /// change it.
+    pub outline: Option<u64>,
     pub register_aim: Option<sched::Aim>,
     pub allocation: Option<Allocation>,
     /// Allocation failed for want of uniform registers.
@@ -101,6 +109,7 @@ impl<'job> Unit<'job> {
             source: Some(source),
             machine,
             notes: None,
+            outline: None,
             register_aim: None,
             allocation: None,
             lacks_uniform: false,
@@ -139,6 +148,10 @@ impl<'job> Unit<'job> {
         self.notes.as_ref()?.left_step
     }
 
+    fn is_known(&self) -> bool {
+        self.outline.is_some() && self.outline == self.job.known_outline
+    }
+
     pub fn improve(&mut self, pass: isel::passes::Pass) {
         let notes = self.notes.as_mut().expect("selection comes first");
         self.job.with_context(|context| pass(&mut self.machine, notes, context));
@@ -153,7 +166,9 @@ pub(crate) fn select(unit: &mut Unit) -> Result<(), Problem> {
 }
 
 pub(crate) fn order(unit: &mut Unit) -> Result<(), Problem> {
-    if !unit.job.settings.serialize {
+    let lengths: Vec<_> = unit.machine.body.blocks.values().map(|data| data.insts.len()).collect();
+    unit.outline = Some(FxBuildHasher.hash_one((unit.machine.virtuals.count(), lengths)));
+    if !unit.job.settings.serialize && !unit.is_known() {
         let steps = unit.steps();
         unit.register_aim = Some(sched::order(&mut unit.machine, steps, unit.job.settings));
     }
@@ -162,7 +177,7 @@ pub(crate) fn order(unit: &mut Unit) -> Result<(), Problem> {
 
 pub(crate) fn allocate(unit: &mut Unit) -> Result<(), Problem> {
     let job = unit.job;
-    if unit.register_aim.zip(job.time_limit).is_some_and(|(aim, limit)| aim.time > limit) {
+    if unit.is_known() || unit.register_aim.zip(job.time_limit).is_some_and(|(aim, limit)| aim.time > limit) {
         return Ok(());
     }
     let request = regalloc::Request {

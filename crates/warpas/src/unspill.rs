@@ -26,5 +26,5 @@ pub(crate) fn run(
     shorten_lives(&mut settings.selection);
     let is_better =
         |second: Cost| second.work + spill_work(second) + least_gain <= cost.work + spill_work(cost);
-    runner.compile(Job { settings: &settings, ..first.job }, source, is_better)
+    runner.compile(Job { settings: &settings, known_outline: first.outline, ..first.job }, source, is_better)
 }
