@@ -3,6 +3,7 @@
 use cranelift_entity::PrimaryMap;
 use ir::ssa::{Body, Loops, USUAL_TRIPS};
 use ir::{CallSite, CallSiteId, FunctionKind, Pos, Signature};
+use rustc_hash::FxHashMap;
 
 use crate::{File, Inst, Kind, Operand, Reference, Reg, Target};
 
@@ -27,7 +28,9 @@ pub struct Function {
     /// end holds the frame's address, so a call moves the stack pointer there and back with two loads.
     pub stack_end_slot: Option<u32>,
     pub calls: PrimaryMap<CallSiteId, CallSite>,
+    /// Only [`refer`](Self::refer) adds to them.
     pub references: Vec<Reference>,
+    reference_indices: FxHashMap<Reference, u32>,
 }
 
 impl Function {
@@ -45,6 +48,7 @@ impl Function {
             stack_end_slot: None,
             calls: PrimaryMap::new(),
             references: Vec::new(),
+            reference_indices: FxHashMap::default(),
         }
     }
 
@@ -59,11 +63,11 @@ impl Function {
 
     /// The operand that stands for `reference`.
     pub fn refer(&mut self, reference: Reference) -> Operand {
-        let index = self.references.iter().position(|&known| known == reference).unwrap_or_else(|| {
+        let index = *self.reference_indices.entry(reference).or_insert_with(|| {
             self.references.push(reference);
-            self.references.len() - 1
+            self.references.len() as u32 - 1
         });
-        Kind::Reference(index as u32).into()
+        Kind::Reference(index).into()
     }
 }
 
